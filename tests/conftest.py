@@ -1,0 +1,55 @@
+"""Options, markers and fixtures of the whole suite."""
+
+import mindspore as ms
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("tests.cases", "tests.support")
+
+# The same examples on every run. Modes are set once for all the examples of a test, as intended.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+MODES = {"pynative": ms.PYNATIVE_MODE, "graph": ms.GRAPH_MODE}
+MARKERS = {
+    "kernel": "checks a CPU kernel's values, and runs again on each instruction set of the machine",
+    "cpu": "checks something that holds only on the CPU",
+    "large": "needs several GB of memory, and runs only with --large",
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", choices=["CPU", "Ascend"], default="CPU", help="the device to test")
+    parser.addoption("--large", action="store_true", help="also test outputs past 2^31 elements (10 GB)")
+
+
+def pytest_configure(config):
+    for name, meaning in MARKERS.items():
+        config.addinivalue_line("markers", f"{name}: {meaning}")
+    ms.set_device(config.getoption("device"))
+
+
+def pytest_collection_modifyitems(config, items):
+    wanted = {"large": config.getoption("large"), "cpu": config.getoption("device") == "CPU"}
+    dropped = {item for item in items for mark in item.iter_markers() if not wanted.get(mark.name, True)}
+    config.hook.pytest_deselected(items=list(dropped))
+    items[:] = [item for item in items if item not in dropped]
+
+
+@pytest.fixture(params=MODES)
+def mode(request):
+    """Runs the test once in each of MindSpore's modes, and gives the mode's name."""
+    ms.set_context(mode=MODES[request.param])
+    yield request.param
+    ms.set_context(mode=ms.PYNATIVE_MODE)
+
+
+@pytest.fixture(scope="session")
+def device(request):
+    return request.config.getoption("device")

@@ -1,0 +1,164 @@
+"""What each operator must return, from NumPy and exact arithmetic alone.
+
+Distances and their gradients come back unrounded, in long double, which is wider than float64 in both
+range and precision on x86-64 and aarch64 Linux. `rounded` takes them to a dtype.
+"""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+
+
+# Infinities and NaNs are among the expected values.
+def _quietly(function):
+    return np.errstate(all="ignore")(function)
+
+
+def widened(values):
+    """The same values in long double. bfloat16 converts only by way of float64."""
+    values = np.asarray(values)
+    return values if values.dtype == np.longdouble else values.astype(np.float64).astype(np.longdouble)
+
+
+@_quietly
+def rounded(values, dtype):
+    return np.asarray(values).astype(np.float64).astype(dtype)
+
+
+@_quietly
+def _norm(differences, p):
+    sizes = np.abs(differences)
+    largest = sizes.max(-1, initial=0)  # Propagates NaN.
+    if p == math.inf:
+        return largest
+    scale = np.where(np.isfinite(largest) & (largest > 0), largest, 1)
+    ratios = sizes / scale[..., None]
+    powers = ratios if p == 1 else ratios * ratios if p == 2 else ratios ** np.longdouble(p)
+    return scale * powers.sum(-1) ** (1 / np.longdouble(p))
+
+
+@_quietly
+def _distance(a, b, p, squared=False):
+    """The distance between matching rows of `a` and `b`."""
+    a, b = widened(a), widened(b)
+    if p == 0:
+        return (a != b).sum(-1).astype(np.longdouble)
+    return ((a - b) ** 2).sum(-1) if squared else _norm(a - b, p)
+
+
+@_quietly
+def slopes(x1, x2, p=2.0, squared=False):
+    """The derivative of y[..., i, j] by x1[..., i, k], as [..., i, j, k]."""
+    differences = widened(x1)[..., :, None, :] - widened(x2)[..., None, :, :]
+    if squared:
+        return 2 * differences
+    if p == 0:
+        return np.zeros_like(differences)
+    sizes, norms = np.abs(differences), _norm(differences, p)[..., None]
+    if p == math.inf:
+        return np.sign(differences) * (sizes == norms)
+    ratios = sizes / norms
+    powers = ratios if p == 2 else ratios ** (np.longdouble(p) - 1)
+    return np.where(sizes == 0, 0, np.sign(differences) * powers)
+
+
+def sum_to(values, shape):
+    """Sums over the dimensions that broadcasting added to `shape`."""
+    values = values.sum(tuple(range(values.ndim - len(shape))))
+    return values.sum(tuple(axis for axis, size in enumerate(shape) if size == 1), keepdims=True)
+
+
+def cdist(x1, x2, p=2.0, squared=False):
+    return _distance(x1[..., :, None, :], x2[..., None, :, :], p, squared)
+
+
+def cdist_grad(x1, x2, p=2.0, squared=False, weights=1):
+    """The gradients of sum(weights * cdist(x1, x2)) by both inputs."""
+    terms = widened(weights)[..., None] * slopes(x1, x2, p, squared)
+    return sum_to(terms.sum(-2), x1.shape), sum_to(-terms.sum(-3), x2.shape)
+
+
+def pdist(x, p=2.0):
+    first, second = np.triu_indices(x.shape[-2], 1)
+    return _distance(x[..., first, :], x[..., second, :], p)
+
+
+def pdist_grad(x, p=2.0, weights=1):
+    """The gradient of sum(weights * pdist(x)), in a tuple of one."""
+    rows = x.shape[-2]
+    first, second = np.triu_indices(rows, 1)
+    square = np.zeros((*x.shape[:-2], rows, rows), np.longdouble)
+    square[..., first, second] = square[..., second, first] = widened(weights)
+    return ((square[..., None] * slopes(x, x, p)).sum(-2),)
+
+
+def smallest(distances, k, mask=None):
+    """The k smallest of each row of a distance matrix, with their columns, by a stable sort.
+
+    NaN comes after every number. Columns that `mask` leaves out come after NaN, as inf and -1.
+    """
+    left_out = np.broadcast_to(False if mask is None else ~np.atleast_1d(mask)[..., None, :], distances.shape)
+    columns = np.lexsort((distances, left_out))[..., :k]
+    empty = np.take_along_axis(left_out, columns, -1)
+    values = np.take_along_axis(distances, columns, -1)
+    return np.where(empty, math.inf, values).astype(distances.dtype), np.where(empty, -1, columns)
+
+
+def nearest(x1, x2, k=1, p=2.0, x2_mask=None, squared=False):
+    return smallest(cdist(x1, x2, p, squared), k, x2_mask)
+
+
+def nearest_grad(x1, x2, indices, p=2.0, squared=False, weights=1):
+    """The gradients of sum(weights * distances) by both inputs, given the neighbours that were chosen."""
+    chosen = indices[..., None] == np.arange(x2.shape[-2])
+    return cdist_grad(x1, x2, p, squared, (widened(weights)[..., None] * chosen).sum(-2))
+
+
+def diagflat(x, offset=0):
+    matrix = np.zeros((x.size + abs(offset),) * 2, x.dtype)
+    places = np.arange(x.size)
+    matrix[places + max(-offset, 0), places + max(offset, 0)] = x.reshape(-1)
+    return matrix
+
+
+def floor_of_float_quotient(a, b):
+    """The floor of the exact quotient of two Python floats, rounded to a Python float."""
+    sign = math.copysign(1, a) * math.copysign(1, b)
+    if math.isnan(a) or math.isnan(b) or a == b == 0:
+        return math.nan
+    if b == 0:
+        return sign * math.inf
+    if math.isinf(a):
+        return math.nan
+    if math.isinf(b):
+        return -1.0 if a != 0 and sign < 0 else sign * 0.0
+    floor = Fraction(a) // Fraction(b)
+    if floor == 0:
+        return sign * 0.0
+    return float(floor) if abs(floor) < 2**1024 else sign * math.inf
+
+
+def _floor_of_complex_quotient(a, b):
+    a_real, a_imag, b_real, b_imag = map(Fraction, (a.real, a.imag, b.real, b.imag))
+    return (a_real * b_real + a_imag * b_imag) // (b_real**2 + b_imag**2)
+
+
+def floor_divide(a, b, dtype=None):
+    """The floor of the exact quotient, rounded (floats) or wrapped (integers) to `dtype`.
+
+    `dtype` defaults to NumPy's promotion. Integer, bool and complex divisors must not be zero.
+    """
+    dtype = np.dtype(dtype or np.result_type(a.dtype, b.dtype))
+    a, b = np.broadcast_arrays(a, b)
+    pairs = zip(a.flat, b.flat)
+    if dtype.kind == "b":
+        floors = a & b
+    elif dtype.kind == "c":
+        floors = [_floor_of_complex_quotient(complex(u), complex(v)) for u, v in pairs]
+    elif dtype.kind in "iu":
+        lowest, span = int(np.iinfo(dtype).min), 2 ** (8 * dtype.itemsize)
+        floors = [(int(u) // int(v) - lowest) % span + lowest for u, v in pairs]
+    else:
+        floors = rounded([floor_of_float_quotient(float(u), float(v)) for u, v in pairs], dtype)
+    return np.array(floors, dtype).reshape(a.shape)

@@ -1,0 +1,167 @@
+"""Runs operators on NumPy arrays in the current mode, and compares what they return."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import mindspore as ms
+import ml_dtypes
+import numpy as np
+from mindspore import nn, ops
+
+from tests import reference
+
+ROOT = Path(__file__).parent.parent
+
+bfloat16 = ml_dtypes.bfloat16
+FLOATS = (bfloat16, np.float16, np.float32, np.float64)
+
+
+def uniform(seed, shape, dtype=np.float32, scale=1.0, shift=0.0):
+    """Seeded values within `scale` of `shift`."""
+    return np.asarray(np.random.RandomState(seed).uniform(-1, 1, shape) * scale + shift).astype(dtype)
+
+
+def ms_dtype(dtype):
+    name = np.dtype(dtype).name
+    return ms.bool_ if name == "bool" else getattr(ms, name)
+
+
+def to_tensor(value):
+    """A tensor with a copy of an array's values. Anything that is not an array is returned as it is."""
+    if not isinstance(value, np.ndarray):
+        return value
+    if value.dtype == bfloat16:
+        return ms.Tensor(value.astype(np.float32), ms.bfloat16)
+    return ms.Tensor(value.copy())
+
+
+def to_numpy(value):
+    """An array with a copy of a tensor's values, or a tuple of arrays for a tuple of tensors."""
+    if isinstance(value, (tuple, list)):
+        return tuple(map(to_numpy, value))
+    array = value.asnumpy()
+    # MindSpore has a NumPy bfloat16 of its own, with the same bits.
+    return (array.view(bfloat16) if value.dtype == ms.bfloat16 else array).copy()
+
+
+def transposed_view(array):
+    """A tensor with the array's values, stored with its dimensions reversed."""
+    return ops.transpose(to_tensor(array.T), tuple(reversed(range(array.ndim))))
+
+
+class Call(nn.Cell):
+    """`function(*inputs, **settings)` as a Cell, which graph mode compiles and PyNative mode just runs."""
+
+    def __init__(self, function, **settings):
+        super().__init__()
+        self.function = function
+        self.settings = settings
+
+    def construct(self, *inputs):
+        return self.function(*inputs, **self.settings)
+
+
+class Gradients(nn.Cell):
+    """The gradients of sum(weights * cell(*inputs)) by every input."""
+
+    def __init__(self, cell):
+        super().__init__()
+        self.cell = cell
+
+    # A product, because MindSpore refuses a `sens` of dynamic shape.
+    def weighted(self, weights, *inputs):
+        return ops.cast(self.cell(*inputs), weights.dtype) * weights
+
+    def construct(self, weights, *inputs):
+        return ops.GradOperation(get_all=True)(self.weighted)(weights, *inputs)[1:]
+
+
+def make_dynamic(cell, inputs, dynamic):
+    """Hides from the compiler every size ("shape") or also the rank ("rank") of the input tensors."""
+    shape_of = {"shape": lambda x: [None] * x.ndim, "rank": lambda x: None}[dynamic]
+    cell.set_inputs(*(ms.Tensor(shape=shape_of(x), dtype=x.dtype) for x in map(to_tensor, inputs)))
+    return cell
+
+
+def run(cell, *inputs, dynamic=None):
+    """Runs a Cell on arrays or tensors, and returns arrays."""
+    if dynamic:
+        make_dynamic(cell, inputs, dynamic)
+    return to_numpy(cell(*map(to_tensor, inputs)))
+
+
+def call(function, *inputs, dynamic=None, **settings):
+    """`function(*inputs, **settings)` in the current mode. In a graph the settings are constants."""
+    return run(Call(function, **settings), *inputs, dynamic=dynamic)
+
+
+def gradients(function, *inputs, weights=None, dynamic=None, **settings):
+    """The gradients of sum(weights * function(*inputs, **settings)), one array for each input.
+
+    `weights` has the output's shape and dtype, and defaults to ones.
+    """
+    if weights is None:
+        weights = np.ones_like(to_numpy(function(*map(to_tensor, inputs), **settings)))
+    if weights.dtype == bfloat16:  # The CPU cannot multiply it.
+        weights = weights.astype(np.float32)
+    return run(Gradients(Call(function, **settings)), weights, *inputs, dynamic=dynamic)
+
+
+def _assert_none(wrong, got, want):
+    if wrong.any():
+        at = tuple(np.argwhere(wrong)[0])
+        raise AssertionError(
+            f"{wrong.sum()} of {wrong.size} are wrong; at {at}, {got[at]!r} for {want[at]!r}"
+        )
+
+
+def assert_identical(got, want):
+    """The same shape, dtype and values, the sign of zero included. Any NaN matches any other."""
+    assert (got.shape, got.dtype) == (want.shape, want.dtype)
+    if want.dtype.kind in "biuc":
+        _assert_none(got != want, got, want)
+        return
+    got, want = reference.widened(got), reference.widened(want)
+    same = (got == want) & (np.signbit(got) == np.signbit(want)) | np.isnan(got) & np.isnan(want)
+    _assert_none(~same, got, want)
+
+
+@np.errstate(all="ignore")
+def assert_close(got, want, rtol=0.0, atol=0.0):
+    """Each element is within `atol + rtol * |want|`, or is `want` rounded. `atol` may be an array."""
+    assert got.shape == want.shape
+    nearest = reference.widened(reference.rounded(want, got.dtype))
+    got, want = reference.widened(got), reference.widened(want)
+    close = np.isfinite(want) & (np.abs(got - want) <= atol + rtol * np.abs(want))
+    _assert_none(~(close | (got == nearest) | np.isnan(got) & np.isnan(want)), got, want)
+
+
+@np.errstate(all="ignore")
+def last_place(values, dtype):
+    """One unit in the last place of each value, as `dtype` would store it."""
+    info = ml_dtypes.finfo(dtype)
+    sizes = np.clip(np.abs(reference.widened(values)), float(info.tiny), float(info.max))
+    return np.exp2(np.floor(np.log2(sizes)) - info.nmant)
+
+
+def assert_accurate(got, want):
+    """The accuracy promised for distances: 1e-5, 1e-12, or for half types one unit in the last place."""
+    rtol = {"float32": 1e-5, "float64": 1e-12}.get(got.dtype.name, 0.0)
+    # The last place is the wider bound in float32 and float64 only for denormals, which have few digits.
+    assert_close(got, want, atol=np.maximum(rtol * np.abs(want), last_place(want, got.dtype)))
+
+
+def run_python(*arguments, env=None, cwd=ROOT, status=0):
+    """Runs a new interpreter, checks its exit status, and returns what it printed."""
+    child = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        env={**os.environ, **(env or {})},
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=900,
+    )
+    assert child.returncode == status, f"{child.stdout[-4000:]}\n{child.stderr[-4000:]}"
+    return child.stdout
