@@ -1,0 +1,10 @@
+"""A stand-in for CANN, so that MindSpore's unmodified Ascend plugin runs on a machine without an NPU.
+
+Device memory is host memory, streams are synchronous and operators are plain loops. It shows which operators a
+program launches and whether CANN would accept their arguments. It says nothing about a device's speed or last bits.
+"""
+
+from .build import VERSIONS, build, environment
+from .log import Launch, Log, TensorArgument
+
+__all__ = ["VERSIONS", "Launch", "Log", "TensorArgument", "build", "environment"]

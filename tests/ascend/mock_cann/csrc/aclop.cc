@@ -1,0 +1,159 @@
+// CANN's older interface, which takes an operator by name. MindSpore has no aclnn route for a few primitives
+// that a network cannot avoid: a graph sums gradients with AddN, and an optimizer needs Assign.
+#include <map>
+
+#include "operator.h"
+
+namespace mock {
+namespace {
+
+using Attributes = std::map<std::string, int64_t>;
+
+struct Call {
+  std::vector<Tensor> inputs;
+  Tensor out;
+  Attributes attributes;
+
+  bool HasBit(const char* mask, int64_t bit) const {
+    const auto found = attributes.find(mask);
+    return found != attributes.end() && (found->second >> bit & 1);
+  }
+};
+
+void Map(const Call& call, Number (*function)(const Numbers& operands)) {
+  std::vector<Numbers> inputs;
+  for (const Tensor& input : call.inputs) inputs.push_back(input.BroadcastTo(call.out.shape).Read());
+  Numbers values(call.out.Count());
+  for (size_t i = 0; i < values.size(); ++i) {
+    Numbers operands;
+    for (const Numbers& input : inputs) operands.push_back(input[i]);
+    values[i] = function(operands);
+  }
+  call.out.Write(values);
+}
+
+Number Sum(const Numbers& addends) {
+  Number sum = 0;
+  for (Number addend : addends) sum += addend;
+  return sum;
+}
+
+void ReduceMean(const Call& call) {
+  const Tensor& x = call.inputs.at(0);
+  const Numbers axes = call.inputs.at(1).Read();
+  Shape kept(x.Rank(), 1);
+  if (!axes.empty()) kept = x.shape;
+  for (Number axis : axes) kept[x.Axis(axis)] = 1;
+  // Broadcast back over x, a view of the sums gives each element the address of its own.
+  Numbers sums(Product(kept), 0);
+  const Tensor targets{kept, ContiguousStrides(kept), 0, Dtype::kUint8, call.out.storage};
+  const std::vector<char*> addresses = targets.BroadcastTo(x.shape).Addresses();
+  const Numbers values = x.Read();
+  for (size_t i = 0; i < values.size(); ++i) sums[addresses[i] - targets.storage] += values[i];
+  for (Number& sum : sums) sum /= values.size() / sums.size();
+  call.out.Write(sums);
+}
+
+// The elements of `x` that inputs 1 to 3 (starts, stops and steps) and the masks select.
+Tensor StridedView(Tensor x, const Call& call) {
+  const Numbers starts = call.inputs.at(1).Read(), stops = call.inputs.at(2).Read();
+  const Numbers steps = call.inputs.at(3).Read();
+  const int64_t count = starts.size();
+  int64_t axis = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    if (call.HasBit("ellipsis_mask", i)) {
+      axis = x.Rank();
+      for (int64_t later = i + 1; later < count; ++later) axis -= !call.HasBit("new_axis_mask", later);
+    } else if (!call.HasBit("new_axis_mask", i)) {
+      const Number size = x.Size(axis), step = steps[i];
+      const Number first = step > 0 ? 0 : size - 1, past_last = step > 0 ? size : -1;
+      const auto place = [&](Number index) {
+        return std::clamp(index < 0 ? index + size : index, std::min(first, past_last),
+                          std::max(first, past_last));
+      };
+      const Number start = call.HasBit("begin_mask", i) ? first : place(starts[i]);
+      const Number stop = call.HasBit("end_mask", i) ? past_last : place(stops[i]);
+      const Number length = call.HasBit("shrink_axis_mask", i) ? 1 : std::ceil((stop - start) / step);
+      x = x.Slice(axis++, start, std::max<Number>(length, 0), step);
+    }
+  }
+  return x;
+}
+
+void StridedSliceGrad(const Call& call) {
+  call.out.Fill(0);
+  StridedView(call.out, call).CopyFrom(call.inputs.at(4));
+}
+
+void Assign(const Call& call) {
+  call.inputs.at(0).CopyFrom(call.inputs.at(1));
+  call.out.CopyFrom(call.inputs.at(1));
+}
+
+const std::map<std::string, void (*)(const Call&)> kOperators = {
+    {"AddN", [](const Call& call) { Map(call, Sum); }},
+    {"Assign", Assign},
+    {"IsNan",
+     [](const Call& call) { Map(call, [](const Numbers& x) -> Number { return std::isnan(x[0]); }); }},
+    {"OnesLike", [](const Call& call) { call.out.Fill(1); }},
+    {"RealDiv", [](const Call& call) { Map(call, [](const Numbers& x) { return x[0] / x[1]; }); }},
+    {"ReduceMean", ReduceMean},
+    {"SqrtGrad", [](const Call& call) { Map(call, [](const Numbers& x) { return x[1] / (2 * x[0]); }); }},
+    {"StridedSlice", [](const Call& call) { call.out.CopyFrom(StridedView(call.inputs.at(0), call)); }},
+    {"StridedSliceGrad", StridedSliceGrad},
+    {"ZerosLike", [](const Call& call) { call.out.Fill(0); }},
+};
+
+Tensor WithStorage(Tensor description, char* const* buffer) {
+  description.storage = *buffer;
+  return description;
+}
+
+}  // namespace
+
+extern "C" {
+
+Tensor* aclCreateTensorDesc(Dtype dtype, int rank, const int64_t* sizes, int /*format*/) {
+  const Shape shape(sizes, sizes + rank);
+  return new Tensor{shape, ContiguousStrides(shape), 0, dtype, nullptr};
+}
+
+char** aclCreateDataBuffer(char* storage, size_t) { return new char*(storage); }
+Attributes* aclopCreateAttr() { return new Attributes; }
+void aclDestroyTensorDesc(Tensor* description) { delete description; }
+void aclopDestroyAttr(Attributes* attributes) { delete attributes; }
+
+int aclDestroyDataBuffer(char** buffer) {
+  delete buffer;
+  return 0;
+}
+
+int aclopSetAttrInt(Attributes* attributes, const char* name, int64_t value) {
+  (*attributes)[name] = value;
+  return 0;
+}
+
+int aclopCompileAndExecute(const char* name, int input_count, Tensor** inputs, char*** input_buffers,
+                           int /*output_count*/, Tensor** outputs, char*** output_buffers,
+                           const Attributes* attributes) {
+  const auto fill = [&](Executor& prepared) {
+    const auto found = kOperators.find(name);
+    Require(found != kOperators.end(), "this aclop operator is not mocked; its mint spelling may be");
+    Call call{{}, WithStorage(*outputs[0], output_buffers[0]), attributes ? *attributes : Attributes{}};
+    for (int i = 0; i < input_count; ++i) {
+      call.inputs.push_back(WithStorage(*inputs[i], input_buffers[i]));
+      prepared.arguments.Add(inputs[i]);
+    }
+    prepared.arguments.Add(outputs[0]);
+    prepared.plan.run = [call, function = found->second] { function(call); };
+  };
+  uint64_t workspace_bytes;
+  Executor* executor;
+  const int status = Prepare(name, fill, &workspace_bytes, &executor);
+  return status != 0 ? status : Launch(nullptr, 0, executor);
+}
+
+[[gnu::alias("aclopCompileAndExecute")]] decltype(aclopCompileAndExecute) aclopCompileAndExecuteV2;
+
+}  // extern "C"
+}  // namespace mock

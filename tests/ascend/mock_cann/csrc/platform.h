@@ -1,0 +1,37 @@
+// The chip and the CANN release that the mock plays.
+#pragma once
+
+#include <cstdio>
+#include <cstdlib>
+#include <string_view>
+
+namespace mock {
+
+inline const char* ChipName() {
+  const char* name = std::getenv("MOCK_CANN_CHIP");
+  return name != nullptr ? name : "Ascend910B1";
+}
+
+inline bool ChipNameStartsWith(std::string_view prefix) {
+  return std::string_view(ChipName()).substr(0, prefix.size()) == prefix;
+}
+
+inline bool IsA2OrA3() {
+  // Without a digit after it, Ascend910B is a first-generation 910.
+  const bool is_a2 = ChipNameStartsWith("Ascend910B") && std::string_view(ChipName()) != "Ascend910B";
+  return is_a2 || ChipNameStartsWith("Ascend910_93");
+}
+
+inline bool Is950() { return ChipNameStartsWith("Ascend950"); }
+
+inline bool HasBfloat16() { return IsA2OrA3() || Is950(); }
+
+inline bool VersionIsAtLeast(int major, int minor) {
+  int actual_major = 9, actual_minor = 0;
+  if (const char* version = std::getenv("MOCK_CANN_VERSION")) {
+    std::sscanf(version, "%d.%d", &actual_major, &actual_minor);
+  }
+  return actual_major != major ? actual_major > major : actual_minor >= minor;
+}
+
+}  // namespace mock

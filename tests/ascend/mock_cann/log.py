@@ -1,0 +1,63 @@
+"""Reads what the mock recorded."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class TensorArgument:
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int
+    dtype: str
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One run of an operator. Arguments are in the order of its C signature, so outputs come last."""
+
+    name: str
+    tensors: tuple[TensorArgument, ...]
+    scalars: tuple[Any, ...]
+    workspace_bytes: int
+
+
+class Log:
+    """The file named by ``MOCK_CANN_LOG``.
+
+    MindSpore launches from other threads: call ``mindspore.runtime.synchronize()`` before reading or clearing.
+    """
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+
+    def clear(self) -> None:
+        self.path.write_text("")
+
+    def launches(self, name: str | None = None) -> list[Launch]:
+        """Every launch in order, or only those of one operator, such as ``"aclnnCdist"``."""
+        return [
+            Launch(
+                event["name"],
+                tuple(
+                    TensorArgument(tuple(t["shape"]), tuple(t["strides"]), t["offset"], t["dtype"])
+                    for t in event["tensors"]
+                ),
+                tuple(event["scalars"]),
+                event["workspace_bytes"],
+            )
+            for event in self._events("launch")
+            if name in (None, event["name"])
+        ]
+
+    def copies_to_host(self) -> list[int]:
+        """The size in bytes of each device-to-host copy."""
+        return [event["bytes"] for event in self._events("copy_to_host")]
+
+    def _events(self, kind: str) -> list[dict[str, Any]]:
+        lines = self.path.read_text().splitlines() if self.path.exists() else []
+        return [event for event in map(json.loads, lines) if event["event"] == kind]
