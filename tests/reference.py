@@ -73,10 +73,17 @@ def cdist(x1, x2, p=2.0, squared=False):
     return _distance(x1[..., :, None, :], x2[..., None, :, :], p, squared)
 
 
-def cdist_grad(x1, x2, p=2.0, squared=False, weights=1):
-    """The gradients of sum(weights * cdist(x1, x2)) by both inputs."""
+def cdist_grad_with_bounds(x1, x2, p=2.0, squared=False, weights=1):
+    """The gradients of sum(weights * cdist(x1, x2)) by both inputs, and the sums of their terms' sizes."""
     terms = widened(weights)[..., None] * slopes(x1, x2, p, squared)
-    return sum_to(terms.sum(-2), x1.shape), sum_to(-terms.sum(-3), x2.shape)
+    return tuple(
+        (sum_to(by_x1.sum(-2), x1.shape), sum_to(by_x2.sum(-3), x2.shape))
+        for by_x1, by_x2 in ((terms, -terms), (np.abs(terms),) * 2)
+    )
+
+
+def cdist_grad(x1, x2, p=2.0, squared=False, weights=1):
+    return cdist_grad_with_bounds(x1, x2, p, squared, weights)[0]
 
 
 def pdist(x, p=2.0):
@@ -84,13 +91,18 @@ def pdist(x, p=2.0):
     return _distance(x[..., first, :], x[..., second, :], p)
 
 
+def square_form(pairs, rows):
+    """The symmetric matrix that holds a value for each pair i < j, and a zero diagonal."""
+    pairs = widened(pairs)
+    first, second = np.triu_indices(rows, 1)
+    square = np.zeros((*pairs.shape[:-1], rows, rows), np.longdouble)
+    square[..., first, second] = square[..., second, first] = pairs
+    return square
+
+
 def pdist_grad(x, p=2.0, weights=1):
     """The gradient of sum(weights * pdist(x)), in a tuple of one."""
-    rows = x.shape[-2]
-    first, second = np.triu_indices(rows, 1)
-    square = np.zeros((*x.shape[:-2], rows, rows), np.longdouble)
-    square[..., first, second] = square[..., second, first] = widened(weights)
-    return ((square[..., None] * slopes(x, x, p)).sum(-2),)
+    return cdist_grad(x, x, p, weights=square_form(weights, x.shape[-2]))[:1]
 
 
 def smallest(distances, k, mask=None):
@@ -109,10 +121,14 @@ def nearest(x1, x2, k=1, p=2.0, x2_mask=None, squared=False):
     return smallest(cdist(x1, x2, p, squared), k, x2_mask)
 
 
+def scattered(values, indices, columns):
+    """The matrix that holds the neighbours' values in their columns, and 0 elsewhere."""
+    return (widened(values)[..., None] * (indices[..., None] == np.arange(columns))).sum(-2)
+
+
 def nearest_grad(x1, x2, indices, p=2.0, squared=False, weights=1):
     """The gradients of sum(weights * distances) by both inputs, given the neighbours that were chosen."""
-    chosen = indices[..., None] == np.arange(x2.shape[-2])
-    return cdist_grad(x1, x2, p, squared, (widened(weights)[..., None] * chosen).sum(-2))
+    return cdist_grad(x1, x2, p, squared, scattered(weights, indices, x2.shape[-2]))
 
 
 def diagflat(x, offset=0):

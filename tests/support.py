@@ -1,13 +1,16 @@
 """Runs operators on NumPy arrays in the current mode, and compares what they return."""
 
+import math
 import os
 import subprocess
 import sys
 from pathlib import Path
 
+import hypothesis
 import mindspore as ms
 import ml_dtypes
 import numpy as np
+from hypothesis import strategies as st
 from mindspore import nn, ops
 
 from tests import reference
@@ -16,6 +19,14 @@ ROOT = Path(__file__).parent.parent
 
 bfloat16 = ml_dtypes.bfloat16
 FLOATS = (bfloat16, np.float16, np.float32, np.float64)
+
+# One p for each way of computing a norm, and then both ends of the range.
+POWERS = (0, 0.5, 1, 1.5, 2, 3, math.inf)
+EXTREME_POWERS = (1e-3, 0.01, 0.1, 0.999, 1.001, 2.001, 4, 7, 16, 33.3, 100, 1e3, 1e6)
+
+# Sizes on both sides of every tile and block boundary of the CPU kernels.
+ROW_COUNTS = (*range(1, 14), 63, 64, 65, 191, 192, 193, 239, 240, 241)
+FEATURE_COUNTS = (*range(18), 63, 64, 65, 127, 128, 129, 255, 256, 257, 1000)
 
 
 def uniform(seed, shape, dtype=np.float32, scale=1.0, shift=0.0):
@@ -109,11 +120,20 @@ def gradients(function, *inputs, weights=None, dynamic=None, **settings):
     return run(Gradients(Call(function, **settings)), weights, *inputs, dynamic=dynamic)
 
 
-def _assert_none(wrong, got, want):
+def for_each_p(function, powers=POWERS):
+    """A function that returns `function`'s result for each p, so that one graph serves them all."""
+
+    def results(*inputs, **settings):
+        return [function(*inputs, p=p, **settings) for p in powers]
+
+    return results
+
+
+def _assert_none(wrong, got, want, note=""):
     if wrong.any():
         at = tuple(np.argwhere(wrong)[0])
         raise AssertionError(
-            f"{wrong.sum()} of {wrong.size} are wrong; at {at}, {got[at]!r} for {want[at]!r}"
+            f"{wrong.sum()} of {wrong.size} wrong; at {at}, {got[at]!r} for {want[at]!r} {note}"
         )
 
 
@@ -129,13 +149,13 @@ def assert_identical(got, want):
 
 
 @np.errstate(all="ignore")
-def assert_close(got, want, rtol=0.0, atol=0.0):
+def assert_close(got, want, rtol=0.0, atol=0.0, note=""):
     """Each element is within `atol + rtol * |want|`, or is `want` rounded. `atol` may be an array."""
     assert got.shape == want.shape
     nearest = reference.widened(reference.rounded(want, got.dtype))
     got, want = reference.widened(got), reference.widened(want)
     close = np.isfinite(want) & (np.abs(got - want) <= atol + rtol * np.abs(want))
-    _assert_none(~(close | (got == nearest) | np.isnan(got) & np.isnan(want)), got, want)
+    _assert_none(~(close | (got == nearest) | np.isnan(got) & np.isnan(want)), got, want, note)
 
 
 @np.errstate(all="ignore")
@@ -146,11 +166,46 @@ def last_place(values, dtype):
     return np.exp2(np.floor(np.log2(sizes)) - info.nmant)
 
 
-def assert_accurate(got, want):
+def assert_accurate(got, want, note=""):
     """The accuracy promised for distances: 1e-5, 1e-12, or for half types one unit in the last place."""
     rtol = {"float32": 1e-5, "float64": 1e-12}.get(got.dtype.name, 0.0)
     # The last place is the wider bound in float32 and float64 only for denormals, which have few digits.
-    assert_close(got, want, atol=np.maximum(rtol * np.abs(want), last_place(want, got.dtype)))
+    assert_close(got, want, atol=np.maximum(rtol * np.abs(want), last_place(want, got.dtype)), note=note)
+
+
+def assert_gradients(got, want, bounds, p=2):
+    """Gradients are sums that may cancel, so their error is relative to `bounds`, the sums of the sizes."""
+    assert len(got) == len(want)
+    for values, exact, bound in zip(got, want, bounds):
+        # A slope is a ratio to the power p - 1, which multiplies the ratio's rounding error.
+        rtol = (1e-12 if values.dtype == np.float64 else 1e-5) * (1 if p == math.inf else max(1, p / 8))
+        assert_close(values, exact, atol=rtol * bound + last_place(exact, values.dtype), note=f"p={p}")
+
+
+@st.composite
+def row_sets(draw, count, terms=100_000):
+    """`count` arrays [..., rows, features] whose batches broadcast, with about `terms` differences at most."""
+    dtype, seed = draw(st.sampled_from(FLOATS)), draw(st.integers(0, 2**16))
+    batch = draw(st.lists(st.integers(1, 3), max_size=6).filter(lambda sizes: math.prod(sizes) <= 24))
+    features = draw(st.sampled_from(FEATURE_COUNTS))
+    scale, shift = draw(st.sampled_from([(1, 0), (1e-2, 0), (30, 0), (1, 100)]))
+    on_grid = draw(st.booleans())  # Makes ties and zero differences common.
+    room = terms / math.prod(batch) / max(features, 1)
+    arrays = []
+    for index in range(count):
+        most = room if count > 1 else math.sqrt(room)
+        rows = draw(st.sampled_from([rows for rows in ROW_COUNTS if rows <= max(most, 2)]))
+        room /= rows
+        own = [draw(st.sampled_from([size, 1])) for size in batch[draw(st.integers(0, len(batch))) :]]
+        values = uniform(seed + index, (*own, rows, features), np.float64)
+        arrays.append(((np.round(2 * values) if on_grid else values) * scale + shift).astype(dtype))
+    return arrays
+
+
+def check_property(mode, check, *strategies):
+    """Runs `check` on seeded examples: fewer in graph mode, where each one is compiled."""
+    examples = {"pynative": 150, "graph": 12}[mode]
+    hypothesis.settings(max_examples=examples)(hypothesis.given(*strategies)(check))()
 
 
 def run_python(*arguments, env=None, cwd=ROOT, status=0):
