@@ -1,0 +1,12 @@
+"""The operators from MindSpore's own primitives, for export and for devices that have no kernel here.
+
+Each builder takes frozen settings and returns a function of tensors. They use only primitives that
+MindSpore can write to ONNX, and their constants are tensors, since a Python float is narrowed to float32.
+"""
+
+from .diagflat import diagflat
+from .distance import cdist, pdist
+from .floor_divide import floor_divide
+from .nearest import blocked_nearest, nearest
+
+__all__ = ["blocked_nearest", "cdist", "diagflat", "floor_divide", "nearest", "pdist"]

@@ -1,0 +1,68 @@
+"""cdist and pdist as norms of explicit differences.
+
+MindSpore's CPU primitives mishandle empty tensors: a sum of no terms is left unwritten. So an input known to
+be empty gives constant zeros, and one whose shape is unknown is padded.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import mindspore as ms
+import numpy as np
+from mindspore import Tensor, ops
+
+from ..._infer.distance import Metric
+from .common import batch_shape, is_static, with_axis, working_dtype
+from .norm import norm_of_difference
+
+
+def _padded(x: Tensor) -> Tensor:
+    """With two more zeros, no row is empty, and none broadcasts against a row of another length."""
+    return ops.cat((x, ops.zeros(x.shape[:-1] + (2,), x.dtype)), -1)
+
+
+def _paired_with(x: Tensor, other: Tensor) -> Tensor:
+    """`x`, without a gradient if `other` turns out to be empty."""
+    return ops.select(ops.scalar_to_tensor(ops.size(other), ms.int64) > 0, x, ops.stop_gradient(x))
+
+
+def cdist(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
+    norm, dtype, out_dtype = norm_of_difference(metric), working_dtype(metric.dtype), metric.out_dtype
+
+    def run(x1: Tensor, x2: Tensor) -> Tensor:
+        x1, x2 = ops.cast(x1, dtype), ops.cast(x2, dtype)
+        if not (is_static(x1) and is_static(x2)):
+            x1, x2 = _padded(x1), _padded(x2)
+            x1, x2 = _paired_with(x1, x2), _paired_with(x2, x1)
+        elif 0 in x1.shape + x2.shape:
+            return ops.zeros(batch_shape(x1.shape, x2.shape) + (x1.shape[-2], x2.shape[-2]), out_dtype)
+        return ops.cast(norm(with_axis(x1, -2), with_axis(x2, -3)), out_dtype)
+
+    return run
+
+
+@ops.constexpr
+def _known_pairs(rows: int) -> tuple[Tensor, Tensor]:
+    first, second = np.triu_indices(rows, 1)
+    return Tensor(first, ms.int32), Tensor(second, ms.int32)
+
+
+def pdist(metric: Metric) -> Callable[[Tensor], Tensor]:
+    norm, dtype, out_dtype = norm_of_difference(metric), working_dtype(metric.dtype), metric.out_dtype
+
+    def run(x: Tensor) -> Tensor:
+        x, rows = ops.cast(x, dtype), x.shape[-2]
+        if not is_static(x):
+            positions = ops.range(0, rows, 1)
+            first, second = ops.unstack(ops.nonzero(with_axis(positions, -1) < positions), 1)
+            x = _paired_with(_padded(x), first)
+        elif 0 in x.shape or rows == 1:
+            return ops.zeros(x.shape[:-2] + (rows * (rows - 1) // 2,), out_dtype)
+        else:
+            first, second = _known_pairs(rows)
+            # An ONNX file has the pairs built in. The product makes it refuse more rows, not ignore them.
+            x = x * ops.ones((rows, 1), dtype)
+        return ops.cast(norm(ops.gather(x, first, -2), ops.gather(x, second, -2)), out_dtype)
+
+    return run

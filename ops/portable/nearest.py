@@ -1,0 +1,118 @@
+"""nearest on any route's cdist: a search in blocks with a running top k, then the distances to what it found."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import mindspore as ms
+import numpy as np
+from mindspore import Tensor, ops
+
+from ..._infer.distance import Metric
+from .common import batch_shape, is_static, with_axis, working_dtype
+from .distance import cdist
+
+if TYPE_CHECKING:
+    Cdist = Callable[[Tensor, Tensor], Tensor]
+    Nearest = Callable[[Tensor, Tensor, Tensor | None], tuple[Tensor, Tensor]]
+
+# The coordinate differences in one block: 128 MiB in float32.
+BLOCK_TERMS = 2**25
+
+_top = ops.TopK(sorted=True)
+
+
+@ops.constexpr(reuse_result=False)
+def _blocks(shape1: tuple[int, ...], shape2: tuple[int, ...], k: int) -> tuple[Tensor, ...]:
+    """The indices of the rows of x2 in each block."""
+    terms_per_row = math.prod(batch_shape(shape1, shape2)) * shape1[-2] * shape1[-1]
+    rows, length = shape2[-2], max(BLOCK_TERMS // max(terms_per_row, 1), k)
+    return tuple(Tensor(np.arange(start, min(start + length, rows))) for start in range(0, rows, length))
+
+
+def _scores(dtype: Any) -> Callable[[Tensor, Tensor | None], Tensor]:
+    """Numbers that fall as distances grow, then for infinity, for NaN, and to -inf for a masked row."""
+    largest = np.finfo(ms.dtype_to_nptype(dtype)).max
+    second = np.nextafter(largest, 0, dtype=largest.dtype)
+    third = np.nextafter(second, 0, dtype=largest.dtype)
+    for_nan, for_infinity, for_finite = Tensor(largest), Tensor(second), Tensor(third)
+    infinity = Tensor(math.inf, dtype)
+
+    def run(distances: Tensor, mask: Tensor | None) -> Tensor:
+        beyond = ops.select(distances == infinity, for_infinity, for_nan)
+        keys = ops.select(distances < infinity, ops.minimum(distances, for_finite), beyond)
+        return -(keys if mask is None else ops.select(with_axis(mask, -2), keys, infinity))
+
+    return run
+
+
+def _best(scores: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
+    """The highest scores and their positions. TopK keeps ties in order only when it sorts a whole row."""
+    scores, positions = _top(scores, scores.shape[-1])
+    return ops.gather(scores, places, -1), ops.cast(ops.gather(positions, places, -1), ms.int64)
+
+
+def _search(distances: Cdist, dtype: Any, k: int) -> Nearest:
+    """A function that gives the scores and indices of the k nearest rows."""
+    scores_of, places = _scores(dtype), Tensor(np.arange(k))
+
+    def run(x1: Tensor, x2: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+        if not (is_static(x1) and is_static(x2)):
+            return _best(scores_of(distances(x1, x2), mask), places)
+        best, indices = None, None
+        for block in _blocks(x1.shape, x2.shape, k):
+            block_mask = None if mask is None else ops.gather(mask, block, -1)
+            scores = scores_of(distances(x1, ops.gather(x2, block, -2)), block_mask)
+            if best is None:
+                best, indices = _best(scores, places)
+                continue
+            # The rows found so far go first, and so win ties. Positions from k on are in the block.
+            best, positions = _best(ops.cat((best, scores), -1), places)
+            is_old = positions < k
+            old = ops.gather_elements(indices, -1, ops.select(is_old, positions, places))
+            indices = ops.select(
+                is_old, old, ops.gather(block, ops.select(is_old, places * 0, positions - k), 0)
+            )
+        return best, indices
+
+    return run
+
+
+def _rows_at(x: Tensor, indices: Tensor) -> Tensor:
+    """From x[..., R, M] and indices[..., P, k], the rows [..., P, k, M]."""
+    shape = x.shape
+    batches = ops.size(ops.ReduceSum()(x, (-2, -1)))
+    starts = ops.reshape(ops.range(0, batches, 1) * shape[-2], shape[:-2] + (1, 1))
+    return ops.gather(ops.reshape(x, (batches * shape[-2], shape[-1])), indices + starts, 0)
+
+
+def blocked_nearest(cdist_builder: Callable[[Metric], Cdist], metric: Metric, k: int) -> Nearest:
+    """nearest from a builder of cdist, which also gets inputs of one more dimension than the caller's."""
+    dtype, out_dtype = working_dtype(metric.dtype), metric.out_dtype
+    distances = cdist_builder(Metric(metric.p, metric.squared, dtype, dtype))
+    search = _search(distances, dtype, k)
+    zero, infinity, nowhere = Tensor(0, dtype), Tensor(math.inf, dtype), Tensor(-1, ms.int64)
+
+    def run(x1: Tensor, x2: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+        x1, x2 = ops.cast(x1, dtype), ops.cast(x2, dtype)
+        if is_static(x1) and is_static(x2) and 0 in x1.shape[:-1] + x2.shape[:-1]:
+            shape = batch_shape(x1.shape, x2.shape) + (x1.shape[-2], k)
+            return ops.zeros(shape, out_dtype), ops.zeros(shape, ms.int64)
+        if mask is not None:
+            mask = ops.logical_and(mask, ops.ones((x2.shape[-2] if is_static(x2) else 1,), ms.bool_))
+        scores, indices = search(ops.stop_gradient(x1), ops.stop_gradient(x2), mask)
+        is_found = scores > -infinity
+        # Only these P x k pairs are differentiated. A masked row may hold NaN, which must not reach them.
+        rows = ops.select(with_axis(is_found, -1), _rows_at(x2, indices), zero)
+        found = ops.squeeze(distances(with_axis(x1, -2), rows), -2)
+        return ops.cast(ops.select(is_found, found, infinity), out_dtype), ops.select(
+            is_found, indices, nowhere
+        )
+
+    return run
+
+
+def nearest(metric: Metric, k: int) -> Nearest:
+    return blocked_nearest(cdist, metric, k)
