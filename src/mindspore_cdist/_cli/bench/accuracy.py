@@ -1,0 +1,56 @@
+"""The error of a result against float64, on evenly spaced rows of it."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from .. import reference
+from .rows import Array, Row
+
+_SAMPLED_ROWS = 16
+_SAMPLED_PAIRS = 4096
+
+
+class Sample:
+    def __init__(self, row: Row, inputs: list[Array]) -> None:
+        self._row = row
+        self._inputs = inputs
+        length, count = len(inputs[0]), _SAMPLED_ROWS
+        if row.operation == "pdist":
+            length, count = math.comb(length, 2), _SAMPLED_PAIRS
+        self.indices: list[int] = np.linspace(0, length - 1, min(count, length), dtype=int).tolist()
+
+    def error(self, values: Array) -> float:
+        gradient = self._row.operation.endswith(("backward", "derivative"))
+        return (reference.scaled_error if gradient else reference.elementwise_error)(values, self._expected)
+
+    @cached_property
+    def _expected(self) -> Array:
+        inputs = [array.astype(np.float64) for array in self._inputs]
+        if self._row.operation == "pdist":
+            first, second = (rows[self.indices] for rows in np.triu_indices(len(inputs[0]), 1))
+            return reference.norm(inputs[0][first] - inputs[0][second], self._row.p)
+        if self._row.operation == "diagflat":
+            return np.asarray(np.diagflat(inputs[0])[self.indices])
+        if self._row.operation == "floor_divide":
+            return np.asarray(inputs[0][self.indices] // inputs[1][self.indices])
+        # One row at a time, as the references hold every difference.
+        return np.concatenate([self._between_sets(slice(i, i + 1), *inputs) for i in self.indices])
+
+    def _between_sets(self, part: slice, x1: Array, x2: Array, *weights: Array) -> Array:
+        operation, p = self._row.operation, self._row.p
+        x1, x2 = x1[part], x2[part] if x2.ndim > 2 else x2
+        if operation == "cdist_backward":
+            return reference.cdist_gradients(x1, x2, weights[0][part], p)[0]
+        if operation == "cdist_second_derivative":
+            return reference.penalty_gradient(x1, x2, weights[0][part])
+        distances = reference.cdist(x1, x2, p)
+        if operation == "cdist":
+            return distances
+        neighbours = np.argsort(distances[0])[: self._row.k]
+        if operation == "nearest":
+            return distances[:, neighbours]
+        return reference.cdist_gradients(x1, x2[neighbours], weights[0][part], p)[0]

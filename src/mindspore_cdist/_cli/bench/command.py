@@ -1,0 +1,166 @@
+"""Time the operators beside the peers that are installed."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import pickle
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import asdict
+from fnmatch import fnmatchcase
+from importlib.metadata import distributions
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+from .. import machine
+from ..table import tabulate
+from .accuracy import Sample
+from .libraries import LIBRARIES
+from .report import Measurement, Report, duration
+from .rows import OURS, ROWS, Row
+
+# Leaves at once: tearing a framework down takes longer than most measurements.
+_WORKER = f"""
+import os, pathlib, sys
+sys.path[0] = {str(Path(__file__).parents[1])!r}
+from bench import worker
+worker.main(pathlib.Path(sys.argv[1]))
+os._exit(0)
+"""
+
+
+def _matching_rows(pattern: str) -> list[str]:
+    names = [name for name in ROWS if fnmatchcase(name, pattern)]
+    if not names:
+        raise argparse.ArgumentTypeError(f"no row matches '{pattern}'; --list shows them")
+    return names
+
+
+def _seconds(text: str) -> float:
+    if not 0 < float(text) < float("inf"):
+        raise argparse.ArgumentTypeError(f"must be positive and finite, but got {text}")
+    return float(text)
+
+
+def _output(text: str) -> Path:
+    if not Path(text).parent.is_dir() or Path(text).is_dir():
+        raise argparse.ArgumentTypeError(f"'{text}' must be a file in a folder that exists")
+    return Path(text)
+
+
+def _chart(text: str) -> Path:
+    if not find_spec("matplotlib"):
+        raise argparse.ArgumentTypeError("needs matplotlib, which the 'bench' extra installs")
+    if Path(text).suffix not in (".png", ".svg", ".pdf"):
+        raise argparse.ArgumentTypeError(f"'{text}' must end in .png, .svg or .pdf")
+    return _output(text)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("rows", nargs="*", type=_matching_rows, metavar="ROW", help="a name or a glob (default: all rows)")
+    add("--list", action="store_true", help="show the rows, and measure nothing")
+    add(
+        "--library",
+        action="append",
+        choices=LIBRARIES,
+        metavar="NAME",
+        help=f"measure only this one of {', '.join(LIBRARIES)}; may be repeated",
+    )
+    add("--seconds", type=_seconds, default=1.0, help="time for each library on each row (default: 1)")
+    add("--json", type=_output, metavar="FILE", help="write the results as JSON")
+    add("--chart", type=_chart, metavar="FILE", help="draw the results, as .png, .svg or .pdf")
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    chosen = {name for names in arguments.rows for name in names} or set(ROWS)
+    rows = [row for name, row in ROWS.items() if name in chosen]
+    if arguments.list:
+        print(tabulate([(row.name, row.title, row.size, " ".join(row.peers)) for row in rows], "<<<<"))
+        return 0
+
+    libraries = _installed(arguments.library or list(LIBRARIES))
+    if arguments.chart and OURS not in libraries:
+        libraries.append(OURS)  # the chart's times are relative to it
+    plan = {row: [name for name in (OURS, *row.peers) if name in libraries] for row in rows}
+    total = sum(map(len, plan.values()))
+    if not total:
+        print("None of these rows measures one of these libraries.", file=sys.stderr)
+        return 2
+
+    report = Report(machine.describe(*_peer_distributions(libraries)), {})
+    measured = 0
+    outcomes = ((row, *outcome) for row in rows for outcome in _measure(row, plan[row], arguments.seconds))
+    for step, (row, library, outcome) in enumerate(outcomes, 1):
+        if isinstance(outcome, str):
+            result = f"failed: {outcome}"
+        else:
+            result = duration(outcome.seconds)
+            report.rows.setdefault(row.name, {})[library] = outcome
+            measured += 1
+        print(f"[{step}/{total}] {row.name}, {library}: {result}", file=sys.stderr)
+
+    print(tabulate(list(report.machine.items()), "<<"), report.table(), sep="\n\n")
+    if arguments.json:
+        report.save(arguments.json)
+    if arguments.chart and any(OURS in row for row in report.rows.values()):
+        from .chart import draw  # matplotlib is optional
+
+        draw(report, arguments.chart)
+    return 0 if measured == total else 1
+
+
+def _installed(libraries: list[str]) -> list[str]:
+    missing = [name for name in libraries if not find_spec(LIBRARIES[name].module.partition(".")[0])]
+    if missing:
+        print(f"Not installed, so left out: {', '.join(missing)}.", file=sys.stderr)
+    return [name for name in libraries if name not in missing]
+
+
+def _peer_distributions(libraries: list[str]) -> list[str]:
+    """The names that pip knows them by: faiss has several."""
+    names = {str(distribution.metadata["Name"]) for distribution in distributions()}
+    return sorted(name for name in names if name.removesuffix("-cpu").removesuffix("-gpu") in libraries)
+
+
+def _measure(row: Row, libraries: list[str], budget: float) -> Iterator[tuple[str, Measurement | str]]:
+    """Gives each library with its measurement, or with what its process said as it failed."""
+    inputs = row.inputs()
+    sample = Sample(row, inputs)
+    # A forced OpenBLAS kernel would slow the peers down.
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+    }
+    if row.threads:
+        environment["OMP_NUM_THREADS"] = environment["MKL_NUM_THREADS"] = str(row.threads)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for index, array in enumerate(inputs):
+            np.save(folder / f"{index}.npy", array)
+        for library in libraries:
+            job = {"row": asdict(row), "library": library, "sample": sample.indices, "budget": budget}
+            (folder / "job").write_bytes(pickle.dumps(job))
+            process = subprocess.run(
+                [sys.executable, "-c", _WORKER, name], env=environment, capture_output=True, text=True
+            )
+            if process.returncode:
+                yield library, f"status {process.returncode}\n{process.stderr}"
+                continue
+            result = pickle.loads((folder / "result").read_bytes())
+            measurement = Measurement(
+                seconds=statistics.median(result["times"]),
+                fastest_seconds=min(result["times"]),
+                samples=len(result["times"]),
+                peak_bytes=result["peak_bytes"],
+                output_bytes=result["output_bytes"],
+                error=None if library == "sgemm" else sample.error(result["values"]),
+            )
+            yield library, measurement

@@ -1,0 +1,197 @@
+"""Each operation as a user of each library would write it.
+
+An operation takes the row and its inputs, and returns a tuple whose first element is checked for accuracy.
+"""
+
+from __future__ import annotations
+
+import importlib
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .rows import OURS, Array, Row
+
+Results = Sequence[Any]
+
+
+class Library:
+    module: str
+    label: str
+
+    def __init__(self) -> None:
+        self.api: Any = importlib.import_module(self.module)
+
+    def tensor(self, array: Array, dtype: str) -> Any:
+        return array
+
+    def wait(self, results: Results) -> None:
+        """Returns once the results are computed."""
+
+    def array(self, tensor: Any) -> Array:
+        return np.asarray(tensor, np.float64)
+
+
+class MindSpore(Library):
+    module = "mindspore.ops"
+    label = "MindSpore"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.ms: Any = importlib.import_module("mindspore")
+        self.ms.set_device("CPU")
+
+    def tensor(self, array: Array, dtype: str) -> Any:
+        return self.ms.Tensor(array, getattr(self.ms, dtype))
+
+    def wait(self, results: Results) -> None:
+        # On the CPU this shares the tensor's memory.
+        for result in results:
+            result.asnumpy()
+
+    def array(self, tensor: Any) -> Array:
+        return super().array(tensor.asnumpy())
+
+    def cdist(self, row: Row, x1: Any, x2: Any) -> Results:
+        return (self.api.cdist(x1, x2, row.p),)
+
+    def pdist(self, row: Row, x: Any) -> Results:
+        return (self.api.pdist(x, row.p),)
+
+    def floor_divide(self, row: Row, a: Any, b: Any) -> Results:
+        return (self.api.floor_divide(a, b),)
+
+    def diagflat(self, row: Row, x: Any) -> Results:
+        return (self.api.diagflat(x),)
+
+
+class Ours(MindSpore):
+    module = "mindspore_cdist"
+    label = OURS
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.weighted_gradients = self.ms.ops.GradOperation(get_all=True, sens_param=True)
+
+    def cdist_backward(self, row: Row, x1: Any, x2: Any, weights: Any) -> Results:
+        return tuple(self.weighted_gradients(lambda a, b: self.api.cdist(a, b, row.p))(x1, x2, weights))
+
+    def cdist_second_derivative(self, row: Row, x1: Any, x2: Any, weights: Any) -> Results:
+        def penalty(a: Any, b: Any) -> Any:
+            return self.cdist_backward(row, a, b, weights)[0].square().sum()
+
+        return tuple(self.ms.grad(penalty, (0, 1))(x1, x2))
+
+    def nearest(self, row: Row, x1: Any, x2: Any) -> Results:
+        return tuple(self.api.nearest(x1, x2, row.k, row.p))
+
+    def nearest_backward(self, row: Row, x1: Any, x2: Any, weights: Any) -> Results:
+        return tuple(self.weighted_gradients(lambda a, b: self.nearest(row, a, b)[0])(x1, x2, weights))
+
+
+class PyTorch(Library):
+    module = "torch"
+    label = "PyTorch"
+
+    def tensor(self, array: Array, dtype: str) -> Any:
+        return self.api.from_numpy(array).to(getattr(self.api, dtype))
+
+    def array(self, tensor: Any) -> Array:
+        return super().array(tensor.double().numpy())
+
+    def cdist(self, row: Row, x1: Any, x2: Any) -> Results:
+        return (self.api.cdist(x1, x2, row.p),)
+
+    def cdist_backward(self, row: Row, x1: Any, x2: Any, weights: Any) -> Results:
+        inputs = (x1.requires_grad_(), x2.requires_grad_())
+        return tuple(self.api.autograd.grad(self.api.cdist(*inputs, row.p), inputs, weights))
+
+    def cdist_second_derivative(self, row: Row, x1: Any, x2: Any, weights: Any) -> Results:
+        inputs = (x1.requires_grad_(), x2.requires_grad_())
+        gradients = self.api.autograd.grad(self.api.cdist(*inputs, row.p), inputs, weights, create_graph=True)
+        return tuple(self.api.autograd.grad(gradients[0].square().sum(), inputs))
+
+    def nearest(self, row: Row, x1: Any, x2: Any) -> Results:
+        return tuple(self.api.cdist(x1, x2, row.p).topk(row.k, largest=False))
+
+    def pdist(self, row: Row, x: Any) -> Results:
+        return (self.api.pdist(x, row.p),)
+
+    def floor_divide(self, row: Row, a: Any, b: Any) -> Results:
+        return (self.api.floor_divide(a, b),)
+
+    def diagflat(self, row: Row, x: Any) -> Results:
+        return (self.api.diagflat(x),)
+
+
+class SciPy(Library):
+    """Computes in float64, on one thread."""
+
+    module = "scipy.spatial.distance"
+    label = "SciPy"
+
+    def tensor(self, array: Array, dtype: str) -> Any:
+        return array.astype(np.float64)
+
+    def cdist(self, row: Row, x1: Any, x2: Any) -> Results:
+        return (self.api.cdist(x1, x2, "minkowski", p=row.p),)
+
+    def pdist(self, row: Row, x: Any) -> Results:
+        return (self.api.pdist(x, "minkowski", p=row.p),)
+
+
+class Faiss(Library):
+    """Returns Euclidean distances squared. Their roots are not charged to it."""
+
+    module = "faiss"
+    label = "faiss"
+    _squared = True
+
+    def array(self, tensor: Any) -> Array:
+        values = super().array(tensor)
+        return np.sqrt(np.maximum(values, 0)) if self._squared else values
+
+    def cdist(self, row: Row, x1: Any, x2: Any) -> Results:
+        metric = {1: self.api.METRIC_L1, 2: self.api.METRIC_L2, math.inf: self.api.METRIC_Linf}[row.p]
+        self._squared = row.p == 2
+        return (self.api.pairwise_distances(x1, x2, metric),)
+
+    def nearest(self, row: Row, x1: Any, x2: Any) -> Results:
+        return tuple(self.api.knn(x1, x2, row.k))
+
+
+class NumPy(Library):
+    module = "numpy"
+    label = "NumPy"
+
+    def floor_divide(self, row: Row, a: Any, b: Any) -> Results:
+        return (np.floor_divide(a, b),)
+
+    def diagflat(self, row: Row, x: Any) -> Results:
+        return (np.diagflat(x),)
+
+
+class Sgemm(Library):
+    """No distance, but a yardstick: the matrix product of the same shape, into a preallocated output."""
+
+    module = "numpy"
+    label = "sgemm"
+    _output: Array = np.empty((0, 0), np.float32)
+
+    def cdist(self, row: Row, x1: Any, x2: Any) -> Results:
+        if self._output.shape != (len(x1), len(x2)):
+            self._output = np.empty((len(x1), len(x2)), np.float32)
+        return (np.matmul(x1, x2.T, out=self._output),)
+
+
+LIBRARIES: dict[str, type[Library]] = {
+    OURS: Ours,
+    "mindspore": MindSpore,
+    "torch": PyTorch,
+    "scipy": SciPy,
+    "faiss": Faiss,
+    "numpy": NumPy,
+    "sgemm": Sgemm,
+}

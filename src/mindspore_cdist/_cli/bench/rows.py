@@ -1,0 +1,128 @@
+"""What is measured, and on which data."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+OURS = "mindspore-cdist"
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    title: str
+    operation: str  # a method of the libraries
+    shape: tuple[int, ...]  # [batch,] P, R, M for distances between two sets; otherwise the input's shape
+    peers: tuple[str, ...]  # without those that would need minutes or many gigabytes
+    p: float = 2.0
+    k: int = 1
+    dtype: str = "float32"
+    data: str = "random"
+    threads: int | None = None
+    burst: int = 1  # calls between two waits for the result
+    baseline: str | None = None  # the row that this one is a variation of
+
+    @property
+    def size(self) -> str:
+        return " x ".join(f"{extent:,}" if extent > 9999 else str(extent) for extent in self.shape)
+
+    def inputs(self) -> list[Array]:
+        """Seeded. Half types come as float32 that holds their values exactly."""
+        random = np.random.default_rng(0)
+        if self.operation == "floor_divide":
+            ranges = ((-1e6, 1e6), (1, 1e3))
+            return [random.uniform(low, high, self.shape).astype(self.dtype) for low, high in ranges]
+        if self.operation in ("pdist", "diagflat"):
+            return [self._floats(random, self.shape)]
+        *batch, rows1, rows2, features = self.shape
+        shapes = [(rows1, features), (rows2, features)]
+        if self.operation in ("cdist_backward", "cdist_second_derivative"):
+            shapes.append((rows1, rows2))
+        if self.operation == "nearest_backward":
+            shapes.append((rows1, self.k))
+        return [self._floats(random, (*batch, *shape)) for shape in shapes]
+
+    def _floats(self, random: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        values = _DATA[self.data](random.standard_normal(shape)).astype(np.float32)
+        if self.dtype == "bfloat16":
+            return np.asarray((values.view(np.uint32) & 0xFFFF0000).view(np.float32))
+        return np.asarray(values.astype(self.dtype).astype(np.float32))
+
+
+_DATA: dict[str, Any] = {
+    "random": lambda normal: normal,
+    "equal": lambda normal: np.broadcast_to(np.cos(np.arange(normal.shape[-1])), normal.shape).copy(),
+    "offset": lambda normal: normal + 1000,
+    "denormal": lambda normal: normal * 1e-39,
+}
+
+_SQUARE = (2048, 2048, 128)
+_ALL = ("mindspore", "torch", "scipy", "faiss")
+_TORCH = ("torch",)
+_FRAMEWORKS = ("mindspore", "torch")
+_ARRAYS = (*_FRAMEWORKS, "numpy")
+_EUCLIDEAN = Row("cdist-p2", "p=2", "cdist", _SQUARE, (*_ALL, "sgemm"))
+
+
+def _variation(name: str, title: str, **changes: Any) -> Row:
+    return replace(_EUCLIDEAN, name=name, title=title, peers=_TORCH, baseline=_EUCLIDEAN.name, **changes)
+
+
+GROUPS = {
+    "cdist": (
+        _EUCLIDEAN,
+        Row("cdist-long", "p=2, long rows", "cdist", (1024, 1024, 768), (*_ALL, "sgemm")),
+        Row("cdist-3d", "p=2, 3-D points", "cdist", (4096, 4096, 3), _ALL),
+        Row("cdist-p1", "p=1", "cdist", _SQUARE, _ALL, p=1.0),
+        Row("cdist-pinf", "p=inf", "cdist", _SQUARE, _ALL, p=math.inf),
+        Row("cdist-p1.5", "p=1.5", "cdist", _SQUARE, _TORCH, p=1.5),
+        Row("cdist-p3", "p=3", "cdist", _SQUARE, _TORCH, p=3.0),
+        Row("cdist-query", "one query", "cdist", (1, 100_000, 128), _ALL),
+        Row("cdist-batches", "small batches", "cdist", (4096, 16, 16, 8), _FRAMEWORKS),
+        Row("cdist-tiny", "a tiny call", "cdist", (5, 4, 3), _FRAMEWORKS, burst=200),
+    ),
+    "cdist, p=2, under other conditions": (
+        _variation("cdist-bfloat16", "bfloat16", dtype="bfloat16"),
+        _variation("cdist-float16", "float16", dtype="float16"),
+        _variation("cdist-equal", "all rows equal", data="equal"),
+        _variation("cdist-offset", "offset of 1000", data="offset"),
+        _variation("cdist-denormal", "denormal values", data="denormal"),
+        _variation("cdist-one-thread", "one thread", threads=1),
+    ),
+    "cdist, forward and backward": (
+        Row("backward-p2", "p=2", "cdist_backward", _SQUARE, _TORCH),
+        Row("backward-p1", "p=1", "cdist_backward", _SQUARE, _TORCH, p=1.0),
+        Row("backward-p1.5", "p=1.5", "cdist_backward", _SQUARE, _TORCH, p=1.5),
+        Row("backward-pinf", "p=inf", "cdist_backward", _SQUARE, _TORCH, p=math.inf),
+        Row(
+            "backward-twice",
+            "second derivative",
+            "cdist_second_derivative",
+            _SQUARE,
+            _TORCH,
+            baseline="backward-p2",
+        ),
+    ),
+    "nearest": (
+        Row("nearest-k10", "k=10", "nearest", (4096, 50_000, 64), ("torch", "faiss"), k=10),
+        Row("nearest-3d", "k=1", "nearest", (16_384, 16_384, 3), ("torch", "faiss")),
+        Row("nearest-backward", "k=1, with backward", "nearest_backward", (100_000, 100_000, 3), ()),
+    ),
+    "other operators": (
+        Row("pdist", "pdist", "pdist", (2048, 128), (*_FRAMEWORKS, "scipy")),
+        Row("floor_divide-float32", "floor_divide, float32", "floor_divide", (2048, 2048), _ARRAYS),
+        Row(
+            "floor_divide-int32", "floor_divide, int32", "floor_divide", (2048, 2048), _ARRAYS, dtype="int32"
+        ),
+        Row("diagflat", "diagflat", "diagflat", (2048,), _ARRAYS),
+    ),
+}
+
+ROWS = {row.name: row for group in GROUPS.values() for row in group}
