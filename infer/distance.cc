@@ -1,0 +1,165 @@
+#include "infer/distance.h"
+
+#include <algorithm>
+
+#include "kernels/boundary.h"
+
+namespace cdist {
+namespace {
+
+Shape BatchOf(const Shape& rows) { return Shape(rows.begin(), rows.end() - 2); }
+
+Shape Append(Shape shape, std::initializer_list<int64_t> sizes) {
+  shape.insert(shape.end(), sizes);
+  return shape;
+}
+
+}  // namespace
+
+Shape AllPairsShape(const char* op, const Shape& x1, const Shape& x2, int64_t mapped) {
+  CheckRank(op, "x1", x1, 2, mapped);
+  CheckRank(op, "x2", x2, 2, mapped);
+  if (!HasRank(x1) || !HasRank(x2)) return {kUnknownRank};
+  if (!MayEqual(x1.back(), x2.back())) {
+    Refuse(op, "the last dimensions of 'x1' and 'x2' must be equal, but got ", x1.back(), " and ", x2.back(),
+           ".");
+  }
+  return Append(Broadcast(op, "the batch dimensions of 'x1' and 'x2'", BatchOf(x1), BatchOf(x2), mapped),
+                {x1.end()[-2], x2.end()[-2]});
+}
+
+Shape PairsAboveShape(const Shape& input, int64_t mapped) {
+  CheckRank("Pdist", "input", input, 2, mapped);
+  if (!HasRank(input)) return input;
+  const int64_t rows = input.end()[-2];
+  const __int128 pairs = __int128(rows) * (rows - 1) / 2;
+  if (pairs > INT64_MAX) Refuse("Pdist", "the number of pairs must fit in int64, but got ", rows, " rows.");
+  return Append(BatchOf(input), {rows == kUnknownSize ? kUnknownSize : int64_t(pairs)});
+}
+
+namespace {
+
+void CheckFloat(const char* op, const char* name, DType dtype) {
+  if (!IsFloat(dtype)) {
+    Refuse(op, "the dtype of '", name, "' must be BFloat16, Float16, Float32 or Float64, but got ",
+           Info(dtype).name, ".");
+  }
+}
+
+DType DistanceType(const char* op, const DTypes& inputs, Attributes& attributes) {
+  CheckFloat(op, "x1", inputs[0]);
+  CheckFloat(op, "x2", inputs[1]);
+  if (inputs[0] != inputs[1]) {
+    Refuse(op, "the dtypes of 'x1' and 'x2' must be equal, but got ", Info(inputs[0]).name, " and ",
+           Info(inputs[1]).name, ".");
+  }
+  const std::string requested = attributes.String("y_dtype");
+  return requested.empty() ? inputs[0] : ParseDType(requested);
+}
+
+Shape CdistShape(const Shapes& inputs, Attributes& attributes) {
+  return CheckFitsMemory("Cdist", AllPairsShape("Cdist", inputs[0], inputs[1], attributes.Int("mapped")),
+                         attributes.Int("item_size"));
+}
+
+DType CdistType(const DTypes& inputs, Attributes& attributes) {
+  return DistanceType("Cdist", inputs, attributes);
+}
+
+Shape PdistShape(const Shapes& inputs, Attributes& attributes) {
+  return CheckFitsMemory("Pdist", PairsAboveShape(inputs[0], attributes.Int("mapped")),
+                         attributes.Int("item_size"));
+}
+
+DType PdistType(const DTypes& inputs, Attributes& attributes) {
+  CheckFloat("Pdist", "input", inputs[0]);
+  return DistanceType("Pdist", {inputs[0], inputs[0]}, attributes);
+}
+
+void CheckMask(const Shape& mask, const Shape& target, int64_t mapped) {
+  const auto fits = [](int64_t size, int64_t full) { return size == 1 || MayEqual(size, full); };
+  if (mask.size() > target.size() ||
+      !std::equal(mask.rbegin(), mask.rend() - mapped, target.rbegin(), fits)) {
+    Refuse("Nearest", "'x2_mask' must broadcast to ", Text(target), ", but got ", Text(mask), ".");
+  }
+}
+
+Shapes NearestShapes(const Shapes& inputs, Attributes& attributes) {
+  const int64_t mapped = attributes.Int("mapped"), k = attributes.Int("k");
+  const Shape& mask = inputs[2];
+  Shape shape = AllPairsShape("Nearest", inputs[0], inputs[1], mapped);
+  if (!HasRank(shape)) return {shape, shape};
+  const int64_t rows = shape.back();
+  if (rows != kUnknownSize && k > rows) {
+    Refuse("Nearest", "'k' must be in [1, ", rows, "], the rows of 'x2', but got ", k, ".");
+  }
+  if (HasRank(mask)) {
+    CheckRank("Nearest", "x2_mask", mask, 0, mapped);
+    CheckMask(mask, Append(BatchOf(shape), {rows}), mapped);
+    for (int64_t axis = 0; axis < mapped; ++axis) {  // vmap may map the mask alone.
+      if (shape[axis] == 1) shape[axis] = mask[axis];
+    }
+  }
+  shape.back() = k;
+  return Shapes(2, CheckFitsMemory("Nearest", shape, sizeof(int64_t)));
+}
+
+DTypes NearestTypes(const DTypes& inputs, Attributes& attributes) {
+  const DType distances = DistanceType("Nearest", inputs, attributes);
+  if (inputs[2] != DType::kBool) {
+    Refuse("Nearest", "the dtype of 'x2_mask' must be Bool, but got ", Info(inputs[2]).name, ".");
+  }
+  return {distances, DType::kInt64};
+}
+
+// The derivatives take (x1, x2, picks, y), then some of (t1, t2), dy and ty. A user's `sens` ends up in
+// those, so they need checking.
+void CheckLike(const Shape& gradient, const Shape& value) {
+  if (HasRank(gradient) && HasRank(value) &&
+      !std::equal(gradient.begin(), gradient.end(), value.begin(), value.end(), MayEqual)) {
+    Refuse("DistanceGrad", "a gradient must have the shape of its value, ", Text(value), ", but got ",
+           Text(gradient), ".");
+  }
+}
+
+Shapes GradShapes(const Shapes& inputs, Attributes&) {
+  CheckLike(inputs[4], inputs[3]);
+  return {inputs[0], inputs[1]};
+}
+
+Shape TangentShape(const Shapes& inputs, Attributes&) {
+  CheckLike(inputs[4], inputs[0]);
+  CheckLike(inputs[5], inputs[1]);
+  return inputs[3];
+}
+
+Shapes CurvatureShapes(const Shapes& inputs, Attributes& attributes) {
+  const Shape y = TangentShape(inputs, attributes);
+  CheckLike(inputs[6], y);
+  CheckLike(inputs[7], y);
+  return {inputs[0], inputs[1]};
+}
+
+DType TangentType(const DTypes& inputs, Attributes&) {
+  for (size_t i = 4; i < inputs.size(); ++i) CheckFloat("DistanceGrad", "gradient", inputs[i]);
+  return inputs[0] == DType::kFloat64 || inputs[3] == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
+}
+
+DTypes GradTypes(const DTypes& inputs, Attributes& attributes) {
+  return DTypes(2, TangentType(inputs, attributes));
+}
+
+Shape SameShape(const Shapes& inputs, Attributes&) { return inputs[0]; }
+DType SameType(const DTypes& inputs, Attributes&) { return inputs[0]; }
+
+}  // namespace
+
+CDIST_EXPORT_INFERENCE(Cdist, 2, CdistShape, CdistType)
+CDIST_EXPORT_INFERENCE(Pdist, 1, PdistShape, PdistType)
+CDIST_EXPORT_INFERENCE(Nearest, 3, NearestShapes, NearestTypes)
+CDIST_EXPORT_INFERENCE(DistanceGrad, 5, GradShapes, GradTypes)
+CDIST_EXPORT_INFERENCE(DistanceTangent, 6, TangentShape, TangentType)
+CDIST_EXPORT_INFERENCE(DistanceCurvature, 8, CurvatureShapes, GradTypes)
+CDIST_EXPORT_INFERENCE(DistanceThirdOrder, 1, SameShape, SameType)
+
+}  // namespace cdist

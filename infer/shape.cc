@@ -1,0 +1,61 @@
+#include "infer/shape.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <iomanip>
+
+namespace cdist {
+
+std::string Text(const Shape& shape) {
+  std::string text;
+  for (int64_t size : shape) text += (text.empty() ? "" : ", ") + std::to_string(size);
+  return "(" + text + (shape.size() == 1 ? ",)" : ")");
+}
+
+int64_t ElementCount(const Shape& shape) {
+  uint64_t count = 1;  // The sizes of an empty tensor may overflow before they reach its zero.
+  for (int64_t size : shape) count *= size;
+  return count;
+}
+
+void CheckRank(const char* op, const char* name, const Shape& shape, int64_t min_rank, int64_t mapped) {
+  const int64_t rank = int64_t(shape.size()) - mapped;
+  if (HasRank(shape) && (rank < min_rank || rank > kMaxRank)) {
+    Refuse(op, "the rank of '", name, "' must be in [", min_rank, ", ", kMaxRank, "], but got ", rank, ".");
+  }
+}
+
+Shape Align(Shape shape, size_t rank, int64_t mapped) {
+  shape.insert(shape.begin() + mapped, rank - shape.size(), 1);
+  return shape;
+}
+
+Shape Broadcast(const char* op, const char* subject, const Shape& left, const Shape& right, int64_t mapped) {
+  if (!HasRank(left) || !HasRank(right)) return {kUnknownRank};
+  const size_t rank = std::max(left.size(), right.size());
+  Shape result = Align(left, rank, mapped);
+  const Shape others = Align(right, rank, mapped);
+  for (size_t axis = 0; axis < rank; ++axis) {
+    const int64_t one = result[axis], other = others[axis];
+    if (one != 1 && other != 1 && !MayEqual(one, other)) {
+      Refuse(op, subject, " must broadcast, but got ", Text(left), " and ", Text(right), ".");
+    }
+    if (one == 1 || (one == kUnknownSize && other != 1)) result[axis] = other;
+  }
+  return result;
+}
+
+Shape CheckFitsMemory(const char* op, Shape output, int64_t item_size) {
+  constexpr double kGiB = 1 << 30;
+  static const double memory = double(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGE_SIZE);
+  double bytes = item_size;
+  for (int64_t size : output) bytes *= std::max<int64_t>(size, 0);
+  if (bytes > memory) {
+    Refuse(op, std::fixed, std::setprecision(1), "the output must fit in this machine's ", memory / kGiB,
+           " GiB of memory, but got shape ", Text(output), ", which needs ", bytes / kGiB, " GiB.");
+  }
+  return output;
+}
+
+}  // namespace cdist

@@ -1,0 +1,97 @@
+#include "kernels/pairs.h"
+
+#include "kernels/pool.h"
+
+namespace cdist {
+
+int64_t Batch::Count() const {
+  int64_t count = 1;
+  for (const Axis& axis : axes) count *= axis.size;
+  return count;
+}
+
+Origin Batch::Locate(int64_t index) const {
+  Origin origin;
+  for (const Axis& axis : axes) {
+    origin = origin.Plus(axis.step, index % axis.size);
+    index /= axis.size;
+  }
+  return origin;
+}
+
+Batch Batch::Varying(bool x1, bool x2) const {
+  Batch part;
+  for (const Axis& axis : axes) {
+    if ((axis.step.x1 != 0) == x1 && (axis.step.x2 != 0) == x2) part.axes.push_back(axis);
+  }
+  return part;
+}
+
+Pairs::Pairs(Layout layout, const Shape& x1, const Shape& x2, int64_t mapped, const Tensor* picks,
+             const Shape* mask)
+    : layout(layout),
+      rows(x1.end()[-2]),
+      columns(layout == Layout::kPicked ? picks->Size(-1) : x2.end()[-2]),
+      x2_rows(x2.end()[-2]),
+      features(x1.back()),
+      picks(layout == Layout::kPicked ? picks->As<int64_t>() : nullptr) {
+  const size_t rank = std::max(x1.size(), x2.size());
+  const Shape first = Align(x1, rank, mapped), second = Align(x2, rank, mapped);
+  const Shape third = mask != nullptr ? Align(*mask, rank - 1, mapped) : Shape(rank - 1, 1);
+  Origin extent{rows, x2_rows, CountPerEntry(), third.back()};
+  for (int axis = int(rank) - 3; axis >= 0; --axis) {
+    const int64_t size = first[axis] != 1 ? first[axis] : second[axis] != 1 ? second[axis] : third[axis];
+    const Origin step{first[axis] == 1 ? 0 : extent.x1, second[axis] == 1 ? 0 : extent.x2, extent.y,
+                      third[axis] == 1 ? 0 : extent.mask};
+    if (batch.axes.empty() && second[axis] == 1 && third[axis] == 1) {
+      rows *= size;  // Against one x2, a batch of x1 is just more rows, which makes for fuller blocks.
+    } else if (size != 1) {
+      batch.axes.push_back({size, step});
+    }
+    extent = {extent.x1 * first[axis], extent.x2 * second[axis], extent.y * size, extent.mask * third[axis]};
+  }
+}
+
+Block Pairs::BlockAt(Origin origin, int64_t row, int64_t max_rows, int64_t column,
+                     int64_t max_columns) const {
+  const int64_t end = std::min(column + max_columns, columns);
+  if (layout == Layout::kAbove) column = std::min(std::max(column, row), end);
+  Block block{origin, row, std::min(max_rows, rows - row), column, end - column};
+  if (layout == Layout::kPicked) {
+    const int64_t* first = picks + RunOf(block, 0).offset;
+    block.columns = std::find(first, first + block.columns, -1) - first;
+  }
+  return block;
+}
+
+void Pairs::ForEachBlock(double cycles, const std::function<void(const Block&)>& visit) const {
+  constexpr int64_t kRowUnit = 8, kColumnUnit = 32;  // Whole tiles on most targets.
+  constexpr double kBlockOverhead = 300, kWorthSplitting = 200'000;
+  if (Count() == 0) return;
+  // A block on the diagonal measures a square of pairs to keep a triangle, so it must be low.
+  const int64_t max_rows = layout == Layout::kPicked  ? 1
+                           : layout == Layout::kAbove ? std::min(RoundUp(CeilDiv(rows, 8), 32), kMaxBlock)
+                                                      : kMaxBlock;
+  int64_t height = EvenPart(rows, max_rows, kRowUnit), width = EvenPart(columns, kMaxBlock, kColumnUnit);
+  const auto count = [&] { return batch.Count() * CeilDiv(rows, height) * CeilDiv(columns, width); };
+  const auto cost = [&] { return kBlockOverhead + cycles * (std::min(height, rows) + kRowUnit) * width; };
+  while (cost() > kWorthSplitting && std::max(height, width) > kColumnUnit &&
+         count() < 8 * (ThreadCount() - 1)) {
+    if (height > width) {
+      height = RoundUp(height / 2, kRowUnit);
+    } else {
+      width = RoundUp(width / 2, kColumnUnit);
+    }
+  }
+  const int64_t down = CeilDiv(rows, height), across = CeilDiv(columns, width);
+  ParallelFor(count(), cost(), [&](int64_t begin, int64_t end) {
+    for (int64_t index = begin; index < end; ++index) {
+      const int64_t band = index / across;
+      const Block block =
+          BlockAt(batch.Locate(band / down), band % down * height, height, index % across * width, width);
+      if (block.columns > 0) visit(block);
+    }
+  });
+}
+
+}  // namespace cdist

@@ -1,0 +1,116 @@
+// Which pairs of rows an operator visits, where their values are stored, and how they divide into blocks.
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <vector>
+
+#include "kernels/tensor.h"
+
+namespace cdist {
+
+// The most rows, and the most columns, in a block.
+inline constexpr int64_t kMaxBlock = 256;
+
+// Where one batch entry starts: a row of x1 and of x2, and an element of y and of the mask.
+struct Origin {
+  int64_t x1 = 0, x2 = 0, y = 0, mask = 0;
+
+  Origin Plus(const Origin& step, int64_t times = 1) const {
+    return {x1 + step.x1 * times, x2 + step.x2 * times, y + step.y * times, mask + step.mask * times};
+  }
+};
+
+struct Batch {
+  struct Axis {
+    int64_t size;
+    Origin step;  // Zero for an operand that is broadcast along the axis.
+  };
+  std::vector<Axis> axes;  // Innermost first.
+
+  int64_t Count() const;
+  Origin Locate(int64_t index) const;
+  // The axes along which exactly these inputs vary.
+  Batch Varying(bool x1, bool x2) const;
+};
+
+// Some rows of a matrix: consecutive, or picked by index.
+struct Rows {
+  Array x;
+  int64_t features, first, count;
+  const int64_t* picks = nullptr;  // Relative to `first`.
+
+  int64_t Offset(int64_t row) const { return (first + (picks != nullptr ? picks[row] : row)) * features; }
+
+  // The same rows of another array.
+  Rows In(Array other) const { return {other, features, first, count, picks}; }
+
+  // At most `limit` of them, from `row`.
+  Rows Part(int64_t row, int64_t limit) const {
+    const int64_t rest = std::min(limit, count - row);
+    return picks != nullptr ? Rows{x, features, first, rest, picks + row}
+                            : Rows{x, features, first + row, rest};
+  }
+};
+
+// A rectangle of pairs within one batch entry.
+struct Block {
+  Origin origin;
+  int64_t row, rows, column, columns;
+};
+
+// The part of a block's row that y holds: `count` columns from `column`, stored from `offset`.
+struct Run {
+  int64_t column, count, offset;
+};
+
+enum class Layout {
+  kAll,     // cdist: y[i, j] for each row j of x2.
+  kAbove,   // pdist: those with i < j, end to end.
+  kPicked,  // nearest: y[i, j] for row picks[i, j] of x2. Picks of -1 come last.
+};
+
+struct Pairs {
+  // `mapped` is as in infer/shape.h. `picks` has the shape of y, and `mask` is nearest's.
+  Pairs(Layout layout, const Shape& x1, const Shape& x2, int64_t mapped, const Tensor* picks = nullptr,
+        const Shape* mask = nullptr);
+
+  Layout layout;
+  Batch batch;
+  int64_t rows, columns, x2_rows, features;
+  const int64_t* picks;
+
+  int64_t CountPerEntry() const { return layout == Layout::kAbove ? rows * (rows - 1) / 2 : rows * columns; }
+  int64_t Count() const { return CountPerEntry() * batch.Count(); }
+
+  // The block of at most that size at that place, less what it can shed of pairs that y does not hold.
+  // It may be left with no columns.
+  Block BlockAt(Origin origin, int64_t row, int64_t max_rows, int64_t column, int64_t max_columns) const;
+
+  Run RunOf(const Block& block, int64_t block_row) const {
+    const int64_t row = block.row + block_row;
+    if (layout != Layout::kAbove) return {0, block.columns, block.origin.y + row * columns + block.column};
+    const int64_t skipped = std::clamp<int64_t>(row + 1 - block.column, 0, block.columns);
+    const int64_t row_start = row * (2 * rows - row - 1) / 2;
+    return {skipped, block.columns - skipped, block.origin.y + row_start + block.column + skipped - row - 1};
+  }
+
+  Rows FirstRows(Array x1, const Block& block) const {
+    return {x1, features, block.origin.x1 + block.row, block.rows};
+  }
+
+  Rows SecondRows(Array x2, const Block& block) const {
+    if (layout != Layout::kPicked) return {x2, features, block.origin.x2 + block.column, block.columns};
+    return {x2, features, block.origin.x2, block.columns, picks + RunOf(block, 0).offset};
+  }
+
+  // Visits the blocks in parallel. `cycles` is a rough cost of one pair.
+  void ForEachBlock(double cycles, const std::function<void(const Block&)>& visit) const;
+};
+
+// The size, a multiple of `unit`, that cuts `count` into the fewest parts of at most `limit`, and evenly.
+inline int64_t EvenPart(int64_t count, int64_t limit, int64_t unit) {
+  return std::min(RoundUp(CeilDiv(count, CeilDiv(count, limit)), unit), limit);
+}
+
+}  // namespace cdist

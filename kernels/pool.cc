@@ -1,0 +1,127 @@
+#include "kernels/pool.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <condition_variable>
+#include <cstdlib>
+#include <exception>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "kernels/float_mode.h"
+
+namespace cdist {
+namespace {
+
+// Small, because MindSpore's own threads spin on the same cores, and may hold up any of ours.
+constexpr double kRangeCycles = 100'000;
+
+struct Job {
+  const std::function<void(int64_t, int64_t)>& body;
+  const int64_t count, step;
+  std::atomic<int64_t> next{0};
+  std::exception_ptr error{};
+  int helpers = 0;  // Guarded by the pool's mutex.
+
+  void Work() {
+    const FloatMode mode(Denormals::kKeep);
+    try {
+      for (int64_t begin; (begin = next.fetch_add(step)) < count;) body(begin, std::min(begin + step, count));
+    } catch (...) {
+      // Only the first to fail sees a value below this mark.
+      constexpr int64_t kFailed = INT64_MAX / 2;
+      if (next.exchange(kFailed) < kFailed) error = std::current_exception();
+    }
+  }
+};
+
+// The process's, not the calling thread's: MindSpore may have pinned that to one core.
+cpu_set_t ProcessAffinity() {
+  cpu_set_t cpus;
+  CPU_ZERO(&cpus);
+  sched_getaffinity(getpid(), sizeof cpus, &cpus);
+  return cpus;
+}
+
+class Pool {
+ public:
+  // Never destroyed: its threads sleep until the process ends.
+  static Pool& Get() {
+    static std::atomic<Pool*> current;
+    // A forked child has none of the threads, and perhaps a locked mutex, so it starts afresh.
+    [[maybe_unused]] static const int registered =
+        pthread_atfork(nullptr, nullptr, [] { current = nullptr; });
+    Pool* pool = current;
+    if (pool != nullptr) return *pool;
+    Pool* fresh = new Pool;
+    if (current.compare_exchange_strong(pool, fresh)) return *fresh;
+    delete fresh;
+    return *pool;
+  }
+
+  int size() const { return size_; }
+
+  void Run(Job& job) {
+    const int wanted = std::min<int64_t>(size_ - 1, (job.count - 1) / job.step);
+    std::unique_lock lock(mutex_);
+    for (; started_ < wanted; ++started_) std::thread(&Pool::Serve, this).detach();
+    jobs_.push_back(&job);
+    lock.unlock();
+    for (int i = 0; i < wanted; ++i) job_posted_.notify_one();
+    job.Work();
+    lock.lock();
+    Withdraw(job);
+    helper_left_.wait(lock, [&] { return job.helpers == 0; });
+  }
+
+ private:
+  Pool() : cpus_(ProcessAffinity()), size_(std::max(CPU_COUNT(&cpus_), 1)) {
+    const char* limit = std::getenv("OMP_NUM_THREADS");
+    if (limit != nullptr && std::atoi(limit) > 0) size_ = std::min(size_, std::atoi(limit));
+  }
+
+  void Serve() {
+    pthread_setname_np(pthread_self(), "mindspore-cdist");
+    sched_setaffinity(0, sizeof cpus_, &cpus_);
+    std::unique_lock lock(mutex_);
+    for (;;) {
+      job_posted_.wait(lock, [&] { return !jobs_.empty(); });
+      Job& job = *jobs_.front();
+      ++job.helpers;
+      lock.unlock();
+      job.Work();
+      lock.lock();
+      Withdraw(job);
+      if (--job.helpers == 0) helper_left_.notify_all();
+    }
+  }
+
+  void Withdraw(Job& job) { jobs_.erase(std::remove(jobs_.begin(), jobs_.end(), &job), jobs_.end()); }
+
+  const cpu_set_t cpus_;
+  int size_, started_ = 0;
+  std::mutex mutex_;
+  std::condition_variable job_posted_, helper_left_;
+  std::vector<Job*> jobs_;  // Those that may have ranges left.
+};
+
+}  // namespace
+
+int ThreadCount() { return Pool::Get().size(); }
+
+void ParallelFor(int64_t count, double cycles, const std::function<void(int64_t, int64_t)>& body) {
+  Job job{body, count, int64_t(std::max(kRangeCycles / std::max(cycles, 0.01), 1.0))};
+  if (count <= job.step) {
+    job.Work();
+  } else {
+    Pool::Get().Run(job);
+  }
+  if (job.error) std::rethrow_exception(job.error);
+}
+
+}  // namespace cdist

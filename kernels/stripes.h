@@ -1,0 +1,25 @@
+// Shares out the blocks of a backward pass, so that no two threads add to one element and the order of the
+// additions depends on the shapes alone.
+//
+// A block adds to rows of both gradients. The longer input is cut into stripes, each of which owns its rows
+// of that gradient, and adds to a private copy of the other. The copies are then summed in order.
+#pragma once
+
+#include "kernels/distance.h"
+
+namespace cdist {
+
+// A block, the features [first_feature, end_feature) to do, and the gradients to add to.
+struct Share {
+  Block block;
+  int64_t first_feature, end_feature;
+  Both dx;
+};
+
+// `dx` is float32 or float64, and starts as zeros. `cycles` is a rough cost of one pair.
+void ForEachShare(const Pairs& pairs, double cycles, Both dx, const std::function<void(const Share&)>& visit);
+
+// The most columns in a share: one vector of each, and of its gradient, stays in the first-level cache.
+inline constexpr int64_t kMaxShareColumns = 128;
+
+}  // namespace cdist

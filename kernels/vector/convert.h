@@ -1,0 +1,22 @@
+// Moves runs of floats between their stored type and the type they are computed in.
+#pragma once
+
+#include "kernels/tensor.h"
+#include "kernels/vector/simd.h"
+
+namespace cdist {
+inline namespace CDIST_TARGET {
+
+template <typename T>
+inline constexpr DType kDTypeOf = sizeof(T) == 4 ? DType::kFloat32 : DType::kFloat64;
+
+// T is float or double, and the array holds any of the four floats. Narrowing rounds once, to nearest even.
+
+template <typename T>
+void ReadFloats(Array from, int64_t offset, int64_t count, T* to);
+
+template <typename T>
+void WriteFloats(const T* from, int64_t count, Array to, int64_t offset);
+
+}  // namespace CDIST_TARGET
+}  // namespace cdist

@@ -1,0 +1,30 @@
+// cdist and pdist: stores each block's distances.
+#include "kernels/vector/block.h"
+
+namespace cdist {
+namespace {
+
+template <typename T>
+void MeasureIn(const Distances& job) {
+  const Pairs& pairs = job.pairs;
+  const bool y_is_matrix_of_t = pairs.layout == Layout::kAll && job.y.dtype == kDTypeOf<T>;
+  pairs.ForEachBlock(job.metric.Cycles(pairs.features), [&](const Block& block) {
+    const Rows first = pairs.FirstRows(job.x1, block), second = pairs.SecondRows(job.x2, block);
+    if (y_is_matrix_of_t && block.columns % kLanes<T> == 0) {
+      const Matrix<T> in_place{job.y.As<T>() + pairs.RunOf(block, 0).offset, pairs.columns};
+      return MeasureBlock(job.metric, first, second, in_place);
+    }
+    const Matrix<T> values = Scratch<BlockBuffer<T>>().matrix();
+    MeasureBlock(job.metric, first, second, values);
+    WriteBlock(pairs, block, values, job.y);
+  });
+}
+
+}  // namespace
+
+template <>
+void Measure<kTarget>(const Distances& job) {
+  job.InDouble() ? MeasureIn<double>(job) : MeasureIn<float>(job);
+}
+
+}  // namespace cdist

@@ -1,0 +1,168 @@
+// nearest: keeps the k smallest distances of each row, and lets each block go.
+#include <mutex>
+
+#include "kernels/vector/block.h"
+
+namespace cdist {
+namespace {
+
+template <typename T>
+struct Candidate {
+  T distance;
+  int64_t index;
+
+  // Distances are not negative and have one NaN, so their bits sort them, with NaN last.
+  bool operator<(const Candidate& other) const {
+    const auto bits = BitCast<UnsignedOf<T>>(distance), other_bits = BitCast<UnsignedOf<T>>(other.distance);
+    return bits != other_bits ? bits < other_bits : index < other.index;
+  }
+};
+
+// The k best candidates of one row, as a heap with the worst on top. Places start out worse than any
+// candidate.
+template <typename T>
+class Best {
+ public:
+  static constexpr int64_t kNobody = INT64_MAX;
+  static constexpr Candidate<T> kVacant{std::numeric_limits<T>::quiet_NaN(), kNobody};
+
+  Best(Candidate<T>* heap, int64_t k) : heap_(heap), k_(k) {}
+
+  void Offer(Candidate<T> candidate) {
+    if (!(candidate < heap_[0])) return;
+    int64_t hole = 0;
+    for (int64_t child = 1; child < k_; child = 2 * hole + 1) {
+      child += child + 1 < k_ && heap_[child] < heap_[child + 1];
+      if (!(candidate < heap_[child])) break;
+      heap_[hole] = heap_[child];
+      hole = child;
+    }
+    heap_[hole] = candidate;
+  }
+
+  // Their indices are above all those offered before, so a tie loses, and most vectors need no closer look.
+  void Offer(const T* distances, int64_t count, const int64_t* indices) {
+    for (int64_t column = 0; column < count; column += kLanes<T>) {
+      unsigned lanes = LaneBits(~(Load(distances + column) >= heap_[0].distance));
+      for (; lanes != 0; lanes &= lanes - 1) {
+        const int64_t place = column + __builtin_ctz(lanes);
+        if (place < count) Offer({distances[place], indices[place]});
+      }
+    }
+  }
+
+  void Write(Array y, int64_t* picks, int64_t offset) {
+    std::sort_heap(heap_, heap_ + k_);
+    T distances[kMaxBlock];
+    for (int64_t first = 0; first < k_; first += kMaxBlock) {
+      const int64_t count = std::min(kMaxBlock, k_ - first);
+      for (int64_t i = 0; i < count; ++i) {
+        const Candidate<T> found = heap_[first + i];
+        distances[i] = found.index == kNobody ? kInfinity<T> : found.distance;
+        picks[offset + first + i] = found.index == kNobody ? -1 : found.index;
+      }
+      WriteFloats(distances, count, y, offset + first);
+    }
+  }
+
+ private:
+  Candidate<T>* heap_;
+  int64_t k_;
+};
+
+template <typename T>
+class Search {
+  using Heaps = std::vector<Candidate<T>>;
+
+ public:
+  Search(const Distances& job, const uint8_t* mask, int64_t mask_step, int64_t* picks)
+      : job_(job), pairs_(job.pairs), k_(pairs_.columns), mask_(mask), mask_step_(mask_step), picks_(picks) {}
+
+  // A task takes a band of queries. Where bands are too few for the threads, it takes only a share of x2.
+  void Run() const {
+    constexpr int64_t kHeapsPerTask = 1 << 16;  // In candidates, to keep them in cache.
+    const int64_t wanted_tasks = std::max(8 * (ThreadCount() - 1), 1), entries = pairs_.batch.Count();
+    // Each share fills its heaps anew, which only pays if it is much longer than k.
+    const int64_t max_shares = std::max<int64_t>(pairs_.x2_rows / (kMaxBlock + 256 * k_), 1);
+    const int64_t for_all_threads =
+        RoundUp(CeilDiv(pairs_.rows, CeilDiv(wanted_tasks, entries * max_shares)), 8);
+    const int64_t height = EvenPart(
+        pairs_.rows, std::clamp<int64_t>(kHeapsPerTask / k_, 1, std::min(for_all_threads, kMaxBlock)), 8);
+    const int64_t down = CeilDiv(pairs_.rows, height), bands = entries * down;
+    const int64_t shares = std::min(CeilDiv(wanted_tasks, bands), max_shares);
+    const int64_t share = CeilDiv(pairs_.x2_rows, shares);
+
+    struct Merged {
+      std::mutex mutex;
+      Heaps heaps;
+      int64_t shares = 0;
+    };
+    std::vector<Merged> merged(shares > 1 ? bands : 0);
+    const double cycles = job_.metric.Cycles(pairs_.features) * (height + 8) * share + 50.0 * height * k_;
+    ParallelFor(bands * shares, cycles, [&](int64_t begin, int64_t end) {
+      Heaps heaps;
+      for (int64_t task = begin; task < end; ++task) {
+        const int64_t band = task / shares, row = band % down * height, column = task % shares * share;
+        const Block block{pairs_.batch.Locate(band / down), row, std::min(height, pairs_.rows - row), 0, k_};
+        Scan(block, column, std::min(column + share, pairs_.x2_rows), heaps);
+        if (shares == 1) {
+          Write(block, heaps);
+          continue;
+        }
+        // Candidates are totally ordered, so the order of merging leaves no trace.
+        Merged& all = merged[band];
+        const std::lock_guard lock(all.mutex);
+        all.heaps.resize(heaps.size(), Best<T>::kVacant);
+        for (size_t i = 0; i < heaps.size(); ++i) RowOf(all.heaps, i / k_).Offer(heaps[i]);
+        if (++all.shares == shares) Write(block, all.heaps);
+      }
+    });
+  }
+
+ private:
+  Best<T> RowOf(Heaps& heaps, int64_t row) const { return {&heaps[row * k_], k_}; }
+
+  // Fills the heaps of the block's rows from rows [next, end) of x2.
+  void Scan(const Block& block, int64_t next, int64_t end, Heaps& heaps) const {
+    heaps.assign(block.rows * k_, Best<T>::kVacant);
+    const Matrix<T> distances = Scratch<BlockBuffer<T>>().matrix();
+    const uint8_t* mask = mask_ + block.origin.mask;
+    int64_t indices[kMaxBlock];
+    while (next < end) {
+      int64_t count = 0;
+      for (; next < end && count < kMaxBlock; ++next) {
+        indices[count] = next;
+        count += mask[next * mask_step_] != 0;
+      }
+      if (count == 0) return;
+      const bool has_gaps = indices[count - 1] - indices[0] >= count;
+      const Rows second = has_gaps ? Rows{job_.x2, pairs_.features, block.origin.x2, count, indices}
+                                   : Rows{job_.x2, pairs_.features, block.origin.x2 + indices[0], count};
+      MeasureBlock(job_.metric, pairs_.FirstRows(job_.x1, block), second, distances);
+      for (int64_t row = 0; row < block.rows; ++row) RowOf(heaps, row).Offer(distances[row], count, indices);
+    }
+  }
+
+  void Write(const Block& block, Heaps& heaps) const {
+    for (int64_t row = 0; row < block.rows; ++row) {
+      RowOf(heaps, row).Write(job_.y, picks_, pairs_.RunOf(block, row).offset);
+    }
+  }
+
+  const Distances& job_;
+  const Pairs& pairs_;
+  const int64_t k_;
+  const uint8_t* const mask_;
+  const int64_t mask_step_;
+  int64_t* const picks_;
+};
+
+}  // namespace
+
+template <>
+void FindNearest<kTarget>(const Distances& job, const uint8_t* mask, int64_t mask_step, int64_t* picks) {
+  job.InDouble() ? Search<double>(job, mask, mask_step, picks).Run()
+                 : Search<float>(job, mask, mask_step, picks).Run();
+}
+
+}  // namespace cdist

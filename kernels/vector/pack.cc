@@ -1,0 +1,73 @@
+#include "kernels/vector/pack.h"
+
+#include "kernels/vector/power.h"
+
+namespace cdist {
+inline namespace CDIST_TARGET {
+namespace {
+
+// `values` has room for whole vectors. Denormals go through Split, because multiplying them is slow.
+template <typename T>
+void Scale(T* values, int64_t count, int shift) {
+  using V = Vector<T>;
+  for (int64_t i = 0; i < count; i += kLanes<T>) {
+    const V x = Load(values + i), magnitude = Abs(x);
+    const Parts<V> parts = Split(magnitude);
+    const V exponent = Min(Max(parts.exponent + T(shift), Splat<T>(-kBias<T>)), Splat<T>(kBias<T>));
+    const V scaled = TimesSign(parts.mantissa * PowerOfTwo(exponent), x);
+    Store(values + i, (magnitude > 0) & (magnitude < kInfinity<T>) ? scaled : x);
+  }
+}
+
+}  // namespace
+
+template <typename T>
+Matrix<const T> Stage(const Rows& rows, Slab slab, T* buffer) {
+  if (rows.picks == nullptr && rows.x.dtype == kDTypeOf<T> && slab.shift == 0) {
+    return {rows.x.As<T>() + rows.Offset(0) + slab.first, rows.features};
+  }
+  if (rows.picks == nullptr && slab.count == rows.features) {
+    ReadFloats(rows.x, rows.Offset(0), rows.count * slab.count, buffer);
+  } else {
+    for (int64_t row = 0; row < rows.count; ++row) {
+      ReadFloats(rows.x, rows.Offset(row) + slab.first, slab.count, buffer + row * slab.count);
+    }
+  }
+  if (slab.shift != 0) Scale(buffer, rows.count * slab.count, slab.shift);
+  return {buffer, slab.count};
+}
+
+template <typename T>
+void PackPanels(const Rows& rows, Slab slab, T* panels) {
+  constexpr int kWidth = kLanes<T>;
+  alignas(kVectorBytes) T buffer[kWidth * kMaxSlab];
+  for (int64_t row = 0; row < rows.count; row += kWidth) {
+    const Matrix<const T> staged = Stage(rows.Part(row, kWidth), slab, buffer);
+    const int64_t last = std::min<int64_t>(rows.count - row, kWidth) - 1;
+    T* panel = panels + row * slab.count;
+    int64_t feature = 0;
+    for (; feature + kWidth <= slab.count; feature += kWidth) {
+      Vector<T> square[kWidth];
+      CDIST_UNROLL
+      for (int lane = 0; lane < kWidth; ++lane)
+        square[lane] = Load(staged[std::min<int64_t>(lane, last)] + feature);
+      Transpose(square);
+      CDIST_UNROLL
+      for (int i = 0; i < kWidth; ++i) Store(panel + (feature + i) * kWidth, square[i]);
+    }
+    for (; feature < slab.count; ++feature) {
+      CDIST_UNROLL
+      for (int lane = 0; lane < kWidth; ++lane) {
+        panel[feature * kWidth + lane] = staged[std::min<int64_t>(lane, last)][feature];
+      }
+    }
+  }
+}
+
+template Matrix<const float> Stage(const Rows&, Slab, float*);
+template Matrix<const double> Stage(const Rows&, Slab, double*);
+template void PackPanels(const Rows&, Slab, float*);
+template void PackPanels(const Rows&, Slab, double*);
+
+}  // namespace CDIST_TARGET
+}  // namespace cdist

@@ -1,0 +1,36 @@
+// Brings a slab of some rows' features into the type and the order that a tile reads.
+#pragma once
+
+#include "kernels/pairs.h"
+#include "kernels/vector/convert.h"
+
+namespace cdist {
+inline namespace CDIST_TARGET {
+
+// The most features in a slab. It is also the longest plain sum, so it bounds the rounding error, and results
+// change with it.
+inline constexpr int64_t kMaxSlab = 128;
+
+struct Slab {
+  int64_t first, count;
+  int shift = 0;  // Values are scaled by 2^shift. Those that would overflow saturate.
+};
+
+template <typename T>
+struct Matrix {
+  T* data;
+  int64_t stride;
+
+  T* operator[](int64_t row) const { return data + row * stride; }
+};
+
+// The slab, row by row: in place if that needs no conversion, or else in `buffer`, of kMaxSlab a row.
+template <typename T>
+Matrix<const T> Stage(const Rows& rows, Slab slab, T* buffer);
+
+// The slab as panels of kLanes rows, each panel holding one vector a feature. The last row fills spare lanes.
+template <typename T>
+void PackPanels(const Rows& rows, Slab slab, T* panels);
+
+}  // namespace CDIST_TARGET
+}  // namespace cdist

@@ -1,0 +1,206 @@
+// Vectors of the target's native width, in GCC's and Clang's vector extensions.
+//
+// Contraction is off in the build, so every rounding is written here: that is what makes results invariant.
+#pragma once
+
+#ifdef __x86_64__
+// GCC 12 warns about the deliberately undefined vectors in its own AVX-512 header.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+#include <immintrin.h>
+#pragma GCC diagnostic pop
+#else
+#include <arm_neon.h>
+#endif
+
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+#include <utility>
+
+#include "kernels/target.h"
+
+#define CDIST_INLINE [[gnu::always_inline]] inline
+// For loops over the vectors of a tile, which only stay in registers when fully unrolled.
+#define CDIST_UNROLL _Pragma("GCC unroll 32")
+
+// Each target has its own namespace, or the linker would keep one target's copy of an inline function for
+// all.
+namespace cdist {
+inline namespace CDIST_TARGET {
+
+inline constexpr Target kTarget = Target::CDIST_TARGET;
+
+#if defined(__AVX512F__)
+inline constexpr int kVectorBytes = 64, kRegisters = 32;
+#elif defined(__AVX2__)
+inline constexpr int kVectorBytes = 32, kRegisters = 16;
+#elif defined(__x86_64__)
+inline constexpr int kVectorBytes = 16, kRegisters = 16;
+#else
+inline constexpr int kVectorBytes = 16, kRegisters = 32;
+#endif
+
+template <typename T>
+inline constexpr int kLanes = kVectorBytes / sizeof(T);
+
+template <typename T, int kCount>
+struct VectorOf {
+  typedef T Type __attribute__((vector_size(kCount * sizeof(T))));
+};
+
+template <typename T, int kCount = kLanes<T>>
+using Vector = typename VectorOf<T, kCount>::Type;
+
+template <typename V>
+using Lane = std::decay_t<decltype(std::declval<V>()[0])>;
+
+template <typename T>
+using UnsignedOf = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+
+// The bit patterns of a float vector, and the signed integers that comparing two of them gives.
+template <typename V>
+using Bits = Vector<UnsignedOf<Lane<V>>>;
+template <typename V>
+using Mask = decltype(std::declval<V>() < std::declval<V>());
+
+template <typename T>
+inline constexpr T kInfinity = std::numeric_limits<T>::infinity();
+
+template <typename To, typename From>
+CDIST_INLINE To BitCast(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  std::memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+template <typename T>
+CDIST_INLINE Vector<T> Load(const T* from) {
+  Vector<T> vector;
+  std::memcpy(&vector, from, sizeof vector);
+  return vector;
+}
+
+template <typename V>
+CDIST_INLINE void Store(Lane<V>* to, V vector) {
+  std::memcpy(to, &vector, sizeof vector);
+}
+
+// Subtracting zero, unlike adding it, keeps the sign of -0, so the compiler drops it.
+template <typename T>
+CDIST_INLINE Vector<T> Splat(T value) {
+  return value - Vector<T>{};
+}
+
+template <typename V>
+CDIST_INLINE Bits<V> SignBit(V x) {
+  return Bits<V>(x) & Bits<V>(Splat<Lane<V>>(-0.0));
+}
+
+template <typename V>
+CDIST_INLINE V Abs(V x) {
+  return V(Bits<V>(x) & ~Bits<V>(Splat<Lane<V>>(-0.0)));
+}
+
+// Negates `x` where `sign` is negative.
+template <typename V>
+CDIST_INLINE V TimesSign(V x, V sign) {
+  return V(Bits<V>(x) ^ SignBit(sign));
+}
+
+// Both return `b` if either is NaN.
+template <typename V>
+CDIST_INLINE V Min(V a, V b) {
+  return a < b ? a : b;
+}
+template <typename V>
+CDIST_INLINE V Max(V a, V b) {
+  return a > b ? a : b;
+}
+
+// MulAdd is a * b + c, fused on every target but the baseline. LaneBits has bit i set where lane i of a mask
+// is.
+#if defined(__AVX512F__)
+CDIST_INLINE Vector<float> MulAdd(Vector<float> a, Vector<float> b, Vector<float> c) {
+  return _mm512_fmadd_ps(a, b, c);
+}
+CDIST_INLINE Vector<double> MulAdd(Vector<double> a, Vector<double> b, Vector<double> c) {
+  return _mm512_fmadd_pd(a, b, c);
+}
+CDIST_INLINE Vector<float> Sqrt(Vector<float> x) { return _mm512_sqrt_ps(x); }
+CDIST_INLINE Vector<double> Sqrt(Vector<double> x) { return _mm512_sqrt_pd(x); }
+CDIST_INLINE unsigned LaneBits(Mask<Vector<float>> mask) { return _mm512_movepi32_mask(__m512i(mask)); }
+CDIST_INLINE unsigned LaneBits(Mask<Vector<double>> mask) { return _mm512_movepi64_mask(__m512i(mask)); }
+#elif defined(__AVX2__)
+CDIST_INLINE Vector<float> MulAdd(Vector<float> a, Vector<float> b, Vector<float> c) {
+  return _mm256_fmadd_ps(a, b, c);
+}
+CDIST_INLINE Vector<double> MulAdd(Vector<double> a, Vector<double> b, Vector<double> c) {
+  return _mm256_fmadd_pd(a, b, c);
+}
+CDIST_INLINE Vector<float> Sqrt(Vector<float> x) { return _mm256_sqrt_ps(x); }
+CDIST_INLINE Vector<double> Sqrt(Vector<double> x) { return _mm256_sqrt_pd(x); }
+CDIST_INLINE unsigned LaneBits(Mask<Vector<float>> mask) { return _mm256_movemask_ps(__m256(mask)); }
+CDIST_INLINE unsigned LaneBits(Mask<Vector<double>> mask) { return _mm256_movemask_pd(__m256d(mask)); }
+#elif defined(__x86_64__)
+template <typename V>
+CDIST_INLINE V MulAdd(V a, V b, V c) {
+  return a * b + c;
+}
+CDIST_INLINE Vector<float> Sqrt(Vector<float> x) { return _mm_sqrt_ps(x); }
+CDIST_INLINE Vector<double> Sqrt(Vector<double> x) { return _mm_sqrt_pd(x); }
+CDIST_INLINE unsigned LaneBits(Mask<Vector<float>> mask) { return _mm_movemask_ps(__m128(mask)); }
+CDIST_INLINE unsigned LaneBits(Mask<Vector<double>> mask) { return _mm_movemask_pd(__m128d(mask)); }
+#else
+CDIST_INLINE Vector<float> MulAdd(Vector<float> a, Vector<float> b, Vector<float> c) {
+  return vfmaq_f32(c, a, b);
+}
+CDIST_INLINE Vector<double> MulAdd(Vector<double> a, Vector<double> b, Vector<double> c) {
+  return vfmaq_f64(c, a, b);
+}
+CDIST_INLINE Vector<float> Sqrt(Vector<float> x) { return vsqrtq_f32(x); }
+CDIST_INLINE Vector<double> Sqrt(Vector<double> x) { return vsqrtq_f64(x); }
+CDIST_INLINE unsigned LaneBits(Mask<Vector<float>> mask) {
+  return vaddvq_u32(uint32x4_t(mask) & uint32x4_t{1, 2, 4, 8});
+}
+CDIST_INLINE unsigned LaneBits(Mask<Vector<double>> mask) {
+  return vaddvq_u64(uint64x2_t(mask) & uint64x2_t{1, 2});
+}
+#endif
+
+// Lane i of the result is lane kIndex[i] of `a` followed by `b`.
+template <int... kIndex, typename V>
+CDIST_INLINE V Shuffle(V a, V b) {
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, kIndex...);
+#else
+  return __builtin_shuffle(a, b, Mask<V>{kIndex...});
+#endif
+}
+
+// Transposes a square of vectors, by swapping its off-diagonal blocks of side kSide, then those of half that.
+template <int kSide, typename V, int... kLane>
+CDIST_INLINE void SwapBlocks(V* rows, std::integer_sequence<int, kLane...> lanes) {
+  constexpr int kCount = sizeof...(kLane);
+  CDIST_UNROLL
+  for (int row = 0; row < kCount; ++row) {
+    if (row & kSide) continue;
+    const V upper = rows[row], lower = rows[row + kSide];
+    rows[row] = Shuffle<(kLane & kSide ? kCount + kLane - kSide : kLane)...>(upper, lower);
+    rows[row + kSide] = Shuffle<(kLane & kSide ? kCount + kLane : kLane + kSide)...>(upper, lower);
+  }
+  if constexpr (kSide > 1) SwapBlocks<kSide / 2>(rows, lanes);
+}
+
+template <typename V, int kCount>
+CDIST_INLINE void Transpose(V (&rows)[kCount]) {
+  SwapBlocks<kCount / 2>(rows, std::make_integer_sequence<int, kCount>());
+}
+
+}  // namespace CDIST_TARGET
+}  // namespace cdist

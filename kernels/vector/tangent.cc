@@ -1,0 +1,45 @@
+// The change in each distance along tangents of the inputs: one more policy for the tile engine.
+#include "kernels/vector/norms.h"
+#include "kernels/vector/slopes.h"
+
+namespace cdist {
+namespace {
+
+template <typename Slope>
+struct AlongTangents : Summing {
+  static constexpr bool kHasTangents = true, kIsLong = Slope::kIsLong;
+  Slope slope;
+
+  template <typename V>
+  CDIST_INLINE V Add(V sum, V difference, V tangent, V y) const {
+    return MulAdd(slope.Of(difference, y), tangent, sum);
+  }
+
+  template <typename V>
+  CDIST_INLINE V Finish(V sum, V y) const {
+    return slope.Weigh(sum, y);
+  }
+};
+
+template <typename T>
+void TangentIn(const Distances& job, Both t, Array ty) {
+  const Pairs& pairs = job.pairs;
+  pairs.ForEachBlock(2 * job.metric.Cycles(pairs.features), [&](const Block& block) {
+    const Matrix<T> values = Scratch<BlockBuffer<T>>().matrix();
+    WithSlope(job.metric, ReadDistances(job, block, values), [&](auto slope) {
+      Sweep(AlongTangents<decltype(slope)>{{}, slope}, pairs.FirstRows(job.x1, block),
+            pairs.SecondRows(job.x2, block), values, {0, Denormals::kKeep, t.first, t.second});
+    });
+    WriteBlock(pairs, block, values, ty);
+  });
+}
+
+}  // namespace
+
+template <>
+void Tangent<kTarget>(const Distances& job, Both t, Array ty) {
+  if (job.metric.p == 0 || job.pairs.features == 0) return;
+  job.InDouble() ? TangentIn<double>(job, t, ty) : TangentIn<float>(job, t, ty);
+}
+
+}  // namespace cdist
