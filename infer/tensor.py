@@ -1,0 +1,78 @@
+"""What inference knows about an argument, and the rules that all operators share."""
+
+from __future__ import annotations
+
+import math
+import os
+from itertools import zip_longest
+from typing import NamedTuple
+
+import mindspore as ms
+
+Shape = tuple[int, ...]
+
+UNKNOWN_SIZE = -1
+UNKNOWN_RANK: Shape = (-2,)
+MAX_RANK = 8
+FLOATS = (ms.bfloat16, ms.float16, ms.float32, ms.float64)
+
+_GIB = 2**30
+_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+class TensorSpec(NamedTuple):
+    shape: Shape
+    dtype: ms.Type
+
+
+class Opaque(NamedTuple):
+    """An argument known only by its type: an object that no operator takes, or a graph's variable."""
+
+    type_name: str
+
+
+def type_name(argument: object) -> str:
+    if isinstance(argument, TensorSpec):
+        return "Tensor"
+    return argument.type_name if isinstance(argument, Opaque) else type(argument).__name__
+
+
+def item_size(dtype: ms.Type) -> int:
+    return int(ms.common.dtype.type_size_in_bytes(dtype))
+
+
+def check_tensor(operator: str, name: str, argument: object, min_rank: int = 0) -> TensorSpec:
+    if not isinstance(argument, TensorSpec):
+        raise TypeError(f"For '{operator}', '{name}' must be a Tensor, but got {type_name(argument)}.")
+    rank = len(argument.shape)
+    if argument.shape != UNKNOWN_RANK and not min_rank <= rank <= MAX_RANK:
+        raise ValueError(
+            f"For '{operator}', the rank of '{name}' must be in [{min_rank}, {MAX_RANK}], but got {rank}."
+        )
+    return argument
+
+
+def may_equal(left: int, right: int) -> bool:
+    return left == right or UNKNOWN_SIZE in (left, right)
+
+
+def broadcast(operator: str, subject: str, left: Shape, right: Shape) -> Shape:
+    """The shape that both broadcast to. ``subject`` names them in the error."""
+    if UNKNOWN_RANK in (left, right):
+        return UNKNOWN_RANK
+    sizes = []
+    for one, other in zip_longest(reversed(left), reversed(right), fillvalue=1):
+        if 1 not in (one, other) and not may_equal(one, other):
+            raise ValueError(f"For '{operator}', {subject} must broadcast, but got {left} and {right}.")
+        sizes.append(other if one == 1 or (one == UNKNOWN_SIZE and other != 1) else one)
+    return tuple(reversed(sizes))
+
+
+def check_fits_memory(operator: str, output: TensorSpec) -> None:
+    """MindSpore would try to allocate it, and the process would be killed."""
+    size = math.prod(output.shape) * item_size(output.dtype)
+    if size > _MEMORY and min(output.shape) > 0:
+        raise ValueError(
+            f"For '{operator}', the output must fit in this machine's {_MEMORY / _GIB:.1f} GiB of memory, "
+            f"but got shape {output.shape}, which needs {size / _GIB:.1f} GiB."
+        )

@@ -1,0 +1,1 @@
+"""The operators: their declarations, and the routes that run them."""

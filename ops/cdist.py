@@ -1,0 +1,61 @@
+"""Distances between all pairs of rows of two tensors."""
+
+from __future__ import annotations
+
+import mindspore as ms
+from mindspore import Tensor
+
+from .._bprop import distance as bprop
+from .._infer import distance as infer
+from . import ascend, portable
+from .kernel import Kernel
+from .metric import metric_attributes
+from .operator import Function, Operator, OperatorObject
+
+_KERNEL = Kernel("Cdist", bprop.cdist, broadcasts=True)
+
+
+def _cpu(metric: infer.Metric) -> Function:
+    return _KERNEL.bind(**metric_attributes(metric))
+
+
+_plan = Operator("Cdist", infer.cdist, cpu=_cpu, ascend=ascend.cdist, portable=portable.cdist)
+
+
+def cdist(
+    x1: Tensor,
+    x2: Tensor,
+    p: float = 2.0,
+    compute_mode: str = "use_mm_for_euclid_dist_if_necessary",
+    *,
+    squared: bool = False,
+    out_dtype: ms.Type | None = None,
+) -> Tensor:
+    """The p-norm distance between each row of ``x1`` and each row of ``x2``.
+
+    Args:
+        x1: ``[..., P, M]``, of rank 2 to 8, in bfloat16, float16, float32 or float64.
+        x2: ``[..., R, M]``, in the same dtype. The batch dimensions broadcast.
+        p: In [0, inf]. 0 counts the positions that differ, and inf takes the largest difference.
+        compute_mode: One of PyTorch's three strings. All give the same, accurate result.
+        squared: Skips the root. It needs ``p=2``.
+        out_dtype: The result's float dtype, if not the inputs'.
+
+    Returns:
+        ``[..., P, R]``.
+    """
+    return _plan(x1, x2, p, compute_mode, squared, out_dtype)(x1, x2)
+
+
+class Cdist(OperatorObject):
+    """`cdist` as an operator object: ``Cdist(p)(x1, x2)``."""
+
+    __module__ = "mindspore_cdist"  # Pickles hold this name.
+
+    def __init__(self, p: float = 2.0) -> None:
+        order = infer.check_p("Cdist", p)
+
+        def run(x1: Tensor, x2: Tensor) -> Tensor:
+            return cdist(x1, x2, order)
+
+        super().__init__(run, p=order)

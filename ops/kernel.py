@@ -1,0 +1,111 @@
+"""Binds the kernels in our library to MindSpore through ``ops.Custom``."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib.resources import files
+from typing import Any
+
+import mindspore as ms
+from mindspore import Tensor, ops
+
+from .operator import Function
+
+LIBRARY = str(files("mindspore_cdist") / "libmindspore_cdist.so")
+
+Attributes = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A CPU kernel. Its symbol and the names of its attributes are stored in MindIR files: never change them.
+
+    ``gradient`` builds the bprop from the attributes. ``broadcasts`` says that under ``vmap`` the kernel can
+    stretch an input that is not mapped, so that the input need not be copied.
+    """
+
+    symbol: str
+    gradient: Callable[[Attributes], Function]
+    outputs: int = 1
+    broadcasts: bool = False
+
+    def bind(self, **attributes: object) -> Function:
+        """The primitive. The attribute ``mapped`` counts the dimensions that ``vmap`` has put first in each input."""
+        return _primitive(self, **{"mapped": 0, **attributes})
+
+
+class _Primitive(ops.Custom):  # type: ignore[misc]
+    def __init__(self, kernel: Kernel, **attributes: object) -> None:
+        super().__init__(f"{LIBRARY}:{kernel.symbol}", None, None, "aot")
+        self._kernel, self._attributes = kernel, attributes
+        self.add_prim_attr("reg_op_name", kernel.symbol)  # C++ inference fails without it.
+        self.add_prim_attr("multi_output", kernel.outputs > 1)
+        for name, value in attributes.items():
+            self.add_prim_attr(name, value)
+        self._bprop: Function | None = None
+
+    # Custom's own does not stand aside once a traced graph is compiled.
+    __call__ = ops.Primitive.__call__
+
+    def get_bprop(self) -> Function:
+        # Built on demand, because the derivatives of a kernel refer to each other.
+        self._bprop = self._bprop or self._kernel.gradient(self._attributes)
+        return self._bprop
+
+    def get_vmap_rule(self) -> Function:
+        batched = self._kernel.bind(**{**self._attributes, "mapped": self.mapped + 1})
+        unmapped = self._kernel.bind(**self._attributes)
+        broadcasts, outputs = self._kernel.broadcasts, self._kernel.outputs
+
+        def rule(*inputs: tuple[Tensor, int | None]) -> Any:
+            size = None
+            for tensor, axis in inputs:
+                if axis is not None:
+                    size = tensor.shape[axis]
+            if size is None:
+                result, result_axis = unmapped(*[tensor for tensor, _ in inputs]), None
+            else:
+                copies = 1 if broadcasts else size
+                result, result_axis = batched(*[_axis_first(*pair, copies) for pair in inputs]), 0
+            if outputs == 1:
+                return result, result_axis
+            return (result[0], result_axis), (result[1], result_axis)
+
+        return rule
+
+
+_primitive: Callable[..., Function] = lru_cache(1024, typed=True)(_Primitive)
+
+
+def _axis_first(tensor: Tensor, axis: int | None, copies: int) -> Tensor:
+    """Moves the mapped axis to the front, or adds one there of size ``copies``."""
+    if axis == 0:
+        return tensor
+    if axis is None and copies == 1:
+        return ops.reshape(tensor, (1,) + tensor.shape)  # noqa: RUF005, a graph cannot unpack a dynamic shape
+    # On the CPU, a graph can neither transpose nor broadcast bfloat16.
+    wide = ops.cast(tensor, ms.float32) if tensor.dtype == ms.bfloat16 else tensor
+    if axis is None:
+        return ops.cast(ops.broadcast_to(wide, (copies,) + tensor.shape), tensor.dtype)  # noqa: RUF005
+    return ops.cast(ops.movedim(wide, axis, 0), tensor.dtype)
+
+
+def instruction_sets() -> tuple[str, ...]:
+    """Those that this machine has, narrowest first."""
+    return tuple(_ask("InstructionSets", ctypes.c_char_p).decode().split())
+
+
+def instruction_set() -> str:
+    """The one that the kernels use."""
+    return str(_ask("InstructionSet", ctypes.c_char_p).decode())
+
+
+def thread_count() -> int:
+    return int(_ask("ThreadCount", ctypes.c_int))
+
+
+def _ask(symbol: str, result: type) -> Any:
+    return ctypes.CFUNCTYPE(result)((symbol, ctypes.CDLL(LIBRARY)))()

@@ -1,0 +1,57 @@
+"""The nearest rows of one tensor to each row of another, without the matrix of all distances."""
+
+from __future__ import annotations
+
+import mindspore as ms
+from mindspore import Tensor
+
+from .._bprop import distance as bprop
+from .._infer import distance as infer
+from . import ascend, portable
+from .kernel import Kernel
+from .metric import metric_attributes
+from .operator import Function, Operator
+
+_KERNEL = Kernel("Nearest", bprop.nearest, outputs=2, broadcasts=True)
+
+
+def _cpu(metric: infer.Metric, k: int) -> Function:
+    search = _KERNEL.bind(**metric_attributes(metric), k=k)
+    every_row = Tensor(True)
+
+    def run(x1: Tensor, x2: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+        distances, indices = search(x1, x2, every_row if mask is None else mask)
+        return distances, indices
+
+    return run
+
+
+_plan = Operator("Nearest", infer.nearest, cpu=_cpu, ascend=ascend.nearest, portable=portable.nearest)
+
+
+def nearest(
+    x1: Tensor,
+    x2: Tensor,
+    k: int = 1,
+    p: float = 2.0,
+    *,
+    x2_mask: Tensor | None = None,
+    squared: bool = False,
+    out_dtype: ms.Type | None = None,
+) -> tuple[Tensor, Tensor]:
+    """For each row of ``x1``, the ``k`` nearest rows of ``x2``: a stable sort of `cdist`, with NaN last.
+
+    Args:
+        x1: ``[..., P, M]``, as for `cdist`.
+        x2: ``[..., R, M]``, as for `cdist`.
+        k: From 1 to ``R``.
+        p: In [0, inf], as for `cdist`.
+        x2_mask: Bools that broadcast to ``[..., R]``. Rows marked False are left out.
+        squared: Skips the root. It needs ``p=2``.
+        out_dtype: The distances' float dtype, if not the inputs'.
+
+    Returns:
+        Ascending distances and int64 indices, both ``[..., P, k]``. Places that stay empty hold inf and -1.
+    """
+    distances, indices = _plan(x1, x2, k, p, x2_mask, squared, out_dtype)(x1, x2, x2_mask)
+    return distances, indices

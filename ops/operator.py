@@ -1,0 +1,104 @@
+"""What all operators share: checking a call, choosing its route, and the operator objects."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache
+from numbers import Number
+from typing import Any
+
+import mindspore as ms
+from mindspore import ops
+from mindspore._c_expression import typing as graph_types
+
+from .._infer.tensor import Opaque, TensorSpec, check_fits_memory
+from .route import current_route
+
+Function = Callable[..., Any]
+Builder = Callable[..., Function]
+
+_CONSTANTS = (int, float, str, type(None), ms.Type, Number)
+_CACHE_SIZE = 1024
+
+
+class Operator(ops.PrimitiveWithInfer):  # type: ignore[misc]
+    """An operator's declaration. Called with the user's arguments, it returns the function to run on the tensors.
+
+    ``infer`` checks the arguments, and returns the settings and the output. A route's builder turns the settings
+    into that function. In a graph all of this happens at compile time, as for ``ops.constexpr``.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        infer: Callable[..., tuple[tuple[Any, ...], TensorSpec]],
+        *,
+        cpu: Builder,
+        ascend: Builder,
+        portable: Builder,
+    ) -> None:
+        super().__init__(f"Plan{name}")
+        self.set_const_prim(True)
+        self.add_prim_attr("constexpr_prim", True)
+        self.add_prim_attr("forbid_reuse_result", True)  # The route may change between compilations.
+        builders = {"cpu": cpu, "ascend": ascend, "portable": portable}
+
+        @lru_cache(_CACHE_SIZE)
+        def build(route: str, settings: tuple[Any, ...]) -> Function:
+            return builders[route](*settings)
+
+        @lru_cache(_CACHE_SIZE, typed=True)
+        def plan(route: str, *arguments: object) -> Function:
+            settings, output = infer(*arguments)
+            if route == "cpu":
+                check_fits_memory(name, output)
+            return build(route, settings)
+
+        self._plan = plan
+
+    def __call__(self, *arguments: object) -> Function:
+        return self._plan(current_route(), *map(_describe, arguments))
+
+    def __infer__(self, *arguments: dict[str, Any]) -> dict[str, Any]:
+        function = self._plan(current_route(), *map(_describe_node, arguments))
+        return {"dtype": None, "shape": None, "value": function}
+
+
+class OperatorObject(ops.PrimitiveWithInfer):  # type: ignore[misc]
+    """Base of `Cdist` and its siblings: a primitive that a graph replaces with ``function``.
+
+    ``arguments`` are the constructor's. They become attributes, and are all that a copy or a pickle holds.
+    """
+
+    def __init__(self, function: Function, **arguments: object) -> None:
+        # MindSpore would take a primitive named "Cdist" for its own.
+        super().__init__(f"{type(self).__name__}Object")
+        self.add_prim_attr("constexpr_prim", True)
+        for name, value in arguments.items():
+            self.add_prim_attr(name, value)
+        self.init_attrs = arguments
+        self._function = function
+
+    def __call__(self, *tensors: Any, **named: Any) -> Any:
+        return self._function(*tensors, **named)
+
+    def __infer__(self, *_: object) -> dict[str, Any]:
+        return {"dtype": None, "shape": None, "value": None, "fn": (self._function,)}
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return type(self), tuple(self.init_attrs.values())
+
+
+def _describe(argument: object) -> object:
+    if isinstance(argument, ms.Tensor):
+        return TensorSpec(argument.shape, argument.dtype)
+    return argument if isinstance(argument, _CONSTANTS) else Opaque(type(argument).__name__)
+
+
+def _describe_node(node: dict[str, Any]) -> object:
+    kind = node["dtype"]
+    if isinstance(kind, graph_types.TensorType):
+        return TensorSpec(tuple(node["shape"]), kind.element_type())
+    if node["value"] is None and kind not in (None, graph_types.TypeNone()):
+        return Opaque(f"a variable {kind}")
+    return _describe(node["value"])

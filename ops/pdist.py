@@ -1,0 +1,48 @@
+"""Distances between the rows of one tensor."""
+
+from __future__ import annotations
+
+from mindspore import Tensor
+
+from .._bprop import distance as bprop
+from .._infer import distance as infer
+from . import ascend, portable
+from .kernel import Kernel
+from .metric import metric_attributes
+from .operator import Function, Operator, OperatorObject
+
+_KERNEL = Kernel("Pdist", bprop.pdist)
+
+
+def _cpu(metric: infer.Metric) -> Function:
+    return _KERNEL.bind(**metric_attributes(metric))
+
+
+_plan = Operator("Pdist", infer.pdist, cpu=_cpu, ascend=ascend.pdist, portable=portable.pdist)
+
+
+def pdist(input: Tensor, p: float = 2.0) -> Tensor:
+    """The p-norm distance between rows ``i < j`` of ``input``, in row-major order.
+
+    Args:
+        input: ``[..., N, M]``, of rank 2 to 8, in bfloat16, float16, float32 or float64.
+        p: In [0, inf], as for `cdist`.
+
+    Returns:
+        ``[..., N * (N - 1) / 2]``.
+    """
+    return _plan(input, p)(input)
+
+
+class Pdist(OperatorObject):
+    """`pdist` as an operator object: ``Pdist(p)(input)``."""
+
+    __module__ = "mindspore_cdist"  # Pickles hold this name.
+
+    def __init__(self, p: float = 2.0) -> None:
+        order = infer.check_p("Pdist", p)
+
+        def run(input: Tensor) -> Tensor:
+            return pdist(input, order)
+
+        super().__init__(run, p=order)

@@ -1,0 +1,54 @@
+"""Sends MindSpore's own names for these operators to this package."""
+
+from __future__ import annotations
+
+from mindspore import ops
+from mindspore.ops.auto_generate import gen_ops_def
+from mindspore.ops.operations import nn_ops
+
+from ._ops.cdist import Cdist, cdist
+from ._ops.pdist import Pdist
+
+# For each operator: (module, name, replacement). MindSpore's functions look up the inner names at each call,
+# so replacing those also redirects a function that was imported earlier.
+_REPLACEMENTS: dict[str, list[tuple[object, str, object]]] = {
+    "cdist": [(gen_ops_def, "cdist_impl", cdist), (ops, "Cdist", Cdist), (ops.operations, "Cdist", Cdist)],
+    "pdist": [(nn_ops, "Pdist", Pdist), (ops, "Pdist", Pdist), (ops.operations, "Pdist", Pdist)],
+}
+_DEFAULT = ("cdist", "pdist")
+
+_originals: dict[str, list[tuple[object, str, object]]] = {}
+
+
+def patch(*names: str) -> None:
+    """Sends MindSpore's cdist and pdist here, and also those named: "diagflat", "floor_divide"."""
+    for name in names:
+        _check_name("patch", name)
+    for name in (*_DEFAULT, *names):
+        if name not in _originals:
+            _originals[name] = [(owner, key, getattr(owner, key)) for owner, key, _ in _REPLACEMENTS[name]]
+            _bind(_REPLACEMENTS[name])
+
+
+def unpatch() -> None:
+    """Restores MindSpore's own objects."""
+    while _originals:
+        _bind(_originals.popitem()[1])
+
+
+def is_patched(name: str = "cdist") -> bool:
+    """Whether MindSpore's operator of that name runs here."""
+    _check_name("is_patched", name)
+    return name in _originals
+
+
+def _bind(bindings: list[tuple[object, str, object]]) -> None:
+    for owner, key, value in bindings:
+        setattr(owner, key, value)
+
+
+def _check_name(function: str, name: object) -> None:
+    if not isinstance(name, str):
+        raise TypeError(f"For '{function}', a name must be a str, but got {type(name).__name__}.")
+    if name not in _REPLACEMENTS:
+        raise ValueError(f"For '{function}', a name must be in {tuple(_REPLACEMENTS)}, but got {name!r}.")
