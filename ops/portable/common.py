@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import traceback
 from typing import Any
 
 import mindspore as ms
@@ -26,3 +27,29 @@ def is_static(x: Tensor) -> bool:
 @ops.constexpr
 def batch_shape(shape1: tuple[int, ...], shape2: tuple[int, ...]) -> tuple[int, ...]:
     return np.broadcast_shapes(shape1[:-2], shape2[:-2])
+
+
+def length(x: Tensor, axis: int) -> int:
+    """`x.shape[axis]` for a negative axis, which a graph may compile to `x.shape[0]` if the rank is unknown."""
+    return x.shape[x.ndim + axis]
+
+
+def with_fixed_rows(x: Tensor) -> Tensor:
+    """`x`. An ONNX file that has its row count built in then fails on another, where it would ignore rows."""
+    return ops.select(ops.ones((1,), ms.bool_), x, ops.gather(x, ops.range(0, x.shape[-2], 1), -2))
+
+
+@ops.constexpr(reuse_result=False)
+def _is_writing_onnx() -> bool:
+    return any(frame.f_code is ms.onnx.export.__code__ for frame, _ in traceback.walk_stack(None))
+
+
+def stretched(x: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """`x`, as an operand of a result of this shape.
+
+    A CPU kernel that broadcasts keeps 16 bytes an element for as long as its graph lives, so this is done for
+    it. Not for ONNX, where fixed sizes would rule out `dynamic_axes`, nor past the ranks that BroadcastTo takes.
+    """
+    if ops.is_sequence_value_unknown(shape) or len(shape) > 7 or _is_writing_onnx():
+        return x
+    return ops.broadcast_to(x, shape)

@@ -13,7 +13,7 @@ import numpy as np
 from mindspore import Tensor, ops
 
 from ..._infer.distance import Metric
-from .common import batch_shape, is_static, with_axis, working_dtype
+from .common import batch_shape, is_static, length, stretched, with_axis, with_fixed_rows, working_dtype
 from .norm import norm_of_difference
 
 
@@ -34,10 +34,13 @@ def cdist(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
         x1, x2 = ops.cast(x1, dtype), ops.cast(x2, dtype)
         if not (is_static(x1) and is_static(x2)):
             x1, x2 = _padded(x1), _padded(x2)
-            x1, x2 = _paired_with(x1, x2), _paired_with(x2, x1)
-        elif 0 in x1.shape + x2.shape:
-            return ops.zeros(batch_shape(x1.shape, x2.shape) + (x1.shape[-2], x2.shape[-2]), out_dtype)
-        return ops.cast(norm(with_axis(x1, -2), with_axis(x2, -3)), out_dtype)
+            y = norm(with_axis(_paired_with(x1, x2), -2), with_axis(_paired_with(x2, x1), -3))
+            return ops.cast(y, out_dtype)
+        shape = batch_shape(x1.shape, x2.shape) + (x1.shape[-2], x2.shape[-2], x1.shape[-1])
+        if 0 in shape:
+            return ops.zeros(shape[:-1], out_dtype)
+        y = norm(stretched(with_axis(x1, -2), shape), stretched(with_axis(x2, -3), shape))
+        return ops.cast(y, out_dtype)
 
     return run
 
@@ -52,7 +55,7 @@ def pdist(metric: Metric) -> Callable[[Tensor], Tensor]:
     norm, dtype, out_dtype = norm_of_difference(metric), working_dtype(metric.dtype), metric.out_dtype
 
     def run(x: Tensor) -> Tensor:
-        x, rows = ops.cast(x, dtype), x.shape[-2]
+        x, rows = ops.cast(x, dtype), length(x, -2)
         if not is_static(x):
             positions = ops.range(0, rows, 1)
             first, second = ops.unstack(ops.nonzero(with_axis(positions, -1) < positions), 1)
@@ -61,8 +64,7 @@ def pdist(metric: Metric) -> Callable[[Tensor], Tensor]:
             return ops.zeros(x.shape[:-2] + (rows * (rows - 1) // 2,), out_dtype)
         else:
             first, second = _known_pairs(rows)
-            # An ONNX file has the pairs built in. The product makes it refuse more rows, not ignore them.
-            x = x * ops.ones((rows, 1), dtype)
+            x = with_fixed_rows(x)
         return ops.cast(norm(ops.gather(x, first, -2), ops.gather(x, second, -2)), out_dtype)
 
     return run

@@ -58,6 +58,8 @@ def _floats(dtype: Any) -> Binary:
         # The CPU's Div ignores the sign of a zero divisor, and its Pow does not.
         by_zero = b == zero
         quotient = a * ops.select(by_zero, ops.pow(b, -one), one) / ops.select(by_zero, one, b)
+        # Only the sign of a small quotient matters, and MindSpore's threads disagree on denormals.
+        quotient = quotient * ops.select(ops.abs(quotient) < one, zero, one)
         floor = ops.floor(quotient)
 
         # The floor is off only if the quotient was rounded to an integer.

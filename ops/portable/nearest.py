@@ -11,7 +11,7 @@ import numpy as np
 from mindspore import Tensor, ops
 
 from ..._infer.distance import Metric
-from .common import batch_shape, is_static, with_axis, working_dtype
+from .common import batch_shape, is_static, length, with_axis, with_fixed_rows, working_dtype
 from .distance import cdist
 
 if TYPE_CHECKING:
@@ -28,8 +28,8 @@ _top = ops.TopK(sorted=True)
 def _blocks(shape1: tuple[int, ...], shape2: tuple[int, ...], k: int) -> tuple[Tensor, ...]:
     """The indices of the rows of x2 in each block."""
     terms_per_row = math.prod(batch_shape(shape1, shape2)) * shape1[-2] * shape1[-1]
-    rows, length = shape2[-2], max(BLOCK_TERMS // max(terms_per_row, 1), k)
-    return tuple(Tensor(np.arange(start, min(start + length, rows))) for start in range(0, rows, length))
+    rows, step = shape2[-2], max(BLOCK_TERMS // max(terms_per_row, 1), k)
+    return tuple(Tensor(np.arange(start, min(start + step, rows))) for start in range(0, rows, step))
 
 
 def _scores(dtype: Any) -> Callable[[Tensor, Tensor | None], Tensor]:
@@ -41,8 +41,10 @@ def _scores(dtype: Any) -> Callable[[Tensor, Tensor | None], Tensor]:
     infinity = Tensor(math.inf, dtype)
 
     def run(distances: Tensor, mask: Tensor | None) -> Tensor:
-        beyond = ops.select(distances == infinity, for_infinity, for_nan)
-        keys = ops.select(distances < infinity, ops.minimum(distances, for_finite), beyond)
+        keys = ops.select(distances == infinity, for_infinity, for_nan)
+        keys = ops.select(
+            distances < for_finite, distances, ops.select(distances < infinity, for_finite, keys)
+        )
         return -(keys if mask is None else ops.select(with_axis(mask, -2), keys, infinity))
 
     return run
@@ -50,7 +52,7 @@ def _scores(dtype: Any) -> Callable[[Tensor, Tensor | None], Tensor]:
 
 def _best(scores: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
     """The highest scores and their positions. TopK keeps ties in order only when it sorts a whole row."""
-    scores, positions = _top(scores, scores.shape[-1])
+    scores, positions = _top(scores, length(scores, -1))
     return ops.gather(scores, places, -1), ops.cast(ops.gather(positions, places, -1), ms.int64)
 
 
@@ -59,12 +61,14 @@ def _search(distances: Cdist, dtype: Any, k: int) -> Nearest:
     scores_of, places = _scores(dtype), Tensor(np.arange(k))
 
     def run(x1: Tensor, x2: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
-        if not (is_static(x1) and is_static(x2)):
+        if not (is_static(x1) and is_static(x2)) or len(_blocks(x1.shape, x2.shape, k)) == 1:
             return _best(scores_of(distances(x1, x2), mask), places)
-        best, indices = None, None
+        x2, best, indices = with_fixed_rows(x2), None, None
         for block in _blocks(x1.shape, x2.shape, k):
             block_mask = None if mask is None else ops.gather(mask, block, -1)
-            scores = scores_of(distances(x1, ops.gather(x2, block, -2)), block_mask)
+            # A graph would otherwise start all the blocks at once.
+            rows = ops.gather(x2 if best is None else ops.depend(x2, best), block, -2)
+            scores = scores_of(distances(x1 if best is None else ops.depend(x1, best), rows), block_mask)
             if best is None:
                 best, indices = _best(scores, places)
                 continue
@@ -82,10 +86,10 @@ def _search(distances: Cdist, dtype: Any, k: int) -> Nearest:
 
 def _rows_at(x: Tensor, indices: Tensor) -> Tensor:
     """From x[..., R, M] and indices[..., P, k], the rows [..., P, k, M]."""
-    shape = x.shape
+    rows, columns = length(x, -2), length(x, -1)
     batches = ops.size(ops.ReduceSum()(x, (-2, -1)))
-    starts = ops.reshape(ops.range(0, batches, 1) * shape[-2], shape[:-2] + (1, 1))
-    return ops.gather(ops.reshape(x, (batches * shape[-2], shape[-1])), indices + starts, 0)
+    starts = ops.reshape(ops.range(0, batches, 1) * rows, x.shape[:-2] + (1, 1))
+    return ops.gather(ops.reshape(x, (batches * rows, columns)), indices + starts, 0)
 
 
 def blocked_nearest(cdist_builder: Callable[[Metric], Cdist], metric: Metric, k: int) -> Nearest:

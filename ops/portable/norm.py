@@ -8,13 +8,18 @@ from collections.abc import Callable
 from mindspore import Tensor, ops
 
 from ..._infer.distance import Metric
-from .common import is_static, with_axis, working_dtype
+from .common import is_static, stretched, with_axis, working_dtype
 
 # Up to this many terms, a plain float32 sum stays within 1e-5.
 _SHORT_ROW = 256
 
 _sum = ops.ReduceSum()
 _max = ops.ReduceMax()
+_divide = ops.RealDiv()  # On the CPU, Div keeps 16 bytes an element even when nothing broadcasts.
+
+
+def _along(value: Tensor, rows: Tensor) -> Tensor:
+    return stretched(with_axis(value, -1), rows.shape)
 
 
 def norm_of_difference(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
@@ -33,14 +38,14 @@ def norm_of_difference(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
         if is_static(terms) and terms.shape[-1] <= _SHORT_ROW:
             return rough
         # Rounded to the last place of the total, terms add up exactly. What the rounding left is small.
-        shift = with_axis(ops.stop_gradient(ops.select(is_usable(rough), rough, zero)), -1)
+        shift = _along(ops.stop_gradient(ops.select(is_usable(rough), rough, zero)), terms)
         rounded = ops.stop_gradient(terms + shift - shift)
         return ops.select(is_usable(rough), _sum(rounded, -1) + _sum(terms - rounded, -1), rough)
 
     def power(base: Tensor, by: Tensor) -> Tensor:
         """All its derivatives at 0 are 0."""
-        vanishes = base == zero
-        return ops.select(vanishes, zero, ops.pow(ops.select(vanishes, one, base), by))
+        is_positive = ops.cast(base > zero, dtype)
+        return ops.pow(base + (one - is_positive), by) * is_positive
 
     def count(a: Tensor, b: Tensor) -> Tensor:
         return _sum(ops.cast(ops.not_equal(a, b), dtype), -1)
@@ -60,7 +65,7 @@ def norm_of_difference(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
         difference = a - b
         largest = _max(ops.abs(ops.stop_gradient(difference)), -1)
         unit = ops.select(is_usable(largest), largest, one)
-        ratio = difference / with_axis(unit, -1)
+        ratio = _divide(difference, _along(unit, difference))
         return unit * power(total(ratio * ratio if is_euclidean else power(ops.abs(ratio), exponent)), root)
 
     def chebyshev(a: Tensor, b: Tensor) -> Tensor:
@@ -70,7 +75,7 @@ def norm_of_difference(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
         bound = _sum(frozen, -1)
         largest = ops.select(bound > zero, _max(frozen, -1), bound)
         # Adds zero, and gives every tied coordinate the full gradient.
-        is_tied = ops.logical_and(frozen == with_axis(largest, -1), frozen < infinity)
+        is_tied = ops.logical_and(frozen == _along(largest, size), frozen < infinity)
         return largest + _sum(ops.select(is_tied, size - frozen, zero), -1)
 
     if metric.squared:
