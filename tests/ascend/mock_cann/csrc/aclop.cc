@@ -38,11 +38,12 @@ Number Sum(const Numbers& addends) {
   return sum;
 }
 
-void ReduceMean(const Call& call) {
+template <bool kIsMean>
+void Reduce(const Call& call) {
   const Tensor& x = call.inputs.at(0);
   const Numbers axes = call.inputs.at(1).Read();
-  Shape kept(x.Rank(), 1);
-  if (!axes.empty()) kept = x.shape;
+  // Without axes, the output's size tells whether the caller meant all or none.
+  Shape kept = axes.empty() && call.out.Count() == 1 ? Shape(x.Rank(), 1) : x.shape;
   for (Number axis : axes) kept[x.Axis(axis)] = 1;
   // Broadcast back over x, a view of the sums gives each element the address of its own.
   Numbers sums(Product(kept), 0);
@@ -50,7 +51,7 @@ void ReduceMean(const Call& call) {
   const std::vector<char*> addresses = targets.BroadcastTo(x.shape).Addresses();
   const Numbers values = x.Read();
   for (size_t i = 0; i < values.size(); ++i) sums[addresses[i] - targets.storage] += values[i];
-  for (Number& sum : sums) sum /= values.size() / sums.size();
+  for (Number& sum : sums) sum /= kIsMean ? values.size() / sums.size() : 1;
   call.out.Write(sums);
 }
 
@@ -97,10 +98,12 @@ const std::map<std::string, void (*)(const Call&)> kOperators = {
      [](const Call& call) { Map(call, [](const Numbers& x) -> Number { return std::isnan(x[0]); }); }},
     {"OnesLike", [](const Call& call) { call.out.Fill(1); }},
     {"RealDiv", [](const Call& call) { Map(call, [](const Numbers& x) { return x[0] / x[1]; }); }},
-    {"ReduceMean", ReduceMean},
+    {"ReduceMean", Reduce</*kIsMean=*/true>},
+    {"ReduceSum", Reduce</*kIsMean=*/false>},
     {"SqrtGrad", [](const Call& call) { Map(call, [](const Numbers& x) { return x[1] / (2 * x[0]); }); }},
     {"StridedSlice", [](const Call& call) { call.out.CopyFrom(StridedView(call.inputs.at(0), call)); }},
     {"StridedSliceGrad", StridedSliceGrad},
+    {"TensorMove", [](const Call& call) { call.out.CopyFrom(call.inputs.at(0)); }},
     {"ZerosLike", [](const Call& call) { call.out.Fill(0); }},
 };
 

@@ -1,5 +1,7 @@
 // Element-by-element operators that MindSpore's own primitives launch. They give right values for real
 // dtypes, and do not enforce CANN's lists of dtypes.
+#include <cstring>
+
 #include "operator.h"
 
 namespace mock {
@@ -67,12 +69,20 @@ void DivideAndRound(In x, In y, int mode, Out out) {
 }
 
 void Where(In condition, In if_true, In if_false, Out out) {
-  const Numbers chosen = ReadLike(condition, out), replacements = ReadLike(if_true, out);
-  Numbers values = ReadLike(if_false, out);
-  for (size_t i = 0; i < values.size(); ++i) {
-    if (chosen[i] != 0) values[i] = replacements[i];
+  const Numbers chosen = ReadLike(condition, out);
+  const std::vector<char*> to = out.Addresses();
+  const Tensor* sources[] = {&if_false, &if_true};
+  const std::vector<char*> from[] = {if_false.BroadcastTo(out.shape).Addresses(),
+                                     if_true.BroadcastTo(out.shape).Addresses()};
+  const DtypeInfo& info = Info(out.dtype);
+  for (size_t i = 0; i < to.size(); ++i) {
+    const bool side = chosen[i] != 0;
+    if (sources[side]->dtype == out.dtype) {
+      std::memmove(to[i], from[side][i], info.bytes);
+    } else {
+      info.store(to[i], Info(sources[side]->dtype).load(from[side][i]));
+    }
   }
-  out.Write(values);
 }
 
 void MaskedFill(Out x, In mask, In value) { Where(mask, value, x, x); }

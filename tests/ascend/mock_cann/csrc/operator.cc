@@ -1,6 +1,7 @@
 #include "operator.h"
 
 #include <cstdio>
+#include <cstdlib>
 #include <stdexcept>
 
 #include "log.h"
@@ -111,7 +112,8 @@ int Launch(const void* workspace, uint64_t workspace_bytes, Executor* executor) 
     LogEvent(R"({"event": "launch", "name": )" + Quoted(executor->name) + R"(, "tensors": [)" +
              executor->arguments.tensors + R"(], "scalars": [)" + executor->arguments.scalars +
              R"(], "workspace_bytes": )" + std::to_string(needed) + "}");
-    executor->plan.run();
+    // A dry run is for sizes that these loops would take minutes over.
+    if (std::getenv("MOCK_CANN_DRY_RUN") == nullptr) executor->plan.run();
   });
   if (!executor->is_repeatable) delete executor;
   return status;

@@ -111,6 +111,17 @@ void CumulativeSum(In x, int64_t axis, Dtype, Out out) {
   out.MoveToEnd(axis).Write(sums);
 }
 
+void SearchSorted(In sorted, In x, bool /*out_int32*/, bool right, const Tensor* /*sorter*/, Out out) {
+  RequireRank(sorted, 1, 1);
+  const Numbers bounds = sorted.Read();
+  Numbers values = x.Read();
+  for (Number& value : values) {
+    const auto [first, last] = std::equal_range(bounds.begin(), bounds.end(), value);
+    value = (right ? last : first) - bounds.begin();
+  }
+  out.Write(values);
+}
+
 Numbers MatrixProduct(In x, In y) {
   const Tensor left = (x.Rank() == 1 ? x.Unsqueeze(0) : x).Unsqueeze(-2);
   const Tensor right = (y.Rank() == 1 ? y.Unsqueeze(1) : y).MoveToEnd(-2).Unsqueeze(-3);
@@ -152,6 +163,7 @@ ACLNN(MaxDim, ExtremeAndIndex<kLargest>);
 ACLNN(MinDim, ExtremeAndIndex<kSmallest>);
 ACLNN(Cumsum, CumulativeSum);
 
+ACLNN(SearchSorted, SearchSorted);
 ACLNN(Sort, Sort);
 ACLNN(Topk, [](In x, int64_t /*k*/, int64_t axis, bool largest, bool /*sorted*/, Out values, Out indices) {
   Sort(x, /*stable=*/false, axis, largest, values, indices);

@@ -1,0 +1,69 @@
+// What MindSpore looks up in our library for each CANN operator: its inference, and how to call its first
+// phase.
+#include <cstdlib>
+#include <type_traits>
+#include <utility>
+
+#include "infer/distance.h"
+#include "kernels/boundary.h"
+
+struct aclOpExecutor;
+struct aclTensor;
+
+namespace cdist {
+namespace {
+
+Shape CdistShape(const Shapes& inputs, Attributes&) { return AllPairsShape("Cdist", inputs[0], inputs[1]); }
+Shape CdistBackwardShape(const Shapes& inputs, Attributes&) { return inputs[1]; }
+Shape PdistShape(const Shapes& inputs, Attributes&) { return PairsAboveShape(inputs[0]); }
+
+Shape DiagFlatShape(const Shapes& inputs, Attributes& attributes) {
+  const int64_t n = inputs[0][0];
+  return Shape(2, n < 0 ? kUnknownSize : n + std::abs(attributes.Int("offset")));
+}
+
+Shape FloorDivideShape(const Shapes& inputs, Attributes&) {
+  return Broadcast("FloorDiv", "'input' and 'other'", inputs[0], inputs[1]);
+}
+
+DType FirstType(const DTypes& inputs, Attributes&) { return inputs[0]; }
+
+// MindSpore holds a tensor as its handle, and a scalar by its address.
+template <typename T>
+T Argument(void* held) {
+  if constexpr (std::is_pointer_v<T>) {
+    return static_cast<T>(held);
+  } else {
+    return *static_cast<T*>(held);
+  }
+}
+
+template <typename... Inputs, size_t... kIndex>
+int CallFirstPhase(std::index_sequence<kIndex...>, void* function, const std::vector<void*>& inputs,
+                   void* out, uint64_t* workspace_size, aclOpExecutor** executor) {
+  using FirstPhase = int (*)(Inputs..., aclTensor*, uint64_t*, aclOpExecutor**);
+  return reinterpret_cast<FirstPhase>(function)(Argument<Inputs>(inputs[kIndex])...,
+                                                Argument<aclTensor*>(out), workspace_size, executor);
+}
+
+using In = const aclTensor*;
+
+}  // namespace
+
+// The arguments after `shape_rule` are the types of CANN's inputs, tensors first.
+#define CDIST_EXPORT_ACLNN(Name, tensor_count, shape_rule, ...)                                              \
+  CDIST_EXPORT_INFERENCE(Name, tensor_count, shape_rule, FirstType)                                          \
+  CDIST_EXPORT int Name##GetWorkSpaceSize(void* function, std::vector<void*> inputs,                         \
+                                          std::vector<void*> outputs, uint64_t* workspace_size,              \
+                                          aclOpExecutor** executor) {                                        \
+    return CallFirstPhase<__VA_ARGS__>(std::index_sequence_for<__VA_ARGS__>(), function, inputs, outputs[0], \
+                                       workspace_size, executor);                                            \
+  }
+
+CDIST_EXPORT_ACLNN(aclnnCdist, 2, CdistShape, In, In, float, int64_t)
+CDIST_EXPORT_ACLNN(aclnnCdistBackward, 4, CdistBackwardShape, In, In, In, In, float)
+CDIST_EXPORT_ACLNN(aclnnPdist, 1, PdistShape, In, float)
+CDIST_EXPORT_ACLNN(aclnnDiagFlat, 1, DiagFlatShape, In, int64_t)
+CDIST_EXPORT_ACLNN(aclnnFloorDivide, 2, FloorDivideShape, In, In)
+
+}  // namespace cdist

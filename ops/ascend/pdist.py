@@ -1,0 +1,47 @@
+"""pdist on CANN. What aclnnPdist cannot do is the upper triangle of cdist."""
+
+from __future__ import annotations
+
+
+import mindspore as ms
+from mindspore import Tensor, mint, ops
+
+from ..._bprop import ascend as bprop
+from ..._infer.distance import Metric
+from ..operator import Function
+from ..portable.common import length
+from . import platform
+from .aclnn import Aclnn, Signature
+from .cdist import DTYPES, exponent, float32_cdist
+
+PDIST = Signature("aclnnPdist", ("self",), (("p", "float"),))
+
+
+def _upper_triangle(side: int) -> Tensor:
+    """The flat positions of the pairs i < j in a square matrix, computed on the device."""
+    skipped = mint.arange(1, side + 1, dtype=ms.int64)
+    row_ends = mint.cumsum(mint.flip(skipped, (0,)) - 1, 0)
+    pairs = mint.arange(side * (side - 1) // 2, dtype=ms.int64)
+    rows = mint.searchsorted(row_ends, pairs, right=True)
+    return pairs + mint.index_select(mint.cumsum(skipped, 0), 0, rows)
+
+
+def pdist(metric: Metric) -> Function:
+    platform.require("Pdist", platform.DISTANCE_RELEASES, metric.dtype, DTYPES)
+    p, out_dtype = exponent(metric), metric.out_dtype
+    distances = float32_cdist(p)
+
+    def from_cdist(x: Tensor) -> Tensor:
+        side = length(x, -2)
+        matrix = mint.reshape(distances(x, x), x.shape[:-2] + (side * side,))  # noqa: RUF005
+        return mint.index_select(matrix, -1, _upper_triangle(side))
+
+    kernel = Aclnn(PDIST, (ms.float32, ms.float16), bprop.pdist(from_cdist), exponent=p)
+    has_kernel = platform.chip() != platform.ASCEND_950
+
+    def run(x: Tensor) -> Tensor:
+        x = ops.cast(x, ms.float32)
+        is_matrix = not ops.is_sequence_shape_unknown(x.shape) and x.ndim == 2
+        return ops.cast(kernel(x, p) if has_kernel and is_matrix else from_cdist(x), out_dtype)
+
+    return run
