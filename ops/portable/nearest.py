@@ -16,6 +16,7 @@ from .distance import cdist
 
 if TYPE_CHECKING:
     Cdist = Callable[[Tensor, Tensor], Tensor]
+    Sort = Callable[[Tensor], tuple[Tensor, Tensor]]
     Nearest = Callable[[Tensor, Tensor, Tensor | None], tuple[Tensor, Tensor]]
 
 # The coordinate differences in one block: 128 MiB in float32.
@@ -50,19 +51,23 @@ def _scores(dtype: Any) -> Callable[[Tensor, Tensor | None], Tensor]:
     return run
 
 
-def _best(scores: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
-    """The highest scores and their positions. TopK keeps ties in order only when it sorts a whole row."""
+def _sort(scores: Tensor) -> tuple[Tensor, Tensor]:
+    """TopK keeps ties in order only when it sorts a whole row. Sort does not survive ONNX export twice."""
     scores, positions = _top(scores, length(scores, -1))
-    return ops.gather(scores, places, -1), ops.cast(ops.gather(positions, places, -1), ms.int64)
+    return scores, positions
 
 
-def _search(distances: Cdist, dtype: Any, k: int) -> Nearest:
+def _search(distances: Cdist, dtype: Any, k: int, sort: Sort) -> Nearest:
     """A function that gives the scores and indices of the k nearest rows."""
     scores_of, places = _scores(dtype), Tensor(np.arange(k))
 
+    def best_of(scores: Tensor) -> tuple[Tensor, Tensor]:
+        scores, positions = sort(scores)
+        return ops.gather(scores, places, -1), ops.cast(ops.gather(positions, places, -1), ms.int64)
+
     def run(x1: Tensor, x2: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
         if not (is_static(x1) and is_static(x2)) or len(_blocks(x1.shape, x2.shape, k)) == 1:
-            return _best(scores_of(distances(x1, x2), mask), places)
+            return best_of(scores_of(distances(x1, x2), mask))
         x2, best, indices = with_fixed_rows(x2), None, None
         for block in _blocks(x1.shape, x2.shape, k):
             block_mask = None if mask is None else ops.gather(mask, block, -1)
@@ -70,10 +75,10 @@ def _search(distances: Cdist, dtype: Any, k: int) -> Nearest:
             rows = ops.gather(x2 if best is None else ops.depend(x2, best), block, -2)
             scores = scores_of(distances(x1 if best is None else ops.depend(x1, best), rows), block_mask)
             if best is None:
-                best, indices = _best(scores, places)
+                best, indices = best_of(scores)
                 continue
             # The rows found so far go first, and so win ties. Positions from k on are in the block.
-            best, positions = _best(ops.cat((best, scores), -1), places)
+            best, positions = best_of(ops.cat((best, scores), -1))
             is_old = positions < k
             old = ops.gather_elements(indices, -1, ops.select(is_old, positions, places))
             indices = ops.select(
@@ -92,11 +97,14 @@ def _rows_at(x: Tensor, indices: Tensor) -> Tensor:
     return ops.gather(ops.reshape(x, (batches * rows, columns)), indices + starts, 0)
 
 
-def blocked_nearest(cdist_builder: Callable[[Metric], Cdist], metric: Metric, k: int) -> Nearest:
-    """nearest from a builder of cdist, which also gets inputs of one more dimension than the caller's."""
+def blocked_nearest(cdist_builder: Callable[[Metric], Cdist], metric: Metric, k: int, sort: Sort = _sort) -> Nearest:
+    """nearest from a builder of cdist, which also gets inputs of one more dimension than the caller's.
+
+    `sort` orders whole rows stably, descending, and returns the values and their positions.
+    """
     dtype, out_dtype = working_dtype(metric.dtype), metric.out_dtype
     distances = cdist_builder(Metric(metric.p, metric.squared, dtype, dtype))
-    search = _search(distances, dtype, k)
+    search = _search(distances, dtype, k, sort)
     zero, infinity, nowhere = Tensor(0, dtype), Tensor(math.inf, dtype), Tensor(-1, ms.int64)
 
     def run(x1: Tensor, x2: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
