@@ -11,6 +11,7 @@ from . import ascend, portable
 from .kernel import Kernel
 from .metric import metric_attributes
 from .operator import Function, Operator, OperatorObject
+from .precision import mixed_precision, not_rewritten
 
 _KERNEL = Kernel("Cdist", bprop.cdist, broadcasts=True)
 
@@ -22,6 +23,7 @@ def _cpu(metric: infer.Metric) -> Function:
 _plan = Operator("Cdist", infer.cdist, cpu=_cpu, ascend=ascend.cdist, portable=portable.cdist)
 
 
+@not_rewritten
 def cdist(
     x1: Tensor,
     x2: Tensor,
@@ -44,6 +46,7 @@ def cdist(
     Returns:
         ``[..., P, R]``.
     """
+    x1, x2 = mixed_precision(x1, x2)
     return _plan(x1, x2, p, compute_mode, squared, out_dtype)(x1, x2)
 
 

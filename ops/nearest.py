@@ -11,6 +11,7 @@ from . import ascend, portable
 from .kernel import Kernel
 from .metric import metric_attributes
 from .operator import Function, Operator
+from .precision import mixed_precision, not_rewritten
 
 _KERNEL = Kernel("Nearest", bprop.nearest, outputs=2, broadcasts=True)
 
@@ -29,6 +30,7 @@ def _cpu(metric: infer.Metric, k: int) -> Function:
 _plan = Operator("Nearest", infer.nearest, cpu=_cpu, ascend=ascend.nearest, portable=portable.nearest)
 
 
+@not_rewritten
 def nearest(
     x1: Tensor,
     x2: Tensor,
@@ -53,5 +55,6 @@ def nearest(
     Returns:
         Ascending distances and int64 indices, both ``[..., P, k]``. Places that stay empty hold inf and -1.
     """
+    x1, x2 = mixed_precision(x1, x2)
     distances, indices = _plan(x1, x2, k, p, x2_mask, squared, out_dtype)(x1, x2, x2_mask)
     return distances, indices

@@ -9,10 +9,12 @@ from typing import Any
 
 import mindspore as ms
 from mindspore import ops
+from mindspore._c_expression import MixedPrecisionType
 from mindspore._c_expression import typing as graph_types
+from mindspore.graph.api import _pynative_executor
 
 from .._infer.tensor import Opaque, TensorSpec, check_fits_memory
-from .route import current_route
+from .route import eager_route, graph_route
 
 Function = Callable[..., Any]
 Builder = Callable[..., Function]
@@ -44,23 +46,24 @@ class Operator(ops.PrimitiveWithInfer):  # type: ignore[misc]
         builders = {"cpu": cpu, "ascend": ascend, "portable": portable}
 
         @lru_cache(_CACHE_SIZE)
-        def build(route: str, settings: tuple[Any, ...]) -> Function:
-            return builders[route](*settings)
+        def build(route: str, is_eager: bool, settings: tuple[Any, ...]) -> Function:
+            function = builders[route](*settings)
+            return _as_one_operator(function) if is_eager and route != "cpu" else function
 
         @lru_cache(_CACHE_SIZE, typed=True)
-        def plan(route: str, *arguments: object) -> Function:
+        def plan(route: str, is_eager: bool, *arguments: object) -> Function:
             settings, output = infer(*arguments)
             if route == "cpu":
                 check_fits_memory(name, output)
-            return build(route, settings)
+            return build(route, is_eager, settings)
 
         self._plan = plan
 
     def __call__(self, *arguments: object) -> Function:
-        return self._plan(current_route(), *map(_describe, arguments))
+        return self._plan(eager_route(), True, *map(_describe, arguments))
 
     def __infer__(self, *arguments: dict[str, Any]) -> dict[str, Any]:
-        function = self._plan(current_route(), *map(_describe_node, arguments))
+        function = self._plan(graph_route(), False, *map(_describe_node, arguments))
         return {"dtype": None, "shape": None, "value": function}
 
 
@@ -87,6 +90,24 @@ class OperatorObject(ops.PrimitiveWithInfer):  # type: ignore[misc]
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return type(self), tuple(self.init_attrs.values())
+
+
+def _as_one_operator(function: Function) -> Function:
+    """Shields a function of many primitives from two things that PyNative mode does to them.
+
+    Inside ``Cell.to_float`` it narrows the operands of every step. In a second derivative it silently drops
+    the terms that pass through the gradient of a reshape, a sum or a gather, which a compiled function keeps.
+    """
+    compiled = ms.jit(function)
+
+    def run(*tensors: object) -> Any:
+        _pynative_executor.set_mixed_precision_type(MixedPrecisionType.NOTSET)
+        try:
+            return (compiled if _pynative_executor.high_order() else function)(*tensors)
+        finally:
+            _pynative_executor.set_mixed_precision_type(MixedPrecisionType.NOTSET, is_push=False)
+
+    return run
 
 
 def _describe(argument: object) -> object:

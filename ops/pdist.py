@@ -10,6 +10,7 @@ from . import ascend, portable
 from .kernel import Kernel
 from .metric import metric_attributes
 from .operator import Function, Operator, OperatorObject
+from .precision import mixed_precision, not_rewritten
 
 _KERNEL = Kernel("Pdist", bprop.pdist)
 
@@ -21,6 +22,7 @@ def _cpu(metric: infer.Metric) -> Function:
 _plan = Operator("Pdist", infer.pdist, cpu=_cpu, ascend=ascend.pdist, portable=portable.pdist)
 
 
+@not_rewritten
 def pdist(input: Tensor, p: float = 2.0) -> Tensor:
     """The p-norm distance between rows ``i < j`` of ``input``, in row-major order.
 
@@ -31,6 +33,7 @@ def pdist(input: Tensor, p: float = 2.0) -> Tensor:
     Returns:
         ``[..., N * (N - 1) / 2]``.
     """
+    input, _ = mixed_precision(input, input)
     return _plan(input, p)(input)
 
 

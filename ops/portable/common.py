@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import traceback
 from typing import Any
 
 import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
+
+from ..route import export_format
 
 
 def working_dtype(dtype: Any) -> Any:
@@ -41,7 +42,7 @@ def with_fixed_rows(x: Tensor) -> Tensor:
 
 @ops.constexpr(reuse_result=False)
 def _is_writing_onnx() -> bool:
-    return any(frame.f_code is ms.onnx.export.__code__ for frame, _ in traceback.walk_stack(None))
+    return export_format() == "onnx"
 
 
 def stretched(x: Tensor, shape: tuple[int, ...]) -> Tensor:

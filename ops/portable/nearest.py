@@ -97,7 +97,9 @@ def _rows_at(x: Tensor, indices: Tensor) -> Tensor:
     return ops.gather(ops.reshape(x, (batches * rows, columns)), indices + starts, 0)
 
 
-def blocked_nearest(cdist_builder: Callable[[Metric], Cdist], metric: Metric, k: int, sort: Sort = _sort) -> Nearest:
+def blocked_nearest(
+    cdist_builder: Callable[[Metric], Cdist], metric: Metric, k: int, sort: Sort = _sort
+) -> Nearest:
     """nearest from a builder of cdist, which also gets inputs of one more dimension than the caller's.
 
     `sort` orders whole rows stably, descending, and returns the values and their positions.

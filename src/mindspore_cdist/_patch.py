@@ -2,17 +2,36 @@
 
 from __future__ import annotations
 
-from mindspore import ops
+from typing import Any
+
+from mindspore import Tensor, ops
 from mindspore.ops.auto_generate import gen_ops_def
 from mindspore.ops.operations import nn_ops
 
 from ._ops.cdist import Cdist, cdist
 from ._ops.pdist import Pdist
+from ._ops.precision import not_rewritten
+
+
+@ops.constexpr(check=False)
+def _number(p: Any) -> Any:
+    return p.item() if isinstance(p, Tensor) and p.size == 1 else p
+
+
+@not_rewritten
+def _cdist_impl(x1: Tensor, x2: Tensor, p: float | Tensor) -> Tensor:
+    """MindSpore's cdist also takes ``p`` as a tensor."""
+    return cdist(x1, x2, _number(p) if isinstance(p, Tensor) else p)
+
 
 # For each operator: (module, name, replacement). MindSpore's functions look up the inner names at each call,
 # so replacing those also redirects a function that was imported earlier.
 _REPLACEMENTS: dict[str, list[tuple[object, str, object]]] = {
-    "cdist": [(gen_ops_def, "cdist_impl", cdist), (ops, "Cdist", Cdist), (ops.operations, "Cdist", Cdist)],
+    "cdist": [
+        (gen_ops_def, "cdist_impl", _cdist_impl),
+        (ops, "Cdist", Cdist),
+        (ops.operations, "Cdist", Cdist),
+    ],
     "pdist": [(nn_ops, "Pdist", Pdist), (ops, "Pdist", Pdist), (ops.operations, "Pdist", Pdist)],
 }
 _DEFAULT = ("cdist", "pdist")

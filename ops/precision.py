@@ -1,0 +1,62 @@
+"""Makes the operators follow ``mindspore.amp`` as MindSpore's own do."""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar
+
+import mindspore as ms
+from mindspore import Tensor, ops
+from mindspore._c_expression.amp import get_curr_amp_strategy
+from mindspore.rewrite.parsers.assign_parser import AssignParser
+
+from .._infer.tensor import FLOATS
+
+_HALF = Tensor([0], ms.float16)
+
+_Function = TypeVar("_Function")
+
+
+def not_rewritten(function: _Function) -> _Function:
+    """For public functions. Level O1 would copy their source into a module where its names are undefined."""
+    AssignParser._function_parse_black_list.append(function)
+    return function
+
+
+class _MixedPrecision(ops.PrimitiveWithInfer):  # type: ignore[misc]
+    """Two operands, in the dtypes that mixed precision would hand to the built-in operator.
+
+    Level "auto" picks the operators that get float32 by name, and ours have other names. Levels O2 and O3 cast
+    the inputs of any primitive, but only after the arguments have been checked.
+    """
+
+    def __init__(self) -> None:
+        super().__init__("MixedPrecisionOperands")
+        self.add_prim_attr("constexpr_prim", True)
+
+    def __call__(self, x1: Tensor, x2: Tensor) -> tuple[Tensor, Tensor]:
+        if get_curr_amp_strategy() is not None:
+            return _in_float32(x1), _in_float32(x2)
+        if isinstance(x1, Tensor) and isinstance(x2, Tensor) and x1.dtype is not x2.dtype:
+            return _as_delivered(x1), _as_delivered(x2)
+        return x1, x2
+
+    def __infer__(self, *_: object) -> dict[str, Any]:
+        return {"dtype": None, "shape": None, "value": None, "fn": (_in_a_graph,)}
+
+
+def _in_a_graph(x1: Tensor, x2: Tensor) -> tuple[Tensor, Tensor]:
+    # Exp is on the same list as cdist. Only its dtype is used, so it never runs.
+    if ops.exp(_HALF).dtype == ms.float32:
+        return _in_float32(x1), _in_float32(x2)
+    return x1, x2
+
+
+def _in_float32(x: Tensor) -> Tensor:
+    return ops.cast(x, ms.float32) if isinstance(x, Tensor) and x.dtype in FLOATS else x
+
+
+def _as_delivered(x: Tensor) -> Tensor:
+    return ops.cast(x, ops.stop_gradient(x).dtype)
+
+
+mixed_precision = _MixedPrecision()
