@@ -9,6 +9,7 @@
 #include <condition_variable>
 #include <cstdlib>
 #include <exception>
+#include <fstream>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -48,6 +49,18 @@ cpu_set_t ProcessAffinity() {
   return cpus;
 }
 
+// OMP_NUM_THREADS as the process received it, or 0. getenv will not do: MindSpore sets the variable for itself.
+int InheritedLimit() {
+  const std::string prefix = "OMP_NUM_THREADS=";
+  std::ifstream environment("/proc/self/environ");
+  for (std::string entry; std::getline(environment, entry, '\0');) {
+    if (entry.rfind(prefix, 0) == 0) return std::atoi(entry.c_str() + prefix.size());
+  }
+  return 0;
+}
+
+std::atomic<int> thread_limit = InheritedLimit();
+
 class Pool {
  public:
   // Never destroyed: its threads sleep until the process ends.
@@ -64,10 +77,13 @@ class Pool {
     return *pool;
   }
 
-  int size() const { return size_; }
+  int size() const {
+    const int cpus = std::max(CPU_COUNT(&cpus_), 1), limit = thread_limit;
+    return limit > 0 ? std::min(cpus, limit) : cpus;
+  }
 
   void Run(Job& job) {
-    const int wanted = std::min<int64_t>(size_ - 1, (job.count - 1) / job.step);
+    const int wanted = std::min<int64_t>(size() - 1, (job.count - 1) / job.step);
     std::unique_lock lock(mutex_);
     for (; started_ < wanted; ++started_) std::thread(&Pool::Serve, this).detach();
     jobs_.push_back(&job);
@@ -80,11 +96,6 @@ class Pool {
   }
 
  private:
-  Pool() : cpus_(ProcessAffinity()), size_(std::max(CPU_COUNT(&cpus_), 1)) {
-    const char* limit = std::getenv("OMP_NUM_THREADS");
-    if (limit != nullptr && std::atoi(limit) > 0) size_ = std::min(size_, std::atoi(limit));
-  }
-
   void Serve() {
     pthread_setname_np(pthread_self(), "mindspore-cdist");
     sched_setaffinity(0, sizeof cpus_, &cpus_);
@@ -103,8 +114,8 @@ class Pool {
 
   void Withdraw(Job& job) { jobs_.erase(std::remove(jobs_.begin(), jobs_.end(), &job), jobs_.end()); }
 
-  const cpu_set_t cpus_;
-  int size_, started_ = 0;
+  const cpu_set_t cpus_ = ProcessAffinity();
+  int started_ = 0;
   std::mutex mutex_;
   std::condition_variable job_posted_, helper_left_;
   std::vector<Job*> jobs_;  // Those that may have ranges left.
@@ -113,6 +124,8 @@ class Pool {
 }  // namespace
 
 int ThreadCount() { return Pool::Get().size(); }
+
+void LimitThreads(const char* setting) { thread_limit = std::atoi(setting); }
 
 void ParallelFor(int64_t count, double cycles, const std::function<void(int64_t, int64_t)>& body) {
   Job job{body, count, int64_t(std::max(kRangeCycles / std::max(cycles, 0.01), 1.0))};

@@ -10,6 +10,9 @@ namespace cdist {
 // The processors that this process may use, or OMP_NUM_THREADS if that is fewer. It includes the caller.
 extern "C" [[gnu::visibility("default")]] int ThreadCount();
 
+// Takes OMP_NUM_THREADS from Python, where a script may have set it after the process started.
+extern "C" [[gnu::visibility("default")]] void LimitThreads(const char* setting);
+
 // Calls body(begin, end) on ranges that cover [0, count), in the default float mode, and rethrows the first
 // exception. `cycles` is a rough cost of one item: it sizes the ranges, and keeps small jobs on the caller.
 void ParallelFor(int64_t count, double cycles, const std::function<void(int64_t, int64_t)>& body);

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ctypes
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any
 
@@ -40,6 +41,7 @@ class Kernel:
 class _Primitive(ops.Custom):  # type: ignore[misc]
     def __init__(self, kernel: Kernel, **attributes: object) -> None:
         super().__init__(f"{LIBRARY}:{kernel.symbol}", None, None, "aot")
+        _library()  # Tells the kernels how many threads they may use.
         self._kernel, self._attributes = kernel, attributes
         self.add_prim_attr("reg_op_name", kernel.symbol)  # C++ inference fails without it.
         self.add_prim_attr("multi_output", kernel.outputs > 1)
@@ -108,4 +110,11 @@ def thread_count() -> int:
 
 
 def _ask(symbol: str, result: type) -> Any:
-    return ctypes.CFUNCTYPE(result)((symbol, ctypes.CDLL(LIBRARY)))()
+    return ctypes.CFUNCTYPE(result)((symbol, _library()))()
+
+
+@cache
+def _library() -> ctypes.CDLL:
+    library = ctypes.CDLL(LIBRARY)
+    library.LimitThreads(os.environb.get(b"OMP_NUM_THREADS", b""))
+    return library
