@@ -27,15 +27,14 @@ def exponent(metric: Metric) -> float:
     return float(np.float32(metric.p))
 
 
-def first_gradient(p: float) -> bprop.FirstGradient:
-    # CANN's releases disagree on whether the backward kernel spells infinity inf or -1, and neither is refused.
-    if p == np.inf:
-        return bprop.max_norm_gradient
-    return bprop.kernel_gradient(Aclnn(CDIST_BACKWARD, DTYPES, bprop.refuse_second_derivative), p)
+def _backward_exponent(p: float) -> float:
+    """Before CANN 9.2, the backward kernel of A2 and A3 spells infinity -1. The 950's takes either spelling."""
+    return -1.0 if p == np.inf and (platform.release() or (9, 0)) < (9, 2) else p
 
 
 def float32_cdist(p: float) -> Function:
-    kernel = Aclnn(CDIST, DTYPES, bprop.cdist(first_gradient(p)), exponent=p)
+    backward = Aclnn(CDIST_BACKWARD, DTYPES, bprop.refuse_second_derivative)
+    kernel = Aclnn(CDIST, DTYPES, bprop.cdist(backward, _backward_exponent(p)), exponent=p)
 
     def launch(x1: Tensor, x2: Tensor) -> Tensor:
         return kernel(x1, x2, p, _NO_MATRIX_PRODUCT)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import mindspore as ms
-from mindspore import Tensor, mint
+from mindspore import Tensor, ops
 
 from ..._bprop import ascend as bprop
 from ..operator import Function
@@ -21,7 +21,7 @@ def diagflat(offset: int, dtype: Any) -> Function:
     kernel = Aclnn(DIAG_FLAT, DTYPES, bprop.diagflat(offset), offset=offset)
 
     def run(x: Tensor) -> Tensor:
-        values = mint.reshape(x, (-1,))
+        values = ops.reshape(x, (-1,))
         return bprop.zeros_if_empty(values.shape[0], kernel(values, offset))
 
     return run

@@ -31,9 +31,9 @@ def nearest(metric: Metric, k: int) -> Function:
         batch = mint.add(mint.zeros(x1.shape[:-2]), mint.zeros(x2.shape[:-2])).shape
         if mask is not None:
             rows = x2.shape[-2:-1]
-            mask = mint.reshape(mint.broadcast_to(mask, batch + rows), (ops.shape_mul(batch),) + rows)  # noqa: RUF005
+            mask = ops.reshape(ops.broadcast_to(mask, batch + rows), (ops.shape_mul(batch),) + rows)  # noqa: RUF005
         distances, indices = search(stacked(x1, batch), stacked(x2, batch), mask)
         shape = batch + indices.shape[1:]
-        return mint.reshape(distances, shape), mint.reshape(indices, shape)
+        return ops.reshape(distances, shape), ops.reshape(indices, shape)
 
     return run

@@ -33,8 +33,8 @@ def pdist(metric: Metric) -> Function:
 
     def from_cdist(x: Tensor) -> Tensor:
         side = length(x, -2)
-        matrix = mint.reshape(distances(x, x), x.shape[:-2] + (side * side,))  # noqa: RUF005
-        return mint.index_select(matrix, -1, _upper_triangle(side))
+        matrix = ops.reshape(distances(x, x), x.shape[:-2] + (side * side,))  # noqa: RUF005
+        return ops.gather(matrix, _upper_triangle(side), -1)
 
     kernel = Aclnn(PDIST, (ms.float32, ms.float16), bprop.pdist(from_cdist), exponent=p)
     has_kernel = platform.chip() != platform.ASCEND_950

@@ -38,18 +38,20 @@ def chip() -> str:
     return str(MSContext.get_instance().get_ascend_soc_version())
 
 
-def _installed_release() -> tuple[int, int] | None:
-    """Read from the file that MindSpore reads. Like MindSpore, this accepts an installation without one."""
-    file = Path(os.environ.get("ASCEND_HOME_PATH", ""), "compiler/version.info")
-    found = re.search(r"^Version=(\d+)\.(\d+)", file.read_text(), re.MULTILINE) if file.is_file() else None
-    return (int(found[1]), int(found[2])) if found else None
+def release() -> tuple[int, int] | None:
+    """CANN's version: that of the package with our operators, or of the toolkit. None if neither is recorded."""
+    for package in ("share/info/ops_math", "compiler"):
+        file = Path(os.environ.get("ASCEND_HOME_PATH", ""), package, "version.info")
+        if file.is_file() and (found := re.search(r"^Version=(\d+)\.(\d+)", file.read_text(), re.MULTILINE)):
+            return int(found[1]), int(found[2])
+    return None
 
 
 def require(
     operator: str, releases: Mapping[str, tuple[int, int]], dtype: Any, dtypes: Sequence[Any]
 ) -> None:
     """Raises an error that says what is needed, unless this machine can run `operator` on `dtype`."""
-    name, installed = chip(), _installed_release()
+    name, installed = chip(), release()
     if name not in releases:
         raise RuntimeError(
             f"For '{operator}', the Ascend chip must be one of {', '.join(releases)}, but got {name}. "

@@ -11,13 +11,12 @@ using Attributes = std::map<std::string, int64_t>;
 
 struct Call {
   std::vector<Tensor> inputs;
-  Tensor out;
+  std::vector<Tensor> outputs;
+  Tensor out;  // The first output.
   Attributes attributes;
 
-  bool HasBit(const char* mask, int64_t bit) const {
-    const auto found = attributes.find(mask);
-    return found != attributes.end() && (found->second >> bit & 1);
-  }
+  int64_t Attribute(const char* name) const { return attributes.count(name) ? attributes.at(name) : 0; }
+  bool HasBit(const char* mask, int64_t bit) const { return Attribute(mask) >> bit & 1; }
 };
 
 void Map(const Call& call, Number (*function)(const Numbers& operands)) {
@@ -86,6 +85,61 @@ void StridedSliceGrad(const Call& call) {
   StridedView(call.out, call).CopyFrom(call.inputs.at(4));
 }
 
+void Pack(const Call& call) {
+  int64_t next = 0;
+  for (const Tensor& part : call.inputs) call.out.Slice(call.Attribute("axis"), next++, 1).CopyFrom(part);
+}
+
+void Unpack(const Call& call) {
+  int64_t next = 0;
+  for (const Tensor& part : call.outputs)
+    part.CopyFrom(call.inputs.at(0).Slice(call.Attribute("axis"), next++, 1));
+}
+
+void Range(const Call& call) {
+  Numbers values(call.out.Count());
+  for (size_t i = 0; i < values.size(); ++i)
+    values[i] = call.inputs.at(0).Item() + i * call.inputs.at(2).Item();
+  call.out.Write(values);
+}
+
+// The same contiguous elements in another shape.
+Tensor Reshape(Tensor x, const Shape& shape) {
+  x.shape = shape;
+  x.strides = ContiguousStrides(shape);
+  return x;
+}
+
+void Gather(const Call& call) {
+  Require(call.Attribute("batch_dims") == 0, "batch_dims is not mocked");
+  const Tensor &x = call.inputs.at(0), &index = call.inputs.at(1);
+  const int64_t axis = x.Axis(call.inputs.at(2).Item());
+  Shape shape = x.shape;
+  shape[axis] = index.Count();
+  const Tensor out = Reshape(call.out, shape);
+  int64_t next = 0;
+  for (Number position : index.Read()) out.Slice(axis, next++, 1).CopyFrom(x.Slice(axis, position, 1));
+}
+
+void UnsortedSegmentSum(const Call& call) {
+  const Numbers addends = call.inputs.at(0).Read(), segments = call.inputs.at(1).Read();
+  Numbers sums(call.out.Count(), 0);
+  for (size_t i = 0; i < addends.size(); ++i) {
+    const size_t width = addends.size() / segments.size();
+    sums.at(segments[i / width] * width + i % width) += addends[i];
+  }
+  call.out.Write(sums);
+}
+
+void OneHot(const Call& call) {
+  const Tensor out = call.out.MoveToEnd(call.Attribute("axis"));
+  const Numbers classes = call.inputs.at(0).Read();
+  Numbers values(out.Count(), call.inputs.at(3).Item());
+  for (size_t i = 0; i < classes.size(); ++i)
+    values.at(i * out.Size(-1) + classes[i]) = call.inputs.at(2).Item();
+  out.Write(values);
+}
+
 void Assign(const Call& call) {
   call.inputs.at(0).CopyFrom(call.inputs.at(1));
   call.out.CopyFrom(call.inputs.at(1));
@@ -94,16 +148,23 @@ void Assign(const Call& call) {
 const std::map<std::string, void (*)(const Call&)> kOperators = {
     {"AddN", [](const Call& call) { Map(call, Sum); }},
     {"Assign", Assign},
+    {"GatherV2", Gather},
     {"IsNan",
      [](const Call& call) { Map(call, [](const Numbers& x) -> Number { return std::isnan(x[0]); }); }},
+    {"OneHot", OneHot},
     {"OnesLike", [](const Call& call) { call.out.Fill(1); }},
+    {"Pack", Pack},
+    {"Range", Range},
     {"RealDiv", [](const Call& call) { Map(call, [](const Numbers& x) { return x[0] / x[1]; }); }},
     {"ReduceMean", Reduce</*kIsMean=*/true>},
     {"ReduceSum", Reduce</*kIsMean=*/false>},
+    {"Size", [](const Call& call) { call.out.Fill(call.inputs.at(0).Count()); }},
     {"SqrtGrad", [](const Call& call) { Map(call, [](const Numbers& x) { return x[1] / (2 * x[0]); }); }},
     {"StridedSlice", [](const Call& call) { call.out.CopyFrom(StridedView(call.inputs.at(0), call)); }},
     {"StridedSliceGrad", StridedSliceGrad},
     {"TensorMove", [](const Call& call) { call.out.CopyFrom(call.inputs.at(0)); }},
+    {"Unpack", Unpack},
+    {"UnsortedSegmentSum", UnsortedSegmentSum},
     {"ZerosLike", [](const Call& call) { call.out.Fill(0); }},
 };
 
@@ -137,17 +198,20 @@ int aclopSetAttrInt(Attributes* attributes, const char* name, int64_t value) {
 }
 
 int aclopCompileAndExecute(const char* name, int input_count, Tensor** inputs, char*** input_buffers,
-                           int /*output_count*/, Tensor** outputs, char*** output_buffers,
+                           int output_count, Tensor** outputs, char*** output_buffers,
                            const Attributes* attributes) {
   const auto fill = [&](Executor& prepared) {
     const auto found = kOperators.find(name);
     Require(found != kOperators.end(), "this aclop operator is not mocked; its mint spelling may be");
-    Call call{{}, WithStorage(*outputs[0], output_buffers[0]), attributes ? *attributes : Attributes{}};
+    Call call{{}, {}, WithStorage(*outputs[0], output_buffers[0]), attributes ? *attributes : Attributes{}};
     for (int i = 0; i < input_count; ++i) {
       call.inputs.push_back(WithStorage(*inputs[i], input_buffers[i]));
       prepared.arguments.Add(inputs[i]);
     }
-    prepared.arguments.Add(outputs[0]);
+    for (int i = 0; i < output_count; ++i) {
+      call.outputs.push_back(WithStorage(*outputs[i], output_buffers[i]));
+      prepared.arguments.Add(outputs[i]);
+    }
     prepared.plan.run = [call, function = found->second] { function(call); };
   };
   uint64_t workspace_bytes;
