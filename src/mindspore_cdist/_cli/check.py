@@ -65,7 +65,8 @@ def _value_error(function: Callable[..., Any], inputs: list[Array], expected: Ar
 def _gradient_error(
     function: Callable[..., Any], inputs: list[Array], weights: Array, expected: list[Array], dtype: str
 ) -> float:
-    gradients = ms.ops.GradOperation(get_all=True, sens_param=True)(function)
+    # MindSpore needs a function that has a name, which a partial lacks.
+    gradients = ms.ops.GradOperation(get_all=True, sens_param=True)(lambda *tensors: function(*tensors))
     actual = gradients(*(_tensor(array, dtype) for array in (*inputs, weights)))
     return float(np.max([_error(reference.scaled_error, *pair, dtype) for pair in zip(actual, expected)]))
 
