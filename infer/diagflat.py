@@ -1,0 +1,37 @@
+"""Shape and type rule of diagflat. It returns its routes' settings, and its output."""
+
+from __future__ import annotations
+
+import math
+from numbers import Integral
+
+import mindspore as ms
+
+from .promotion import check_dtype
+from .tensor import UNKNOWN_SIZE, TensorSpec, check_tensor, type_name
+
+_INT64_MAX = 2**63 - 1
+
+
+def diagflat(input: object, offset: object) -> tuple[tuple[int, ms.Type], TensorSpec]:
+    shape, dtype = check_tensor("DiagFlat", "input", input)
+    check_dtype("DiagFlat", "the dtype of 'input'", dtype)
+    diagonal = check_offset("offset", offset)
+    side = UNKNOWN_SIZE
+    if all(size >= 0 for size in shape):
+        count = math.prod(shape)
+        side = count + abs(diagonal)
+        if side**2 > _INT64_MAX:
+            raise ValueError(
+                "For 'DiagFlat', the size of the output must fit in int64, "
+                f"but got {count} values and offset {diagonal}."
+            )
+    return (diagonal, dtype), TensorSpec((side, side), dtype)
+
+
+def check_offset(name: str, offset: object) -> int:
+    if isinstance(offset, bool) or not isinstance(offset, Integral):
+        raise TypeError(f"For 'DiagFlat', '{name}' must be an int, but got {type_name(offset)}.")
+    if abs(int(offset)) > _INT64_MAX:
+        raise ValueError(f"For 'DiagFlat', '{name}' must be in (-2^63, 2^63), but got {offset}.")
+    return int(offset)

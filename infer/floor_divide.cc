@@ -1,0 +1,36 @@
+#include "infer/floor_divide.h"
+
+#include <algorithm>
+
+#include "kernels/boundary.h"
+
+namespace cdist {
+
+Shape FloorDivShape(const Shape& input, const Shape& other, bool in_place, int64_t mapped) {
+  CheckRank("FloorDiv", "input", input, 0, mapped);
+  CheckRank("FloorDiv", "other", other, 0, mapped);
+  const Shape output = Broadcast("FloorDiv", "'input' and 'other'", input, other, mapped);
+  if (!in_place) return output;
+  if (HasRank(output) && !std::equal(output.begin(), output.end(), input.begin(), input.end(), MayEqual)) {
+    Refuse("FloorDiv", "'other' must broadcast to the shape of 'input', ", Text(input), ", but got ",
+           Text(other), ".");
+  }
+  return input;
+}
+
+namespace {
+
+Shape QuotientShape(const Shapes& inputs, Attributes& attributes) {
+  const Shape output =
+      FloorDivShape(inputs[0], inputs[1], attributes.Bool("in_place"), attributes.Int("mapped"));
+  return CheckFitsMemory("FloorDiv", output, Info(ParseDType(attributes.String("y_dtype"))).size);
+}
+
+// Python promotes the dtypes: they are never dynamic, and only it knows which operand was a scalar.
+DType QuotientType(const DTypes&, Attributes& attributes) { return ParseDType(attributes.String("y_dtype")); }
+
+}  // namespace
+
+CDIST_EXPORT_INFERENCE(FloorDiv, 2, QuotientShape, QuotientType)
+
+}  // namespace cdist

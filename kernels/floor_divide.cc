@@ -1,0 +1,53 @@
+// The floor_divide kernel's entry point. Inference has checked the shapes and dtypes.
+#include "kernels/floor_divide.h"
+
+#include <atomic>
+
+#include "kernels/boundary.h"
+#include "kernels/pool.h"
+
+namespace cdist {
+namespace {
+
+// An int64 meets another integer dtype only as a Python scalar. A graph's variable has no value until now.
+void CheckScalarFits(const char* name, const Tensor& operand, DType dtype) {
+  const bool is_signed = DType::kInt8 <= dtype && dtype <= DType::kInt32;
+  const bool is_unsigned = DType::kUInt8 <= dtype && dtype <= DType::kUInt64;
+  if (operand.dtype != DType::kInt64 || !(is_signed || is_unsigned)) return;
+  const int64_t value = *operand.As<int64_t>();
+  const __int128 limit = __int128(1) << (8 * Info(dtype).size - is_signed);
+  if (value >= limit || value < (is_signed ? -limit : 0)) {
+    Refuse("FloorDiv", "'", name, "' must fit in ", Info(dtype).name, ", but got ", value, ".");
+  }
+}
+
+void LaunchFloorDiv(const Tensors& tensors, Attributes& attributes) {
+  const Division job{tensors[0],
+                     tensors[1],
+                     tensors[2],
+                     ParseDType(attributes.String("compute_dtype")),
+                     ParseDType(attributes.String("result_dtype")),
+                     attributes.Int("mapped")};
+  if (ElementCount(job.y.shape) == 0) return;
+  CheckScalarFits("input", job.a, job.compute_dtype);
+  CheckScalarFits("other", job.b, job.compute_dtype);
+  OnTarget([&](auto target) { FloorDivide<target>(job); });
+}
+
+}  // namespace
+
+CDIST_EXPORT_KERNEL(FloorDiv, LaunchFloorDiv)
+
+// For Python, which checks a divisor before it launches the kernel.
+CDIST_EXPORT bool HoldsZero(const char* integers, int64_t count, int64_t item_size) {
+  constexpr double kCyclesPerByte = 0.2;
+  std::atomic<bool> found{false};
+  ParallelFor(count, kCyclesPerByte * item_size, [&](int64_t begin, int64_t end) {
+    OnTarget([&](auto target) {
+      if (FindsZero<target>(integers + begin * item_size, end - begin, item_size)) found = true;
+    });
+  });
+  return found;
+}
+
+}  // namespace cdist

@@ -1,0 +1,121 @@
+// floor_divide: converts a chunk of each operand to one of five types, divides, and converts the floors.
+#include "kernels/floor_divide.h"
+
+#include <algorithm>
+
+#include "kernels/pool.h"
+#include "kernels/vector/floor_divide_cast.h"
+#include "kernels/vector/floor_divide_complex.h"
+
+namespace cdist {
+namespace {
+
+template <typename T>
+struct Buffers {
+  alignas(kVectorBytes) T operands[2][kMaxChunk], floors[kMaxChunk], stored[kMaxChunk];
+};
+
+template <typename T>
+bool HasZero(const T* values, int64_t count) {
+  int64_t i = 0;
+  if constexpr (!kIsComplex<T>) {
+    Mask<Vector<T>> zeros{};
+    for (; i + kLanes<T> <= count; i += kLanes<T>) zeros |= Load(values + i) == 0;
+    if (LaneBits(Mask<Vector<float>>(zeros) != 0) != 0) return true;
+  }
+  return std::count(values + i, values + count, T()) != 0;
+}
+
+template <typename T>
+void Divide(const T* a, const T* b, int64_t count, T* floors) {
+  int64_t i = 0;
+  if constexpr (std::is_floating_point_v<T>) {
+    for (; i + kLanes<T> <= count; i += kLanes<T>)
+      Store(floors + i, FloorOfQuotients(Load(a + i), Load(b + i)));
+    for (; i < count; ++i) floors[i] = FloorOfQuotients(Splat(a[i]), Splat(b[i]))[0];
+  } else {
+    for (; i < count; ++i) floors[i] = FloorOfQuotient(a[i], b[i]);
+  }
+}
+
+// `dtype` is T's own: arrays of it are used where they lie.
+template <typename T>
+void DivideIn(DType dtype, const Division& job, double cycles) {
+  const Chunks chunks(job.a.shape, job.b.shape, job.y.shape, job.mapped);
+  const bool is_integral = job.result_dtype <= DType::kUInt64;
+  const bool converts_twice = job.result_dtype != job.y.dtype && job.result_dtype != dtype;
+  const bool writes_directly = job.y.dtype == dtype && !converts_twice;
+
+  const auto read = [&](int operand, const Chunk& chunk, Buffers<T>& buffers) -> const T* {
+    const Array from = operand == 0 ? Array(job.a) : Array(job.b);
+    const uint16_t* pattern = chunks.Pattern(operand);
+    const int64_t start = chunk.starts[operand], length = pattern[chunk.count - 1] + 1;
+    T* const values = buffers.operands[operand];
+    T* const converted = length == chunk.count ? values : buffers.stored;
+    if (from.dtype != dtype) ReadChunk(from, start, length, converted);
+    const T* const span = from.dtype == dtype ? from.As<T>() + start : converted;
+    if (length == chunk.count) return span;
+    if (length == 1) {
+      std::fill_n(values, kMaxChunk, T(span[0]));
+    } else {
+      for (int64_t i = 0; i < chunk.count; ++i) values[i] = span[pattern[i]];
+    }
+    return values;
+  };
+
+  ParallelFor(chunks.Count(), cycles * kMaxChunk, [&](int64_t begin, int64_t end) {
+    Buffers<T>& buffers = Scratch<Buffers<T>>();
+    for (int64_t index = begin; index < end; ++index) {
+      const Chunk chunk = chunks.At(index);
+      const T *a = read(0, chunk, buffers), *b = read(1, chunk, buffers);
+      if (is_integral && HasZero(b, chunk.count)) {
+        Refuse("FloorDiv", "'other' must not hold an integer zero: division by zero.");
+      }
+      Divide(a, b, chunk.count, writes_directly ? job.y.As<T>() + chunk.offset : buffers.floors);
+      if (converts_twice) {
+        WriteChunk(buffers.floors, chunk.count, {buffers.stored, job.result_dtype}, 0);
+        ReadChunk({buffers.stored, job.result_dtype}, 0, chunk.count, buffers.floors);
+      }
+      if (!writes_directly) WriteChunk(buffers.floors, chunk.count, job.y, chunk.offset);
+    }
+  });
+}
+
+}  // namespace
+
+// Integers divide as floats wherever a float holds them: processors have no vector division of integers.
+template <>
+void FloorDivide<kTarget>(const Division& job) {
+  if (ElementCount(job.y.shape) == 0) return;
+  switch (job.compute_dtype) {
+    case DType::kInt32:
+    case DType::kUInt32:
+    case DType::kFloat64:
+      return DivideIn<double>(DType::kFloat64, job, 4);
+    case DType::kInt64:
+      return DivideIn<int64_t>(DType::kInt64, job, 15);
+    case DType::kUInt64:
+      return DivideIn<uint64_t>(DType::kUInt64, job, 15);
+    case DType::kComplex64:
+    case DType::kComplex128:
+      return DivideIn<std::complex<double>>(DType::kComplex128, job, 100);
+    default:
+      return DivideIn<float>(DType::kFloat32, job, 2);
+  }
+}
+
+template <>
+bool FindsZero<kTarget>(const void* integers, int64_t count, int64_t item_size) {
+  switch (item_size) {
+    case 1:
+      return HasZero(static_cast<const uint8_t*>(integers), count);
+    case 2:
+      return HasZero(static_cast<const uint16_t*>(integers), count);
+    case 4:
+      return HasZero(static_cast<const uint32_t*>(integers), count);
+    default:
+      return HasZero(static_cast<const uint64_t*>(integers), count);
+  }
+}
+
+}  // namespace cdist

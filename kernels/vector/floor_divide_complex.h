@@ -1,0 +1,85 @@
+// The floor of the real part of a complex quotient.
+//
+// No product of three doubles overflows or underflows in long double, so nothing needs scaling.
+#pragma once
+
+#include <array>
+#include <complex>
+#include <numeric>
+
+#include "kernels/vector/floor_divide_real.h"
+
+namespace cdist {
+inline namespace CDIST_TARGET {
+
+// A sum of products without rounding: Shewchuk's expansion, of parts that ascend and do not overlap.
+class ExactSum {
+ public:
+  void AddProduct(long double x, long double y) {
+    for (long double part : Product(x, y)) Add(part);
+  }
+
+  void AddProduct(long double x, long double y, long double z) {
+    for (long double part : Product(x, y)) AddProduct(part, z);
+  }
+
+  long double Rounded() const { return std::accumulate(parts_, parts_ + count_, 0.0L); }
+  bool IsNegative() const { return count_ > 0 && parts_[count_ - 1] < 0; }
+
+ private:
+  using Pair = std::array<long double, 2>;
+
+  static Pair Halves(long double x) {
+    constexpr long double kSplitter = (1ULL << (std::numeric_limits<long double>::digits + 1) / 2) + 1;
+    const long double spread = x * kSplitter, high = spread - (spread - x);
+    return {high, x - high};
+  }
+
+  // Dekker's: the rounded product, and what rounding lost. A long double fma is emulated, and far slower.
+  static Pair Product(long double x, long double y) {
+    const auto [x_high, x_low] = Halves(x);
+    const auto [y_high, y_low] = Halves(y);
+    const long double product = x * y;
+    return {product, x_high * y_high - product + x_high * y_low + x_low * y_high + x_low * y_low};
+  }
+
+  void Add(long double x) {
+    if (x == 0) return;
+    int kept = 0;
+    for (int i = 0; i < count_; ++i) {
+      const long double sum = x + parts_[i], taken = sum - x,
+                        lost = (x - (sum - taken)) + (parts_[i] - taken);
+      if (lost != 0) parts_[kept++] = lost;
+      x = sum;
+    }
+    if (x != 0) parts_[kept++] = x;
+    count_ = kept;
+  }
+
+  long double parts_[12];  // Two products of two factors, and two of three.
+  int count_ = 0;
+};
+
+// Exact below 2^60. Above that, it is within one unit in the last place of a double.
+inline std::complex<double> FloorOfQuotient(std::complex<double> a, std::complex<double> b) {
+  if (b.imag() == 0) return FloorOfQuotients(Splat(a.real()), Splat(b.real()))[0];
+  const long double p = a.real(), q = a.imag(), r = b.real(), s = b.imag();
+  const long double norm = r * r + s * s, size = std::abs(p * r) + std::abs(q * s);
+  if (!std::isfinite(norm + size)) return std::floor((a / b).real());
+
+  const long double estimate = (p * r + q * s) / norm;
+  const long double error = 4 * std::numeric_limits<long double>::epsilon() * size / norm;
+  long double nearest = std::rint(estimate);
+  if (std::abs(estimate - nearest) > error) return double(nearest - int(estimate < nearest));
+
+  ExactSum remainder;
+  remainder.AddProduct(p, r);
+  remainder.AddProduct(q, s);
+  nearest = std::rint(remainder.Rounded() / norm);
+  remainder.AddProduct(r, r, -nearest);
+  remainder.AddProduct(s, s, -nearest);
+  return double(nearest - int(remainder.IsNegative()));
+}
+
+}  // namespace CDIST_TARGET
+}  // namespace cdist

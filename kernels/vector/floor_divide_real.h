@@ -1,0 +1,53 @@
+// The floor of the exact quotient of two floats, or of two 64-bit integers.
+#pragma once
+
+#include <cmath>
+
+#include "kernels/vector/simd.h"
+
+namespace cdist {
+inline namespace CDIST_TARGET {
+
+// a * b + c, with the right sign, and exact if that fits. The baseline's MulAdd rounds the product.
+template <typename V>
+CDIST_INLINE V ExactMulAdd(V a, V b, V c) {
+#if defined(__x86_64__) && !defined(__FMA__)
+  if constexpr (std::is_same_v<Lane<V>, float>) {
+    using Wide = Vector<double, kLanes<float>>;
+    return __builtin_convertvector(__builtin_convertvector(a, Wide) * __builtin_convertvector(b, Wide) +
+                                       __builtin_convertvector(c, Wide),
+                                   V);
+  } else {
+    return V{std::fma(a[0], b[0], c[0]), std::fma(a[1], b[1], c[1])};
+  }
+#else
+  return MulAdd(a, b, c);
+#endif
+}
+
+// Rounded to nearest even where the floor has too many digits, and as Python's // for zeros and infinities.
+template <typename V>
+CDIST_INLINE V FloorOfQuotients(V a, V b) {
+  using T = Lane<V>;
+  constexpr T kEpsilon = std::numeric_limits<T>::epsilon(), kAllIntegers = 1 / kEpsilon;
+  const V quotient = a / b, size = Abs(quotient), one = Splat<T>(1);
+  const V nearest = TimesSign(size < kAllIntegers ? size + kAllIntegers - kAllIntegers : size, quotient);
+
+  // The floor is `nearest`, or 1 less if the remainder is negative. Where floats are further apart than 1, it
+  // rounds to `nearest` unless it is the midpoint below: unless the quotient is below nearest - step + 1.
+  const V step = Max(V(Bits<V>(nearest) & Bits<V>(Splat(kInfinity<T>))) * (kEpsilon / 2), one);
+  const V divisor = Min(Abs(b), Splat(std::numeric_limits<T>::max()));  // Keeps 0 * inf out.
+  const V remainder = ExactMulAdd(-nearest, divisor, TimesSign(a, b));
+  const V floor = ExactMulAdd(step - one, divisor, remainder) < 0 ? nearest - step : nearest;
+  return (Abs(a) == kInfinity<T>)&(b != 0) ? Splat(std::numeric_limits<T>::quiet_NaN()) : floor;
+}
+
+inline uint64_t FloorOfQuotient(uint64_t a, uint64_t b) { return a / b; }
+
+inline int64_t FloorOfQuotient(int64_t a, int64_t b) {
+  if (b == -1) return -uint64_t(a);  // The processor traps on MIN / -1.
+  return a / b - ((a % b != 0) & ((a ^ b) < 0));
+}
+
+}  // namespace CDIST_TARGET
+}  // namespace cdist

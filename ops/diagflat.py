@@ -1,0 +1,48 @@
+"""A matrix with given values on one diagonal."""
+
+from __future__ import annotations
+
+import mindspore as ms
+from mindspore import Tensor
+
+from .._bprop.diagflat import DIAGFLAT
+from .._infer import diagflat as infer
+from .._infer.tensor import item_size
+from . import ascend, portable
+from .operator import Function, Operator, OperatorObject
+from .precision import not_rewritten
+
+
+def _cpu(offset: int, dtype: ms.Type) -> Function:
+    return DIAGFLAT.bind(offset=offset, item_size=item_size(dtype))
+
+
+_plan = Operator("DiagFlat", infer.diagflat, cpu=_cpu, ascend=ascend.diagflat, portable=portable.diagflat)
+
+
+@not_rewritten
+def diagflat(input: Tensor, offset: int = 0) -> Tensor:
+    """A square matrix with the flattened ``input`` on one diagonal, and zeros elsewhere.
+
+    Args:
+        input: Of rank 0 to 8, in any dtype. Its values are copied bit for bit.
+        offset: Which diagonal: 0 is the main one, and positive ones are above it.
+
+    Returns:
+        A matrix of side ``input.size + abs(offset)``.
+    """
+    return _plan(input, offset)(input)
+
+
+class DiagFlat(OperatorObject):
+    """`diagflat` as an operator object: ``DiagFlat(diagonal)(input)``."""
+
+    __module__ = "mindspore_cdist"  # Pickles hold this name.
+
+    def __init__(self, diagonal: int = 0) -> None:
+        offset = infer.check_offset("diagonal", diagonal)
+
+        def run(input: Tensor) -> Tensor:
+            return diagflat(input, offset)
+
+        super().__init__(run, diagonal=offset)

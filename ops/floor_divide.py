@@ -1,0 +1,109 @@
+"""Python's ``//``, element by element."""
+
+from __future__ import annotations
+
+import ctypes
+from functools import cache, partial
+
+import mindspore as ms
+from mindspore import Tensor, ops
+
+from .._bprop import floor_divide as bprop
+from .._infer import floor_divide as infer
+from . import ascend, portable
+from .kernel import LIBRARY, Kernel
+from .operator import Builder, Function, Operator, OperatorObject
+from .overwrite import overwrite
+from .precision import not_rewritten
+from .scalar import as_tensor
+
+_KERNEL = Kernel("FloorDiv", bprop.floor_divide, broadcasts=True)
+
+
+def _cpu(division: infer.Division, in_place: bool = False) -> Function:
+    divide = _KERNEL.bind(
+        compute_dtype=str(division.compute_dtype),
+        result_dtype=str(division.result_dtype),
+        y_dtype=str(division.out_dtype),
+        in_place=in_place,
+    )
+
+    def checked(a: Tensor, b: Tensor) -> Tensor:
+        if ops.isconstant(b):
+            _refuse_zero(b)
+        return divide(a, b)
+
+    return checked if division.may_meet_zero else divide
+
+
+@ops.constexpr(reuse_result=False)
+def _refuse_zero(divisor: Tensor) -> None:
+    """The kernel checks too, but in PyNative mode its error would surface in some later call."""
+    values = divisor.asnumpy()
+    if _zero_finder()(values.ctypes.data, values.size, values.itemsize):
+        raise ZeroDivisionError(infer.DIVISION_BY_ZERO)
+
+
+@cache
+def _zero_finder() -> Function:
+    signature = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
+    return signature(("HoldsZero", ctypes.CDLL(LIBRARY)))
+
+
+def _in_place(builder: Builder, division: infer.Division) -> Function:
+    """Divides first and writes afterwards, so that neither an error nor an overlap can corrupt the input."""
+    divide = builder(division)
+
+    def run(input: Tensor, other: Tensor) -> Tensor:
+        return overwrite(input, divide(input, other))
+
+    return run
+
+
+_plan = Operator(
+    "FloorDiv", infer.floor_divide, cpu=_cpu, ascend=ascend.floor_divide, portable=portable.floor_divide
+)
+_plan_in_place = Operator(
+    "FloorDiv",
+    infer.floor_divide_,
+    cpu=partial(_in_place, partial(_cpu, in_place=True)),
+    ascend=ascend.floor_divide_,
+    portable=partial(_in_place, portable.floor_divide),
+)
+
+
+@not_rewritten
+def floor_divide(
+    input: Tensor | complex, other: Tensor | complex, *, out_dtype: ms.Type | None = None
+) -> Tensor:
+    """The floor of the exact quotient, as Python's ``//``. For complex numbers, that of its real part.
+
+    Args:
+        input: A tensor of rank 0 to 8 in any dtype, or a Python scalar, which keeps its full precision.
+        other: The divisor, likewise. Shapes broadcast, and dtypes promote as in PyTorch.
+        out_dtype: Converts the result.
+
+    Raises:
+        ZeroDivisionError: On the CPU, if integers or bools are divided by zero.
+    """
+    return _plan(input, other, out_dtype)(as_tensor(input), as_tensor(other))
+
+
+@not_rewritten
+def floor_divide_(input: Tensor, other: Tensor | complex) -> Tensor:
+    """Writes ``floor_divide(input, other)`` into ``input``, and returns it. After an error it is unchanged.
+
+    Args:
+        input: A tensor, a view or a Parameter.
+        other: It must neither enlarge ``input`` nor make the result of a higher kind, such as float for int.
+    """
+    return _plan_in_place(input, other)(input, as_tensor(other))
+
+
+class FloorDiv(OperatorObject):
+    """`floor_divide` as an operator object: ``FloorDiv()(input, other)``."""
+
+    __module__ = "mindspore_cdist"  # Pickles hold this name.
+
+    def __init__(self) -> None:
+        super().__init__(floor_divide)
