@@ -12,6 +12,9 @@ def _of_diagflat(attributes: Attributes) -> Function:
     take = _GRAD.bind(**attributes)
 
     def bprop(x: Tensor, y: Tensor, dy: Tensor) -> tuple[Tensor]:
+        if ops.isconstant(x.ndim) and x.ndim == 0:
+            # A graph takes a Custom's output of rank 0 for a Python scalar.
+            return (ops.reshape(take(dy, ops.reshape(x, (1,))), ()),)
         return (take(dy, x),)
 
     return bprop

@@ -40,6 +40,7 @@ class Division:
     compute_dtype: ms.Type  # Holds the values of both operands.
     result_dtype: ms.Type  # The promoted dtype. The floor is rounded or wrapped to it, and then converted.
     out_dtype: ms.Type
+    has_rank_0: bool = False
     may_meet_zero: bool = False  # Integers are divided by a value that inference could not see.
 
 
@@ -63,7 +64,8 @@ def floor_divide(input: object, other: object, out_dtype: object) -> tuple[tuple
     divides_integers = KINDS[dtype] <= Kind.INTEGER and 0 not in shape
     if divides_integers and divisor == 0:
         raise ZeroDivisionError(DIVISION_BY_ZERO)
-    division = Division(_compute_dtype(a, b, dtype), dtype, converted, divides_integers and divisor is None)
+    may_meet_zero = divides_integers and divisor is None
+    division = Division(_compute_dtype(a, b, dtype), dtype, converted, shape == (), may_meet_zero)
     return (division,), TensorSpec(shape, converted)
 
 

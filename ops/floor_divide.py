@@ -28,12 +28,16 @@ def _cpu(division: infer.Division, in_place: bool = False) -> Function:
         in_place=in_place,
     )
 
-    def checked(a: Tensor, b: Tensor) -> Tensor:
-        if ops.isconstant(b):
+    has_rank_0, may_meet_zero = division.has_rank_0, division.may_meet_zero
+
+    def run(a: Tensor, b: Tensor) -> Tensor:
+        if may_meet_zero and ops.isconstant(b):
             _refuse_zero(b)
+        if has_rank_0:  # A graph takes a Custom's output of rank 0 for a Python scalar.
+            return ops.reshape(divide(ops.reshape(a, (1,)), b), ())
         return divide(a, b)
 
-    return checked if division.may_meet_zero else divide
+    return run
 
 
 @ops.constexpr(reuse_result=False)
@@ -55,7 +59,8 @@ def _in_place(builder: Builder, division: infer.Division) -> Function:
     divide = builder(division)
 
     def run(input: Tensor, other: Tensor) -> Tensor:
-        return overwrite(input, divide(input, other))
+        # Autodiff would save the operands, and later object that one of them has changed.
+        return overwrite(input, divide(ops.stop_gradient(input), ops.stop_gradient(other)))
 
     return run
 

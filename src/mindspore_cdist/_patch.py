@@ -5,9 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from mindspore import Tensor, ops
+from mindspore.common._register_for_tensor import tensor_operator_registry
+from mindspore.ops import functional_overload
 from mindspore.ops.auto_generate import gen_ops_def
 from mindspore.ops.operations import nn_ops
 
+from ._ops import drop_in
 from ._ops.cdist import Cdist, cdist
 from ._ops.pdist import Pdist
 from ._ops.precision import not_rewritten
@@ -33,6 +36,14 @@ _REPLACEMENTS: dict[str, list[tuple[object, str, object]]] = {
         (ops.operations, "Cdist", Cdist),
     ],
     "pdist": [(nn_ops, "Pdist", Pdist), (ops, "Pdist", Pdist), (ops.operations, "Pdist", Pdist)],
+    "diagflat": [(owner, "diagflat", drop_in.diagflat) for owner in (ops, ops.functional, tensor_operator_registry)],
+    "floor_divide": [
+        (gen_ops_def, "floor_div_op", drop_in.floor_divide),
+        (functional_overload, "_floor_divide_instance", drop_in.floor_divide),
+        (ops, "floor_div", drop_in.floor_div),
+        (ops, "FloorDiv", drop_in.FloorDiv),
+        (ops.operations, "FloorDiv", drop_in.FloorDiv),
+    ],
 }
 _DEFAULT = ("cdist", "pdist")
 
