@@ -26,16 +26,21 @@ def rounded(values, dtype):
     return np.asarray(values).astype(np.float64).astype(dtype)
 
 
+def _power(base, exponent):
+    """`base ** exponent`, by ways that are quicker in long double."""
+    return base**exponent if exponent in (0, 1, 2, 3) else np.exp2(exponent * np.log2(base))
+
+
 @_quietly
 def _norm(differences, p):
     sizes = np.abs(differences)
+    if p in (1, 2):  # Long double has room for the square of any float64.
+        return sizes.sum(-1) if p == 1 else np.sqrt((sizes * sizes).sum(-1))
     largest = sizes.max(-1, initial=0)  # Propagates NaN.
     if p == math.inf:
         return largest
     scale = np.where(np.isfinite(largest) & (largest > 0), largest, 1)
-    ratios = sizes / scale[..., None]
-    powers = ratios if p == 1 else ratios * ratios if p == 2 else ratios ** np.longdouble(p)
-    return scale * powers.sum(-1) ** (1 / np.longdouble(p))
+    return scale * _power(sizes / scale[..., None], np.longdouble(p)).sum(-1) ** (1 / np.longdouble(p))
 
 
 @_quietly
@@ -58,9 +63,8 @@ def slopes(x1, x2, p=2.0, squared=False):
     sizes, norms = np.abs(differences), _norm(differences, p)[..., None]
     if p == math.inf:
         return np.sign(differences) * (sizes == norms)
-    ratios = sizes / norms
-    powers = ratios if p == 2 else ratios ** (np.longdouble(p) - 1)
-    return np.where(sizes == 0, 0, np.sign(differences) * powers)
+    ratios = np.divide(sizes, norms, out=np.ones_like(sizes), where=sizes != 0)
+    return np.sign(differences) * _power(ratios, np.longdouble(p) - 1)
 
 
 def sum_to(values, shape):

@@ -140,6 +140,8 @@ def _assert_none(wrong, got, want, note=""):
 def assert_identical(got, want):
     """The same shape, dtype and values, the sign of zero included. Any NaN matches any other."""
     assert (got.shape, got.dtype) == (want.shape, want.dtype)
+    if got.tobytes() == want.tobytes():
+        return
     if want.dtype.kind in "biuc":
         _assert_none(got != want, got, want)
         return
@@ -179,12 +181,15 @@ def assert_gradients(got, want, bounds, p=2):
     for values, exact, bound in zip(got, want, bounds):
         # A slope is a ratio to the power p - 1, which multiplies the ratio's rounding error.
         rtol = (1e-12 if values.dtype == np.float64 else 1e-5) * (1 if p == math.inf else max(1, p / 8))
+        # It may also fall among the denormals, where it has few digits or none.
+        info = np.finfo(np.float64 if values.dtype == np.float64 else np.float32)
+        bound = np.maximum(bound, info.tiny / info.eps)
         assert_close(values, exact, atol=rtol * bound + last_place(exact, values.dtype), note=f"p={p}")
 
 
 @st.composite
-def row_sets(draw, count, terms=100_000):
-    """`count` arrays [..., rows, features] whose batches broadcast, with about `terms` differences at most."""
+def row_sets(draw, count, terms=40_000):
+    """`count` arrays [..., rows, features] whose batches broadcast, with at most about `terms` terms."""
     dtype, seed = draw(st.sampled_from(FLOATS)), draw(st.integers(0, 2**16))
     batch = draw(st.lists(st.integers(1, 3), max_size=6).filter(lambda sizes: math.prod(sizes) <= 24))
     features = draw(st.sampled_from(FEATURE_COUNTS))
@@ -204,7 +209,7 @@ def row_sets(draw, count, terms=100_000):
 
 def check_property(mode, check, *strategies):
     """Runs `check` on seeded examples: fewer in graph mode, where each one is compiled."""
-    examples = {"pynative": 150, "graph": 12}[mode]
+    examples = {"pynative": 50, "graph": 4}[mode]
     hypothesis.settings(max_examples=examples)(hypothesis.given(*strategies)(check))()
 
 

@@ -1,0 +1,252 @@
+"""The values of cdist."""
+
+import itertools
+from math import inf, nan
+
+import mindspore as ms
+import ml_dtypes
+import numpy as np
+import pytest
+from hypothesis import strategies as st
+from mindspore import nn
+from scipy.spatial import distance
+
+from mindspore_cdist import Cdist, cdist
+from tests import reference
+from tests.support import (
+    EXTREME_POWERS,
+    FEATURE_COUNTS,
+    FLOATS,
+    POWERS,
+    ROW_COUNTS,
+    Call,
+    assert_accurate,
+    assert_identical,
+    bfloat16,
+    call,
+    check_property,
+    for_each_p,
+    make_dynamic,
+    row_sets,
+    run,
+    to_numpy,
+    to_tensor,
+    transposed_view,
+    uniform,
+)
+
+each_dtype = pytest.mark.parametrize("dtype", FLOATS)
+
+
+def check(x1, x2, powers=POWERS):
+    for p, got in zip(powers, call(for_each_p(cdist, powers), x1, x2)):
+        assert got.dtype == x1.dtype
+        assert_accurate(got, reference.cdist(x1, x2, p), f"p={p}")
+
+
+@pytest.mark.kernel
+class TestAccuracy:
+    @each_dtype
+    def test_each_norm(self, dtype, mode):
+        check(uniform(1, (2, 7, 19), dtype), uniform(2, (67, 19), dtype))
+
+    def test_random_problems(self, mode):
+        def check_one(inputs, p):
+            check(*inputs, powers=(p,))
+
+        check_property(mode, check_one, row_sets(2), st.sampled_from(POWERS) | st.floats(0.2, 50))
+
+    @each_dtype
+    @pytest.mark.parametrize("features", [1, 2, 20])
+    def test_extreme_p(self, dtype, features):
+        # A small scale keeps the huge norms of a small p inside the dtype's range.
+        for scale in (1, float(ml_dtypes.finfo(dtype).tiny) * 1024):
+            x1, x2 = uniform(1, (5, features), dtype, scale), uniform(2, (18, features), dtype, scale)
+            check(x1, x2, EXTREME_POWERS)
+
+    def test_every_pair_of_row_counts(self):
+        x1, x2 = uniform(1, (max(ROW_COUNTS), 5)), uniform(2, (max(ROW_COUNTS), 5))
+        want = distance.cdist(x1, x2)
+        sizes = list(itertools.product(ROW_COUNTS, repeat=2))
+        results = [cdist(to_tensor(x1[:rows]), to_tensor(x2[:columns])) for rows, columns in sizes]
+        for (rows, columns), got in zip(sizes, to_numpy(results)):
+            np.testing.assert_allclose(got, want[:rows, :columns], rtol=1e-5)
+
+    @each_dtype
+    def test_every_feature_count(self, dtype):
+        for features in FEATURE_COUNTS:
+            check(uniform(1, (2, features), dtype), uniform(2, (3, features), dtype), (1.5, 2, inf))
+
+    @pytest.mark.parametrize(("dtype", "shift"), [(np.float16, 1e3), (np.float32, 1e6), (np.float64, 1e14)])
+    def test_large_offset(self, dtype, shift):
+        check(uniform(1, (30, 9), dtype, 4, shift), uniform(2, (30, 9), dtype, 4, shift))
+
+    @pytest.mark.parametrize("dtype", [bfloat16, np.float32, np.float64])
+    def test_long_rows(self, dtype):
+        """Equal terms make rounding errors add up, and small ones after a large one get lost."""
+        x = np.full((2, 2**17), 0.3)
+        x[1] = 2e-4
+        x[1, 0] = 1
+        check(x.astype(dtype), np.zeros((1, 2**17), dtype), (0, 1, 1.5, 2, 3))
+
+    @each_dtype
+    def test_every_magnitude(self, dtype):
+        """From denormals to the largest numbers, side by side in the same tiles."""
+        info = ml_dtypes.finfo(dtype)
+        scales = np.exp2(np.linspace(info.minexp - info.nmant + 1, info.maxexp - 1, 41))[:, None]
+        x1, x2 = uniform(1, (41, 3), dtype, scales), uniform(2, (41, 3), dtype, scales)
+        check(x1, x2, (*POWERS, 0.1, 7, 33.3, 1e6))
+
+    @each_dtype
+    def test_magnitudes_mixed_within_a_row(self, dtype):
+        info = ml_dtypes.finfo(dtype)
+        sizes = [0, float(info.smallest_subnormal), float(info.tiny), 1, float(info.max) / 4, float(info.max)]
+        x = np.array(list(itertools.product(sizes, repeat=2))).astype(dtype)
+        check(x, np.concatenate([x[:1], -x[:12]]), (*POWERS, 1e-3, 0.01, 0.1, 100))
+
+    @each_dtype
+    @pytest.mark.parametrize("features", [2, 300])
+    def test_nan_and_inf(self, dtype, features):
+        x = np.ones((36, features), dtype)
+        x[:, [0, -1]] = list(itertools.product([0.0, -0.0, 3, inf, -inf, nan], repeat=2))
+        check(x, x if features == 2 else x[::5], (*POWERS, 100))
+
+    @each_dtype
+    def test_squared(self, dtype, mode):
+        x1, x2 = uniform(1, (2, 7, 19), dtype), uniform(2, (67, 19), dtype)
+        assert_accurate(call(cdist, x1, x2, squared=True), reference.cdist(x1, x2, squared=True))
+
+    @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+    def test_squared_at_every_magnitude(self, dtype):
+        info = np.finfo(dtype)
+        scales = np.exp2(np.linspace(info.minexp - info.nmant, info.maxexp + 8, 200) / 2)[:, None]
+        x1, x2 = uniform(1, (200, 300), dtype, scales), np.zeros((1, 300), dtype)
+        assert_accurate(call(cdist, x1, x2, squared=True), reference.cdist(x1, x2, squared=True))
+
+    @pytest.mark.parametrize("dtype", [bfloat16, np.float16])
+    def test_half_types_round_once(self, dtype, mode):
+        x1, x2 = uniform(1, (7, 70), dtype, 200), uniform(2, (67, 70), dtype, 200)
+        wide = call(for_each_p(cdist), x1, x2, out_dtype=ms.float32)
+        for p, unrounded, got in zip(POWERS, wide, call(for_each_p(cdist), x1, x2)):
+            assert unrounded.dtype == np.float32
+            assert_accurate(unrounded, reference.cdist(x1, x2, p), f"p={p}")
+            assert_identical(got, reference.rounded(unrounded, dtype))
+
+
+@pytest.mark.cpu
+@pytest.mark.kernel
+@each_dtype
+class TestSameBits:
+    @pytest.mark.parametrize("features", [3, 300])
+    def test_symmetric_with_exact_zeros(self, dtype, features):
+        x = uniform(1, (70, features), dtype, 3, 5)
+        x[69] = x[1]
+        for y in call(for_each_p(cdist), x, x):
+            assert_identical(y, y.T)
+            assert_identical(y[[*range(70), 1], [*range(70), 69]], np.zeros(71, dtype))
+
+    @pytest.mark.parametrize("features", [3, 260])
+    def test_any_rows_and_batches(self, dtype, features):
+        """Shapes choose the tile, the blocks and which input fills the lanes. None of that may show."""
+        x1, x2 = uniform(1, (66, features), dtype), uniform(2, (200, features), dtype)
+        whole = np.stack(call(for_each_p(cdist), x1, x2))
+        for rows, columns in itertools.product([np.s_[:1], np.s_[5:12], np.s_[1:]], repeat=2):
+            part = call(for_each_p(cdist), x1[rows], x2[columns])
+            assert_identical(np.stack(part), whole[:, rows, columns])
+        batched = call(for_each_p(cdist), x1.reshape(33, 1, 2, -1), x2.reshape(40, 5, -1))
+        assert_identical(np.stack(batched).swapaxes(2, 3).reshape(whole.shape), whole)
+
+    def test_extreme_neighbours_change_nothing(self, dtype):
+        """A tile that overflows is computed again, but its ordinary pairs keep their bits."""
+        info = ml_dtypes.finfo(dtype)
+        x1, x2 = uniform(1, (6, 9), dtype), uniform(2, (20, 9), dtype)
+        extremes = np.repeat([[float(info.max)], [float(info.tiny)], [0], [inf], [nan]], 9, 1).astype(dtype)
+        crowded = call(for_each_p(cdist), np.concatenate([extremes, x1]), np.concatenate([extremes, x2]))
+        assert_identical(np.stack(crowded)[:, 5:, 5:], np.stack(call(for_each_p(cdist), x1, x2)))
+
+
+SHAPES = [
+    ((3, 4), (5, 4)),
+    ((1, 1), (1, 1)),
+    ((9, 4), (2, 5, 4)),
+    ((2, 1, 3, 4), (3, 5, 4)),
+    ((2, 1, 2, 1, 2, 1, 2, 3), (4, 3)),
+    ((2, 1, 2, 1, 2, 1, 2, 3), (1, 2, 1, 2, 1, 2, 3, 3)),
+    ((0, 4), (5, 4)),
+    ((3, 4), (0, 4)),
+    ((3, 0), (5, 0)),
+    ((0, 3, 4), (1, 5, 4)),
+]
+
+
+def test_shapes(mode):
+    def all_distances(*inputs):
+        return [cdist(inputs[i], inputs[i + 1]) for i in range(0, len(inputs), 2)]
+
+    pairs = [(uniform(1, shape1), uniform(2, shape2)) for shape1, shape2 in SHAPES]
+    for pair, got in zip(pairs, call(all_distances, *itertools.chain(*pairs))):
+        assert_accurate(got, reference.cdist(*pair))
+
+
+@each_dtype
+def test_one_graph_serves_every_rank(dtype, mode):
+    cell = make_dynamic(Call(cdist, p=3), [uniform(1, (1, 1), dtype)] * 2, "rank")
+    for shape1, shape2 in SHAPES:
+        x1, x2 = uniform(1, shape1, dtype), uniform(2, shape2, dtype)
+        assert_accurate(run(cell, x1, x2), reference.cdist(x1, x2, 3))
+
+
+def test_one_graph_serves_every_size(mode):
+    cell = make_dynamic(Call(cdist), [uniform(1, (1, 1, 1)), uniform(2, (1, 1))], "shape")
+    for batch, rows, columns, features in [(2, 3, 4, 5), (1, 70, 1, 2), (3, 0, 2, 2), (2, 2, 2, 0)]:
+        x1, x2 = uniform(1, (batch, rows, features)), uniform(2, (columns, features))
+        assert_accurate(run(cell, x1, x2), reference.cdist(x1, x2))
+
+
+def test_views(mode):
+    x = uniform(1, (4, 9, 10))
+    tensor = to_tensor(x)
+    views = [
+        (transposed_view(x), x),
+        (tensor[2], x[2]),
+        (tensor[1:, ::2, 3:8], x[1:, ::2, 3:8]),
+        (tensor[:1].broadcast_to((3, 9, 10)), np.broadcast_to(x[:1], (3, 9, 10))),
+    ]
+    for view, values in views:
+        assert_accurate(call(cdist, view, view), reference.cdist(values, values))
+
+
+def test_compute_mode_changes_nothing(mode):
+    def each_compute_mode(x1, x2):
+        return (
+            cdist(x1, x2, 2.0, "use_mm_for_euclid_dist_if_necessary"),
+            cdist(x1, x2, 2.0, "use_mm_for_euclid_dist"),
+            cdist(x1, x2, compute_mode="donot_use_mm_for_euclid_dist"),
+        )
+
+    x1, x2 = uniform(1, (30, 3), shift=1e4), uniform(2, (30, 3), shift=1e4)
+    for got in call(each_compute_mode, x1, x2):
+        assert_accurate(got, reference.cdist(x1, x2))
+
+
+def test_operator_object(mode):
+    class Net(nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.default, self.manhattan = Cdist(), Cdist(p=1)
+
+        def construct(self, x1, x2):
+            return self.default(x1, x2), self.manhattan(x1, x2), Cdist(3.0)(x1, x2)
+
+    x1, x2 = uniform(1, (2, 3, 4)), uniform(2, (5, 4))
+    for p, got in zip((2, 1, 3), run(Net(), x1, x2)):
+        assert_accurate(got, reference.cdist(x1, x2, p))
+
+
+def test_jit():
+    @ms.jit
+    def compiled(a, b):
+        return cdist(a, b, p=1.5)
+
+    x1, x2 = uniform(1, (2, 3, 4)), uniform(2, (5, 4))
+    assert_accurate(to_numpy(compiled(to_tensor(x1), to_tensor(x2))), reference.cdist(x1, x2, 1.5))

@@ -1,0 +1,151 @@
+"""Bad arguments get a short error in MindSpore's words, and leave nothing broken behind."""
+
+from math import inf, nan
+
+import mindspore as ms
+import numpy as np
+import pytest
+
+from mindspore_cdist import Cdist, Pdist, cdist, nearest, pdist
+from tests import reference
+from tests.support import assert_accurate, call, to_numpy, to_tensor, uniform
+
+X1, X2 = uniform(1, (2, 3)), uniform(2, (4, 3))
+
+
+def zeros(*shape, dtype=np.float32):
+    return np.zeros(shape, dtype)
+
+
+def masked(x1, x2, mask):
+    return nearest(x1, x2, x2_mask=mask)
+
+
+NAMES = {cdist: "Cdist", pdist: "Pdist", nearest: "Nearest", masked: "Nearest"}
+
+# Function, inputs, settings, exception, and what the message must mention.
+BAD_CALLS = {
+    "rank 1": (cdist, [X1, zeros(3)], {}, ValueError, "rank of 'x2'.*1"),
+    "rank 9": (pdist, [zeros(*[1] * 9)], {}, ValueError, "rank of 'input'.*9"),
+    "features": (cdist, [X1, zeros(4, 7)], {}, ValueError, "3 and 7"),
+    "batch": (cdist, [zeros(2, 1, 3), zeros(5, 1, 3)], {}, ValueError, r"\(2,\) and \(5,\)"),
+    "integers": (cdist, [zeros(2, 3, dtype=np.int32)] * 2, {}, TypeError, "'x1'.*[Ii]nt32"),
+    "complex": (cdist, [zeros(2, 3, dtype=np.complex64)] * 2, {}, TypeError, "'x1'.*[Cc]omplex64"),
+    "mixed dtypes": (cdist, [X1, X2.astype(np.float64)], {}, TypeError, "[Ff]loat32 and [Ff]loat64"),
+    "negative p": (cdist, [X1, X2], {"p": -1}, ValueError, "'p'.*-1"),
+    "p of -inf": (cdist, [X1, X2], {"p": -inf}, ValueError, "'p'.*-inf"),
+    "p of NaN": (cdist, [X1, X2], {"p": nan}, ValueError, "'p'.*nan"),
+    "string p": (cdist, [X1, X2], {"p": "2"}, TypeError, "'p'.*str"),
+    "bool p": (cdist, [X1, X2], {"p": True}, TypeError, "'p'.*bool"),
+    "list p": (cdist, [X1, X2], {"p": [2.0]}, TypeError, "'p'"),
+    "tensor p": (cdist, [X1, X2, zeros()], {}, TypeError, "'p'.*Tensor"),
+    "compute mode": (cdist, [X1, X2], {"compute_mode": "fast"}, ValueError, "'compute_mode'.*fast"),
+    "squared with p=1": (cdist, [X1, X2], {"p": 1, "squared": True}, ValueError, "'p'.*'squared'.*1"),
+    "string squared": (cdist, [X1, X2], {"squared": "no"}, TypeError, "'squared'.*str"),
+    "integer out_dtype": (cdist, [X1, X2], {"out_dtype": ms.int32}, TypeError, "'out_dtype'.*[Ii]nt32"),
+    "string out_dtype": (cdist, [X1, X2], {"out_dtype": "float32"}, TypeError, "'out_dtype'"),
+    "pdist of integers": (pdist, [zeros(2, 3, dtype=np.int64)], {}, TypeError, "'input'.*[Ii]nt64"),
+    "pdist with negative p": (pdist, [X1], {"p": -0.5}, ValueError, "'p'.*-0.5"),
+    "nearest of mixed dtypes": (nearest, [X1.astype(np.float16), X2], {}, TypeError, "[Ff]loat16 and"),
+    "nearest with p of NaN": (nearest, [X1, X2], {"p": nan}, ValueError, "'p'.*nan"),
+    "nearest squared with p=3": (nearest, [X1, X2], {"p": 3, "squared": True}, ValueError, "'squared'.*3"),
+    "k of 0": (nearest, [X1, X2], {"k": 0}, ValueError, "'k'.*0"),
+    "negative k": (nearest, [X1, X2], {"k": -1}, ValueError, "'k'.*-1"),
+    "k above the rows": (nearest, [X1, X2], {"k": 5}, ValueError, "'k'.*4.*5"),
+    "float k": (nearest, [X1, X2], {"k": 2.0}, TypeError, "'k'.*float"),
+    "bool k": (nearest, [X1, X2], {"k": True}, TypeError, "'k'.*bool"),
+    "short mask": (masked, [X1, X2, zeros(3, dtype=bool)], {}, ValueError, "'x2_mask'.*4.*3"),
+    "float mask": (masked, [X1, X2, zeros(4)], {}, TypeError, "'x2_mask'.*[Ff]loat32"),
+}
+
+
+def assert_next_call_works():
+    assert_accurate(to_numpy(cdist(to_tensor(X1), to_tensor(X2))), reference.cdist(X1, X2))
+
+
+@pytest.mark.parametrize("name", BAD_CALLS)
+def test_bad_call(name, mode):
+    function, inputs, settings, exception, mention = BAD_CALLS[name]
+    with pytest.raises(exception, match=f"For '{NAMES[function]}', .*{mention}") as caught:
+        call(function, *inputs, **settings)
+    if mode == "pynative":  # The compiler appends its own traceback.
+        assert len(str(caught.value)) < 250
+    assert_next_call_works()
+
+
+def test_the_wording():
+    with pytest.raises(ValueError) as caught:
+        call(cdist, zeros(2, 3), zeros(4, 7))
+    assert (
+        str(caught.value)
+        == "For 'Cdist', the last dimensions of 'x1' and 'x2' must be equal, but got 3 and 7."
+    )
+
+
+@pytest.mark.parametrize("value", [X1, X1.tolist(), 1.0, None], ids=lambda value: type(value).__name__)
+def test_not_a_tensor(value):
+    x = to_tensor(X1)
+    calls = [(cdist, (value, x), "x1"), (cdist, (x, value), "x2"), (pdist, (value,), "input")]
+    for function, inputs, name in [*calls, (nearest, (x, value), "x2")]:
+        with pytest.raises(TypeError, match=f"For '{NAMES[function]}', .*'{name}'.*{type(value).__name__}"):
+            function(*inputs)
+    assert_next_call_works()
+
+
+def test_array_as_mask():
+    with pytest.raises(TypeError, match=r"For 'Nearest', .*'x2_mask'.*ndarray"):
+        nearest(to_tensor(X1), to_tensor(X2), x2_mask=np.ones(4, bool))
+
+
+@pytest.mark.parametrize(
+    ("good", "bad"), [({"k": 1}, {"k": True}), ({"k": 2}, {"k": 2.0}), ({"p": 1}, {"p": True})], ids=str
+)
+def test_a_good_call_does_not_excuse_an_equal_bad_one(good, bad):
+    """1, 1.0 and True are the same key to a cache."""
+    call(nearest, X1, X2, **good)
+    with pytest.raises(TypeError, match="For 'Nearest'"):
+        call(nearest, X1, X2, **bad)
+
+
+@pytest.mark.parametrize("operator", [Cdist, Pdist])
+@pytest.mark.parametrize(("p", "exception"), [(-1.0, ValueError), (nan, ValueError), ("2", TypeError)])
+def test_operator_object_checks_p_when_built(operator, p, exception):
+    with pytest.raises(exception, match=f"For '{operator.__name__}', .*'p'"):
+        operator(p)
+
+
+# Rows without features make an output of any size from inputs that take no memory.
+TOO_LARGE = {
+    "cdist": (cdist, [(2**20, 1), (2**20, 1)], {}),
+    "cdist past int64": (cdist, [(2**40, 0), (2**40, 0)], {}),
+    "cdist batch": (cdist, [(2**20, 1, 1, 1), (2**20, 1, 1)], {}),
+    "pdist": (pdist, [(2**21, 1)], {}),
+    "pdist past int64": (pdist, [(2**40, 0)], {}),
+    "nearest": (nearest, [(2**20, 1), (2**20, 1)], {"k": 2**20}),
+}
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("name", TOO_LARGE)
+def test_output_larger_than_memory(name, mode):
+    function, shapes, settings = TOO_LARGE[name]
+    with pytest.raises(ValueError, match=rf"For '{NAMES[function]}', .* must fit in .*, but got .*\d"):
+        call(function, *(zeros(*shape) for shape in shapes), **settings)
+    assert_next_call_works()
+
+
+# Few rows, because MindSpore waits for three seconds whenever a running graph fails.
+@pytest.mark.cpu
+@pytest.mark.parametrize(
+    ("function", "inputs", "dynamic", "text"),
+    [
+        (cdist, [X1, zeros(4, 7)], "shape", "the last dimensions .* must be equal, but got 3 and 7."),
+        (pdist, [zeros(2**21, 1)], "shape", "the output must fit .* which needs 8192.0 GiB."),
+        (nearest, [X1, zeros(3)], "rank", r"the rank of 'x2' must be in \[2, 8\], but got 1."),
+    ],
+    ids=["features", "memory", "rank"],
+)
+def test_dynamic_shapes_are_checked_at_run_time(function, inputs, dynamic, text, mode):
+    with pytest.raises(ValueError if mode == "pynative" else RuntimeError, match=text):
+        call(function, *inputs, dynamic=dynamic)
+    assert_accurate(call(cdist, X1, X2, dynamic=dynamic), reference.cdist(X1, X2))

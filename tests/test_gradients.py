@@ -1,0 +1,279 @@
+"""The first derivatives of cdist, pdist and nearest."""
+
+from math import inf, nan
+
+import mindspore as ms
+import ml_dtypes
+import numpy as np
+import pytest
+from hypothesis import strategies as st
+
+from mindspore_cdist import cdist, nearest, pdist
+from tests import reference
+from tests.support import (
+    FLOATS,
+    POWERS,
+    Call,
+    Gradients,
+    assert_close,
+    assert_gradients,
+    assert_identical,
+    bfloat16,
+    check_property,
+    gradients,
+    make_dynamic,
+    row_sets,
+    run,
+    run_python,
+    to_numpy,
+    to_tensor,
+    transposed_view,
+    uniform,
+)
+
+each_dtype = pytest.mark.parametrize("dtype", FLOATS)
+
+
+def nearest_distances(x1, x2, mask=None, **settings):
+    return nearest(x1, x2, x2_mask=mask, **settings)[0]
+
+
+def weights_for(function, *inputs, **settings):
+    output = to_numpy(function(*map(to_tensor, inputs), **settings))
+    return uniform(7, output.shape, output.dtype)
+
+
+def assert_cdist_gradients(got, x1, x2, weights, p=2, squared=False):
+    """All three operators have the gradients of cdist, for some matrix of weights."""
+    assert {gradient.dtype for gradient in got} == {x1.dtype}
+    want, bounds = reference.cdist_grad_with_bounds(x1, x2, p, squared, weights)
+    assert_gradients(got, want[: len(got)], bounds, p)
+
+
+def check_cdist(x1, x2, p=2, squared=False, **options):
+    weights = weights_for(cdist, x1, x2, out_dtype=options.get("out_dtype"))
+    got = gradients(cdist, x1, x2, weights=weights, p=p, squared=squared, **options)
+    assert_cdist_gradients(got, x1, x2, weights, p, squared)
+
+
+def check_pdist(x, p=2, **options):
+    weights = weights_for(pdist, x)
+    got = gradients(pdist, x, weights=weights, p=p, **options)
+    assert_cdist_gradients(got, x, x, reference.square_form(weights, x.shape[-2]), p)
+
+
+def check_nearest(x1, x2, p=2, squared=False, mask=None, dynamic=None, **options):
+    settings = {"k": min(3, x2.shape[-2]), "p": p, "squared": squared, **options}
+    distances, indices = to_numpy(nearest(to_tensor(x1), to_tensor(x2), x2_mask=to_tensor(mask), **settings))
+    weights = uniform(7, distances.shape, distances.dtype)
+    inputs = (x1, x2) if mask is None else (x1, x2, mask)
+    got = gradients(nearest_distances, *inputs, weights=weights, dynamic=dynamic, **settings)
+    assert_cdist_gradients(got[:2], x1, x2, reference.scattered(weights, indices, x2.shape[-2]), p, squared)
+
+
+def check_pdist_of_first(x1, x2, p=2, **options):
+    check_pdist(x1, p, **options)
+
+
+each_operator = pytest.mark.parametrize(
+    "check", [check_cdist, check_pdist_of_first, check_nearest], ids=["cdist", "pdist", "nearest"]
+)
+cdist_and_nearest = pytest.mark.parametrize("check", [check_cdist, check_nearest], ids=["cdist", "nearest"])
+
+
+@pytest.mark.parametrize("p", [0.5, 1, 1.5, 2, 3, inf])
+def test_against_finite_differences(p):
+    """Unlike the tests below, this one relies on no formula for the derivative."""
+    x1, x2 = uniform(1, (2, 3, 4), np.float64), uniform(2, (5, 4), np.float64)
+    weights, step = uniform(3, (2, 3, 5), np.float64), np.longdouble(1e-8)
+    for which, got in enumerate(gradients(cdist, x1, x2, weights=weights, p=p)):
+        want = np.zeros(got.shape)
+        for index in np.ndindex(got.shape):
+            for sign in (1, -1):
+                moved = [reference.widened(x1), reference.widened(x2)]
+                moved[which][index] += sign * step
+                want[index] += sign * (weights * reference.cdist(*moved, p)).sum() / (2 * step)
+        assert_close(got, want, rtol=1e-7, atol=1e-7)
+
+
+@pytest.mark.kernel
+class TestValues:
+    @each_operator
+    @each_dtype
+    def test_each_norm(self, check, dtype):
+        for p in (*POWERS, 0.1, 1.001, 7, 100):
+            check(uniform(1, (2, 7, 19), dtype), uniform(2, (18, 19), dtype), p)
+
+    @each_operator
+    def test_random_problems(self, check, mode):
+        def check_one(inputs, p):
+            check(*inputs, p)
+
+        count = 1 if check is check_pdist_of_first else 2
+        inputs = row_sets(count, 15_000).map(lambda arrays: (arrays[0], arrays[-1]))
+        check_property(mode, check_one, inputs, st.sampled_from(POWERS))
+
+    @each_operator
+    @pytest.mark.parametrize("shape", [(241, 193, 3), (65, 13, 257), (1, 3000, 17), (3000, 2, 17)], ids=str)
+    def test_many_tiles(self, check, shape):
+        rows, columns, features = shape
+        x1 = uniform(1, (min(rows, 241) if check is check_pdist_of_first else rows, features))
+        for p in (1, 2):
+            check(x1, uniform(2, (columns, features)), p)
+
+    @each_operator
+    @each_dtype
+    def test_zero_distances_zero_differences_and_ties(self, check, dtype):
+        x = uniform(1, (20, 3), np.int8, 2).astype(dtype)
+        for p in POWERS:
+            check(x, x, p)
+
+    @each_operator
+    @pytest.mark.parametrize(("dtype", "shift"), [(np.float32, 1e6), (np.float64, 1e14)])
+    def test_large_offset(self, check, dtype, shift):
+        check(uniform(1, (30, 9), dtype, 4, shift), uniform(2, (30, 9), dtype, 4, shift))
+
+    @each_operator
+    @each_dtype
+    def test_every_magnitude(self, check, dtype):
+        """A norm's slopes do not depend on the scale, so they survive where its powers do not."""
+        info = ml_dtypes.finfo(dtype)
+        scales = np.exp2(np.linspace(info.minexp - info.nmant + 3, info.maxexp - 6, 23))[:, None, None]
+        for p in (*POWERS, 33.3):
+            check(uniform(1, (23, 4, 3), dtype, scales), uniform(2, (23, 5, 3), dtype, scales), p)
+
+    @cdist_and_nearest
+    @each_dtype
+    def test_squared(self, check, dtype):
+        x = uniform(1, (2, 13, 19), dtype)
+        check(x, x[0], squared=True)
+
+    @pytest.mark.parametrize("dtype", [bfloat16, np.float16])
+    def test_half_types_sum_over_batches_in_float32(self, dtype):
+        """A sum of ones stops growing at 256 in bfloat16, and at 2048 in float16."""
+        got = gradients(cdist, np.ones((4096, 1, 1), dtype), np.zeros((1, 1), dtype))
+        assert_identical(got[1], np.full((1, 1), -4096, dtype))
+
+    def test_long_sums_do_not_drift(self):
+        x1, x2 = np.full((1, 2), [3, 4], np.float32), np.zeros((2**18, 2), np.float32)
+        assert_cdist_gradients(gradients(cdist, x1, x2), x1, x2, weights=1)
+
+    @pytest.mark.parametrize("p", POWERS)
+    def test_rows_that_nearest_leaves_out_cannot_spoil_it(self, p):
+        x1, x2, mask = uniform(1, (4, 3)), uniform(2, (6, 3)), np.array([0, 1, 0, 0, 1, 0], bool)
+        check_nearest(x1, x2, p, mask=mask)
+        spoilt = np.where(mask[:, None], x2, np.float32([nan, inf, 0]))
+        got, want = (gradients(nearest_distances, x1, rows, mask, k=3, p=p) for rows in (spoilt, x2))
+        assert_identical(got[0], want[0])
+        assert_identical(got[1], want[1])
+
+
+@each_operator
+@each_dtype
+def test_each_dtype_with_broadcasting(check, dtype, mode):
+    check(uniform(1, (2, 1, 4, 3), dtype), uniform(2, (3, 5, 3), dtype), 1.5)
+
+
+@cdist_and_nearest
+def test_unrounded_output(check, mode):
+    check(uniform(1, (2, 4, 3), bfloat16), uniform(2, (5, 3), bfloat16), squared=True, out_dtype=ms.float32)
+
+
+@each_operator
+@pytest.mark.parametrize("dynamic", ["shape", "rank"])
+def test_dynamic(check, dynamic, mode):
+    check(uniform(1, (2, 1, 4, 3)), uniform(2, (3, 5, 3)), 3, dynamic=dynamic)
+
+
+def test_masked_nearest(mode):
+    check_nearest(uniform(1, (2, 4, 3)), uniform(2, (5, 3)), mask=uniform(3, (2, 5)) > 0)
+
+
+def test_one_graph_finds_the_broadcast_dimensions_at_run_time(mode):
+    cell = make_dynamic(Gradients(Call(cdist)), [uniform(1, (1, 1))] * 3, "rank")
+    for shape1, shape2 in [
+        ((2, 3, 4), (2, 5, 4)),
+        ((1, 3, 4), (2, 5, 4)),
+        ((2, 1, 1, 2, 1, 2, 3, 4), (5, 4)),
+    ]:
+        x1, x2 = uniform(1, shape1), uniform(2, shape2)
+        weights = weights_for(cdist, x1, x2)
+        assert_cdist_gradients(run(cell, weights, x1, x2), x1, x2, weights)
+
+
+@each_operator
+@pytest.mark.parametrize("shapes", [((0, 3), (4, 3)), ((2, 0), (4, 0)), ((0, 2, 3), (4, 3))], ids=str)
+def test_empty(check, shapes, mode):
+    check(uniform(1, shapes[0]), uniform(2, shapes[1]))
+
+
+def test_no_pairs(mode):
+    check_cdist(uniform(1, (4, 3)), uniform(2, (0, 3)))
+    check_pdist(uniform(1, (1, 3)))
+
+
+def test_views(mode):
+    x1, x2, weights = uniform(1, (2, 4, 3)), uniform(2, (5, 3)), uniform(3, (2, 5, 4))
+
+    def swapped(a, b):
+        return cdist(a, b).swapaxes(1, 2)
+
+    got = gradients(swapped, transposed_view(x1), transposed_view(x2), weights=weights)
+    assert_cdist_gradients(got, x1, x2, weights.swapaxes(1, 2))
+
+
+def test_same_tensor_twice(mode):
+    def self_distances(a):
+        return cdist(a, a)
+
+    x, weights = uniform(1, (6, 3)), uniform(2, (6, 6))
+    assert_cdist_gradients(gradients(self_distances, x, weights=weights), x, x, weights + weights.T)
+
+
+@pytest.mark.parametrize("position", [0, 1])
+@pytest.mark.parametrize("wrap", [lambda function: function, ms.jit], ids=["eager", "jit"])
+def test_one_input_alone(position, wrap):
+    def total(a, b):
+        return cdist(a, b).sum()
+
+    x1, x2 = uniform(1, (2, 4, 3)), uniform(2, (5, 3))
+    got = ms.grad(wrap(total), position)(to_tensor(x1), to_tensor(x2))
+    assert_close(to_numpy(got), reference.cdist_grad(x1, x2)[position], atol=1e-5)
+
+
+PEAK_MEMORY = """
+import resource
+import mindspore as ms
+import numpy as np
+from mindspore_cdist import cdist, nearest, pdist
+
+def peak():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+def run(function, *shapes):
+    inputs = [ms.Tensor(np.random.RandomState(0).rand(*shape).astype(np.float32)) for shape in shapes]
+    for gradient in ms.ops.GradOperation(get_all=True)(function)(*inputs):
+        gradient.asnumpy()
+
+run(lambda a, b: cdist(a, b).sum() + pdist(a).sum() + nearest(a, b)[0].sum(), (64, 8), (64, 8))
+start = peak()
+run(lambda a, b: nearest(a, b)[0], (20_000, 3), (20_000, 3))
+print(peak() - start)
+run(lambda a, b: cdist(a, b), (500, 2, 256), (1, 512, 256))
+print(peak() - start)
+for p in (1, 1.5, 2):
+    run(lambda a, b: cdist(a, b, p), (1024, 128), (1024, 128))
+print(peak() - start)
+run(lambda a: pdist(a), (8192, 4))
+print(peak() - start)
+"""
+
+
+@pytest.mark.cpu
+def test_memory_is_bounded():
+    """In MB. Each limit is 32 more than three outputs: the result, its gradient and one spare."""
+    neighbours, broadcast, matrix, pairs = map(float, run_python("-c", PEAK_MEMORY).split()[-4:])
+    assert neighbours < 32  # The matrix would take 1526.
+    assert broadcast < 32 + 3 * 2  # x2 copied for each batch would take 250.
+    assert matrix < 32 + 3 * 4  # The differences would take 512.
+    assert pairs < 32 + 3 * 128  # The square matrix would take 256 more.

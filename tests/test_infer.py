@@ -1,0 +1,174 @@
+"""One table of shapes, dtypes and errors, which inference in Python and in C++ must both give.
+
+The public functions run Python's rule first, so C++ is reached by compiling the bare kernel.
+"""
+
+import re
+
+import mindspore as ms
+import pytest
+from mindspore import ops
+from mindspore.common.initializer import Zero
+
+from mindspore_cdist._infer.tensor import TensorSpec, check_fits_memory
+from mindspore_cdist._ops import cdist, diagflat, floor_divide, nearest, pdist
+from tests.support import Call
+
+pytestmark = pytest.mark.cpu
+
+K, OFFSET = 3, -2
+ANY, ANY_RANK = -1, (-2,)
+RANK_8, RANK_9 = (1,) * 8, (1,) * 9
+
+# Each operator's module, and its Python rule with all but the tensors filled in.
+OPERATORS = {
+    "Cdist": (cdist, lambda x1, x2: cdist.infer.cdist(x1, x2, 2, "use_mm_for_euclid_dist", False, None)),
+    "Pdist": (pdist, lambda x: pdist.infer.pdist(x, 2)),
+    "Nearest": (nearest, lambda x1, x2, mask: nearest.infer.nearest(x1, x2, K, 2, mask, False, None)),
+    "DiagFlat": (diagflat, lambda x: diagflat.infer.diagflat(x, OFFSET)),
+    "FloorDiv": (floor_divide, lambda a, b: floor_divide.infer.floor_divide(a, b, None)),
+}
+USUAL_DTYPES = (ms.float32, ms.float32, ms.bool_)
+
+LAST = "the last dimensions of 'x1' and 'x2' must be equal, but got"
+BATCH = "the batch dimensions of 'x1' and 'x2' must broadcast, but got"
+
+FLOAT = "must be BFloat16, Float16, Float32 or Float64, but got"
+MEMORY = "GiB of memory, but got shape"
+
+# The operator; its inputs, as shapes in the usual dtype or in full; the output's shape, or the error's end.
+TABLE = [
+    ("Cdist", [(2, 3), (4, 3)], (2, 4)),
+    ("Cdist", [(2, 3), (5, 4, 3)], (5, 2, 4)),
+    ("Cdist", [(6, 1, 2, 3), (5, 4, 3)], (6, 5, 2, 4)),
+    ("Cdist", [RANK_8, (2, 1)], (*RANK_8[:-1], 2)),
+    ("Cdist", [(0, 2, 3), (1, 4, 3)], (0, 2, 4)),
+    ("Cdist", [(2, 0), (0, 0)], (2, 0)),
+    ("Cdist", [(ANY, 3), (4, ANY)], (ANY, 4)),
+    ("Cdist", [(ANY, ANY, 1, 2, 3), (5, 1, ANY, ANY, 3)], (5, ANY, ANY, 2, ANY)),
+    ("Cdist", [(ANY, 2, 3), (ANY, 4, 3)], (ANY, 2, 4)),
+    ("Cdist", [(0, 2, 3), (ANY, 4, 3)], (0, 2, 4)),
+    ("Cdist", [(2, 3), ANY_RANK], ANY_RANK),
+    ("Cdist", [(3,), (4, 3)], "the rank of 'x1' must be in [2, 8], but got 1."),
+    ("Cdist", [(2, 3), ()], "the rank of 'x2' must be in [2, 8], but got 0."),
+    ("Cdist", [RANK_9, (1, 1)], "the rank of 'x1' must be in [2, 8], but got 9."),
+    ("Cdist", [(2, 3), (4, 7)], f"{LAST} 3 and 7."),
+    ("Cdist", [(2, 1), (4, 7)], f"{LAST} 1 and 7."),
+    ("Cdist", [(0, 3), (4, 0)], f"{LAST} 3 and 0."),
+    ("Cdist", [(2, 4, 3), (5, 3, 4, 3)], f"{BATCH} (2,) and (5, 3)."),
+    ("Cdist", [(0, 4, 3), (2, 4, 3)], f"{BATCH} (0,) and (2,)."),
+    ("Cdist", [(ANY, 3), (ANY, 7)], f"{LAST} 3 and 7."),
+    ("Cdist", [(3,), ANY_RANK], "the rank of 'x1' must be in [2, 8], but got 1."),
+    ("Cdist", [(2**25, 1), (2**25, 1)], f"{MEMORY} (33554432, 33554432), which needs 4194304.0 GiB."),
+    ("Cdist", [TensorSpec((2, 3), ms.bfloat16)] * 2, (2, 2)),
+    ("Cdist", [TensorSpec((2, 3), ms.float64)] * 2, (2, 2)),
+    ("Cdist", [TensorSpec((2, 3), ms.int32), (2, 3)], f"the dtype of 'x1' {FLOAT} Int32."),
+    ("Cdist", [(2, 3), TensorSpec((2, 3), ms.float16)], "must be equal, but got Float32 and Float16."),
+    ("Pdist", [(5, 3)], (10,)),
+    ("Pdist", [(2, 3, 4, 0)], (2, 3, 6)),
+    ("Pdist", [(1, 3)], (0,)),
+    ("Pdist", [(0, 3)], (0,)),
+    ("Pdist", [(ANY, 5, ANY)], (ANY, 10)),
+    ("Pdist", [(2, ANY, 3)], (2, ANY)),
+    ("Pdist", [(ANY, 2**17 + 1, 3)], (ANY, 2**33 + 2**16)),
+    ("Pdist", [ANY_RANK], ANY_RANK),
+    ("Pdist", [(3,)], "the rank of 'input' must be in [2, 8], but got 1."),
+    ("Pdist", [RANK_9], "the rank of 'input' must be in [2, 8], but got 9."),
+    ("Pdist", [TensorSpec((2, 3), ms.uint8)], f"the dtype of 'input' {FLOAT} UInt8."),
+    ("Pdist", [(2**40, 0)], "1099511627776 rows."),
+    ("Nearest", [(2, 5), (3, 5), (3,)], (2, K)),
+    ("Nearest", [(6, 1, 2, 5), (7, 4, 5), (6, 1, 1)], (6, 7, 2, K)),
+    ("Nearest", [(0, 5), (4, 5), ()], (0, K)),
+    ("Nearest", [(ANY, 2, 5), (ANY, 5), (ANY,)], (ANY, 2, K)),
+    ("Nearest", [(2, 5), (4, 5), ANY_RANK], (2, K)),
+    ("Nearest", [ANY_RANK, (4, 5), (4,)], ANY_RANK),
+    ("Nearest", [(5,), (4, 5), (4,)], "the rank of 'x1' must be in [2, 8], but got 1."),
+    ("Nearest", [(2, 5), (4, 6), (4,)], f"{LAST} 5 and 6."),
+    ("Nearest", [(2, 2, 5), (3, 4, 5), (4,)], f"{BATCH} (2,) and (3,)."),
+    ("Nearest", [(2, 5), (2, 5), (2,)], "'k' must be in [1, 2], the rows of 'x2', but got 3."),
+    ("Nearest", [(2, 5), (0, 5), ()], "'k' must be in [1, 0], the rows of 'x2', but got 3."),
+    ("Nearest", [(2, 5), (4, 5), (3,)], "'x2_mask' must broadcast to (4,), but got (3,)."),
+    ("Nearest", [(2, 5), (4, 5), (2, 4)], "'x2_mask' must broadcast to (4,), but got (2, 4)."),
+    ("Nearest", [(1, 2, 5), (4, 5), (2, 4)], "'x2_mask' must broadcast to (1, 4), but got (2, 4)."),
+    ("Nearest", [(2, 5), (4, 5), RANK_9], "the rank of 'x2_mask' must be in [0, 8], but got 9."),
+    ("Nearest", [(2, 5), (4, 5), TensorSpec((4,), ms.int8)], "'x2_mask' must be Bool, but got Int8."),
+    ("DiagFlat", [()], (3, 3)),
+    ("DiagFlat", [(2, 3)], (8, 8)),
+    ("DiagFlat", [(2, 0)], (2, 2)),
+    ("DiagFlat", [TensorSpec(RANK_8, ms.complex64)], (3, 3)),
+    ("DiagFlat", [(2, ANY)], (ANY, ANY)),
+    ("DiagFlat", [ANY_RANK], (ANY, ANY)),
+    ("DiagFlat", [RANK_9], "the rank of 'input' must be in [0, 8], but got 9."),
+    ("DiagFlat", [(2**25 - 2,)], f"{MEMORY} (33554432, 33554432), which needs 4194304.0 GiB."),
+    ("DiagFlat", [(2**32,)], "must fit in int64, but got 4294967296 values and offset -2."),
+    ("FloorDiv", [(), ()], ()),
+    ("FloorDiv", [(2, 1, 3), (4, 1)], (2, 4, 3)),
+    ("FloorDiv", [(0, 1), RANK_8], (*RANK_8[:-2], 0, 1)),
+    ("FloorDiv", [(ANY, ANY, 1), (3, 1, ANY)], (3, ANY, ANY)),
+    ("FloorDiv", [(2,), ANY_RANK], ANY_RANK),
+    ("FloorDiv", [(2, 3), (2,)], "'input' and 'other' must broadcast, but got (2, 3) and (2,)."),
+    ("FloorDiv", [(), RANK_9], "the rank of 'other' must be in [0, 8], but got 9."),
+    ("FloorDiv", [(2**25, 1), (2**25,)], f"{MEMORY} (33554432, 33554432), which needs 4194304.0 GiB."),
+]
+
+
+def specs(inputs):
+    return [
+        x if isinstance(x, TensorSpec) else TensorSpec(x, dtype) for x, dtype in zip(inputs, USUAL_DTYPES)
+    ]
+
+
+def in_python(name, inputs):
+    _, output = OPERATORS[name][1](*specs(inputs))
+    check_fits_memory(name, output)
+    return output
+
+
+def placeholder(shape, dtype):
+    """A tensor without storage."""
+    if min(shape, default=0) < 0:
+        sizes = None if shape == ANY_RANK else [None if size == ANY else size for size in shape]
+        return ms.Tensor(shape=sizes, dtype=dtype)
+    return ops.zeros(shape, dtype) if 0 in shape else ms.Tensor(shape=shape, dtype=dtype, init=Zero())
+
+
+class Probe(ops.PrimitiveWithInfer):
+    """Records what the compiler has inferred for its input."""
+
+    def __infer__(self, output):
+        shape, dtype = output["shape"], output["dtype"]
+        if isinstance(dtype, (tuple, list)):  # Python's rule describes the indices of nearest.
+            shape, dtype = shape[1], dtype[1]
+        self.seen = TensorSpec(tuple(shape), dtype.element_type())
+        return {"dtype": None, "shape": None, "value": 0}
+
+
+def in_cpp(name, inputs):
+    module, rule = OPERATORS[name]
+    settings, _ = rule(*specs(next(row[1] for row in TABLE if row[0] == name)))
+    kernel, probe = module._cpu(*settings), Probe("Probe")
+
+    def probed(*tensors):
+        return probe(kernel(*tensors))
+
+    Call(probed).compile(*(placeholder(*spec) for spec in specs(inputs)))
+    return probe.seen
+
+
+@pytest.fixture(autouse=True)
+def _graph_mode():
+    ms.set_context(mode=ms.GRAPH_MODE)
+    yield
+    ms.set_context(mode=ms.PYNATIVE_MODE)
+
+
+@pytest.mark.parametrize(("name", "inputs", "want"), TABLE, ids=[f"{row[0]}{row[1]}" for row in TABLE])
+def test_python_and_cpp_agree(name, inputs, want):
+    if not isinstance(want, str):
+        assert in_python(name, inputs).shape == want
+        assert in_cpp(name, inputs) == in_python(name, inputs)
+        return
+    with pytest.raises((TypeError, ValueError), match=f"^For '{name}', .*{re.escape(want)}$") as refusal:
+        in_python(name, inputs)
+    with pytest.raises(RuntimeError, match=re.escape(str(refusal.value))):
+        in_cpp(name, inputs)

@@ -1,0 +1,111 @@
+"""The thread pool: its size, its lack of effect on results, fork, and concurrent callers."""
+
+import functools
+import hashlib
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+from math import inf
+
+import numpy as np
+import pytest
+
+from mindspore_cdist import cdist, nearest, pdist
+from tests.support import assert_identical, bfloat16, call, gradients, run_python, uniform
+
+pytestmark = pytest.mark.cpu
+
+CORES = len(os.sched_getaffinity(0))
+
+# Each is large enough to be split, and between them along every dimension.
+PROBLEMS = [
+    ((500, 40), (700, 40), np.float32, 2),
+    ((300, 20), (200, 20), np.float32, 1.5),
+    ((1, 32), (20_000, 32), np.float32, 2),
+    ((20_000, 8), (3, 8), np.float64, inf),
+    ((600, 9, 8), (11, 8), bfloat16, 1),
+]
+
+
+def nearest_distances(x1, x2, **settings):
+    return nearest(x1, x2, **settings)[0]
+
+
+def results():
+    for shape1, shape2, dtype, p in PROBLEMS:
+        x1, x2 = uniform(1, shape1, dtype), uniform(2, shape2, dtype)
+        yield call(cdist, x1, x2, p=p)
+        yield from gradients(cdist, x1, x2, p=p)
+        yield from call(nearest, x1, x2, k=3, p=p)
+        yield from gradients(nearest_distances, x1, x2, k=3, p=p)
+        yield call(pdist, x1[..., :500, :], p=p)
+        yield from gradients(pdist, x1[..., :500, :], p=p)
+
+
+def digests():
+    return [hashlib.sha256(result.tobytes()).hexdigest()[:12] for result in results()]
+
+
+own_digests = functools.cache(digests)
+
+REPORT = """
+import json, os, sys
+os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:int(sys.argv[1])])
+if not os.environ["OMP_NUM_THREADS"]:
+    del os.environ["OMP_NUM_THREADS"]
+from mindspore_cdist._ops.kernel import thread_count
+from tests.test_threads import digests
+results = digests()  # First, because running an operator makes MindSpore set OMP_NUM_THREADS itself.
+print(json.dumps([thread_count(), results]))
+"""
+
+
+def test_same_bits_from_run_to_run():
+    assert digests() == own_digests()
+
+
+@pytest.mark.parametrize(
+    ("cores", "variable", "threads"),
+    [(CORES, "", CORES), (1, "4", 1), (CORES, "1", 1)],
+)
+def test_thread_count_is_obeyed_and_changes_no_bit(cores, variable, threads):
+    output = run_python("-c", REPORT, cores, env={"OMP_NUM_THREADS": variable})
+    assert json.loads(output.splitlines()[-1]) == [threads, own_digests()]
+
+
+# After a bare os.fork() even MindSpore's own operators hang. Its Process class restarts the runtime.
+FORK = """
+import signal
+from mindspore.multiprocessing import Process
+from mindspore_cdist import cdist
+from tests.support import assert_identical, call, uniform
+
+x = uniform(1, (600, 40))
+want = call(cdist, x, x)
+
+def check(generations):
+    signal.alarm(200)  # A hang must end as a failure.
+    assert_identical(call(cdist, x, x), want)
+    if generations:
+        child = Process(target=check, args=(generations - 1,))
+        child.start()
+        child.join()
+        assert child.exitcode == 0
+        assert_identical(call(cdist, x, x), want)
+
+check(2)
+print("done")
+"""
+
+
+def test_fork_after_the_pool_has_worked():
+    assert run_python("-c", FORK).split()[-1] == "done"
+
+
+def test_concurrent_callers():
+    inputs = [uniform(seed, (300 + seed, 40)) for seed in range(32)]
+    alone = [call(cdist, x, x) for x in inputs]
+    with ThreadPoolExecutor(4) as callers:
+        together = list(callers.map(lambda x: call(cdist, x, x), inputs))
+    for got, want in zip(together, alone):
+        assert_identical(got, want)
