@@ -86,9 +86,12 @@ void Pairs::ForEachBlock(double cycles, const std::function<void(const Block&)>&
   const int64_t down = CeilDiv(rows, height), across = CeilDiv(columns, width);
   ParallelFor(count(), cost(), [&](int64_t begin, int64_t end) {
     for (int64_t index = begin; index < end; ++index) {
-      const int64_t band = index / across;
+      // Long rows go down the columns, to keep x2's part in cache. Short ones go across, to write y in order.
+      const int64_t cell = index % (down * across);
+      const int64_t i = features < kFewFeatures ? cell / across : cell % down,
+                    j = features < kFewFeatures ? cell % across : cell / down;
       const Block block =
-          BlockAt(batch.Locate(band / down), band % down * height, height, index % across * width, width);
+          BlockAt(batch.Locate(index / (down * across)), i * height, height, j * width, width);
       if (block.columns > 0) visit(block);
     }
   });

@@ -12,6 +12,9 @@ namespace cdist {
 // The most rows, and the most columns, in a block.
 inline constexpr int64_t kMaxBlock = 256;
 
+// With fewer, a block's time goes to its pairs' values rather than to its rows.
+inline constexpr int64_t kFewFeatures = 32;
+
 // Where one batch entry starts: a row of x1 and of x2, and an element of y and of the mask.
 struct Origin {
   int64_t x1 = 0, x2 = 0, y = 0, mask = 0;
@@ -39,17 +42,27 @@ struct Rows {
   Array x;
   int64_t features, first, count;
   const int64_t* picks = nullptr;  // Relative to `first`.
+  int shift = 0;                   // Values are read times 2^shift. Those that would overflow saturate.
 
-  int64_t Offset(int64_t row) const { return (first + (picks != nullptr ? picks[row] : row)) * features; }
+  int64_t Index(int64_t row) const { return first + (picks != nullptr ? picks[row] : row); }
+  int64_t Offset(int64_t row) const { return Index(row) * features; }
 
   // The same rows of another array.
-  Rows In(Array other) const { return {other, features, first, count, picks}; }
+  Rows In(Array other) const { return {other, features, first, count, picks, shift}; }
+
+  Rows Scaled(int more) const { return {x, features, first, count, picks, shift + more}; }
+
+  // Those at the given places. `storage` has room for their picks.
+  Rows Select(const int64_t* places, int64_t size, int64_t* storage) const {
+    for (int64_t i = 0; i < size; ++i) storage[i] = picks != nullptr ? picks[places[i]] : places[i];
+    return {x, features, first, size, storage, shift};
+  }
 
   // At most `limit` of them, from `row`.
   Rows Part(int64_t row, int64_t limit) const {
     const int64_t rest = std::min(limit, count - row);
-    return picks != nullptr ? Rows{x, features, first, rest, picks + row}
-                            : Rows{x, features, first + row, rest};
+    if (picks != nullptr) return {x, features, first, rest, picks + row, shift};
+    return {x, features, first + row, rest, nullptr, shift};
   }
 };
 

@@ -49,7 +49,8 @@ cpu_set_t ProcessAffinity() {
   return cpus;
 }
 
-// OMP_NUM_THREADS as the process received it, or 0. getenv will not do: MindSpore sets the variable for itself.
+// OMP_NUM_THREADS as the process received it, or 0. getenv will not do: MindSpore sets the variable for
+// itself.
 int InheritedLimit() {
   const std::string prefix = "OMP_NUM_THREADS=";
   std::ifstream environment("/proc/self/environ");
@@ -85,7 +86,8 @@ class Pool {
   void Run(Job& job) {
     const int wanted = std::min<int64_t>(size() - 1, (job.count - 1) / job.step);
     std::unique_lock lock(mutex_);
-    for (; started_ < wanted; ++started_) std::thread(&Pool::Serve, this).detach();
+    while (int(workers_.size()) < wanted) workers_.emplace_back(&Pool::Serve, this), avoided_cpu_ = -1;
+    KeepWorkersOff(sched_getcpu());
     jobs_.push_back(&job);
     lock.unlock();
     for (int i = 0; i < wanted; ++i) job_posted_.notify_one();
@@ -98,7 +100,6 @@ class Pool {
  private:
   void Serve() {
     pthread_setname_np(pthread_self(), "mindspore-cdist");
-    sched_setaffinity(0, sizeof cpus_, &cpus_);
     std::unique_lock lock(mutex_);
     for (;;) {
       job_posted_.wait(lock, [&] { return !jobs_.empty(); });
@@ -112,10 +113,21 @@ class Pool {
     }
   }
 
+  // Linux likes to wake a thread on its waker's core, where it would wait for the very job it should share.
+  void KeepWorkersOff(int cpu) {
+    if (cpu == avoided_cpu_) return;
+    avoided_cpu_ = cpu;
+    cpu_set_t others = cpus_;
+    CPU_CLR(cpu, &others);
+    for (std::thread& worker : workers_)
+      pthread_setaffinity_np(worker.native_handle(), sizeof others, &others);
+  }
+
   void Withdraw(Job& job) { jobs_.erase(std::remove(jobs_.begin(), jobs_.end(), &job), jobs_.end()); }
 
   const cpu_set_t cpus_ = ProcessAffinity();
-  int started_ = 0;
+  std::vector<std::thread> workers_;
+  int avoided_cpu_ = -1;
   std::mutex mutex_;
   std::condition_variable job_posted_, helper_left_;
   std::vector<Job*> jobs_;  // Those that may have ranges left.

@@ -8,82 +8,13 @@ namespace {
 
 template <typename T>
 struct Spare {
-  BlockBuffer<T> rescaled, widened, swapped;
+  BlockBuffer<T> widened, swapped;
 };
 
-// A sum of squares of at least 2^-kTrustedExponent has lost nothing that matters to underflow. Scaling the
-// rows by 2^kRescueShift brings every smaller distance into range, and the inverse does so for every larger
-// one.
-template <typename T>
-constexpr int kTrustedExponent = sizeof(T) == 4 ? 80 : 900;
-template <typename T>
-constexpr int kRescueShift = sizeof(T) == 4 ? 100 : 900;
-
-// Whether some value is so near zero, without being zero, that a difference from it could be below
-// `difference`.
-template <typename T>
-bool MayDifferByLessThan(T difference, const Rows& rows) {
-  using V = Vector<T>;
-  const T limit = 4 * difference * kIntegersOnly<T>;
-  T* buffer = Scratch<sweep::Buffers<T>>().rows[0];
-  Mask<V> found = {};
-  for (int64_t feature = 0; feature < rows.features; feature += kMaxSlab) {
-    const Slab slab{feature, std::min(kMaxSlab, rows.features - feature)};
-    PackPanels(rows, slab, buffer);
-    for (int64_t i = 0; i < RoundUp(rows.count, kLanes<T>) * slab.count; i += kLanes<T>) {
-      const V magnitude = Abs(Load(buffer + i));
-      found |= (magnitude > 0) & (magnitude < limit);
-    }
-  }
-  return LaneBits(found) != 0;
-}
-
-// x 2^shift for a shift far below zero. A multiplication would be slow where the result is denormal, but such
-// a result's bits are an integer that an addition can round.
-template <typename V, typename T = Lane<V>>
-CDIST_INLINE V ScaleDown(V x, int shift) {
-  const V smallest_normal = PowerOfTwo(Splat<T>(1 - kBias<T> - shift));
-  const V denormal = V(Bits<V>(x + smallest_normal) - Bits<V>(smallest_normal));
-  return x < smallest_normal ? denormal : Max(x, smallest_normal) * PowerOfTwo(Splat<T>(shift));
-}
-
-template <typename T>
-void MeasureL2(bool squared, const Rows& first, const Rows& second, Matrix<T> out) {
-  using V = Vector<T>;
-  const L2 norm{{}, squared};
-  // Measures the block again on scaled rows, and lets `mend` choose between the two results for each pair.
-  const auto rescue = [&](int shift, auto mend) {
-    const Matrix<T> scaled = Scratch<Spare<T>>().rescaled.matrix();
-    Sweep(norm, first, second, scaled, {shift, Denormals::kMayFlush});
-    for (int64_t row = 0; row < first.count; ++row) {
-      for (int64_t column = 0; column < second.count; column += kLanes<T>) {
-        Store(out[row] + column, mend(Load(out[row] + column), Load(scaled[row] + column)));
-      }
-    }
-  };
-  const Extremes<T> extremes = Sweep(norm, first, second, out, {0, Denormals::kMayFlush});
-
-  // A small result is usually an exact zero, from equal rows, and needs no second pass.
-  const T small_difference = PowerOfTwo(Splat<T>(-kTrustedExponent<T> / 2))[0];
-  const T trusted = squared ? small_difference * small_difference : small_difference;
-  if (LaneBits(extremes.low < trusted) != 0 &&
-      (MayDifferByLessThan(small_difference, first) || MayDifferByLessThan(small_difference, second))) {
-    rescue(kRescueShift<T>, [&](V plain, V scaled) {
-      if (squared) scaled = ScaleDown(scaled, -kRescueShift<T>);
-      return plain < trusted ? ScaleDown(scaled, -kRescueShift<T>) : plain;
-    });
-  }
-  if (!squared && LaneBits(extremes.high == kInfinity<T>) != 0) {
-    const V scale = PowerOfTwo(Splat<T>(kRescueShift<T>));
-    rescue(-kRescueShift<T>,
-           [&](V plain, V scaled) { return plain == kInfinity<T> ? scaled * scale : plain; });
-  }
-}
-
-template <int kWhole, typename T>
+template <int kHalves, typename T>
 void MeasureLp(double p, const Rows& first, const Rows& second, Matrix<T> out) {
   Sweep(LInf(), first, second, out);
-  Sweep(Lp<T, kWhole>(p), first, second, out);
+  Sweep(Lp<T, kHalves>(p), first, second, out);
 }
 
 // The root multiplies the sum's rounding error by 1 / p, so small p needs the digits of a double.
@@ -99,15 +30,28 @@ void MeasureSmallP(double p, const Rows& first, const Rows& second, Matrix<float
   }
 }
 
+// Copies whole cache lines past the cache, and the ends in the usual way.
 template <typename T>
-void MeasureAsGiven(Metric metric, const Rows& first, const Rows& second, Matrix<T> out) {
+void Stream(const T* from, int64_t count, T* to) {
+  constexpr int64_t kLine = 64 / sizeof(T);
+  const int64_t head = std::min<int64_t>(-reinterpret_cast<uintptr_t>(to) / sizeof(T) % kLine, count);
+  const int64_t tail = count - (count - head) % kLine;
+  std::copy(from, from + head, to);
+  for (int64_t i = head; i < tail; i += kLanes<T>) StorePastCache(to + i, Load(from + i));
+  std::copy(from + tail, from + count, to + tail);
+}
+
+template <typename T>
+void MeasureAsGiven(Metric metric, const Rows& first, const Rows& second, Matrix<T> out,
+                    const KnownLengths<T>& known) {
   const double p = metric.p;
-  if (p == 2) return MeasureL2(metric.squared, first, second, out);
+  if (p == 2) return MeasureEuclidean(metric.squared, first, second, known, out);
   if (p == 1) return void(Sweep(L1(), first, second, out));
   if (p == 0) return void(Sweep(L0(), first, second, out));
   if (std::isinf(p)) return void(Sweep(LInf(), first, second, out));
-  if (p == 3) return MeasureLp<3>(p, first, second, out);
-  if (p == 4) return MeasureLp<4>(p, first, second, out);
+  if (p == 1.5) return MeasureLp<3>(p, first, second, out);
+  if (p == 3) return MeasureLp<6>(p, first, second, out);
+  if (p == 4) return MeasureLp<8>(p, first, second, out);
   if (p < 1) return MeasureSmallP(p, first, second, out);
   MeasureLp<0>(p, first, second, out);
 }
@@ -115,20 +59,37 @@ void MeasureAsGiven(Metric metric, const Rows& first, const Rows& second, Matrix
 }  // namespace
 
 template <typename T>
-void MeasureBlock(Metric metric, const Rows& first, const Rows& second, Matrix<T> out) {
+void MeasureBlock(Metric metric, const Rows& first, const Rows& second, Matrix<T> out,
+                  const KnownLengths<T>& known) {
   if (2 * second.count >= kLanes<T> || first.count <= second.count) {
-    return MeasureAsGiven(metric, first, second, out);
+    return MeasureAsGiven(metric, first, second, out, known);
   }
   // Few columns would leave most lanes idle, and the norms are symmetric.
   const Matrix<T> swapped = Scratch<Spare<T>>().swapped.matrix();
-  MeasureAsGiven(metric, second, first, swapped);
+  MeasureAsGiven(metric, second, first, swapped, {});
   for (int64_t column = 0; column < second.count; ++column) {
     for (int64_t row = 0; row < first.count; ++row) out[row][column] = swapped[column][row];
   }
 }
 
-template void MeasureBlock(Metric, const Rows&, const Rows&, Matrix<float>);
-template void MeasureBlock(Metric, const Rows&, const Rows&, Matrix<double>);
+template <typename T>
+void WriteBlock(const Pairs& pairs, const Block& block, Matrix<T> values, Array y) {
+  const bool is_streamed = IsStreamed<T>(pairs, y);
+  for (int64_t row = 0; row < block.rows; ++row) {
+    const Run run = pairs.RunOf(block, row);
+    if (is_streamed) {
+      Stream(values[row] + run.column, run.count, y.As<T>() + run.offset);
+    } else if (run.count > 0) {
+      WriteFloats(values[row] + run.column, run.count, y, run.offset);
+    }
+  }
+  if (is_streamed) EndStreams();
+}
+
+template void WriteBlock(const Pairs&, const Block&, Matrix<float>, Array);
+template void WriteBlock(const Pairs&, const Block&, Matrix<double>, Array);
+template void MeasureBlock(Metric, const Rows&, const Rows&, Matrix<float>, const KnownLengths<float>&);
+template void MeasureBlock(Metric, const Rows&, const Rows&, Matrix<double>, const KnownLengths<double>&);
 
 }  // namespace CDIST_TARGET
 }  // namespace cdist

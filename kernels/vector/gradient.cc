@@ -8,7 +8,7 @@ namespace {
 // A Curve is the derivative of the slope g along t, the difference of a feature's tangents. In full that is
 // (p - 1) / y ((|d| / y)^(p - 2) t - g ty). Weigh applies the first factor, and Prepare readies ty for Of.
 
-struct L2Curve : WholeSlope<2> {
+struct L2Curve : PlainSlope<4> {
   static constexpr bool kHasTangents = true;
 
   template <typename V>
@@ -38,16 +38,6 @@ struct LpCurve {
   }
 };
 
-// Replaces each of a block's values with update(value, y).
-template <typename T, typename Update>
-void UpdateBlock(const Block& block, BlockBuffer<T>& values, BlockBuffer<T>& y, Update update) {
-  for (int64_t row = 0; row < block.rows; ++row) {
-    for (int64_t column = 0; column < block.columns; column += kLanes<T>) {
-      Store(values[row] + column, update(Load(values[row] + column), Load(y[row] + column)));
-    }
-  }
-}
-
 template <typename T>
 Extremes<T> ReadPairs(const Distances& job, const Block& block, Array dy, PairValues<T>& values) {
   ReadBlock(job.pairs, block, dy, values.weights.matrix());
@@ -59,8 +49,8 @@ void GradientIn(const Distances& job, Array dy, Both dx) {
   using V = Vector<T>;
   ForEachShare(job.pairs, 2 * job.metric.Cycles(job.pairs.features), dx, [&](const Share& share) {
     auto& values = Scratch<PairValues<T>>();
-    WithSlope(job.metric, ReadPairs(job, share.block, dy, values), [&](auto slope) {
-      UpdateBlock(share.block, values.weights, values.y,
+    WithSlope(job, share.block, values.y.matrix(), ReadPairs(job, share.block, dy, values), [&](auto slope) {
+      UpdateBlock(share.block, values.weights.matrix(), values.y.matrix(),
                   [&](V weight, V y) { return slope.Weigh(weight, y); });
       Spread(slope, job, share, values);
     });
@@ -74,8 +64,10 @@ void SpreadCurve(const Curve& curve, const Distances& job, Both t, Array dy, Arr
     auto& values = Scratch<PairValues<T>>();
     ReadPairs(job, share.block, dy, values);
     ReadBlock(job.pairs, share.block, ty, values.ty.matrix());
-    UpdateBlock(share.block, values.weights, values.y, [&](V weight, V y) { return curve.Weigh(weight, y); });
-    UpdateBlock(share.block, values.ty, values.y, [&](V change, V y) { return curve.Prepare(change, y); });
+    UpdateBlock(share.block, values.weights.matrix(), values.y.matrix(),
+                [&](V weight, V y) { return curve.Weigh(weight, y); });
+    UpdateBlock(share.block, values.ty.matrix(), values.y.matrix(),
+                [&](V change, V y) { return curve.Prepare(change, y); });
     Spread(curve, job, share, values, t);
   });
 }

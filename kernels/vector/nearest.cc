@@ -22,9 +22,11 @@ struct Candidate {
 // candidate.
 template <typename T>
 class Best {
+  using Limits = std::numeric_limits<T>;
+
  public:
   static constexpr int64_t kNobody = INT64_MAX;
-  static constexpr Candidate<T> kVacant{std::numeric_limits<T>::quiet_NaN(), kNobody};
+  static constexpr Candidate<T> kVacant{Limits::quiet_NaN(), kNobody};
 
   Best(Candidate<T>* heap, int64_t k) : heap_(heap), k_(k) {}
 
@@ -40,13 +42,26 @@ class Best {
     heap_[hole] = candidate;
   }
 
-  // Their indices are above all those offered before, so a tie loses, and most vectors need no closer look.
-  void Offer(const T* distances, int64_t count, const int64_t* indices) {
+  // The values are distances, or with `needs_roots` their squares. Their indices are above all those offered
+  // before, so a tie loses, and most rows need no closer look.
+  void Offer(const T* values, int64_t count, const int64_t* indices, bool needs_roots) {
+    const auto limit = [&] {
+      const T worst = heap_[0].distance;
+      if (!needs_roots || worst == 0) return worst;
+      return worst * worst * (1 + 2 * Limits::epsilon()) + Limits::min();  // Rounded up.
+    };
+    Vector<T> lowest[2] = {Splat(kInfinity<T>), Splat(kInfinity<T>)};
+    for (int64_t column = 0; column < count; column += 2 * kLanes<T>) {
+      lowest[0] = Min(Load(values + column), lowest[0]);
+      if (column + kLanes<T> < count) lowest[1] = Min(Load(values + column + kLanes<T>), lowest[1]);
+    }
+    T bound = limit();
+    if (LaneBits(~(Min(lowest[0], lowest[1]) >= bound)) == 0) return;
     for (int64_t column = 0; column < count; column += kLanes<T>) {
-      unsigned lanes = LaneBits(~(Load(distances + column) >= heap_[0].distance));
-      for (; lanes != 0; lanes &= lanes - 1) {
+      for (unsigned lanes = LaneBits(~(Load(values + column) >= bound)); lanes != 0; lanes &= lanes - 1) {
         const int64_t place = column + __builtin_ctz(lanes);
-        if (place < count) Offer({distances[place], indices[place]});
+        if (place < count) Offer({needs_roots ? std::sqrt(values[place]) : values[place], indices[place]});
+        bound = limit();
       }
     }
   }
@@ -125,7 +140,9 @@ class Search {
   // Fills the heaps of the block's rows from rows [next, end) of x2.
   void Scan(const Block& block, int64_t next, int64_t end, Heaps& heaps) const {
     heaps.assign(block.rows * k_, Best<T>::kVacant);
-    const Matrix<T> distances = Scratch<BlockBuffer<T>>().matrix();
+    const Rows first = pairs_.FirstRows(job_.x1, block);
+    const Matrix<T> values = Scratch<BlockBuffer<T>>().matrix();
+    bool needs_roots = job_.metric.p == 2 && !job_.metric.squared;
     const uint8_t* mask = mask_ + block.origin.mask;
     int64_t indices[kMaxBlock];
     while (next < end) {
@@ -138,8 +155,11 @@ class Search {
       const bool has_gaps = indices[count - 1] - indices[0] >= count;
       const Rows second = has_gaps ? Rows{job_.x2, pairs_.features, block.origin.x2, count, indices}
                                    : Rows{job_.x2, pairs_.features, block.origin.x2 + indices[0], count};
-      MeasureBlock(job_.metric, pairs_.FirstRows(job_.x1, block), second, distances);
-      for (int64_t row = 0; row < block.rows; ++row) RowOf(heaps, row).Offer(distances[row], count, indices);
+      // A few columns are measured faster by MeasureBlock, which swaps the inputs.
+      needs_roots = needs_roots && count >= kLanes<T> && MeasureBeforeRoots(first, second, known_, values);
+      if (!needs_roots) MeasureBlock(job_.metric, first, second, values, known_);
+      for (int64_t row = 0; row < block.rows; ++row)
+        RowOf(heaps, row).Offer(values[row], count, indices, needs_roots);
     }
   }
 
@@ -155,6 +175,7 @@ class Search {
   const uint8_t* const mask_;
   const int64_t mask_step_;
   int64_t* const picks_;
+  const KnownLengths<T> known_{job_};
 };
 
 }  // namespace

@@ -1,20 +1,34 @@
 // The norms, as policies for Sweep. Each lane of a vector is a different pair of rows.
 #pragma once
 
+#include "kernels/vector/pack.h"
 #include "kernels/vector/power.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {
 
+// The sign and payload of a NaN would depend on the order of the operands.
+template <typename V>
+CDIST_INLINE V WithOneNaN(V x) {
+  return x == x ? x : Splat(std::numeric_limits<Lane<V>>::quiet_NaN());
+}
+
 // A policy adds the features `a` and `b` to a sum, and in the end turns the sum into the distance. `anchor`
-// is what the output held for that pair beforehand. These are the defaults.
+// is whatever else it knows about the pair. These are the defaults.
 struct Summing {
-  static constexpr bool kTakesMaximum = false, kHasTangents = false;
-  static constexpr bool kIsLong = false;  // Whether Add needs many registers of its own.
+  static constexpr int kRows = kRegisters == 32 ? 6 : 4, kPanels = kRegisters / 8;  // Of a tile.
+  static constexpr int64_t kChunk = kMaxSlab;  // A slab is summed in chunks of this many features.
+  static constexpr bool kTakesMaximum = false, kHasTangents = false, kFindsExtremes = false;
+
+  // What the output held beforehand.
+  template <typename T>
+  CDIST_INLINE Vector<T> Anchor(int64_t /*row*/, int64_t /*column*/, const T* out) const {
+    return Load(out);
+  }
 
   template <typename V>
   CDIST_INLINE V Finish(V sum, V /*anchor*/) const {
-    return sum;
+    return WithOneNaN(sum);
   }
 };
 
@@ -32,8 +46,9 @@ struct L1 : Summing {
   }
 };
 
-// It does not scale, so it may overflow or underflow: MeasureBlock looks for that afterwards.
+// It does not scale, so it may overflow or underflow: MeasureEuclidean looks for that afterwards.
 struct L2 : Summing {
+  static constexpr bool kFindsExtremes = true;
   bool squared;
 
   template <typename V>
@@ -44,7 +59,7 @@ struct L2 : Summing {
 
   template <typename V>
   CDIST_INLINE V Finish(V sum, V) const {
-    return squared ? sum : Sqrt(sum);
+    return WithOneNaN(squared ? sum : Sqrt(sum));
   }
 };
 
@@ -59,41 +74,39 @@ struct LInf : Summing {
 };
 
 // Any other p, in units of the pair's largest difference, so that no power overflows or underflows. That
-// difference is the anchor, left by LInf. A kWhole other than 0 is p, which then needs only products.
-template <typename T, int kWhole = 0>
+// difference is the anchor, left by LInf. A kHalves other than 0 is 2 p, which then needs no logarithm.
+template <typename T, int kHalves = 0>
 class Lp : public Summing {
   using V = Vector<T>;
 
  public:
-  static constexpr bool kIsLong = true;
+  static constexpr int kRows = kRegisters / (kHalves == 0 ? 8 : 4), kPanels = 1;
 
   explicit Lp(double p) : p_(FiniteExponent<T>(p)), inverse_(FiniteExponent<T>(1 / p)) {}
 
   CDIST_INLINE V Add(V sum, V a, V b, V largest) const {
     const V difference = Abs(a - b);
-    if constexpr (kWhole == 0) {
-      return sum + (difference > 0 ? PowerOfRatio(difference, largest, p_) : V{});
+    if constexpr (kHalves == 0) {
+      return sum + (difference > 0 ? PowerOfRatio(Log2Ratio(Split(difference), Split(largest)), p_) : V{});
     } else {
-      const V ratio = difference * PowerOfTwo(-UnitExponent(largest)), square = ratio * ratio;
-      return MulAdd(square, kWhole == 3 ? ratio : square, sum);
+      // An exact scale, whose reciprocal is a normal number. Finish makes up for its not being `largest`.
+      const V limit = Splat<T>(kBias<T> - 1), exponent = Min(Max(Split(largest).exponent, -limit), limit);
+      const V ratio = difference * PowerOfTwo(-exponent), square = ratio * ratio;
+      if (kHalves == 3) return MulAdd(ratio, Sqrt(ratio), sum);
+      return MulAdd(square, kHalves == 6 ? ratio : square, sum);
     }
   }
 
   CDIST_INLINE V Finish(V sum, V largest) const {
-    const V one = Splat<T>(1);
-    const Parts<V> unit = kWhole == 0 ? Split(largest) : Parts<V>{one, UnitExponent(largest)};
-    const V log_root = Min(Log2Ratio(sum, one) * inverse_, Splat<T>(4 * kBias<T>)), whole = Round(log_root);
+    const V largest_term = kHalves == 0 ? Splat<T>(1) : Add(V{}, largest, V{}, largest);
+    const V log_root = Min(Log2Ratio(Split(sum), Split(largest_term)) * inverse_, Splat<T>(4 * kBias<T>)),
+            whole = Round(log_root);
+    const Parts<V> unit = Split(largest);
     const V distance = TimesPowerOfTwo(unit.mantissa * Exp2NearZero(log_root - whole), unit.exponent + whole);
     return (largest > 0) & (largest < kInfinity<T>) ? distance : largest;
   }
 
  private:
-  // Of a power of two near `largest`, whose reciprocal is a normal number.
-  CDIST_INLINE static V UnitExponent(V largest) {
-    const V limit = Splat<T>(kBias<T> - 1);
-    return Min(Max(Split(largest).exponent, -limit), limit);
-  }
-
   T p_, inverse_;
 };
 

@@ -23,7 +23,7 @@ void Scale(T* values, int64_t count, int shift) {
 
 template <typename T>
 Matrix<const T> Stage(const Rows& rows, Slab slab, T* buffer) {
-  if (rows.picks == nullptr && rows.x.dtype == kDTypeOf<T> && slab.shift == 0) {
+  if (rows.picks == nullptr && rows.x.dtype == kDTypeOf<T> && rows.shift == 0) {
     return {rows.x.As<T>() + rows.Offset(0) + slab.first, rows.features};
   }
   if (rows.picks == nullptr && slab.count == rows.features) {
@@ -33,7 +33,7 @@ Matrix<const T> Stage(const Rows& rows, Slab slab, T* buffer) {
       ReadFloats(rows.x, rows.Offset(row) + slab.first, slab.count, buffer + row * slab.count);
     }
   }
-  if (slab.shift != 0) Scale(buffer, rows.count * slab.count, slab.shift);
+  if (rows.shift != 0) Scale(buffer, rows.count * slab.count, rows.shift);
   return {buffer, slab.count};
 }
 
@@ -42,15 +42,20 @@ void PackPanels(const Rows& rows, Slab slab, T* panels) {
   constexpr int kWidth = kLanes<T>;
   alignas(kVectorBytes) T buffer[kWidth * kMaxSlab];
   for (int64_t row = 0; row < rows.count; row += kWidth) {
-    const Matrix<const T> staged = Stage(rows.Part(row, kWidth), slab, buffer);
-    const int64_t last = std::min<int64_t>(rows.count - row, kWidth) - 1;
+    const Rows part = rows.Part(row, kWidth);
+    const bool is_ready = rows.x.dtype == kDTypeOf<T> && rows.shift == 0;
+    const Matrix<const T> staged = is_ready ? Matrix<const T>{} : Stage(part, slab, buffer);
+    const T* sources[kWidth];
+    for (int lane = 0; lane < kWidth; ++lane) {
+      const int64_t source = std::min<int64_t>(lane, part.count - 1);
+      sources[lane] = is_ready ? rows.x.As<T>() + part.Offset(source) + slab.first : staged[source];
+    }
     T* panel = panels + row * slab.count;
     int64_t feature = 0;
     for (; feature + kWidth <= slab.count; feature += kWidth) {
       Vector<T> square[kWidth];
       CDIST_UNROLL
-      for (int lane = 0; lane < kWidth; ++lane)
-        square[lane] = Load(staged[std::min<int64_t>(lane, last)] + feature);
+      for (int lane = 0; lane < kWidth; ++lane) square[lane] = Load(sources[lane] + feature);
       Transpose(square);
       CDIST_UNROLL
       for (int i = 0; i < kWidth; ++i) Store(panel + (feature + i) * kWidth, square[i]);
@@ -58,7 +63,7 @@ void PackPanels(const Rows& rows, Slab slab, T* panels) {
     for (; feature < slab.count; ++feature) {
       CDIST_UNROLL
       for (int lane = 0; lane < kWidth; ++lane) {
-        panel[feature * kWidth + lane] = staged[std::min<int64_t>(lane, last)][feature];
+        panel[feature * kWidth + lane] = sources[lane][feature];
       }
     }
   }

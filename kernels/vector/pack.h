@@ -13,7 +13,6 @@ inline constexpr int64_t kMaxSlab = 128;
 
 struct Slab {
   int64_t first, count;
-  int shift = 0;  // Values are scaled by 2^shift. Those that would overflow saturate.
 };
 
 template <typename T>
@@ -22,6 +21,7 @@ struct Matrix {
   int64_t stride;
 
   T* operator[](int64_t row) const { return data + row * stride; }
+  Matrix From(int64_t row) const { return {data + row * stride, stride}; }
 };
 
 // The slab, row by row: in place if that needs no conversion, or else in `buffer`, of kMaxSlab a row.

@@ -77,23 +77,22 @@ CDIST_INLINE V Polynomial(V x, const std::array<Lane<V>, kTerms>& coefficients) 
 
 // log2(a / b), where the quotient itself might underflow. It is exactly 0 for a = b.
 template <typename V, typename T = Lane<V>>
-CDIST_INLINE V Log2Ratio(V a, V b) {
+CDIST_INLINE V Log2Ratio(Parts<V> a, Parts<V> b) {
   // ln(a / b) = 2 atanh(s) = 2 (s + s^3 / 3 + ...) for s = (a - b) / (a + b), and mantissas give |s| < 1/3.
   static constexpr auto kSeries = [] {
     std::array<T, sizeof(T) == 4 ? 7 : 16> series{};
     for (size_t i = 0; i < series.size(); ++i) series[i] = 2 / kLn2 / (2 * i + 1);
     return series;
   }();
-  const Parts<V> top = Split(a), bottom = Split(b);
-  const V s = (top.mantissa - bottom.mantissa) / (top.mantissa + bottom.mantissa);
-  return MulAdd(s, Polynomial(s * s, kSeries), top.exponent - bottom.exponent);
+  const V s = (a.mantissa - b.mantissa) / (a.mantissa + b.mantissa);
+  return MulAdd(s, Polynomial(s * s, kSeries), a.exponent - b.exponent);
 }
 
 // 2^x for |x| <= 1/2. It is exactly 1 at 0.
 template <typename V, typename T = Lane<V>>
 CDIST_INLINE V Exp2NearZero(V x) {
   static constexpr auto kSeries = [] {
-    std::array<T, sizeof(T) == 4 ? 8 : 14> series{};
+    std::array<T, sizeof(T) == 4 ? 7 : 13> series{};
     long double term = 1;
     for (size_t i = 0; i < series.size(); term *= kLn2 / ++i) series[i] = term;
     return series;
@@ -109,11 +108,11 @@ CDIST_INLINE V Exp2(V x) {
   return Exp2NearZero(x - n) * PowerOfTwo(n);
 }
 
-// (a / b)^exponent for 0 < a <= b < inf. Rounding cannot take the ratio past 1, where a huge exponent would
-// blow it up.
+// A ratio of at most 1, given by its logarithm, to some power. Rounding may have taken the ratio past 1,
+// which a huge exponent would blow up.
 template <typename V>
-CDIST_INLINE V PowerOfRatio(V a, V b, Lane<V> exponent) {
-  return Exp2(Min(Log2Ratio(a, b), V{}) * exponent);
+CDIST_INLINE V PowerOfRatio(V log2_ratio, Lane<V> exponent) {
+  return Exp2(Min(log2_ratio, V{}) * exponent);
 }
 
 // An exponent as T. It stays finite, because it may be multiplied by a logarithm of zero.

@@ -132,7 +132,14 @@ CDIST_INLINE Vector<float> MulAdd(Vector<float> a, Vector<float> b, Vector<float
 CDIST_INLINE Vector<double> MulAdd(Vector<double> a, Vector<double> b, Vector<double> c) {
   return _mm512_fmadd_pd(a, b, c);
 }
-CDIST_INLINE Vector<float> Sqrt(Vector<float> x) { return _mm512_sqrt_ps(x); }
+// Two Newton steps from an estimate: the instruction's result, in a quarter of its time.
+CDIST_INLINE Vector<float> Sqrt(Vector<float> x) {
+  constexpr int kKeepZeroAndInfinity = 0x00100100;
+  const Vector<float> estimate = _mm512_rsqrt14_ps(x), rough = x * estimate, half = 0.5f * estimate;
+  const Vector<float> error = MulAdd(-rough, half, Splat(0.5f)), root = MulAdd(rough, error, rough);
+  const Vector<float> rounded = MulAdd(MulAdd(-root, root, x), MulAdd(half, error, half), root);
+  return _mm512_fixupimm_ps(rounded, x, _mm512_set1_epi32(kKeepZeroAndInfinity), 0);
+}
 CDIST_INLINE Vector<double> Sqrt(Vector<double> x) { return _mm512_sqrt_pd(x); }
 CDIST_INLINE unsigned LaneBits(Mask<Vector<float>> mask) { return _mm512_movepi32_mask(__m512i(mask)); }
 CDIST_INLINE unsigned LaneBits(Mask<Vector<double>> mask) { return _mm512_movepi64_mask(__m512i(mask)); }
@@ -172,6 +179,48 @@ CDIST_INLINE unsigned LaneBits(Mask<Vector<double>> mask) {
   return vaddvq_u64(uint64x2_t(mask) & uint64x2_t{1, 2});
 }
 #endif
+
+// `to` is aligned. Other threads are only sure to see such stores after EndStreams.
+template <typename V>
+CDIST_INLINE void StorePastCache(Lane<V>* to, V vector) {
+#if defined(__AVX512F__)
+  _mm512_stream_si512(reinterpret_cast<__m512i*>(to), __m512i(vector));
+#elif defined(__AVX2__)
+  _mm256_stream_si256(reinterpret_cast<__m256i*>(to), __m256i(vector));
+#elif defined(__x86_64__)
+  _mm_stream_si128(reinterpret_cast<__m128i*>(to), __m128i(vector));
+#else
+  Store(to, vector);  // Arm processors notice a stream by themselves.
+#endif
+}
+
+CDIST_INLINE void EndStreams() {
+#ifdef __x86_64__
+  _mm_sfence();
+#endif
+}
+
+// The first `count` elements, which may be none or all, and then zeros. It reads no others.
+template <typename T>
+CDIST_INLINE Vector<T> LoadFirst(const T* from, int64_t count) {
+  if (count >= kLanes<T>) return Load(from);
+  Vector<T> vector = {};
+#ifdef __AVX512F__
+  if (count > 0) vector = Vector<T>(_mm512_maskz_loadu_epi32((1 << count * sizeof(T) / 4) - 1, from));
+#else
+  CDIST_UNROLL
+  for (int lane = 0; lane < kLanes<T> - 1; ++lane) vector[lane] = lane < count ? from[lane] : 0;
+#endif
+  return vector;
+}
+
+// Overwrites the terms.
+template <typename V, int kCount>
+CDIST_INLINE V SumPairwise(V (&terms)[kCount]) {
+  CDIST_UNROLL
+  for (int i = kCount - 1; i > 0; --i) terms[i - (1 << (31 - __builtin_clz(i)))] += terms[i];
+  return terms[0];
+}
 
 // Lane i of the result is lane kIndex[i] of `a` followed by `b`.
 template <int... kIndex, typename V>

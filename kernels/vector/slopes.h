@@ -32,15 +32,17 @@ struct LInfSlope : Unweighted {
   }
 };
 
-// sign(d) |d|^(p - 1) / y^(p - 1), for p of 2, 3 or 4 and a y that is neither tiny nor huge.
-template <int kP>
-struct WholeSlope {
+// sign(d) |d|^(p - 1) / y^(p - 1), for p = kHalves / 2 of 1.5, 2, 3 or 4, and a y that is neither tiny nor
+// huge.
+template <int kHalves>
+struct PlainSlope {
   static constexpr bool kIsLong = false, kHasTangents = false;
   bool squared = false;
 
   template <typename V>
   CDIST_INLINE V Of(V d, V) const {
-    return kP == 2 ? d : kP == 3 ? d * Abs(d) : d * d * d;
+    if (kHalves == 3) return TimesSign(Sqrt(Abs(d)), d);
+    return kHalves == 4 ? d : kHalves == 6 ? d * Abs(d) : d * d * d;
   }
 
   template <typename V>
@@ -48,6 +50,9 @@ struct WholeSlope {
     return squared ? value + value : value / Of(y, y);
   }
 };
+
+// A denormal distance has too few digits for a slope. Restore replaces it with -(y 2^kDenormalShift).
+inline constexpr int kDenormalShift = 64;
 
 // sign(d) (|d| / y)^(p - 1), for any p and y.
 template <typename T>
@@ -59,27 +64,59 @@ struct LpSlope : Unweighted {
   explicit LpSlope(double p) : exponent(FiniteExponent<T>(p - 1)) {}
 
   CDIST_INLINE static V Power(V d, V y, T exponent) {
-    return (d != 0) & (y < kInfinity<T>) ? PowerOfRatio(Abs(d), y, exponent) : V{};
+    Parts<V> distance = Split(Abs(y));
+    distance.exponent -= y < 0 ? Splat<T>(kDenormalShift) : V{};
+    return (d != 0) & (y < kInfinity<T>) ? PowerOfRatio(Log2Ratio(Split(Abs(d)), distance), exponent) : V{};
   }
 
   CDIST_INLINE V Of(V d, V y) const { return TimesSign(Power(d, y, exponent), d); }
 };
 
-// Calls `use` with the slope that suits a block whose distances, other than 0, lie within `range`.
+// Replaces each of a block's values with update(value, its counterpart in `other`).
+template <typename T, typename Update>
+void UpdateBlock(const Block& block, Matrix<T> values, Matrix<T> other, Update update) {
+  for (int64_t row = 0, rows = block.rows, columns = block.columns; row < rows; ++row) {
+    for (int64_t column = 0; column < columns; column += kLanes<T>) {
+      Store(values[row] + column, update(Load(values[row] + column), Load(other[row] + column)));
+    }
+  }
+}
+
+template <typename T>
+void Restore(const Distances& job, const Block& block, Matrix<T> y) {
+  struct Scaled : BlockBuffer<T> {};
+  const Matrix<T> scaled = Scratch<Scaled>().matrix();
+  MeasureBlock(job.metric, job.pairs.FirstRows(job.x1, block).Scaled(kDenormalShift),
+               job.pairs.SecondRows(job.x2, block).Scaled(kDenormalShift), scaled);
+  UpdateBlock(block, y, scaled, [](Vector<T> plain, Vector<T> exact) {
+    return plain < std::numeric_limits<T>::min() ? -exact : plain;
+  });
+}
+
+// Calls `use` with the slope that suits a block whose distances `y`, other than 0, lie within `range`.
 template <typename T, typename Use>
-void WithSlope(Metric metric, const Extremes<T>& range, Use use) {
+void WithSlope(const Distances& job, const Block& block, Matrix<T> y, const Extremes<T>& range, Use use) {
+  const Metric metric = job.metric;
   const double p = metric.p;
   // Half of the exponent range goes to y^(p - 1), and half is left for what that divides.
   const auto is_moderate = [&](int power) {
     const Vector<T> limit = PowerOfTwo(Splat<T>(kBias<T> / 2 / power));
     return LaneBits((range.low < 1 / limit) | (range.high > limit)) == 0;
   };
-  if (p == 2 && (metric.squared || is_moderate(1))) return use(WholeSlope<2>{metric.squared});
-  if (p == 3 && is_moderate(2)) return use(WholeSlope<3>());
-  if (p == 4 && is_moderate(3)) return use(WholeSlope<4>());
+  if (p == 2 && (metric.squared || is_moderate(1))) return use(PlainSlope<4>{metric.squared});
+  if (p == 1.5 && is_moderate(1)) return use(PlainSlope<3>());
+  if (p == 3 && is_moderate(2)) return use(PlainSlope<6>());
+  if (p == 4 && is_moderate(3)) return use(PlainSlope<8>());
   if (p == 1) return use(L1Slope());
   if (std::isinf(p)) return use(LInfSlope());
+  if (LaneBits(range.low < std::numeric_limits<T>::min()) != 0) Restore(job, block, y);
   use(LpSlope<T>(p));
+}
+
+CDIST_INLINE void Prefetch(Array array, int64_t offset, int64_t count) {
+  const int64_t size = array.dtype == DType::kFloat64 ? 8 : array.dtype == DType::kFloat32 ? 4 : 2;
+  for (int64_t byte = 0; byte < count * size; byte += 64)
+    __builtin_prefetch(array.As<char>() + offset * size + byte);
 }
 
 // Reads a block of an array shaped as y, in whole vectors. Pairs that it does not hold become 0.
@@ -87,6 +124,10 @@ template <typename T>
 void ReadBlock(const Pairs& pairs, const Block& block, Array from, Matrix<T> to) {
   for (int64_t row = 0; row < block.rows; ++row) {
     const Run run = pairs.RunOf(block, row);
+    // Rows are too short and too far apart for the processor to see the next ones coming.
+    constexpr int64_t kRowsAhead = 4;
+    if (row + kRowsAhead < block.rows)
+      Prefetch(from, pairs.RunOf(block, row + kRowsAhead).offset, block.columns);
     Store(to[row] + (block.columns - 1) / kLanes<T> * kLanes<T>, Vector<T>{});
     std::fill_n(to[row], run.column, T(0));
     if (run.count > 0) ReadFloats(from, run.offset, run.count, to[row] + run.column);

@@ -24,15 +24,18 @@ struct BlockBuffer {
 template <typename T>
 struct Extremes {
   Vector<T> low = Splat(kInfinity<T>), high = {};  // NaN is left out.
+
+  CDIST_INLINE void Include(Vector<T> values) { low = Min(values, low), high = Max(values, high); }
 };
 
 struct SweepOptions {
-  int shift = 0;  // As in Slab.
   Denormals denormals = Denormals::kKeep;
   Array first_tangent = {}, second_tangent = {};  // For a policy with kHasTangents.
 };
 
 namespace sweep {
+
+inline constexpr int kMaxTileRows = 8;
 
 // Index 0 is the inputs, and 1 their tangents.
 template <typename T>
@@ -48,12 +51,13 @@ struct Pass {
   Matrix<const T> rows[2];
   int64_t features;
   bool is_first, is_last;
+  Extremes<T> extremes = {};
 };
 
 // Adds a slab's sum to the total with Kahan's compensation, so that the error does not grow with the row
 // length.
 template <typename Norm, typename V, typename T = Lane<V>>
-CDIST_INLINE V Accumulate(const Norm& norm, V sum, bool is_first, T* total, T* error) {
+CDIST_INLINE void Accumulate(const Norm& norm, V sum, bool is_first, T* total, T* error) {
   V lost = {};
   if (!is_first) {
     const V before = Load(total);
@@ -67,65 +71,100 @@ CDIST_INLINE V Accumulate(const Norm& norm, V sum, bool is_first, T* total, T* e
   }
   Store(total, sum);
   Store(error, lost);
-  return sum;
 }
+
+// The sums of a few rows of a block over one slab.
+template <typename T>
+using StripSums = T[kMaxTileRows][kMaxBlock];
 
 // kRows rows against kPanels panels, with the sums in registers.
 template <int kRows, int kPanels, typename Norm, typename T>
-CDIST_INLINE void Tile(const Norm& norm, const Pass<T>& pass, int64_t row, int64_t column,
-                       Extremes<T>& extremes) {
+[[gnu::noinline]] void Tiles(const Norm norm, const Pass<T>& pass, int64_t row, int64_t begin, int64_t end,
+                             StripSums<T>& strip) {
   using V = Vector<T>;
   constexpr int kWidth = kLanes<T>, kCount = kRows * kPanels;
-  const auto place = [&](auto&& matrix, int i) {
-    return matrix[row + i / kPanels] + column + i % kPanels * kWidth;
-  };
-  V sums[kCount], anchors[kCount];
-  CDIST_UNROLL
-  for (int i = 0; i < kCount; ++i) sums[i] = V{}, anchors[i] = Load(place(pass.out, i));
-
-  for (int64_t feature = 0; feature < pass.features; ++feature) {
-    CDIST_UNROLL
-    for (int i = 0; i < kCount; ++i) {
-      const int64_t packed = (column + i % kPanels * kWidth) * pass.features + feature * kWidth;
-      const auto first = [&](int plane) { return Splat(pass.rows[plane][row + i / kPanels][feature]); };
-      const auto second = [&](int plane) { return Load(pass.buffers.panels[plane] + packed); };
-      if constexpr (Norm::kHasTangents) {
-        sums[i] = norm.Add(sums[i], first(0) - second(0), first(1) - second(1), anchors[i]);
-      } else {
-        sums[i] = norm.Add(sums[i], first(0), second(0), anchors[i]);
+  const int64_t features = pass.features;
+  const Matrix<T> out = pass.out.From(row);
+  const Matrix<const T> rows[2] = {pass.rows[0].From(row),
+                                   Norm::kHasTangents ? pass.rows[1].From(row) : Matrix<const T>{}};
+  const auto& panels = pass.buffers.panels;
+  for (int64_t column = begin; column < end; column += kPanels * kWidth) {
+    const auto column_of = [=](int i) { return column + i % kPanels * kWidth; };
+    int64_t feature = 0;
+    do {
+      const int64_t chunk = feature, chunk_end = std::min(chunk + Norm::kChunk, features);
+      // A column of the output, and one of the next strip's rows, can arrive from memory during each chunk.
+      if (features >= kFewFeatures) {
+        const int64_t part = chunk / Norm::kChunk, ahead = 2 * (column + part * kWidth) / kPanels;
+        CDIST_UNROLL
+        for (int i = 0; i < kRows; ++i) {
+          __builtin_prefetch(out[i] + column_of(part), 1);
+          __builtin_prefetch(rows[0][kRows + i] + ahead);
+        }
       }
-    }
-  }
-
-  if (!pass.is_first || !pass.is_last) {
-    CDIST_UNROLL
-    for (int i = 0; i < kCount; ++i) {
-      sums[i] = Accumulate(norm, sums[i], pass.is_first, place(pass.buffers.totals, i),
-                           place(pass.buffers.errors, i));
-    }
-    if (!pass.is_last) return;
-  }
-  CDIST_UNROLL
-  for (int i = 0; i < kCount; ++i) {
-    const V value = norm.Finish(sums[i], anchors[i]);
-    extremes = {Min(value, extremes.low), Max(value, extremes.high)};
-    // The sign and payload of a NaN would depend on the order of the operands.
-    Store(place(pass.out, i), value == value ? value : Splat(std::numeric_limits<T>::quiet_NaN()));
+      V sums[kCount];
+      CDIST_UNROLL
+      for (int i = 0; i < kCount; ++i) sums[i] = V{};
+      for (; feature < chunk_end; ++feature) {
+        CDIST_UNROLL
+        for (int i = 0; i < kCount; ++i) {
+          const auto first = [&](int plane) { return Splat(rows[plane][i / kPanels][feature]); };
+          const auto second = [&](int plane) {
+            return Load(panels[plane] + column_of(i) * features + feature * kWidth);
+          };
+          const V anchor = Load(out[i / kPanels] + column_of(i));
+          if constexpr (Norm::kHasTangents) {
+            sums[i] = norm.Add(sums[i], first(0) - second(0), first(1) - second(1), anchor);
+          } else {
+            sums[i] = norm.Add(sums[i], first(0), second(0), anchor);
+          }
+        }
+      }
+      if (Norm::kChunk < kMaxSlab && chunk > 0) {
+        CDIST_UNROLL
+        for (int i = 0; i < kCount; ++i) sums[i] += Load(strip[i / kPanels] + column_of(i));
+      }
+      CDIST_UNROLL
+      for (int i = 0; i < kCount; ++i) Store(strip[i / kPanels] + column_of(i), sums[i]);
+    } while (Norm::kChunk < kMaxSlab && feature < features);
   }
 }
 
-// Runs along the rows, so that the output is written in a few sequential streams.
-template <int kRows, int kPanels, typename Norm, typename T>
-[[gnu::noinline]] void Strip(const Norm norm, const Pass<T> pass, int64_t row, int64_t columns,
-                             Extremes<T>& result) {
-  constexpr int kWidth = kLanes<T>;
-  Extremes<T> extremes = result;
-  int64_t column = 0;
-  for (; column + (kPanels - 1) * kWidth < columns; column += kPanels * kWidth) {
-    Tile<kRows, kPanels>(norm, pass, row, column, extremes);
+// Adds the strip's sums to the totals, and after the last slab turns those into results.
+template <typename Norm, typename T>
+[[gnu::noinline]] void Conclude(const Norm norm, Pass<T>& pass, int64_t row, int rows, int64_t columns,
+                                StripSums<T>& strip) {
+  const bool is_first = pass.is_first, is_last = pass.is_last;
+  Extremes<T> extremes = pass.extremes;
+  for (int i = 0; i < rows; ++i) {
+    T *out = pass.out[row + i], *totals = pass.buffers.totals[row + i],
+      *errors = pass.buffers.errors[row + i];
+    for (int64_t column = 0; column < columns && !(is_first && is_last); column += kLanes<T>) {
+      Accumulate(norm, Load(strip[i] + column), is_first, totals + column, errors + column);
+    }
+    const T* sums = is_first ? strip[i] : totals;
+    for (int64_t column = 0; column < columns && is_last; column += kLanes<T>) {
+      const Vector<T> value = norm.Finish(Load(sums + column), norm.Anchor(row + i, column, out + column));
+      if (Norm::kFindsExtremes) extremes.Include(value);
+      Store(out + column, value);
+    }
   }
-  for (; column < columns; column += kWidth) Tile<kRows, 1>(norm, pass, row, column, extremes);
-  result = extremes;
+  pass.extremes = extremes;
+}
+
+// Takes rows kRows at a time, and returns the first that is left over.
+template <int kRows, typename Norm, typename T>
+int64_t Strips(const Norm& norm, Pass<T>& pass, int64_t row, int64_t rows, int64_t columns) {
+  static_assert(kRows <= kMaxTileRows);
+  constexpr int kPanels = kRows == 1 ? 4 : Norm::kPanels;
+  const int64_t whole = columns - columns % (kPanels * kLanes<T>);
+  alignas(64) StripSums<T> strip;
+  for (; row + kRows <= rows; row += kRows) {
+    if (whole > 0) Tiles<kRows, kPanels>(norm, pass, row, 0, whole, strip);
+    if (whole < columns) Tiles<kRows, 1>(norm, pass, row, whole, columns, strip);
+    Conclude(norm, pass, row, kRows, columns, strip);
+  }
+  return row;
 }
 
 }  // namespace sweep
@@ -134,11 +173,10 @@ template <int kRows, int kPanels, typename Norm, typename T>
 template <typename Norm, typename T>
 Extremes<T> Sweep(const Norm& norm, const Rows& first, const Rows& second, Matrix<T> out,
                   const SweepOptions& options = {}) {
-  constexpr int kRows = Norm::kIsLong ? kRegisters / 8 : kRegisters / 4, kPanels = Norm::kIsLong ? 1 : 2;
+  const int64_t columns = RoundUp(second.count, kLanes<T>);
   sweep::Pass<T> pass{Scratch<sweep::Buffers<T>>(), out, {}, 0, true, false};
-  Extremes<T> extremes;
   for (int64_t feature = 0; !pass.is_last; feature += kMaxSlab, pass.is_first = false) {
-    const Slab slab{feature, std::min(kMaxSlab, first.features - feature), options.shift};
+    const Slab slab{feature, std::min(kMaxSlab, first.features - feature)};
     pass.features = slab.count;
     pass.is_last = feature + slab.count == first.features;
     const auto prepare = [&](int plane, const Rows& left, const Rows& right) {
@@ -149,12 +187,31 @@ Extremes<T> Sweep(const Norm& norm, const Rows& first, const Rows& second, Matri
     if (Norm::kHasTangents) prepare(1, first.In(options.first_tangent), second.In(options.second_tangent));
 
     const FloatMode mode(options.denormals);
-    int64_t row = 0;
-    for (; row + kRows <= first.count; row += kRows)
-      sweep::Strip<kRows, kPanels>(norm, pass, row, second.count, extremes);
-    for (; row < first.count; ++row) sweep::Strip<1, 4>(norm, pass, row, second.count, extremes);
+    int64_t row = sweep::Strips<Norm::kRows>(norm, pass, 0, first.count, columns);
+    row = sweep::Strips<2>(norm, pass, row, first.count, columns);
+    sweep::Strips<1>(norm, pass, row, first.count, columns);
   }
-  return extremes;
+  return pass.extremes;
+}
+
+// What Sweep gives for row i of `first` and row i of `second`, in lane i. It is for a few scattered pairs.
+template <typename T, typename Norm>
+Vector<T> SweepPairs(const Norm& norm, const Rows& first, const Rows& second, Denormals denormals) {
+  using V = Vector<T>;
+  auto& buffers = Scratch<sweep::Buffers<T>>();
+  T *a = buffers.rows[0], *b = buffers.panels[0], *total = buffers.totals[0];
+  for (int64_t feature = 0; feature < first.features; feature += kMaxSlab) {
+    const Slab slab{feature, std::min(kMaxSlab, first.features - feature)};
+    PackPanels(first, slab, a);
+    PackPanels(second, slab, b);
+    const FloatMode mode(denormals);
+    V sum = {};
+    for (int64_t i = 0; i < slab.count * kLanes<T>; i += kLanes<T>)
+      sum = norm.Add(sum, Load(a + i), Load(b + i), V{});
+    sweep::Accumulate(norm, sum, feature == 0, total, buffers.errors[0]);
+    if (feature + slab.count == first.features) Store(total, norm.Finish(Load(total), V{}));
+  }
+  return Load(total);
 }
 
 }  // namespace CDIST_TARGET

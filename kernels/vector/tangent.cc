@@ -7,7 +7,8 @@ namespace {
 
 template <typename Slope>
 struct AlongTangents : Summing {
-  static constexpr bool kHasTangents = true, kIsLong = Slope::kIsLong;
+  static constexpr int kRows = kRegisters / 8, kPanels = Slope::kIsLong ? 1 : kRegisters / 8;
+  static constexpr bool kHasTangents = true;
   Slope slope;
 
   template <typename V>
@@ -26,9 +27,9 @@ void TangentIn(const Distances& job, Both t, Array ty) {
   const Pairs& pairs = job.pairs;
   pairs.ForEachBlock(2 * job.metric.Cycles(pairs.features), [&](const Block& block) {
     const Matrix<T> values = Scratch<BlockBuffer<T>>().matrix();
-    WithSlope(job.metric, ReadDistances(job, block, values), [&](auto slope) {
+    WithSlope(job, block, values, ReadDistances(job, block, values), [&](auto slope) {
       Sweep(AlongTangents<decltype(slope)>{{}, slope}, pairs.FirstRows(job.x1, block),
-            pairs.SecondRows(job.x2, block), values, {0, Denormals::kKeep, t.first, t.second});
+            pairs.SecondRows(job.x2, block), values, {Denormals::kKeep, t.first, t.second});
     });
     WriteBlock(pairs, block, values, ty);
   });

@@ -1,0 +1,345 @@
+#include "kernels/vector/euclidean.h"
+
+#include "kernels/vector/norms.h"
+
+namespace cdist {
+inline namespace CDIST_TARGET {
+namespace {
+
+// A sum of squares of at least 2^-kTrustedExponent has lost nothing that matters to underflow. Scaling the
+// rows by 2^kRescueShift brings every smaller distance into range, and the inverse does so for every larger
+// one.
+template <typename T>
+constexpr int kTrustedExponent = sizeof(T) == 4 ? 80 : 900;
+template <typename T>
+constexpr int kRescueShift = sizeof(T) == 4 ? 100 : 900;
+
+// With fewer features the product saves less than it costs.
+constexpr int64_t kFewestForProduct = 32;
+
+// In units of 2^-24 (|a|^2 + |b|^2), a float result is off by at most 37 from the product (32 within a chunk,
+// 3 to add a slab's chunks and 2 to add the slabs), 13 from the lengths and 1 from adding those. Six times
+// that is 1.83e-5 of a far pair's squared distance, and so 0.92e-5 of its distance. That is the worst case:
+// typical errors are no larger than those of summing the differences.
+template <typename T>
+constexpr T kFarShare = T(1) / 6;
+
+template <typename T>
+T TwoTo(int exponent) {
+  return PowerOfTwo(Splat<T>(exponent))[0];
+}
+
+template <typename T>
+struct Buffers {
+  alignas(64) T first_lengths[kMaxBlock], second_lengths[kMaxBlock];  // Squared.
+  BlockBuffer<T> other;
+  // Near pairs, to be measured one by one: their rows, and their columns.
+  int64_t near_rows[kMaxBlock * kMaxBlock / 8], near_columns[kMaxBlock * kMaxBlock / 8];
+  bool all_were_near = false;  // In this thread's last block.
+};
+
+// The policy for far pairs. It marks a near one with -1.
+template <typename T>
+struct Product : Summing {
+  using V = Vector<T>;
+  static constexpr int kRows = 6;
+  static constexpr int64_t kChunk = 32;
+  static constexpr bool kFindsExtremes = true;
+  bool squared;
+  const T *first_lengths, *second_lengths;
+  T smallest;
+
+  CDIST_INLINE V Anchor(int64_t row, int64_t column, const T*) const {
+    return first_lengths[row] + Load(second_lengths + column);
+  }
+
+  CDIST_INLINE V Add(V sum, V a, V b, V) const { return MulAdd(a, b, sum); }
+
+  CDIST_INLINE V Finish(V product, V lengths) const {
+    const V square = MulAdd(product, Splat<T>(-2), lengths);
+    return square > MulAdd(lengths, Splat(kFarShare<T>), Splat(smallest)) ? (squared ? square : Sqrt(square))
+                                                                          : Splat<T>(-1);
+  }
+};
+
+// Writes each row's squared length, in whole vectors. One that is NaN or near overflow becomes inf, which
+// makes all its pairs near.
+template <typename T>
+void MeasureLengths(const Rows& rows, T* lengths) {
+  using V = Vector<T>;
+  constexpr int kWidth = kLanes<T>, kParts = 16 / kWidth;  // 16 sums of 8 squares, then a tree 4 deep.
+  alignas(kVectorBytes) T buffer[kWidth * kMaxSlab];
+  for (int64_t row = 0; row < rows.count; row += kWidth) {
+    const Rows part = rows.Part(row, kWidth);
+    Vector<double, kWidth> total = {};
+    for (int64_t feature = 0; feature < rows.features; feature += kMaxSlab) {
+      const int64_t count = std::min(kMaxSlab, rows.features - feature);
+      const Matrix<const T> staged = Stage(part, {feature, count}, buffer);
+      const FloatMode mode(Denormals::kMayFlush);
+      V square[kWidth];
+      for (int lane = 0; lane < kWidth; ++lane) {
+        const T* values = staged[std::min<int64_t>(lane, part.count - 1)];
+        V sums[kParts] = {};
+        const auto add = [&](int part, V x) { sums[part] = MulAdd(x, x, sums[part]); };
+        int64_t i = 0;
+        for (; i + 16 <= count; i += 16) {
+          CDIST_UNROLL
+          for (int j = 0; j < kParts; ++j) add(j, Load(values + i + j * kWidth));
+        }
+        CDIST_UNROLL
+        for (int j = 0; j < kParts; ++j, i += kWidth) {
+          if (i < count) add(j, LoadFirst(values + i, count - i));
+        }
+        square[lane] = SumPairwise(sums);
+      }
+      Transpose(square);
+      Store(lengths + row, SumPairwise(square));
+      total += __builtin_convertvector(Load(lengths + row), Vector<double, kWidth>);
+    }
+    const V length = __builtin_convertvector(total, V);
+    Store(lengths + row, length < std::numeric_limits<T>::max() / 8 ? length : Splat(kInfinity<T>));
+  }
+}
+
+template <typename T>
+std::unique_ptr<T[]> MeasureAllLengths(const Rows& rows) {
+  constexpr int kWidth = kLanes<T>;
+  std::unique_ptr<T[]> lengths(new T[RoundUp(rows.count, kWidth)]);
+  ParallelFor(CeilDiv(rows.count, kWidth), 0.3 * kWidth * rows.features, [&](int64_t begin, int64_t end) {
+    MeasureLengths(rows.Part(begin * kWidth, (end - begin) * kWidth), &lengths[begin * kWidth]);
+  });
+  return lengths;
+}
+
+// As MeasureLengths, and returns the largest.
+template <typename T>
+T GetLengths(const Rows& rows, const T* known, T* lengths) {
+  if (known == nullptr) {
+    MeasureLengths(rows, lengths);
+  } else {
+    const int64_t padded = RoundUp(rows.count, kLanes<T>);
+    for (int64_t row = 0; row < padded; ++row)
+      lengths[row] = known[rows.Index(std::min(row, rows.count - 1))];
+  }
+  return *std::max_element(lengths, lengths + rows.count);
+}
+
+template <typename V>
+CDIST_INLINE V LowestAboveZero(V x, V lowest) {
+  return Min(x > 0 ? x : lowest, lowest);
+}
+
+// Whether some value is so small, without being zero, that a difference from it could square to zero.
+template <typename T>
+bool HasTinyValues(const Rows& rows) {
+  using V = Vector<T>;
+  const T limit = TwoTo<T>(kFractionBits<T> + 2 - kBias<T> / 2);
+  alignas(kVectorBytes) T buffer[kMaxSlab];
+  V smallest = Splat(limit);
+  for (int64_t row = 0; row < rows.count && LaneBits(smallest < limit) == 0; ++row) {
+    for (int64_t feature = 0; feature < rows.features; feature += kMaxSlab) {
+      const int64_t count = std::min(kMaxSlab, rows.features - feature);
+      const T* values = Stage(rows.Part(row, 1), {feature, count}, buffer).data;
+      for (int64_t i = 0; i < count; i += kLanes<T>) {
+        smallest = LowestAboveZero(Abs(LoadFirst(values + i, count - i)), smallest);
+      }
+    }
+  }
+  return LaneBits(smallest < limit) != 0;
+}
+
+// x 2^shift for a shift far below zero. A multiplication would be slow where the result is denormal, but such
+// a result's bits are an integer that an addition can round.
+template <typename V, typename T = Lane<V>>
+CDIST_INLINE V ScaleDown(V x, int shift) {
+  const V smallest_normal = PowerOfTwo(Splat<T>(1 - kBias<T> - shift));
+  const V denormal = V(Bits<V>(x + smallest_normal) - Bits<V>(smallest_normal));
+  return x < smallest_normal ? denormal : Max(x, smallest_normal) * PowerOfTwo(Splat<T>(shift));
+}
+
+template <typename T>
+class Euclidean {
+  using V = Vector<T>;
+
+ public:
+  Euclidean(bool squared, const Rows& first, const Rows& second, const KnownLengths<T>& known, Matrix<T> out)
+      : norm_{{}, squared}, first_(first), second_(second), known_(known), out_(out) {}
+
+  // Returns the range of the results that Rescue must look at.
+  Extremes<T> Measure() {
+    return first_.features < kFewestForProduct ? SumDifferences(out_) : MeasureFarAndNear();
+  }
+
+  bool MayHaveUnderflowed(const Extremes<T>& range) const {
+    const T trusted = Trusted();
+    if (LaneBits(range.low < trusted) == 0) return false;
+    // The small results are usually exact zeros, from equal rows.
+    V lowest = Splat(trusted);
+    ForEachVector([&, out = out_](int64_t row, int64_t column) {
+      lowest = LowestAboveZero(Load(out[row] + column), lowest);
+    });
+    return LaneBits(lowest < trusted) != 0 || HasTinyValues<T>(first_) || HasTinyValues<T>(second_);
+  }
+
+  static bool MayHaveOverflowed(const Extremes<T>& range) {
+    return LaneBits(range.high == kInfinity<T>) != 0;
+  }
+
+  // Measures again, on scaled rows, the pairs whose squares may have underflowed or overflowed.
+  void Rescue(const Extremes<T>& range) const {
+    constexpr int kShift = kRescueShift<T>;
+    if (MayHaveUnderflowed(range)) {
+      SumDifferences(other_, kShift);
+      Merge([squared = norm_.squared, trusted = Trusted()](V plain, V scaled) {
+        return plain < trusted ? ScaleDown(squared ? ScaleDown(scaled, -kShift) : scaled, -kShift) : plain;
+      });
+    }
+    if (!norm_.squared && MayHaveOverflowed(range)) {
+      SumDifferences(other_, -kShift);
+      Merge([](V plain, V scaled) { return plain == kInfinity<T> ? scaled * TwoTo<T>(kShift) : plain; });
+    }
+  }
+
+ private:
+  T Trusted() const { return TwoTo<T>(-kTrustedExponent<T> / (norm_.squared ? 1 : 2)); }
+
+  // Calls visit(row, column) for each vector of the block.
+  template <typename Visit>
+  CDIST_INLINE void ForEachVector(Visit visit) const {
+    for (int64_t row = 0, rows = first_.count, columns = second_.count; row < rows; ++row) {
+      for (int64_t column = 0; column < columns; column += kLanes<T>) visit(row, column);
+    }
+  }
+
+  // Sets each result to choose(result, its counterpart in `other`).
+  template <typename Choose>
+  void Merge(Choose choose) const {
+    ForEachVector([choose, out = out_, other = other_](int64_t row, int64_t column) {
+      Store(out[row] + column, choose(Load(out[row] + column), Load(other[row] + column)));
+    });
+  }
+
+  Extremes<T> SumDifferences(Matrix<T> to, int shift = 0) const {
+    return Sweep(norm_, first_.Scaled(shift), second_.Scaled(shift), to, {Denormals::kMayFlush});
+  }
+
+  // Returns the range of the near pairs, the only ones that may need rescuing.
+  Extremes<T> MeasureFarAndNear() {
+    const T trusted = TwoTo<T>(-kTrustedExponent<T>);
+    const T longest = GetLengths(first_, known_.first.get(), buffers_.first_lengths) +
+                      GetLengths(second_, known_.second.get(), buffers_.second_lengths);
+    if (longest < trusted / 4) {  // Every pair will need rescuing.
+      ForEachVector([out = out_](int64_t row, int64_t column) { Store(out[row] + column, V{}); });
+      return {V{}, V{}};
+    }
+    const Product<T> product{{}, norm_.squared, buffers_.first_lengths, buffers_.second_lengths, 2 * trusted};
+    const auto multiply = [&](Matrix<T> to) {
+      return Sweep(product, first_, second_, to, {Denormals::kMayFlush});
+    };
+
+    if (buffers_.all_were_near) {
+      const Extremes<T> range = SumDifferences(out_);
+      buffers_.all_were_near = AreSurelyNear(product);
+      if (!buffers_.all_were_near) {
+        multiply(other_);
+        Merge([](V near, V far) { return far < 0 ? near : far; });
+      }
+      return range;
+    }
+    const Extremes<T> range = multiply(out_);
+    if (LaneBits(range.low < 0) == 0) return {};
+    if (const int64_t count = ListNearPairs(); count >= 0) return MeasureListed(count);
+    buffers_.all_were_near = LaneBits(range.high > 0) == 0;
+    const Extremes<T> near_range = SumDifferences(other_);
+    Merge([](V far, V near) { return far < 0 ? near : far; });
+    return near_range;
+  }
+
+  // Judged from the summed differences, with a margin for the rounding errors of both ways.
+  bool AreSurelyNear(const Product<T>& product) const {
+    V excess = Splat<T>(-1);
+    const FloatMode mode(Denormals::kMayFlush);
+    ForEachVector([&, out = out_](int64_t row, int64_t column) {
+      const V y = Load(out[row] + column), square = product.squared ? y : y * y;
+      excess = Max(square - product.Anchor(row, column, nullptr) * T(0.999 * kFarShare<T>), excess);
+    });
+    return LaneBits(excess > 0) == 0;
+  }
+
+  // Returns how many there are, or -1 if they are so many that a sweep of the whole block is quicker.
+  int64_t ListNearPairs() const {
+    const int64_t limit = first_.count * second_.count / 8;
+    int64_t count = 0;
+    for (int64_t row = 0; row < first_.count; ++row) {
+      for (int64_t column = 0; column < second_.count; column += kLanes<T>) {
+        for (unsigned lanes = LaneBits(Load(out_[row] + column) < 0); lanes != 0; lanes &= lanes - 1) {
+          const int64_t place = column + __builtin_ctz(lanes);
+          if (place >= second_.count) break;
+          if (count == limit) return -1;
+          buffers_.near_rows[count] = row;
+          buffers_.near_columns[count++] = place;
+        }
+      }
+    }
+    return count;
+  }
+
+  Extremes<T> MeasureListed(int64_t count) const {
+    Extremes<T> range;
+    for (int64_t start = 0; start < count; start += kLanes<T>) {
+      const int64_t *rows = buffers_.near_rows + start, *columns = buffers_.near_columns + start;
+      const int64_t lanes = std::min<int64_t>(kLanes<T>, count - start);
+      int64_t picks[2][kLanes<T>];
+      const V y = SweepPairs<T>(norm_, first_.Select(rows, lanes, picks[0]),
+                                second_.Select(columns, lanes, picks[1]), Denormals::kMayFlush);
+      range.Include(y);
+      for (int lane = 0; lane < lanes; ++lane) out_[rows[lane]][columns[lane]] = y[lane];
+    }
+    return range;
+  }
+
+  const L2 norm_;
+  const Rows &first_, &second_;
+  const KnownLengths<T>& known_;
+  const Matrix<T> out_;
+  Buffers<T>& buffers_ = Scratch<Buffers<T>>();
+  const Matrix<T> other_ = buffers_.other.matrix();
+};
+
+}  // namespace
+
+template <typename T>
+KnownLengths<T>::KnownLengths(const Distances& job) {
+  const Pairs& pairs = job.pairs;
+  if (job.metric.p != 2 || pairs.features < kFewestForProduct) return;
+  const int64_t shared = pairs.batch.Varying(true, true).Count();
+  const int64_t first_rows = pairs.batch.Varying(true, false).Count() * pairs.rows;
+  const int64_t second_rows = pairs.batch.Varying(false, true).Count() * pairs.x2_rows;
+  if (second_rows > kMaxBlock) first = MeasureAllLengths<T>({job.x1, pairs.features, 0, shared * first_rows});
+  if (first_rows > kMaxBlock)
+    second = MeasureAllLengths<T>({job.x2, pairs.features, 0, shared * second_rows});
+}
+
+template <typename T>
+void MeasureEuclidean(bool squared, const Rows& first, const Rows& second, const KnownLengths<T>& known,
+                      Matrix<T> out) {
+  Euclidean<T> block(squared, first, second, known, out);
+  block.Rescue(block.Measure());
+}
+
+template <typename T>
+bool MeasureBeforeRoots(const Rows& first, const Rows& second, const KnownLengths<T>& known, Matrix<T> out) {
+  Euclidean<T> block(true, first, second, known, out);
+  const Extremes<T> range = block.Measure();
+  return !block.MayHaveUnderflowed(range) && !block.MayHaveOverflowed(range);
+}
+
+template struct KnownLengths<float>;
+template struct KnownLengths<double>;
+template void MeasureEuclidean(bool, const Rows&, const Rows&, const KnownLengths<float>&, Matrix<float>);
+template void MeasureEuclidean(bool, const Rows&, const Rows&, const KnownLengths<double>&, Matrix<double>);
+template bool MeasureBeforeRoots(const Rows&, const Rows&, const KnownLengths<float>&, Matrix<float>);
+template bool MeasureBeforeRoots(const Rows&, const Rows&, const KnownLengths<double>&, Matrix<double>);
+
+}  // namespace CDIST_TARGET
+}  // namespace cdist

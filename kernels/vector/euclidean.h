@@ -1,0 +1,36 @@
+// p = 2, as fast as a matrix product and as accurate as summing the squared differences.
+//
+// A pair is *far* if its squared distance is at least a sixth of |a|^2 + |b|^2. Then |a|^2 + |b|^2 - 2 a.b
+// cannot cancel, and it takes half the arithmetic. Any other pair is *near*, and sums its differences. Which
+// of the two a pair is, and so its result, depends on its two rows alone: the rest of the block only decides
+// the quickest way to find out.
+#pragma once
+
+#include "kernels/distance.h"
+#include "kernels/vector/sweep.h"
+
+namespace cdist {
+inline namespace CDIST_TARGET {
+
+// The squared lengths of all the rows of x1 and x2, or null for each block to find its own.
+template <typename T>
+struct KnownLengths {
+  std::unique_ptr<T[]> first, second;
+
+  KnownLengths() = default;
+  // Finds those that several blocks will need.
+  explicit KnownLengths(const Distances& job);
+};
+
+// As MeasureBlock.
+template <typename T>
+void MeasureEuclidean(bool squared, const Rows& first, const Rows& second, const KnownLengths<T>& known,
+                      Matrix<T> out);
+
+// Writes values whose square roots are the distances, for a caller that needs few of those. Returns false if
+// some square is out of range, and then the values are of no use.
+template <typename T>
+bool MeasureBeforeRoots(const Rows& first, const Rows& second, const KnownLengths<T>& known, Matrix<T> out);
+
+}  // namespace CDIST_TARGET
+}  // namespace cdist
