@@ -1,0 +1,162 @@
+// Calls the library's kernels as MindSpore does, on buffers of exactly the right size.
+#pragma once
+
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <random>
+
+#include "kernels/boundary.h"
+
+namespace cdist {
+
+using Entry = int(int, void**, int*, int64_t**, const char**, void*, Attributes*);
+extern "C" Entry Cdist, Pdist, Nearest, DistanceGrad, DistanceTangent, DistanceCurvature, DiagFlat,
+    DiagFlatGrad, FloorDiv;
+extern "C" const char* InstructionSet();
+
+// Its own conversions, so that the kernels' are checked too.
+class Buffer {
+ public:
+  Buffer(DType dtype, Shape shape) : dtype(dtype), shape(shape), bytes(size() * Info(dtype).size, 0x7b) {}
+
+  int64_t size() const { return ElementCount(shape); }
+
+  double operator[](int64_t i) const {
+    switch (dtype) {
+      case DType::kFloat64:
+        return Get<double>(i);
+      case DType::kFloat32:
+        return Get<float>(i);
+      case DType::kFloat16:
+        return Decode(Get<uint16_t>(i), 10, 15);
+      case DType::kBFloat16:
+        return Decode(Get<uint16_t>(i), 7, 127);
+      case DType::kInt64:
+        return Get<int64_t>(i);
+      case DType::kInt32:
+        return Get<int32_t>(i);
+      case DType::kInt16:
+        return Get<int16_t>(i);
+      default:
+        return Get<int8_t>(i);
+    }
+  }
+
+  // Half types round towards zero.
+  void Set(int64_t i, double value) {
+    switch (dtype) {
+      case DType::kFloat64:
+        return Put<double>(i, value);
+      case DType::kFloat32:
+        return Put<float>(i, value);
+      case DType::kFloat16:
+        return Put(i, Encode(value, 10, 15));
+      case DType::kBFloat16:
+        return Put(i, Encode(value, 7, 127));
+      case DType::kInt64:
+        return Put<int64_t>(i, value);
+      case DType::kInt32:
+        return Put<int32_t>(i, value);
+      case DType::kInt16:
+        return Put<int16_t>(i, value);
+      default:
+        return Put<int8_t>(i, value);
+    }
+  }
+
+  DType dtype;
+  Shape shape;
+  std::vector<char> bytes;
+
+ private:
+  template <typename T>
+  T Get(int64_t i) const {
+    T value;
+    std::memcpy(&value, &bytes[i * sizeof value], sizeof value);
+    return value;
+  }
+
+  template <typename T>
+  void Put(int64_t i, T value) {
+    std::memcpy(&bytes[i * sizeof value], &value, sizeof value);
+  }
+
+  static double Decode(uint16_t bits, int fraction_bits, int bias) {
+    const int exponent = (bits & 0x7fff) >> fraction_bits, one = 1 << fraction_bits,
+              fraction = bits & (one - 1);
+    const double sign = bits >> 15 ? -1 : 1;
+    if (exponent == 2 * bias + 1) return fraction == 0 ? sign * INFINITY : NAN;
+    return sign * std::ldexp(fraction + (exponent > 0) * one, std::max(exponent, 1) - bias - fraction_bits);
+  }
+
+  static uint16_t Encode(double value, int fraction_bits, int bias) {
+    const int exponent = std::max(value == 0 ? -bias : std::ilogb(value), 1 - bias);
+    const int digits = std::ldexp(std::abs(value), fraction_bits - exponent);
+    return std::signbit(value) << 15 | (((exponent + bias - 1) << fraction_bits) + digits);
+  }
+};
+
+class Settings : public Attributes {
+ public:
+  Settings(std::map<std::string, std::string> values) : values_(values) { values_.emplace("mapped", "0"); }
+  bool Has(std::string name) override { return values_.count(name) > 0; }
+  bool Bool(std::string name) override { return Int(name) != 0; }
+  int64_t Int(std::string name) override { return std::stoll(String(name)); }
+  float Float(std::string name) override { return std::stof(String(name)); }
+  std::string String(std::string name) override { return values_.at(name); }
+
+ private:
+  std::map<std::string, std::string> values_;
+};
+
+inline void Launch(Entry* entry, std::vector<Buffer*> buffers, Settings settings) {
+  std::vector<void*> data;
+  std::vector<int> ranks;
+  std::vector<int64_t*> sizes;
+  std::vector<const char*> dtypes;
+  for (Buffer* buffer : buffers) {
+    data.push_back(buffer->bytes.data());
+    ranks.push_back(buffer->shape.size());
+    sizes.push_back(buffer->shape.data());
+    dtypes.push_back(Info(buffer->dtype).launch_name.data());
+  }
+  entry(buffers.size(), data.data(), ranks.data(), sizes.data(), dtypes.data(), nullptr, &settings);
+}
+
+class Random {
+ public:
+  explicit Random(int seed) : seed_(seed), engine_(seed) {}
+
+  int64_t Below(int64_t limit) { return engine_() % limit; }
+  double Uniform() { return std::ldexp(double(engine_() >> 11), -52) - 1; }
+
+  template <typename T>
+  T OneOf(std::initializer_list<T> choices) {
+    return choices.begin()[Below(choices.size())];
+  }
+
+  Buffer Filled(DType dtype, Shape shape, double scale = 1, double offset = 0) {
+    Buffer buffer(dtype, shape);
+    for (int64_t i = 0; i < buffer.size(); ++i) buffer.Set(i, (Uniform() + offset) * scale);
+    return buffer;
+  }
+
+  void Expect(const char* what, int64_t index, double got, double want, double tolerance = 0) const {
+    if (got == want || std::abs(got - want) <= tolerance) return;
+    std::printf("seed %d, %s[%ld]: got %.17g, want %.17g\n", seed_, what, long(index), got, want);
+    std::exit(1);
+  }
+
+ private:
+  int seed_;
+  std::mt19937_64 engine_;
+};
+
+void CheckDistances(int seed);
+void CheckFloorDivide(int seed);
+void CheckDiagFlat(int seed);
+
+}  // namespace cdist

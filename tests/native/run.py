@@ -1,0 +1,86 @@
+"""Builds the C++ driver in several ways, with warnings as errors, and runs it. Needs an x86-64 host.
+
+Usage: python tests/native/run.py [sanitizers] [threads] [baseline] [neon]
+"""
+
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+BUILD = json.loads((ROOT / "kernels/targets.json").read_text())
+FLAGS = [*BUILD["flags"], "-Wall", "-Wextra", "-Werror", f"-I{ROOT}"]
+X86 = BUILD["targets"]["x86_64"]
+
+
+def sources(*patterns):
+    return sorted(path for pattern in patterns for path in ROOT.glob(pattern))
+
+
+def compile_objects(name, compiler, targets):
+    folder = ROOT / "build/native" / name
+    folder.mkdir(parents=True, exist_ok=True)
+    units = [(path, "common", []) for path in sources("infer/*.cc", "kernels/*.cc", "tests/native/*.cc")]
+    for target, flags in targets.items():
+        units += [
+            (path, target, [*flags, f"-DCDIST_TARGET={target}"]) for path in sources("kernels/vector/*.cc")
+        ]
+
+    def compile_unit(path, target, flags):
+        output = folder / f"{target}-{path.parent.name}-{path.stem}.o"
+        subprocess.run([compiler[0], *FLAGS, *compiler[1:], *flags, "-c", path, "-o", output], check=True)
+        return output
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        return list(pool.map(compile_unit, *zip(*units)))
+
+
+def link(compiler, objects, *options):
+    driver = objects[0].with_name("driver")
+    subprocess.run([*compiler, "-pthread", *objects, *options, "-o", driver], check=True)
+    return driver
+
+
+def run(*command, seeds, target, **environment):
+    subprocess.run([*command, str(seeds), target], env={**os.environ, **environment}, check=True)
+
+
+def sanitizers():
+    """AddressSanitizer and UndefinedBehaviorSanitizer, built by Clang, on each target that this processor has."""
+    compiler = ["clang++", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+    driver = link(compiler, compile_objects("sanitizers", compiler, X86))
+    features = Path("/proc/cpuinfo").read_text().split()
+    for target, flags in X86.items():
+        if all(flag.removeprefix("-m") in features for flag in flags):
+            run(driver, seeds=300, target=target, MINDSPORE_CDIST_ISA=target)
+
+
+def threads():
+    """ThreadSanitizer. All targets share out their work alike, so only the baseline is built."""
+    compiler = ["g++", "-O1", "-fsanitize=thread"]
+    objects = compile_objects("threads", compiler, {"baseline": []})
+    driver = link(compiler, objects, "-no-pie", "-Wl,--unresolved-symbols=ignore-all")
+    # ThreadSanitizer cannot cope with the address randomisation of recent kernels.
+    run("setarch", "-R", driver, seeds=100, target="baseline", MINDSPORE_CDIST_ISA="baseline")
+
+
+def baseline():
+    """The build that users get, on an emulated processor without AVX."""
+    driver = link(["g++"], compile_objects("baseline", ["g++"], X86))
+    run("qemu-x86_64", "-cpu", "qemu64", driver, seeds=100, target="baseline")
+
+
+def neon():
+    compiler = ["aarch64-linux-gnu-g++"]
+    driver = link(compiler, compile_objects("neon", compiler, BUILD["targets"]["aarch64"]), "-static")
+    run("qemu-aarch64", driver, seeds=100, target="neon")
+
+
+if __name__ == "__main__":
+    checks = {check.__name__: check for check in (sanitizers, threads, baseline, neon)}
+    for name in sys.argv[1:] or checks:
+        print(f"== {name}", flush=True)
+        checks[name]()
