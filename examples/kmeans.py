@@ -25,7 +25,7 @@ class LloydStep(nn.Cell):
 
     def construct(self, images: ms.Tensor, centres: ms.Tensor) -> tuple[ms.Tensor, ms.Tensor, ms.Tensor]:
         distances = self.cdist(images, centres)
-        labels = distances.argmin(-1)
+        labels = distances.argmin(-1).astype(ms.int64)
         members = ops.one_hot(labels, CLUSTERS).astype(ms.float32).swapaxes(1, 2)
         counts = members.sum(-1, keepdims=True)
         means = ops.matmul(members, images) / counts.clamp(min=1)
