@@ -127,7 +127,7 @@ def _write_head(page: Any, report: Report) -> None:
     _write(page, 0.985, -5.2, setting.format_map(machine), color=_MUTED, size=8.5, ha="right")
     _write(page, 0.606, -2, "Ours", weight="bold", ha="right")
     _write(page, 0.682, -2, "Speed-up", weight="bold", ha="right")
-    _write(page, 0.682, -1.1, "on best peer", color=_MUTED, size=8, ha="right")
+    _write(page, 0.682, -1, "vs best peer", color=_MUTED, size=8, ha="right")
     shown = [name for name in LIBRARIES if any(name in row for row in report.rows.values())]
     page.legend(
         [Line2D([], [], **{**_PLAIN, **_MARKS[name]}) for name in shown],
@@ -162,7 +162,7 @@ def _plot(axes: Any, panel: _Panel, lines: dict[int, dict[str, Measurement]]) ->
     axes.set_xticks(list(panel.ticks), panel.ticks.values())
     axes.minorticks_off()
     axes.tick_params(length=0, labeltop=True, labelbottom=False, labelsize=8, labelcolor=_MUTED)
-    axes.grid(axis="x", color=_RULE, linewidth=0.6)
+    axes.grid(axis="x", color=_RULE, linewidth=0.6, clip_on=False)
     for y, measurements in lines.items():
         values = {
             library: panel.value(measured, measurements[OURS]) for library, measured in measurements.items()
