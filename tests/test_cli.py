@@ -1,0 +1,141 @@
+"""The commands `run` and `check`."""
+
+import json
+import re
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import mindspore as ms
+import pytest
+
+import mindspore_cdist
+from mindspore_cdist._cli import main
+from tests.support import run_python
+
+pytestmark = pytest.mark.cpu
+
+OPERATORS = ("cdist", "pdist", "nearest", "diagflat", "floor_divide")
+
+SCRIPT = """
+import json, pickle, sys
+import mindspore as ms
+from mindspore.ops import cdist
+from neighbour import POINTS
+
+class Local:
+    pass
+
+if __name__ == "__main__":
+    pickle.loads(pickle.dumps(Local()))
+    # MindSpore's own cdist refuses mixed ranks and an int p.
+    distances = cdist(ms.Tensor(POINTS), ms.Tensor([POINTS]), 1)
+    print(json.dumps([sys.argv, distances.asnumpy().tolist()]))
+    sys.exit(7)
+"""
+
+
+def command(*arguments, cwd):
+    program = Path(sysconfig.get_path("scripts"), "mindspore-cdist")
+    return subprocess.run([program, *arguments], cwd=cwd, capture_output=True, text=True, timeout=900)
+
+
+def verdicts(output):
+    """The last word of each line of the table, by operator and dtype."""
+    lines = (line.split() for line in output.splitlines())
+    return {(words[0], words[1]): words[-1] for words in lines if words and words[0] in OPERATORS}
+
+
+def test_run_gives_a_script_its_arguments_its_folder_and_the_patch(tmp_path):
+    (tmp_path / "project").mkdir()
+    (tmp_path / "project/script.py").write_text(SCRIPT)
+    (tmp_path / "project/neighbour.py").write_text("POINTS = [[0.0, 0.0], [3.0, 4.0]]")
+    argv = ["project/script.py", "--", "--help", "two words", "-x"]
+    finished = command("run", *argv, cwd=tmp_path)
+    assert finished.returncode == 7, finished.stderr
+    assert json.loads(finished.stdout) == [argv, [[[0, 7], [7, 0]]]]
+
+
+def test_run_fails_with_the_traceback_of_a_script_that_raises(tmp_path):
+    (tmp_path / "script.py").write_text("raise KeyError('from the script')")
+    finished = command("run", "script.py", cwd=tmp_path)
+    assert finished.returncode == 1
+    assert "KeyError: 'from the script'" in finished.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "required: command"),
+        (["run"], "the script to run is missing"),
+        (["run", "absent.py"], "cannot open 'absent.py'"),
+        (["check", "--device", "TPU"], "invalid choice: 'TPU'"),
+        (["bench", "cdist-p9"], "no row matches 'cdist-p9'"),
+        (["bench", "--library", "jax"], "invalid choice: 'jax'"),
+        (["bench", "--seconds", "nan"], "must be positive and finite"),
+        (["bench", "--json", "absent/results.json"], "a folder that exists"),
+        (["bench", "--chart", "chart.txt"], "must end in .png"),
+    ],
+)
+def test_a_bad_command_line_is_refused_before_any_work(arguments, message, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(arguments)
+    assert message in capsys.readouterr().err
+
+
+def test_check_passes_and_describes_the_machine(tmp_path):
+    environment = {"MINDSPORE_CDIST_ISA": "baseline", "OMP_NUM_THREADS": "1"}
+    output = run_python("-m", "mindspore_cdist", "check", "--device", "CPU", env=environment, cwd=tmp_path)
+    for line in (f"mindspore +{ms.__version__}", "device +CPU", "instruction set +baseline", "threads +1"):
+        assert re.search(f"^{line}$", output, re.MULTILINE), output
+    assert list(verdicts(output).values()) == ["ok"] * (3 * 4 + 2 * 15)
+
+
+def on_float32(name, spoil):
+    """The operator `name`, with `spoil` applied to its float32 results."""
+    operator = getattr(mindspore_cdist, name)
+
+    def spoiled(x, *arguments, **settings):
+        result = operator(x, *arguments, **settings)
+        return spoil(result) if x.dtype == ms.float32 else result
+
+    return spoiled
+
+
+def refuse(_):
+    raise RuntimeError("no kernel")
+
+
+FAULTS = {
+    "values": {
+        "cdist": lambda y: y * 1.0001,
+        "pdist": lambda y: y * float("nan"),
+        "nearest": lambda found: (found[0], (found[1] + 1) % 71),
+        "diagflat": lambda y: y.T,
+        "floor_divide": lambda y: y + 1,
+    },
+    "gradients, shapes, dtypes and exceptions": {
+        "cdist": lambda y: 2 * y - ms.ops.stop_gradient(y),
+        "pdist": lambda y: y[None],
+        "nearest": lambda found: (found[0].astype(ms.float64), found[1]),
+        "diagflat": ms.ops.stop_gradient,
+        "floor_divide": refuse,
+    },
+}
+
+
+@pytest.mark.parametrize("kind", FAULTS)
+def test_check_names_what_is_wrong_and_fails(kind, monkeypatch, capsys):
+    for name, spoil in FAULTS[kind].items():
+        monkeypatch.setattr(mindspore_cdist, name, on_float32(name, spoil))
+    assert main(["check"]) == 1
+    failures = {check for check, verdict in verdicts(capsys.readouterr().out).items() if verdict != "ok"}
+    assert failures == {(name, "float32") for name in OPERATORS}
+
+
+def test_check_says_what_a_missing_device_needs(tmp_path, monkeypatch):
+    monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)  # Hides CANN where it is installed.
+    finished = command("check", "--device", "Ascend", cwd=tmp_path)
+    assert finished.returncode == 2
+    assert "cannot use the device Ascend here. It needs an NPU" in finished.stderr
+    assert "Traceback" not in finished.stderr

@@ -1,0 +1,66 @@
+"""The examples run as their headers say, and achieve what they are for."""
+
+import re
+
+import matplotlib.image
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+from sklearn.cluster import KMeans
+from sklearn.datasets import load_digits
+from sklearn.model_selection import train_test_split
+
+from tests.distributed.cluster import launch
+from tests.support import ROOT, run_python
+
+pytestmark = pytest.mark.cpu
+
+EXAMPLES = ROOT / "examples"
+MODES = ("pynative", "graph", "jit")
+
+
+def figure(output, label):
+    return float(re.search(rf"{label}: ([\d.]+)", output)[1])
+
+
+def run_patched(name, mode, folder):
+    assert "mindspore_cdist" not in (EXAMPLES / name).read_text()
+    return run_python("-m", "mindspore_cdist", "run", EXAMPLES / name, "--mode", mode, cwd=folder)
+
+
+@pytest.mark.parametrize("how", MODES)
+def test_kmeans_matches_scikit_learn_from_the_same_starts(how, tmp_path):
+    output = run_patched("kmeans.py", how, tmp_path)
+    pixels = load_digits().data
+    starts = np.random.default_rng(0).choice(pixels, (4, 10), replace=False)
+    inertias = [KMeans(10, init=start, n_init=1, tol=0).fit(pixels).inertia_ for start in starts]
+    assert figure(output, "best inertia") == pytest.approx(min(inertias), rel=1e-4)
+    assert figure(output, "its adjusted Rand index") > 0.55
+
+
+@pytest.mark.parametrize("how", MODES)
+def test_metric_learning_separates_the_digits(how, tmp_path):
+    output = run_patched("metric_learning.py", how, tmp_path)
+    assert figure(output, "test accuracy before") < 0.7
+    assert figure(output, "test accuracy after") > 0.93
+
+
+def test_chamfer_fits_the_knot_and_draws_it(tmp_path):
+    output = run_python(EXAMPLES / "chamfer.py", "--picture", "knot.png", cwd=tmp_path)
+    assert figure(output, "distance after") < figure(output, "distance before") / 10
+    assert matplotlib.image.imread(tmp_path / "knot.png").std() > 0.05
+
+
+def test_the_vector_quantizer_compresses_the_digits(tmp_path):
+    output = run_python(EXAMPLES / "vector_quantizer.py", cwd=tmp_path)
+    assert figure(output, "codes in use") >= 24
+    assert figure(output, "variance explained") > 0.7
+
+
+def test_sharded_search_votes_as_a_search_of_the_whole_bank_does(tmp_path):
+    pixels, digits = load_digits(return_X_y=True)
+    bank, queries, bank_digits, query_digits = train_test_split(pixels, digits, random_state=0)
+    neighbours = bank_digits[np.argsort(cdist(queries, bank), kind="stable")[:, :5]]
+    accuracy = np.mean([np.bincount(votes).argmax() for votes in neighbours] == query_digits)
+    for output in launch(EXAMPLES / "sharded_search.py", 2, tmp_path):
+        assert figure(output, "accuracy") == pytest.approx(accuracy, abs=5e-4)
