@@ -40,7 +40,7 @@ def _cpu(division: infer.Division, in_place: bool = False) -> Function:
     return run
 
 
-@ops.constexpr(reuse_result=False)
+@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
 def _refuse_zero(divisor: Tensor) -> None:
     """The kernel checks too, but in PyNative mode its error would surface in some later call."""
     values = divisor.asnumpy()

@@ -1,4 +1,4 @@
-"""Writes a result into an existing tensor, views included."""
+"""Writes a result into an existing tensor, views included. It raises where the write would be lost."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ class _Overwrite(OperatorObject):
         super().__init__(_copy)
 
     def __call__(self, target: Tensor, values: Tensor) -> Tensor:
+        if jit_context():
+            raise ValueError("For 'FloorDiv', a write in place needs another capture mode, but got 'trace'.")
         if target.size == 0:
             return target
         fills_storage = target.is_contiguous() and target.nbytes == target.untyped_storage().size()
@@ -43,10 +45,10 @@ def _check_writable(view: Tensor) -> None:
         raise ValueError(
             f"For 'FloorDiv', the elements of 'input' must not share memory, but got strides {view.stride()}."
         )
-    if jit_context() or (view._requires_grad and _pynative_executor.requires_grad()):
+    if view._requires_grad and _pynative_executor.requires_grad():
         raise ValueError(
-            "For 'FloorDiv', 'input' must be a whole tensor while it is traced or differentiated, but got a "
-            "view: MindSpore cannot record a write through one on the CPU."
+            "For 'FloorDiv', 'input' must be a whole tensor while it is differentiated, but got a view: "
+            "MindSpore cannot record a write through one on the CPU."
         )
 
 
@@ -56,7 +58,7 @@ def _write_memory(view: Tensor, values: Tensor) -> None:
     strides = [stride * source.itemsize for stride in view.stride()]
     extent = source.itemsize + sum((size - 1) * stride for size, stride in zip(view.shape, strides))
     memory = (ctypes.c_char * extent).from_address(view.data_ptr())
-    np.ndarray(view.shape, source.dtype, memory, strides=strides)[...] = source
+    np.ndarray(view.shape, source.dtype, memoryview(memory), strides=strides)[...] = source
     _unsafe_set_version_counter((view,), (view._version + 1,))  # Autodiff may have saved the old values.
 
 

@@ -18,7 +18,8 @@ def as_tensor(operand: Tensor | complex) -> Tensor:
     return ops.scalar_to_tensor(operand, ms.float64 if isinstance(operand, float) else ms.int64)
 
 
-@ops.constexpr(reuse_result=False)  # Its cache would confuse 0.0 with -0.0, and grow with every value.
+# A cache would confuse 0.0 with -0.0, and grow with every value.
+@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
 def _constant(value: Any) -> Tensor:
     if isinstance(value, Integral) and -(2**63) <= int(value) < 2**64:
         dtype: type = np.int64 if int(value) < 2**63 else np.uint64

@@ -11,7 +11,17 @@ from mindspore_cdist import floor_divide_, portable
 from mindspore_cdist._infer.floor_divide import Division
 from mindspore_cdist._ops.floor_divide import _cpu as cpu_route
 from tests import reference
-from tests.support import Call, assert_identical, call, gradients, make_dynamic, to_numpy, to_tensor, uniform
+from tests.support import (
+    Call,
+    assert_identical,
+    call,
+    gradients,
+    make_dynamic,
+    run_python,
+    to_numpy,
+    to_tensor,
+    uniform,
+)
 from tests.test_floor_divide import DTYPES, nonzero
 
 pytestmark = pytest.mark.cpu
@@ -155,6 +165,17 @@ class TestViews:
         with pytest.raises(ValueError, match="must not share memory"):
             floor_divide_(ops.broadcast_to(to_tensor(matrix()), (2, 3, 4)), 2)
 
+    def test_autodiff_notices_a_write_to_a_saved_tensor(self):
+        weights = to_tensor(matrix("f4"))
+
+        def product(x):
+            y = x * weights
+            floor_divide_(weights[1], 2)
+            return y
+
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            ms.grad(product)(to_tensor(matrix("f4")))
+
     def test_view_is_refused_while_differentiating(self):
         with pytest.raises(ValueError, match="must be a whole tensor"):
             ms.grad(lambda x: floor_divide_((x * 2)[1], 2))(to_tensor(matrix("f4")))
@@ -188,6 +209,17 @@ class TestErrors:
     def test_input_must_be_a_tensor(self):
         with pytest.raises(TypeError, match="'input' must be a Tensor, but got int"):
             floor_divide_(7, to_tensor(matrix()))
+
+    def test_a_trace_would_lose_the_write(self):
+        # In a process of its own, because MindSpore does not end a trace that has raised.
+        script = """if True:
+            import mindspore as ms, mindspore_cdist as mc
+            try:
+                ms.jit(lambda x: mc.floor_divide_(x, 2), capture_mode="trace")(ms.Tensor([4.0]))
+            except ValueError as error:
+                print(error)
+        """
+        assert "needs another capture mode" in run_python("-c", script)
 
     def test_zero_divisor_leaves_the_input_as_it_was(self, mode):
         a, b = np.full(100_000, 9, "i4"), np.full(100_000, 2, "i4")

@@ -26,12 +26,26 @@ bool HasZero(const T* values, int64_t count) {
   return std::count(values + i, values + count, T()) != 0;
 }
 
+// The memory that follows a chunk's, which the next chunk usually takes.
+struct Ahead {
+  uintptr_t address, item_size;
+
+  Ahead From(int64_t offset) const { return {address + offset * item_size, item_size}; }
+  void Prefetch(int64_t index) const {
+    __builtin_prefetch(reinterpret_cast<void*>(address + index * item_size));
+  }
+};
+
+// Division is slow and touches little memory, so it is the time to fetch what the conversions will wait for.
 template <typename T>
-void Divide(const T* a, const T* b, int64_t count, T* floors) {
+void Divide(const T* a, const T* b, int64_t count, T* floors, std::array<Ahead, 3> ahead) {
   int64_t i = 0;
   if constexpr (std::is_floating_point_v<T>) {
-    for (; i + kLanes<T> <= count; i += kLanes<T>)
+    for (; i + kLanes<T> <= count; i += kLanes<T>) {
       Store(floors + i, FloorOfQuotients(Load(a + i), Load(b + i)));
+      CDIST_UNROLL
+      for (const Ahead& array : ahead) array.Prefetch(i);
+    }
     for (; i < count; ++i) floors[i] = FloorOfQuotients(Splat(a[i]), Splat(b[i]))[0];
   } else {
     for (; i < count; ++i) floors[i] = FloorOfQuotient(a[i], b[i]);
@@ -46,6 +60,10 @@ void DivideIn(DType dtype, const Division& job, double cycles) {
   const bool converts_twice = job.result_dtype != job.y.dtype && job.result_dtype != dtype;
   const bool writes_directly = job.y.dtype == dtype && !converts_twice;
 
+  const auto start_of = [](Array array) {
+    return Ahead{uintptr_t(array.data), uintptr_t(Info(array.dtype).size)};
+  };
+  const Ahead a_start = start_of(job.a), b_start = start_of(job.b), y_start = start_of(job.y);
   const auto read = [&](int operand, const Chunk& chunk, Buffers<T>& buffers) -> const T* {
     const Array from = operand == 0 ? Array(job.a) : Array(job.b);
     const uint16_t* pattern = chunks.Pattern(operand);
@@ -71,7 +89,9 @@ void DivideIn(DType dtype, const Division& job, double cycles) {
       if (is_integral && HasZero(b, chunk.count)) {
         Refuse("FloorDiv", "'other' must not hold an integer zero: division by zero.");
       }
-      Divide(a, b, chunk.count, writes_directly ? job.y.As<T>() + chunk.offset : buffers.floors);
+      Divide(a, b, chunk.count, writes_directly ? job.y.As<T>() + chunk.offset : buffers.floors,
+             {a_start.From(chunk.starts[0] + chunk.count), b_start.From(chunk.starts[1] + chunk.count),
+              y_start.From(chunk.offset + chunk.count)});
       if (converts_twice) {
         WriteChunk(buffers.floors, chunk.count, {buffers.stored, job.result_dtype}, 0);
         ReadChunk({buffers.stored, job.result_dtype}, 0, chunk.count, buffers.floors);

@@ -39,7 +39,8 @@ CDIST_INLINE V FloorOfQuotients(V a, V b) {
   const V divisor = Min(Abs(b), Splat(std::numeric_limits<T>::max()));  // Keeps 0 * inf out.
   const V remainder = ExactMulAdd(-nearest, divisor, TimesSign(a, b));
   const V floor = ExactMulAdd(step - one, divisor, remainder) < 0 ? nearest - step : nearest;
-  return (Abs(a) == kInfinity<T>)&(b != 0) ? Splat(std::numeric_limits<T>::quiet_NaN()) : floor;
+  const Mask<V> has_no_floor = (b != 0) & (Abs(a) == kInfinity<T>);
+  return has_no_floor ? Splat(std::numeric_limits<T>::quiet_NaN()) : floor;
 }
 
 inline uint64_t FloorOfQuotient(uint64_t a, uint64_t b) { return a / b; }
