@@ -7,6 +7,7 @@
 
 #include "infer/dtype.h"
 #include "infer/shape.h"
+#include "kernels/launch.h"
 #include "kernels/tensor.h"
 
 namespace cdist {
@@ -62,6 +63,7 @@ inline Tensors ReadTensors(int count, void* const* data, const int* ranks, int64
 #define CDIST_EXPORT_KERNEL(Name, launch)                                                                \
   CDIST_EXPORT int Name(int count, void** data, int* ranks, int64_t** sizes, const char** dtypes, void*, \
                         cdist::Attributes* attributes) {                                                 \
+    const cdist::RunningKernel running;                                                                  \
     launch(cdist::ReadTensors(count, data, ranks, sizes, dtypes), *attributes);                          \
     return 0;                                                                                            \
   }

@@ -17,6 +17,9 @@ from .operator import Function
 
 LIBRARY = str(files("mindspore_cdist") / "libmindspore_cdist.so")
 
+# Elements read and written. A smaller kernel is over before a sleeping thread would wake.
+_WORTH_SLEEPING = 1 << 15
+
 Attributes = dict[str, Any]
 
 
@@ -49,8 +52,15 @@ class _Primitive(ops.Custom):  # type: ignore[misc]
             self.add_prim_attr(name, value)
         self._bprop: Function | None = None
 
-    # Custom's own does not stand aside once a traced graph is compiled.
-    __call__ = ops.Primitive.__call__
+    def __call__(self, *inputs: Tensor) -> Any:
+        seen = _library().FinishedKernels()
+        # Custom's own call does not stand aside once a traced graph is compiled.
+        result = ops.Primitive.__call__(self, *inputs)
+        output = result[0] if isinstance(result, tuple) else result
+        size = output.size if isinstance(output, Tensor) else 0
+        if size and size + sum(x.size for x in inputs) >= _WORTH_SLEEPING:
+            _library().SleepThroughKernel(seen)  # kernels/launch.h says why.
+        return result
 
     def get_bprop(self) -> Function:
         # Built on demand, because the derivatives of a kernel refer to each other.
