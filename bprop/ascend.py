@@ -7,11 +7,13 @@ from typing import Any
 
 import mindspore as ms
 from mindspore import Tensor, mint, ops
+from mindspore.ops.auto_generate import Contiguous
 from mindspore.ops.operations._inner_ops import DynamicBroadcastGradientArgs
 
 Function = Callable[..., Any]
 
 _broadcast_axes = DynamicBroadcastGradientArgs().set_device("CPU")  # It reads only shapes.
+_dense = Contiguous()
 _sum_over_axes = ops.ReduceSum(keep_dims=True, skip_mode=True)
 
 
@@ -46,30 +48,40 @@ def _unstacked(gradient: Tensor, batch: tuple[int, ...], x: Tensor) -> Tensor:
     return ops.reshape(gradient, x.shape)
 
 
-def cdist(backward: Function, backward_p: float) -> Function:
-    """`backward` gives the gradient of its first operand alone, and neither broadcasts it nor takes rank 8."""
+def first_gradient(backward: Function, p: float) -> Function:
+    """The gradient of x1 alone, from tensors of one rank and batch shape."""
 
-    def first_gradient(dy: Tensor, x1: Tensor, x2: Tensor, y: Tensor) -> Tensor:
-        return zeros_if_empty(x2.shape[1], backward(dy, x1, x2, y, backward_p))
+    def run(dy: Tensor, x1: Tensor, x2: Tensor, y: Tensor) -> Tensor:
+        rows = x2.shape[x2.ndim - 2]  # With an unknown rank, a graph may miscompile a negative index.
+        # In PyNative mode a Custom would copy each view itself, and wait for the device.
+        return zeros_if_empty(rows, backward(_dense(dy), _dense(x1), _dense(x2), _dense(y), p))
 
+    return run
+
+
+def cdist(gradient: Function) -> Function:
     def rule(x1: Tensor, x2: Tensor, p: float, compute_mode: int, y: Tensor, dy: Tensor) -> Any:
         batch = y.shape[:-2]
         left, right, y, dy = stacked(x1, batch), stacked(x2, batch), stacked(y, batch), stacked(dy, batch)
-        dx1 = first_gradient(dy, left, right, y)
-        dx2 = first_gradient(ops.transpose(dy, (0, 2, 1)), right, left, ops.transpose(y, (0, 2, 1)))
+        dx1 = gradient(dy, left, right, y)
+        dx2 = gradient(ops.transpose(dy, (0, 2, 1)), right, left, ops.transpose(y, (0, 2, 1)))
         return _unstacked(dx1, batch, x1), _unstacked(dx2, batch, x2), 0.0, 0
 
     return rule
 
 
-def pdist(from_cdist: Function) -> Function:
-    """CANN has no backward kernel for pdist: this differentiates the same distances, taken from cdist."""
+def pdist(gradient: Function, upper_triangle: Function) -> Function:
+    """CANN has no backward kernel for pdist. That of cdist(x, x) serves, with each pair on both sides."""
 
-    def weighted(x: Tensor, dy: Tensor) -> Tensor:
-        return mint.sum(mint.mul(from_cdist(x), dy))
+    def symmetric(pairs: Tensor, places: Tensor, side: int) -> Tensor:
+        upper = mint.scatter_add(mint.zeros((side * side,), dtype=pairs.dtype), 0, places, pairs)
+        upper = ops.reshape(upper, (side, side))
+        return mint.add(upper, ops.transpose(upper, (1, 0)))
 
     def rule(x: Tensor, p: float, y: Tensor, dy: Tensor) -> Any:
-        return ops.GradOperation()(weighted)(x, dy), 0.0
+        side = x.shape[0]
+        places = upper_triangle(side)
+        return gradient(symmetric(dy, places, side), x, symmetric(y, places, side)), 0.0
 
     return rule
 

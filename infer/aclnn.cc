@@ -1,10 +1,11 @@
 // What MindSpore looks up in our library for each CANN operator: its inference, and how to call its first
 // phase.
-#include <cstdlib>
 #include <type_traits>
 #include <utility>
 
+#include "infer/diagflat.h"
 #include "infer/distance.h"
+#include "infer/floor_divide.h"
 #include "kernels/boundary.h"
 
 struct aclOpExecutor;
@@ -16,14 +17,10 @@ namespace {
 Shape CdistShape(const Shapes& inputs, Attributes&) { return AllPairsShape("Cdist", inputs[0], inputs[1]); }
 Shape CdistBackwardShape(const Shapes& inputs, Attributes&) { return inputs[1]; }
 Shape PdistShape(const Shapes& inputs, Attributes&) { return PairsAboveShape(inputs[0]); }
+Shape QuotientShape(const Shapes& inputs, Attributes&) { return FloorDivShape(inputs[0], inputs[1]); }
 
-Shape DiagFlatShape(const Shapes& inputs, Attributes& attributes) {
-  const int64_t n = inputs[0][0];
-  return Shape(2, n < 0 ? kUnknownSize : n + std::abs(attributes.Int("offset")));
-}
-
-Shape FloorDivideShape(const Shapes& inputs, Attributes&) {
-  return Broadcast("FloorDiv", "'input' and 'other'", inputs[0], inputs[1]);
+Shape MatrixShape(const Shapes& inputs, Attributes& attributes) {
+  return DiagFlatShape(inputs[0], attributes.Int("offset"));
 }
 
 DType FirstType(const DTypes& inputs, Attributes&) { return inputs[0]; }
@@ -63,7 +60,7 @@ using In = const aclTensor*;
 CDIST_EXPORT_ACLNN(aclnnCdist, 2, CdistShape, In, In, float, int64_t)
 CDIST_EXPORT_ACLNN(aclnnCdistBackward, 4, CdistBackwardShape, In, In, In, In, float)
 CDIST_EXPORT_ACLNN(aclnnPdist, 1, PdistShape, In, float)
-CDIST_EXPORT_ACLNN(aclnnDiagFlat, 1, DiagFlatShape, In, int64_t)
-CDIST_EXPORT_ACLNN(aclnnFloorDivide, 2, FloorDivideShape, In, In)
+CDIST_EXPORT_ACLNN(aclnnDiagFlat, 1, MatrixShape, In, int64_t)
+CDIST_EXPORT_ACLNN(aclnnFloorDivide, 2, QuotientShape, In, In)
 
 }  // namespace cdist

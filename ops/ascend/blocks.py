@@ -12,23 +12,26 @@ from ..._infer.tensor import Shape
 from ..operator import Function
 from ..portable.common import is_static
 
-# The backward kernel holds four float32 arrays of this size, 512 MiB, and less than that in copies of operands.
+# The backward kernel holds four float32 arrays of this size, 512 MiB, and at most as much in copies.
 MAX_TERMS = 2**25
 
 _split = SplitTensor()  # mint.split makes views, which break nested gradients in a graph.
 
 
 @ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
+def _square_side(features: int) -> int:
+    return max(math.isqrt(MAX_TERMS // max(features, 1)), 1)
+
+
+@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
 def _first_cut(shape1: Shape, shape2: Shape) -> tuple[int, int, int]:
     """The output's outermost axis that must be cut, the length of a piece, and the number of pieces."""
     pairs = (*np.broadcast_shapes(shape1[:-2], shape2[:-2]), shape1[-2], shape2[-2])
-    features = max(shape1[-1], 1)
-    terms = math.prod(pairs) * features
+    terms = math.prod(pairs) * max(shape1[-1], 1)
     if terms > MAX_TERMS:
         for axis, size in enumerate(pairs, -len(pairs)):
             # Each block adds a partial gradient for each of its rows, and square blocks have the fewest.
-            shortest = math.isqrt(MAX_TERMS // features) if axis == -2 else 1
-            length = max(MAX_TERMS * size // terms, shortest, 1)
+            length = max(MAX_TERMS * size // terms, _square_side(shape1[-1]) if axis == -2 else 1)
             if length < size:
                 return axis, length, -(-size // length)
     return 0, 0, 1
@@ -51,5 +54,23 @@ def in_blocks(launch: Function) -> Function:
         left = (x1,) * count if axis == -1 else _pieces(x1, axis, length, count)
         right = (x2,) * count if axis == -2 else _pieces(x2, min(axis, -2), length, count)
         return mint.cat([run(left[i], right[i]) for i in range(count)], axis)
+
+    return run
+
+
+def in_square_blocks(gradient: Function) -> Function:
+    """`gradient(dy, x, x, y)` for a matrix `x`, on at most MAX_TERMS at a time if its shape is known."""
+
+    def run(dy: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        if not is_static(x) or x.shape[0] <= _square_side(x.shape[1]):
+            return gradient(dy, x, x, y)
+        side = _square_side(x.shape[1])
+        xs, sums = _split(x, side, 0), []
+        for rows, dy_rows, y_rows in zip(xs, _split(dy, side, 0), _split(y, side, 0)):
+            total = mint.zeros_like(rows)
+            for columns, dy_block, y_block in zip(xs, _split(dy_rows, side, 1), _split(y_rows, side, 1)):
+                total = mint.add(total, gradient(dy_block, rows, columns, y_block))
+            sums.append(total)
+        return mint.cat(sums)
 
     return run

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-
 import mindspore as ms
 import numpy as np
 from mindspore import Tensor, mint, ops
@@ -27,14 +26,14 @@ def exponent(metric: Metric) -> float:
     return float(np.float32(metric.p))
 
 
-def _backward_exponent(p: float) -> float:
-    """Before CANN 9.2, the backward kernel of A2 and A3 spells infinity -1. The 950's takes either spelling."""
-    return -1.0 if p == np.inf and (platform.release() or (9, 0)) < (9, 2) else p
+def first_gradient(p: float) -> Function:
+    # Before CANN 9.2, the backward kernel of A2 and A3 spells infinity -1. The 950's takes either.
+    spelled = -1.0 if p == np.inf and (platform.release() or (9, 0)) < (9, 2) else p
+    return bprop.first_gradient(Aclnn(CDIST_BACKWARD, DTYPES, bprop.refuse_second_derivative), spelled)
 
 
 def float32_cdist(p: float) -> Function:
-    backward = Aclnn(CDIST_BACKWARD, DTYPES, bprop.refuse_second_derivative)
-    kernel = Aclnn(CDIST, DTYPES, bprop.cdist(backward, _backward_exponent(p)), exponent=p)
+    kernel = Aclnn(CDIST, DTYPES, bprop.cdist(first_gradient(p)), exponent=p)
 
     def launch(x1: Tensor, x2: Tensor) -> Tensor:
         return kernel(x1, x2, p, _NO_MATRIX_PRODUCT)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-
 from mindspore import Tensor, ops
 from mindspore.ops.auto_generate import InplaceFloorDivide
 
@@ -12,7 +11,7 @@ from . import platform
 from .aclnn import Aclnn, Signature
 
 FLOOR_DIVIDE = Signature("aclnnFloorDivide", ("self", "other"))
-# aclnnInplaceFloorDivide. A Custom cannot tell autodiff or a graph that it writes to an input; this primitive does.
+# aclnnInplaceFloorDivide. Unlike a Custom, this tells autodiff and graphs that it writes to its input.
 INPLACE_FLOOR_DIVIDE = InplaceFloorDivide
 DTYPES = platform.REAL_DTYPES
 
@@ -34,7 +33,9 @@ def floor_divide_(division: Division) -> Function:
 
     def run(input: Tensor, other: Tensor) -> Tensor:
         if input.dtype == compute_dtype:
-            return kernel(input, ops.cast(other, compute_dtype))
-        return input.copy_(divide(input, other))
+            kernel(input, ops.cast(other, compute_dtype))
+        else:
+            input.copy_(divide(input, other))
+        return input
 
     return run

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-
 import mindspore as ms
 from mindspore import Tensor, mint, ops
 
@@ -12,7 +11,8 @@ from ..operator import Function
 from ..portable.common import length
 from . import platform
 from .aclnn import Aclnn, Signature
-from .cdist import DTYPES, exponent, float32_cdist
+from .blocks import in_square_blocks
+from .cdist import DTYPES, exponent, first_gradient, float32_cdist
 
 PDIST = Signature("aclnnPdist", ("self",), (("p", "float"),))
 
@@ -32,11 +32,13 @@ def pdist(metric: Metric) -> Function:
     distances = float32_cdist(p)
 
     def from_cdist(x: Tensor) -> Tensor:
-        side = length(x, -2)
-        matrix = ops.reshape(distances(x, x), x.shape[:-2] + (side * side,))  # noqa: RUF005
-        return ops.gather(matrix, _upper_triangle(side), -1)
+        batch, side = x.shape[:-2], length(x, -2)
+        matrix = ops.reshape(distances(x, x), batch + (side * side,))  # noqa: RUF005
+        places = _upper_triangle(side)
+        return mint.gather(matrix, -1, ops.broadcast_to(places, batch + places.shape))
 
-    kernel = Aclnn(PDIST, (ms.float32, ms.float16), bprop.pdist(from_cdist), exponent=p)
+    rule = bprop.pdist(in_square_blocks(first_gradient(p)), _upper_triangle)
+    kernel = Aclnn(PDIST, (ms.float32, ms.float16), rule, exponent=p)
     has_kernel = platform.chip() != platform.ASCEND_950
 
     def run(x: Tensor) -> Tensor:

@@ -39,7 +39,7 @@ def chip() -> str:
 
 
 def release() -> tuple[int, int] | None:
-    """CANN's version: that of the package with our operators, or of the toolkit. None if neither is recorded."""
+    """CANN's version: that of the package with our operators, or else of the toolkit, if recorded."""
     for package in ("share/info/ops_math", "compiler"):
         file = Path(os.environ.get("ASCEND_HOME_PATH", ""), package, "version.info")
         if file.is_file() and (found := re.search(r"^Version=(\d+)\.(\d+)", file.read_text(), re.MULTILINE)):

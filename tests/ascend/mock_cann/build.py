@@ -10,7 +10,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-# 8.5 has no cdist, 9.1 adds its backward on the 950, and 9.2 changes how that backward spells p=inf on A2 and A3.
+# 8.5 has no cdist, 9.1 adds its backward on the 950, and 9.2 changes its spelling of p=inf on A2 and A3.
 VERSIONS = ("8.5.0", "9.0.0", "9.1.0", "9.2.0")
 
 _SOURCES = Path(__file__).parent / "csrc"
@@ -80,10 +80,10 @@ def build(directory: str | Path) -> None:
 def environment(
     directory: str | Path, *, chip: str = "Ascend910B1", version: str = "9.0.0", log: str | Path | None = None
 ) -> dict[str, str]:
-    """The variables to add to a child's environment, so that its device "Ascend" is the mock in ``directory``.
+    """Variables for a child's environment, so that its device "Ascend" is the mock in ``directory``.
 
-    ``chip`` is a name that ``aclrtGetSocName`` returns: Ascend910B1 (A2), Ascend910_9391 (A3), Ascend950PR_9599,
-    Ascend910A or Ascend310P3, for example. ``log`` names the file that `Log` reads.
+    ``chip`` is a name that ``aclrtGetSocName`` returns: Ascend910B1 (A2), Ascend910_9391 (A3),
+    Ascend950PR_9599, Ascend910A or Ascend310P3, for example. ``log`` names the file that `Log` reads.
     """
     if version not in VERSIONS:
         raise ValueError(f"The mock has CANN {', '.join(VERSIONS)}, but got {version!r}.")
@@ -100,7 +100,7 @@ def environment(
 
 
 def _home(directory: Path, version: str) -> Path:
-    # MindSpore finds the install by cutting a library's path after "cann", so the folder has exactly that name.
+    # MindSpore finds the install by cutting a library's path after "cann", hence the folder's name.
     return directory / version / "cann"
 
 

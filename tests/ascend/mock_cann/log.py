@@ -29,7 +29,7 @@ class Launch:
 class Log:
     """The file named by ``MOCK_CANN_LOG``.
 
-    MindSpore launches from other threads: call ``mindspore.runtime.synchronize()`` before reading or clearing.
+    MindSpore launches from other threads: call ``mindspore.runtime.synchronize()`` before using it.
     """
 
     def __init__(self, path: str | Path) -> None:

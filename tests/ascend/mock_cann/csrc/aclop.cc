@@ -131,6 +131,16 @@ void UnsortedSegmentSum(const Call& call) {
   call.out.Write(sums);
 }
 
+void ArgMin(const Call& call) {
+  const Tensor x = call.inputs.at(0).MoveToEnd(call.inputs.at(1).Item());
+  const Numbers values = x.Read();
+  Numbers positions;
+  for (auto row = values.begin(); row != values.end(); row += x.Size(-1)) {
+    positions.push_back(std::min_element(row, row + x.Size(-1)) - row);
+  }
+  call.out.Write(positions);
+}
+
 void OneHot(const Call& call) {
   const Tensor out = call.out.MoveToEnd(call.Attribute("axis"));
   const Numbers classes = call.inputs.at(0).Read();
@@ -147,6 +157,7 @@ void Assign(const Call& call) {
 
 const std::map<std::string, void (*)(const Call&)> kOperators = {
     {"AddN", [](const Call& call) { Map(call, Sum); }},
+    {"ArgMin", ArgMin},
     {"Assign", Assign},
     {"GatherV2", Gather},
     {"IsNan",

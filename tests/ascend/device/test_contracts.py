@@ -1,0 +1,46 @@
+"""The mock refuses what CANN refuses. Otherwise the other tests would say little about the binding."""
+
+import math
+
+import mindspore as ms
+import numpy as np
+import pytest
+
+from mindspore_cdist._ops.ascend.aclnn import Aclnn
+from mindspore_cdist._ops.ascend.cdist import CDIST, CDIST_BACKWARD, DTYPES
+from mindspore_cdist._ops.ascend.diagflat import DIAG_FLAT
+from mindspore_cdist._ops.ascend.pdist import PDIST
+
+pytestmark = pytest.mark.usefixtures("log")
+
+
+def launch(signature, shapes, *scalars, dtype=ms.float32, **attributes):
+    tensors = [ms.Tensor(np.ones(shape, "f"), dtype) for shape in shapes]
+    return Aclnn(signature, DTYPES, None, **attributes)(*tensors, *scalars).asnumpy()
+
+
+@pytest.mark.parametrize(
+    ("signature", "shapes", "scalars", "reason"),
+    [
+        (CDIST, [(2, 2)] * 2, (2.0, 0), "p=2 needs compute_mode 2"),
+        (CDIST, [(2, 2)] * 2, (-1.0, 2), "p is negative"),
+        (CDIST_BACKWARD, [(1,) * 8] * 4, (2.0,), "is outside"),
+        (CDIST_BACKWARD, [(1, 2, 2), (1, 2, 2), (2, 2), (1, 2, 2)], (2.0,), "ranks differ"),
+        (CDIST_BACKWARD, [(3, 2, 2), (1, 2, 2), (3, 2, 2), (3, 2, 2)], (2.0,), "does not fit"),
+        (PDIST, [(2, 2, 2)], (2.0,), "is outside"),
+    ],
+)
+def test_refuses(signature, shapes, scalars, reason):
+    with pytest.raises(RuntimeError, match=reason):
+        launch(signature, shapes, *scalars)
+
+
+def test_refuses_pdist_in_bfloat16():
+    with pytest.raises(RuntimeError, match="bfloat16 is not supported"):
+        launch(PDIST, [(2, 2)], 2.0, dtype=ms.bfloat16)
+
+
+def test_poisons_what_cann_leaves_unwritten():
+    assert np.isnan(launch(CDIST_BACKWARD, [(2, 0), (2, 3), (0, 3), (2, 0)], 2.0)).all()
+    assert np.isnan(launch(CDIST_BACKWARD, [(2, 2)] * 4, math.inf)).all()
+    assert np.isnan(launch(DIAG_FLAT, [(0,)], 2, offset=2)).all()

@@ -1,0 +1,139 @@
+"""What the mock records: the operators, their arguments and their workspace."""
+
+import math
+
+import mindspore as ms
+import numpy as np
+import pytest
+from mindspore import mint
+
+import mindspore_cdist as api
+from mindspore_cdist._ops.ascend import blocks
+from mindspore_cdist._ops.portable import nearest as search
+from tests.ascend.device.test_values import check_cdist, check_nearest, check_pdist
+from tests.support import (
+    Call,
+    Gradients,
+    assert_identical,
+    bfloat16,
+    call,
+    gradients,
+    to_numpy,
+    to_tensor,
+    uniform,
+)
+
+GIB = 2**30
+
+
+def scalars(log, name):
+    return [launch.scalars for launch in log.launches(name)]
+
+
+@pytest.mark.parametrize("p", [0, 1.5, 2, math.inf])
+def test_cdist(p, log, mode):
+    gradients(api.cdist, uniform(1, (3, 4)), uniform(2, (5, 4)), weights=uniform(3, (3, 5)), p=p)
+    assert set(scalars(log, "aclnnCdist")) == {(p, 2)}
+    backward = log.launches("aclnnCdistBackward")
+    assert [launch.scalars for launch in backward] == [(-1 if p == math.inf else p,)] * 2
+    assert sorted(launch.tensors[-1].shape for launch in backward) == [(1, 3, 4), (1, 5, 4)]
+
+
+def test_every_compute_mode_is_the_accurate_one(log):
+    for compute_mode in (
+        "use_mm_for_euclid_dist_if_necessary",
+        "use_mm_for_euclid_dist",
+        "donot_use_mm_for_euclid_dist",
+    ):
+        call(api.cdist, uniform(1, (30, 4)), uniform(2, (30, 4)), compute_mode=compute_mode)
+    assert [(launch.name, launch.scalars) for launch in log.launches()] == [("aclnnCdist", (2, 2))] * 3
+
+
+def test_pdist(log, mode):
+    call(api.pdist, uniform(1, (5, 4), bfloat16), p=3)
+    assert (scalars(log, "aclnnPdist"), scalars(log, "aclnnCdist")) == ([(3,)], [])
+    log.clear()
+    call(api.pdist, uniform(1, (2, 5, 4)), p=3)
+    assert (scalars(log, "aclnnPdist"), scalars(log, "aclnnCdist")) == ([], [(3, 2)])
+
+
+def test_diagflat(log, mode):
+    for offset in (-2, 3):
+        call(api.diagflat, uniform(1, (2, 2)), offset=offset)
+    assert scalars(log, "aclnnDiagFlat") == [(-2,), (3,)]
+
+
+def test_floor_divide(log, mode):
+    a, b = to_tensor(np.int32([7, -7])).move_to("Ascend"), np.int32([2])
+    call(api.floor_divide, a, b)
+    call(api.floor_divide_, a, b)
+    assert_identical(to_numpy(a), np.int32([3, -4]))
+    names = [launch.name for launch in log.launches() if "Floor" in launch.name]
+    assert names == ["aclnnFloorDivide", "aclnnInplaceFloorDivide"]
+
+
+def test_nothing_is_copied_to_the_host(log, mode):
+    def everything(x1, x2):
+        results = api.cdist(x1, x2), api.pdist(x1), api.pdist(x2), api.nearest(x1, x2, 2)[0]
+        return sum([mint.sum(result) for result in (*results, api.diagflat(x2, 1), api.floor_divide(x2, x2))])
+
+    inputs = np.array(1, bfloat16), uniform(1, (2, 3, 4), bfloat16), uniform(2, (5, 4), bfloat16)
+    Gradients(Call(everything))(*map(to_tensor, inputs))
+    ms.runtime.synchronize()
+    assert log.launches("aclnnCdistBackward")
+    assert set(log.copies_to_host()) <= {4}  # MindSpore reads back a constant scalar to compare with it.
+
+
+@pytest.mark.parametrize(
+    ("mode", "shape1", "shape2"),
+    [
+        ("pynative", (4096, 256), (4096, 256)),
+        ("pynative", (2, 256), (2**19, 256)),  # One row of x1 is too much.
+        ("pynative", (40, 1, 64, 64), (3, 1024, 64)),
+        ("pynative", (8192, 1), (8193, 1)),  # The copies of the operands are as large as the expansions.
+        ("graph", (512, 256), (1024, 256)),
+    ],
+    indirect=["mode"],
+)
+def test_workspace_is_bounded(shape1, shape2, log, mode, monkeypatch):
+    monkeypatch.setenv("MOCK_CANN_DRY_RUN", "1")
+    Gradients(Call(api.cdist))(
+        mint.ones(()), mint.empty(shape1, device="Ascend"), mint.empty(shape2, device="Ascend")
+    )
+    ms.runtime.synchronize()
+    pairs = math.prod(np.broadcast_shapes(shape1[:-2], shape2[:-2])) * shape1[-2] * shape2[-2]
+    assert (
+        sum(math.prod(launch.tensors[0].shape) for launch in log.launches("aclnnCdistBackward")) == 2 * pairs
+    )
+    assert GIB // 8 < max(launch.workspace_bytes for launch in log.launches()) <= GIB
+
+
+def test_workspace_of_pdist_and_nearest_is_bounded(log, monkeypatch):
+    monkeypatch.setenv("MOCK_CANN_DRY_RUN", "1")
+    x = mint.empty((1024, 256), device="Ascend")
+    ms.grad(lambda x: mint.sum(api.pdist(x)) + mint.sum(api.nearest(x, x, 200)[0]))(x)
+    ms.runtime.synchronize()
+    assert GIB // 8 < max(launch.workspace_bytes for launch in log.launches()) <= GIB
+
+
+@pytest.mark.parametrize(
+    ("mode", "terms"),
+    [("pynative", 8), ("pynative", 45), ("pynative", 130), ("graph", 45)],
+    indirect=["mode"],
+)
+def test_blocks_add_up(terms, log, mode, monkeypatch):
+    monkeypatch.setattr(blocks, "MAX_TERMS", terms)
+    check_cdist((2, 1, 3, 4), (2, 5, 4), p=3)
+    check_pdist((5, 3))
+    launches = log.launches("aclnnCdist") + log.launches("aclnnCdistBackward")
+    sizes = [
+        math.prod(each.tensors[2 if each.name == "aclnnCdist" else 3].shape) * each.tensors[1].shape[-1]
+        for each in launches
+    ]
+    assert max(sizes) <= terms
+
+
+def test_nearest_keeps_a_running_top_k(log, mode, monkeypatch):
+    monkeypatch.setitem(search.__globals__, "BLOCK_TERMS", 60)
+    check_nearest((5, 3), (11, 3))
+    assert max(launch.tensors[1].shape[-2] for launch in log.launches("aclnnCdist")) == 4

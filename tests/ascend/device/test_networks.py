@@ -1,0 +1,116 @@
+"""Training under patch(), and derivatives beyond the first."""
+
+import importlib
+
+import mindspore as ms
+import numpy as np
+import pytest
+from mindspore import mint, nn, ops
+
+import mindspore_cdist as api
+from tests import reference
+from tests.support import ROOT, assert_close, gradients, run, to_numpy, to_tensor, uniform
+
+
+class Prototypes(nn.Cell):
+    """Uses only MindSpore's names: pulls prototypes towards the points, and apart from each other."""
+
+    def __init__(self, start):
+        super().__init__()
+        self.prototypes = ms.Parameter(to_tensor(start))
+        self.cdist = ops.Cdist(p=2.0)
+
+    def construct(self, points):
+        pull = self.cdist(points, self.prototypes).sum() + ops.cdist(points, self.prototypes, 1.0).sum()
+        return pull - ops.pdist(self.prototypes).sum()
+
+
+class Descent(nn.Cell):
+    def __init__(self, network):
+        super().__init__()
+        self.network = network
+        self.gradient = ms.grad(network, None, network.prototypes)
+
+    def construct(self, points):
+        return ops.assign(self.network.prototypes, self.network.prototypes - 0.01 * self.gradient(points))
+
+
+@pytest.fixture
+def patched():
+    api.patch()
+    yield
+    api.unpatch()
+
+
+def test_unmodified_example(patched, log, mode, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    step = importlib.import_module("kmeans").LloydStep()
+    images, centres = uniform(1, (60, 3)), uniform(1, (60, 3))[:20].reshape(2, 10, 3)
+    means, labels, inertias = run(step, images, centres)
+    distances = reference.cdist(images, centres)
+    assert (labels == distances.argmin(-1)).all()
+    assert_close(inertias, (distances.min(-1) ** 2).sum(-1), rtol=1e-5)
+    assert_close(
+        means, np.array([[images[row == i].mean(0) for i in range(10)] for row in labels]), atol=1e-6
+    )
+    assert [launch.scalars for launch in log.launches("aclnnCdist")] == [(2, 2)]
+
+
+def test_patched_network_trains(patched, log, mode):
+    points, want = uniform(1, (9, 3)), uniform(2, (4, 3))
+    network = Prototypes(want)
+    step = Descent(network)
+    for _ in range(3):
+        step(to_tensor(points))
+        pull = reference.cdist_grad(points, want, 2)[1] + reference.cdist_grad(points, want, 1)[1]
+        want = want - 0.01 * (pull - reference.pdist_grad(want)[0])
+    assert_close(to_numpy(network.prototypes), want, atol=1e-5)
+    assert {launch.scalars for launch in log.launches("aclnnCdistBackward")} == {(1,), (2,)}
+
+
+def penalty(function):
+    """The squared norm of the gradient of sum(function(x)^2)."""
+
+    def loss(x):
+        y = function(x)
+        return mint.sum(y * y)
+
+    def total(x):
+        gradient = ms.grad(loss)(x)
+        return mint.sum(gradient * gradient)
+
+    return total
+
+
+def euclidean(x):
+    return api.cdist(x, x + 1)
+
+
+def squared(x):
+    return api.cdist(x, x, squared=True)
+
+
+def batched(x):
+    return api.pdist(ops.reshape(x, (1, 3, 2)))
+
+
+def closest(x):
+    return api.nearest(x, x + 1)[0]
+
+
+@pytest.mark.parametrize("function", [euclidean, squared, api.pdist, batched, closest])
+def test_second_derivative_of_a_distance_is_refused(function, mode):
+    with pytest.raises(RuntimeError, match="second derivatives and jvp are not supported on Ascend"):
+        gradients(penalty(function), uniform(1, (3, 2)), weights=np.ones((), "f"))
+
+
+def test_jvp_is_refused():
+    x = to_tensor(uniform(1, (3, 2)))
+    with pytest.raises(RuntimeError, match="second derivatives and jvp are not supported on Ascend"):
+        ms.jvp(api.cdist, (x, x), (x, x))
+
+
+def test_second_derivative_of_diagflat(mode):
+    x = uniform(1, (3, 2))
+    (got,) = gradients(penalty(api.diagflat), x, weights=np.ones((), "f"))
+    assert_close(got, 8 * x, rtol=1e-6)
