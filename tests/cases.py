@@ -6,7 +6,7 @@ The report may show the same kind of fault with another operator, dtype or trigg
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from math import inf, nan
 from typing import Callable
 
@@ -43,6 +43,7 @@ class Case:
     def is_gradient(self):
         return self.operator.endswith("_grad")
 
+    @cached_property
     def expected(self):
         """A tuple of arrays: the result alone, or the gradient of each input."""
         inputs = self.inputs()
@@ -54,7 +55,7 @@ class Case:
 
     def check(self, result):
         """Asserts that an array, or for a gradient a tuple of arrays, is right."""
-        results, expected = result if self.is_gradient else (result,), self.expected()
+        results, expected = result if self.is_gradient else (result,), self.expected
         assert len(results) == len(expected)
         for got, want in zip(results, expected):
             assert got.dtype == want.dtype

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from mindspore import nn
 from scipy.spatial import distance
 
-from mindspore_cdist import Cdist, cdist
+from mindspore_cdist import Cdist, cdist, nearest, pdist
 from tests import reference
 from tests.support import (
     EXTREME_POWERS,
@@ -163,6 +163,60 @@ class TestSameBits:
         extremes = np.repeat([[float(info.max)], [float(info.tiny)], [0], [inf], [nan]], 9, 1).astype(dtype)
         crowded = call(for_each_p(cdist), np.concatenate([extremes, x1]), np.concatenate([extremes, x2]))
         assert_identical(np.stack(crowded)[:, 5:, 5:], np.stack(call(for_each_p(cdist), x1, x2)))
+
+
+INDEX = np.arange(264)[:, None]
+LENGTHS = np.geomspace(0.1, 0.9, len(INDEX))[:, None]
+
+# Rows whose squared distances lie on both sides of a sixth of the sum of their squared lengths.
+LAYOUTS = {
+    "offset sweep": lambda noise, _: noise + 4 * INDEX / len(INDEX),
+    "on the threshold": lambda noise, _: noise + 5**0.5,
+    "many clusters": lambda noise, _: noise[INDEX[:, 0] % 23] + 1e-3 * noise,
+    "few clusters": lambda noise, _: noise[INDEX[:, 0] % 3] + 1e-3 * noise,
+    "alternating blocks": lambda noise, _: noise + 50 * (INDEX // 66 % 2),
+    "constant rows": lambda noise, _: LENGTHS * np.ones_like(noise),
+    "one large feature": lambda noise, _: LENGTHS * np.where(np.arange(noise.shape[1]), 2.4e-4, 1),
+    "lengths overflow": lambda noise, info: (noise + 2) * LENGTHS * (float(info.max) / noise.shape[1]) ** 0.5,
+    "products underflow": lambda noise, info: (noise + 2) * LENGTHS**8 * float(info.tiny) ** 0.5 * 100,
+}
+
+
+@pytest.mark.cpu
+@pytest.mark.kernel
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(
+    ("features", "dtype"),
+    [(32, np.float32), (33, np.float64), (64, bfloat16), (128, np.float32), (300, np.float32)],
+)
+def test_near_and_far_pairs(layout, features, dtype):
+    """At p=2 a far pair is measured by a dot product, and a near one by differences. Blocks mix the two."""
+    noise = np.random.RandomState(features).normal(size=(len(INDEX), features))
+    x = LAYOUTS[layout](noise, ml_dtypes.finfo(dtype)).astype(dtype)
+    whole = call(cdist, x, x)
+    assert_accurate(whole[::13], reference.cdist(x[::13], x))
+    assert_identical(whole, whole.T)
+    assert not whole.diagonal().any()
+
+    order = np.random.RandomState(0).permutation(len(x))
+    for rows, columns in [(order, order), (order[:1], order), (order, order[:3]), (order[:9], order[:9])]:
+        assert_identical(call(cdist, x[rows], x[columns]), whole[rows][:, columns])
+    assert_identical(call(pdist, x), whole[np.triu_indices(len(x), 1)])
+    for k in (1, 40):
+        distances, _ = call(nearest, x[::2], x[1::2], k=k)
+        assert_identical(distances, np.sort(whole[::2, 1::2].astype(np.float64))[:, :k].astype(dtype))
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("features", [32, 128, 300])
+@pytest.mark.parametrize("squared", [False, True])
+def test_worst_case_of_the_dot_product(features, squared):
+    """Pairs that are only just far, with products just under half a unit in the first one's last place."""
+    row = np.where(np.arange(features), 2.4e-4, 1)
+    lengths = uniform(1, (500, 1), np.float64, 0.5, 1.5)
+    x1, x2 = (lengths * row).astype(np.float32), (0.53 * lengths * row).astype(np.float32)
+    want = distance.cdist(x1, x2, "sqeuclidean" if squared else "euclidean")
+    np.testing.assert_allclose(call(cdist, x1, x2, squared=squared), want, rtol=1e-5)
 
 
 SHAPES = [

@@ -131,7 +131,7 @@ class TestValues:
     @each_operator
     @pytest.mark.parametrize(("dtype", "shift"), [(np.float32, 1e6), (np.float64, 1e14)])
     def test_large_offset(self, check, dtype, shift):
-        check(uniform(1, (30, 9), dtype, 4, shift), uniform(2, (30, 9), dtype, 4, shift))
+        check(uniform(1, (30, 40), dtype, 4, shift), uniform(2, (30, 40), dtype, 4, shift))
 
     @each_operator
     @each_dtype

@@ -101,8 +101,8 @@ TABLE = [
     ("DiagFlat", [RANK_9], "the rank of 'input' must be in [0, 8], but got 9."),
     ("DiagFlat", [(2**25 - 2,)], f"{MEMORY} (33554432, 33554432), which needs 4194304.0 GiB."),
     ("DiagFlat", [(2**32,)], "must fit in int64, but got 4294967296 values and offset -2."),
-    ("FloorDiv", [(), ()], ()),
     ("FloorDiv", [(2, 1, 3), (4, 1)], (2, 4, 3)),
+    ("FloorDiv", [(), ()], ()),
     ("FloorDiv", [(0, 1), RANK_8], (*RANK_8[:-2], 0, 1)),
     ("FloorDiv", [(ANY, ANY, 1), (3, 1, ANY)], (3, ANY, ANY)),
     ("FloorDiv", [(2,), ANY_RANK], ANY_RANK),
@@ -143,9 +143,9 @@ class Probe(ops.PrimitiveWithInfer):
         return {"dtype": None, "shape": None, "value": 0}
 
 
-def in_cpp(name, inputs):
+def in_cpp(name, inputs, built_for):
     module, rule = OPERATORS[name]
-    settings, _ = rule(*specs(next(row[1] for row in TABLE if row[0] == name)))
+    settings, _ = rule(*specs(built_for))
     kernel, probe = module._cpu(*settings), Probe("Probe")
 
     def probed(*tensors):
@@ -166,9 +166,9 @@ def _graph_mode():
 def test_python_and_cpp_agree(name, inputs, want):
     if not isinstance(want, str):
         assert in_python(name, inputs).shape == want
-        assert in_cpp(name, inputs) == in_python(name, inputs)
+        assert in_cpp(name, inputs, built_for=inputs) == in_python(name, inputs)
         return
     with pytest.raises((TypeError, ValueError), match=f"^For '{name}', .*{re.escape(want)}$") as refusal:
         in_python(name, inputs)
     with pytest.raises(RuntimeError, match=re.escape(str(refusal.value))):
-        in_cpp(name, inputs)
+        in_cpp(name, inputs, built_for=next(row[1] for row in TABLE if row[0] == name))

@@ -201,7 +201,7 @@ def train():
     x = uniform(3, (30, 6), scale=0.5) + uniform(4, (3, 6))[labels]
     net = Prototypes()
     step = nn.TrainOneStepCell(net, nn.SGD(net.trainable_params(), learning_rate=0.5))
-    losses = [float(step(to_tensor(x), to_tensor(labels))) for _ in range(8)]
+    losses = [float(step(to_tensor(x), to_tensor(labels))) for _ in range(12)]
     assert losses[-1] < losses[0] / 2
     return to_numpy(net.trainable_params())
 

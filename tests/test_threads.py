@@ -33,7 +33,9 @@ def nearest_distances(x1, x2, **settings):
 
 def results():
     for shape1, shape2, dtype, p in PROBLEMS:
-        x1, x2 = uniform(1, shape1, dtype), uniform(2, shape2, dtype)
+        # Bands of rows far from the origin give the threads blocks of near pairs among the far ones.
+        shift1, shift2 = (np.arange(shape[-2])[:, None] // 100 % 3 for shape in (shape1, shape2))
+        x1, x2 = uniform(1, shape1, dtype, shift=shift1), uniform(2, shape2, dtype, shift=shift2)
         yield call(cdist, x1, x2, p=p)
         yield from gradients(cdist, x1, x2, p=p)
         yield from call(nearest, x1, x2, k=3, p=p)
