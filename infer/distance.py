@@ -55,6 +55,8 @@ def pdist(input: object, p: object) -> tuple[tuple[Metric], TensorSpec]:
     if shape != UNKNOWN_RANK:
         rows = shape[-2]
         shape = (*shape[:-2], UNKNOWN_SIZE if rows == UNKNOWN_SIZE else rows * (rows - 1) // 2)
+        if shape[-1] > sys.maxsize:
+            raise ValueError(f"For 'Pdist', the number of pairs must fit in int64, but got {rows} rows.")
     return (_metric("Pdist", p, False, dtype, None),), TensorSpec(shape, dtype)
 
 

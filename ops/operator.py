@@ -12,8 +12,10 @@ from mindspore import ops
 from mindspore._c_expression import MixedPrecisionType
 from mindspore._c_expression import typing as graph_types
 from mindspore.graph.api import _pynative_executor
+from mindspore.graph.jit_context import jit_context
 
 from .._infer.tensor import Opaque, TensorSpec, check_fits_memory
+from . import callers
 from .route import eager_route, graph_route
 
 Function = Callable[..., Any]
@@ -57,14 +59,31 @@ class Operator(ops.PrimitiveWithInfer):  # type: ignore[misc]
                 check_fits_memory(name, output)
             return build(route, is_eager, settings)
 
-        self._plan = plan
+        self._name, self._plan = name, plan
 
     def __call__(self, *arguments: object) -> Function:
-        return self._plan(eager_route(), True, *map(_describe, arguments))
+        if jit_context():
+            self._check_trace()
+        try:
+            return self._plan(eager_route(), True, *map(_describe, arguments))
+        except TypeError:
+            pass
+        # Inside Cell.to_float, as under amp levels O2 and O3, dtypes that differ here reach a primitive equal.
+        delivered = (ops.stop_gradient(x) if isinstance(x, ms.Tensor) else x for x in arguments)
+        return self._plan(eager_route(), True, *map(_describe, delivered))
 
     def __infer__(self, *arguments: dict[str, Any]) -> dict[str, Any]:
+        if jit_context():
+            self._check_trace()
         function = self._plan(graph_route(), False, *map(_describe_node, arguments))
         return {"dtype": None, "shape": None, "value": function}
+
+    def _check_trace(self) -> None:
+        if callers.is_derivative_inside_trace():
+            raise RuntimeError(
+                f"For '{self._name}', derivatives must be taken outside a function that is compiled with "
+                "capture_mode='trace', which would return those of its first call for ever."
+            )
 
 
 class OperatorObject(ops.PrimitiveWithInfer):  # type: ignore[misc]
@@ -103,7 +122,7 @@ def _as_one_operator(function: Function) -> Function:
     def run(*tensors: object) -> Any:
         _pynative_executor.set_mixed_precision_type(MixedPrecisionType.NOTSET)
         try:
-            return (compiled if _pynative_executor.high_order() else function)(*tensors)
+            return (compiled if callers.is_second_derivative() else function)(*tensors)
         finally:
             _pynative_executor.set_mixed_precision_type(MixedPrecisionType.NOTSET, is_push=False)
 
@@ -112,6 +131,8 @@ def _as_one_operator(function: Function) -> Function:
 
 def _describe(argument: object) -> object:
     if isinstance(argument, ms.Tensor):
+        if argument.has_init:
+            argument.init_data()  # A kernel would read memory that was never written.
         return TensorSpec(argument.shape, argument.dtype)
     return argument if isinstance(argument, _CONSTANTS) else Opaque(type(argument).__name__)
 

@@ -23,11 +23,7 @@ def not_rewritten(function: _Function) -> _Function:
 
 
 class _MixedPrecision(ops.PrimitiveWithInfer):  # type: ignore[misc]
-    """Two operands, in the dtypes that mixed precision would hand to the built-in operator.
-
-    Level "auto" picks the operators that get float32 by name, and ours have other names. Levels O2 and O3 cast
-    the inputs of any primitive, but only after the arguments have been checked.
-    """
+    """Casts two operands to float32 under level "auto", which knows MindSpore's cdist by name but not ours."""
 
     def __init__(self) -> None:
         super().__init__("MixedPrecisionOperands")
@@ -36,8 +32,6 @@ class _MixedPrecision(ops.PrimitiveWithInfer):  # type: ignore[misc]
     def __call__(self, x1: Tensor, x2: Tensor) -> tuple[Tensor, Tensor]:
         if get_curr_amp_strategy() is not None:
             return _in_float32(x1), _in_float32(x2)
-        if isinstance(x1, Tensor) and isinstance(x2, Tensor) and x1.dtype is not x2.dtype:
-            return _as_delivered(x1), _as_delivered(x2)
         return x1, x2
 
     def __infer__(self, *_: object) -> dict[str, Any]:
@@ -53,10 +47,6 @@ def _in_a_graph(x1: Tensor, x2: Tensor) -> tuple[Tensor, Tensor]:
 
 def _in_float32(x: Tensor) -> Tensor:
     return ops.cast(x, ms.float32) if isinstance(x, Tensor) and x.dtype in FLOATS else x
-
-
-def _as_delivered(x: Tensor) -> Tensor:
-    return ops.cast(x, ops.stop_gradient(x).dtype)
 
 
 mixed_precision = _MixedPrecision()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,7 +10,8 @@ from weakref import WeakSet
 from mindspore import nn
 from mindspore._c_expression import JitExecutor_, MSContext, ms_ctx_param
 from mindspore.context import get_jit_config
-from mindspore.graph.api import _CellGraphExecutor
+
+from . import callers
 
 _DEVICE_ROUTES = {"CPU": "cpu", "Ascend": "ascend"}
 _portable = ContextVar("portable", default=False)
@@ -28,25 +28,17 @@ def eager_route() -> str:
 
 def graph_route() -> str:
     """The route for the graph that is being compiled. Neither ONNX, AIR nor GE can hold our kernels."""
-    route = eager_route()
-    return "portable" if export_format() in ("onnx", "air") or (route == "ascend" and _is_ge()) else route
+    route, export = eager_route(), callers.export()
+    if export:
+        _exported.add(export.cell)
+        return route if export.file_format == "mindir" else "portable"
+    return "portable" if route == "ascend" and _is_ge() else route
 
 
 def _is_ge() -> bool:
     config = JitExecutor_.get_instance().get_jit_config()
     level = config.get("jit_level") or get_jit_config().get("jit_level")
     return bool(config.get("backend") == "GE" or level == "O2")
-
-
-def export_format() -> str | None:
-    """The file format that a Cell is being compiled for. MindSpore keeps it nowhere but in that call."""
-    for frame, _ in traceback.walk_stack(None):
-        if frame.f_code is _CellGraphExecutor.compile.__code__:
-            purpose, _, file_format = frame.f_locals["raw_phase"].partition(".")
-            if purpose == "export":
-                _exported.add(frame.f_locals["obj"])
-                return str(file_format)
-    return None
 
 
 @contextmanager

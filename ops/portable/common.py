@@ -8,7 +8,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
 
-from ..route import export_format
+from .. import callers
 
 
 def working_dtype(dtype: Any) -> Any:
@@ -18,7 +18,7 @@ def working_dtype(dtype: Any) -> Any:
 
 def with_axis(x: Tensor, axis: int) -> Tensor:
     # In ONNX, expand_dims becomes a Reshape to fixed sizes, which would rule out `dynamic_axes`.
-    return ops.stack((x,), axis)
+    return ops.stack((x,), axis) if _is_writing_onnx() else ops.expand_dims(x, axis)
 
 
 def is_static(x: Tensor) -> bool:
@@ -37,12 +37,15 @@ def length(x: Tensor, axis: int) -> int:
 
 def with_fixed_rows(x: Tensor) -> Tensor:
     """`x`. An ONNX file that has its row count built in then fails on another, where it would ignore rows."""
+    if not _is_writing_onnx():
+        return x
     return ops.select(ops.ones((1,), ms.bool_), x, ops.gather(x, ops.range(0, x.shape[-2], 1), -2))
 
 
 @ops.constexpr(reuse_result=False)
 def _is_writing_onnx() -> bool:
-    return export_format() == "onnx"
+    export = callers.export()
+    return export is not None and export.file_format == "onnx"
 
 
 def stretched(x: Tensor, shape: tuple[int, ...]) -> Tensor:

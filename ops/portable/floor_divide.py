@@ -106,7 +106,7 @@ def _integers(dtype: Any) -> Binary:
 def floor_divide(division: Division) -> Binary:
     dtype, result_dtype, out_dtype = division.compute_dtype, division.result_dtype, division.out_dtype
     if dtype in _COMPLEX:
-        quotient = ops.FloorDiv()
+        quotient = ops.auto_generate.FloorDiv()  # patch() may have rebound ops.FloorDiv.
     elif dtype in _FLOATS:
         dtype = working_dtype(dtype)
         quotient = _floats(dtype)
@@ -115,7 +115,7 @@ def floor_divide(division: Division) -> Binary:
         quotient = _integers(dtype)
 
     def run(a: Tensor, b: Tensor) -> Tensor:
-        result = quotient(ops.cast(ops.stop_gradient(a), dtype), ops.cast(ops.stop_gradient(b), dtype))
+        result = ops.stop_gradient(quotient(ops.cast(a, dtype), ops.cast(b, dtype)))
         return ops.cast(ops.cast(result, result_dtype), out_dtype)
 
     return run

@@ -42,6 +42,8 @@ def _scores(dtype: Any) -> Callable[[Tensor, Tensor | None], Tensor]:
     infinity = Tensor(math.inf, dtype)
 
     def run(distances: Tensor, mask: Tensor | None) -> Tensor:
+        # Not on the inputs: vmap miscompiles a graph that stops the gradient of an unmapped tensor.
+        distances = ops.stop_gradient(distances)
         keys = ops.select(distances == infinity, for_infinity, for_nan)
         keys = ops.select(
             distances < for_finite, distances, ops.select(distances < infinity, for_finite, keys)
@@ -116,7 +118,7 @@ def blocked_nearest(
             return ops.zeros(shape, out_dtype), ops.zeros(shape, ms.int64)
         if mask is not None:
             mask = ops.logical_and(mask, ops.ones((x2.shape[-2] if is_static(x2) else 1,), ms.bool_))
-        scores, indices = search(ops.stop_gradient(x1), ops.stop_gradient(x2), mask)
+        scores, indices = search(x1, x2, mask)
         is_found = scores > -infinity
         # Only these P x k pairs are differentiated. A masked row may hold NaN, which must not reach them.
         rows = ops.select(with_axis(is_found, -1), _rows_at(x2, indices), zero)

@@ -1,0 +1,51 @@
+"""What MindSpore is doing around a call. It keeps these facts nowhere but in its own Python frames."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from types import FrameType
+from typing import NamedTuple
+
+import mindspore as ms
+from mindspore import nn
+from mindspore.graph.api import _CellGraphExecutor, _pynative_executor
+from mindspore.ops.composite.base import _pynative_func_grad_forward
+
+_COMPILE = _CellGraphExecutor.compile.__code__
+_EAGER_GRADIENT = _pynative_func_grad_forward.__code__
+
+
+class Export(NamedTuple):
+    cell: nn.Cell
+    file_format: str
+
+
+def export() -> Export | None:
+    """The export that a graph is being compiled for, if any."""
+    for frame in _frames():
+        if frame.f_code is _COMPILE and frame.f_locals["raw_phase"].startswith("export."):
+            return Export(frame.f_locals["obj"], frame.f_locals["raw_phase"].removeprefix("export."))
+    return None
+
+
+def is_second_derivative() -> bool:
+    """Whether PyNative mode is recording for one gradient inside another."""
+    return _pynative_executor.grad_flag() and sum(frame.f_code is _EAGER_GRADIENT for frame in _frames()) > 1
+
+
+def is_derivative_inside_trace() -> bool:
+    """During a trace, whether the traced function itself is differentiating."""
+    for frame in _frames():
+        if frame.f_code in (_EAGER_GRADIENT, ms.jvp.__code__):
+            return True
+        if frame.f_code.co_name == "jit_trace_wrap":
+            break
+    return False
+
+
+def _frames() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
