@@ -12,13 +12,16 @@ from typing import Any
 
 import mindspore as ms
 from mindspore import Tensor, ops
+from mindspore.graph.api import _pynative_executor
 
+from .._infer.tensor import Shape
 from .operator import Function
 
 LIBRARY = str(files("mindspore_cdist") / "libmindspore_cdist.so")
 
 # Elements read and written. A smaller kernel is over before a sleeping thread would wake.
 _WORTH_SLEEPING = 1 << 15
+_MOST_COMPILED_SHAPES = 64
 
 Attributes = dict[str, Any]
 
@@ -51,16 +54,29 @@ class _Primitive(ops.Custom):  # type: ignore[misc]
         for name, value in attributes.items():
             self.add_prim_attr(name, value)
         self._bprop: Function | None = None
+        self._compiled_shapes: set[tuple[Shape, ...]] = set()
 
     def __call__(self, *inputs: Tensor) -> Any:
         seen = _library().FinishedKernels()
-        # Custom's own call does not stand aside once a traced graph is compiled.
-        result = ops.Primitive.__call__(self, *inputs)
+        result = self._launch(inputs)
         output = result[0] if isinstance(result, tuple) else result
         size = output.size if isinstance(output, Tensor) else 0
         if size and size + sum(x.size for x in inputs) >= _WORTH_SLEEPING:
             _library().SleepThroughKernel(seen)  # kernels/launch.h says why.
         return result
+
+    def _launch(self, inputs: tuple[Tensor, ...]) -> Any:
+        """MindSpore compiles for each shape, and keeps it. Later shapes share one slower, dynamic launch."""
+        shapes = tuple([x.shape for x in inputs])
+        if shapes in self._compiled_shapes or len(self._compiled_shapes) < _MOST_COMPILED_SHAPES:
+            self._compiled_shapes.add(shapes)
+            # Custom's own call does not stand aside once a traced graph is compiled.
+            return ops.Primitive.__call__(self, *inputs)
+        _pynative_executor.set_cell_use_dynamic_shape_process(True)
+        try:
+            return ops.Primitive.__call__(self, *inputs)
+        finally:
+            _pynative_executor.set_cell_use_dynamic_shape_process(False)
 
     def get_bprop(self) -> Function:
         # Built on demand, because the derivatives of a kernel refer to each other.
