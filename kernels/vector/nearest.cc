@@ -13,8 +13,10 @@ struct Candidate {
 
   // Distances are not negative and have one NaN, so their bits sort them, with NaN last.
   bool operator<(const Candidate& other) const {
-    const auto bits = BitCast<UnsignedOf<T>>(distance), other_bits = BitCast<UnsignedOf<T>>(other.distance);
-    return bits != other_bits ? bits < other_bits : index < other.index;
+    const auto key = [](const Candidate& c) {
+      return __uint128_t(BitCast<UnsignedOf<T>>(c.distance)) << 64 | uint64_t(c.index);
+    };
+    return key(*this) < key(other);
   }
 };
 
@@ -25,16 +27,57 @@ class Best {
   using Limits = std::numeric_limits<T>;
 
  public:
-  static constexpr int64_t kNobody = INT64_MAX;
-  static constexpr Candidate<T> kVacant{Limits::quiet_NaN(), kNobody};
+  static constexpr Candidate<T> kVacant{Limits::quiet_NaN(), INT64_MAX};
 
   Best(Candidate<T>* heap, int64_t k) : heap_(heap), k_(k) {}
 
   void Offer(Candidate<T> candidate) {
-    if (!(candidate < heap_[0])) return;
+    if (candidate < heap_[0]) ReplaceTop(candidate, k_);
+  }
+
+  // The values are distances, or with `needs_roots` their squares, and inf fills their last vector. Their
+  // indices are above all those offered before, so a tie loses, and most rows need no closer look.
+  void Offer(const T* values, int64_t count, const int64_t* indices, bool needs_roots) {
+    Vector<T> even = Splat(kInfinity<T>), odd = even;
+    for (int64_t column = 0; column < count; column += 2 * kLanes<T>) {
+      even = Min(Load(values + column), even);
+      if (column + kLanes<T> < count) odd = Min(Load(values + column + kLanes<T>), odd);
+    }
+    const Vector<T> lowest = Min(even, odd);
+    T bound = Bound(needs_roots);  // While it is NaN, everything is a candidate.
+    if (LaneBits(~(lowest >= bound)) == 0) return;
+    if (k_ == 1) {
+      const T only_the_best = Above(Lowest(lowest));
+      if (only_the_best < kInfinity<T>) bound = Min(bound, only_the_best);
+    }
+    for (int64_t column = 0; column < count; column += kLanes<T>) {
+      for (unsigned lanes = LaneBits(~(Load(values + column) >= bound)); lanes != 0; lanes &= lanes - 1) {
+        const int64_t place = column + __builtin_ctz(lanes);
+        if (place < count) Offer({needs_roots ? std::sqrt(values[place]) : values[place], indices[place]});
+        bound = Bound(needs_roots);
+      }
+    }
+  }
+
+  // Best first. It is a heap no longer.
+  void Sort() {
+    for (int64_t size = k_ - 1; size > 0; --size) ReplaceTop(std::exchange(heap_[size], heap_[0]), size);
+  }
+
+ private:
+  // Above every square that has the same root.
+  static T Above(T square) { return square * (1 + 4 * Limits::epsilon()) + Limits::min(); }
+
+  // What a value must be below to matter.
+  T Bound(bool needs_roots) const {
+    const T worst = heap_[0].distance;
+    return needs_roots && worst != 0 ? Above(worst * worst) : worst;
+  }
+
+  void ReplaceTop(Candidate<T> candidate, int64_t size) {
     int64_t hole = 0;
-    for (int64_t child = 1; child < k_; child = 2 * hole + 1) {
-      child += child + 1 < k_ && heap_[child] < heap_[child + 1];
+    for (int64_t child = 1; child < size; child = 2 * hole + 1) {
+      child += heap_[child] < heap_[std::min(child + 1, size - 1)];
       if (!(candidate < heap_[child])) break;
       heap_[hole] = heap_[child];
       hole = child;
@@ -42,45 +85,6 @@ class Best {
     heap_[hole] = candidate;
   }
 
-  // The values are distances, or with `needs_roots` their squares. Their indices are above all those offered
-  // before, so a tie loses, and most rows need no closer look.
-  void Offer(const T* values, int64_t count, const int64_t* indices, bool needs_roots) {
-    const auto limit = [&] {
-      const T worst = heap_[0].distance;
-      if (!needs_roots || worst == 0) return worst;
-      return worst * worst * (1 + 2 * Limits::epsilon()) + Limits::min();  // Rounded up.
-    };
-    Vector<T> lowest[2] = {Splat(kInfinity<T>), Splat(kInfinity<T>)};
-    for (int64_t column = 0; column < count; column += 2 * kLanes<T>) {
-      lowest[0] = Min(Load(values + column), lowest[0]);
-      if (column + kLanes<T> < count) lowest[1] = Min(Load(values + column + kLanes<T>), lowest[1]);
-    }
-    T bound = limit();
-    if (LaneBits(~(Min(lowest[0], lowest[1]) >= bound)) == 0) return;
-    for (int64_t column = 0; column < count; column += kLanes<T>) {
-      for (unsigned lanes = LaneBits(~(Load(values + column) >= bound)); lanes != 0; lanes &= lanes - 1) {
-        const int64_t place = column + __builtin_ctz(lanes);
-        if (place < count) Offer({needs_roots ? std::sqrt(values[place]) : values[place], indices[place]});
-        bound = limit();
-      }
-    }
-  }
-
-  void Write(Array y, int64_t* picks, int64_t offset) {
-    std::sort_heap(heap_, heap_ + k_);
-    T distances[kMaxBlock];
-    for (int64_t first = 0; first < k_; first += kMaxBlock) {
-      const int64_t count = std::min(kMaxBlock, k_ - first);
-      for (int64_t i = 0; i < count; ++i) {
-        const Candidate<T> found = heap_[first + i];
-        distances[i] = found.index == kNobody ? kInfinity<T> : found.distance;
-        picks[offset + first + i] = found.index == kNobody ? -1 : found.index;
-      }
-      WriteFloats(distances, count, y, offset + first);
-    }
-  }
-
- private:
   Candidate<T>* heap_;
   int64_t k_;
 };
@@ -155,17 +159,30 @@ class Search {
       const bool has_gaps = indices[count - 1] - indices[0] >= count;
       const Rows second = has_gaps ? Rows{job_.x2, pairs_.features, block.origin.x2, count, indices}
                                    : Rows{job_.x2, pairs_.features, block.origin.x2 + indices[0], count};
-      // A few columns are measured faster by MeasureBlock, which swaps the inputs.
-      needs_roots = needs_roots && count >= kLanes<T> && MeasureBeforeRoots(first, second, known_, values);
+      needs_roots = needs_roots && MeasureBeforeRoots(first, second, known_, values);
       if (!needs_roots) MeasureBlock(job_.metric, first, second, values, known_);
-      for (int64_t row = 0; row < block.rows; ++row)
+      for (int64_t row = 0; row < block.rows && count % kLanes<T> != 0; ++row) {
+        Store(values[row] + count, Splat(kInfinity<T>));
+      }
+      for (int64_t row = 0; row < block.rows; ++row) {
         RowOf(heaps, row).Offer(values[row], count, indices, needs_roots);
+      }
     }
   }
 
   void Write(const Block& block, Heaps& heaps) const {
-    for (int64_t row = 0; row < block.rows; ++row) {
-      RowOf(heaps, row).Write(job_.y, picks_, pairs_.RunOf(block, row).offset);
+    for (int64_t row = 0; row < block.rows; ++row) RowOf(heaps, row).Sort();
+    const int64_t offset = pairs_.RunOf(block, 0).offset, size = heaps.size();
+    T distances[kMaxBlock];
+    for (int64_t first = 0; first < size; first += kMaxBlock) {
+      const int64_t count = std::min(kMaxBlock, size - first);
+      for (int64_t i = 0; i < count; ++i) {
+        const Candidate<T> found = heaps[first + i];
+        const bool is_vacant = found.index == Best<T>::kVacant.index;
+        distances[i] = is_vacant ? kInfinity<T> : found.distance;
+        picks_[offset + first + i] = is_vacant ? -1 : found.index;
+      }
+      WriteFloats(distances, count, job_.y, offset + first);
     }
   }
 

@@ -232,6 +232,17 @@ CDIST_INLINE V Shuffle(V a, V b) {
 #endif
 }
 
+template <int kStep, typename V, int... kLane>
+CDIST_INLINE V FoldMin(V x, std::integer_sequence<int, kLane...> lanes) {
+  if constexpr (kStep > 0) x = FoldMin<kStep / 2>(Min(x, Shuffle<(kLane ^ kStep)...>(x, x)), lanes);
+  return x;
+}
+
+template <typename V, int kCount = kLanes<Lane<V>>>
+CDIST_INLINE Lane<V> Lowest(V x) {
+  return FoldMin<kCount / 2>(x, std::make_integer_sequence<int, kCount>())[0];
+}
+
 // Transposes a square of vectors, by swapping its off-diagonal blocks of side kSide, then those of half that.
 template <int kSide, typename V, int... kLane>
 CDIST_INLINE void SwapBlocks(V* rows, std::integer_sequence<int, kLane...> lanes) {

@@ -93,14 +93,10 @@ template <int kRows, int kPanels, typename Norm, typename T>
     int64_t feature = 0;
     do {
       const int64_t chunk = feature, chunk_end = std::min(chunk + Norm::kChunk, features);
-      // A column of the output, and one of the next strip's rows, can arrive from memory during each chunk.
+      // A column of the output can arrive from memory during each chunk.
       if (features >= kFewFeatures) {
-        const int64_t part = chunk / Norm::kChunk, ahead = 2 * (column + part * kWidth) / kPanels;
         CDIST_UNROLL
-        for (int i = 0; i < kRows; ++i) {
-          __builtin_prefetch(out[i] + column_of(part), 1);
-          __builtin_prefetch(rows[0][kRows + i] + ahead);
-        }
+        for (int i = 0; i < kRows; ++i) __builtin_prefetch(out[i] + column_of(chunk / Norm::kChunk), 1);
       }
       V sums[kCount];
       CDIST_UNROLL
