@@ -189,6 +189,21 @@ def enlarging_error(left, right):
     return re.escape(text)
 
 
+# MindSpore does not end a trace that has raised, so this needs a process of its own, and an abrupt exit.
+TRACED = """
+import os
+import mindspore as ms
+from mindspore_cdist import floor_divide_
+
+try:
+    ms.jit(lambda x: floor_divide_(x, 2), capture_mode="trace")(ms.Tensor([4.0]))
+except ValueError as error:
+    print(error, flush=True)
+finally:
+    os._exit(0)
+"""
+
+
 class TestErrors:
     @pytest.mark.parametrize(("left", "right"), ENLARGING)
     def test_enlarging_in_python(self, left, right, mode):
@@ -210,16 +225,10 @@ class TestErrors:
         with pytest.raises(TypeError, match="'input' must be a Tensor, but got int"):
             floor_divide_(7, to_tensor(matrix()))
 
-    def test_a_trace_would_lose_the_write(self):
-        # In a process of its own, because MindSpore does not end a trace that has raised.
-        script = """if True:
-            import mindspore as ms, mindspore_cdist as mc
-            try:
-                ms.jit(lambda x: mc.floor_divide_(x, 2), capture_mode="trace")(ms.Tensor([4.0]))
-            except ValueError as error:
-                print(error)
-        """
-        assert "needs another capture mode" in run_python("-c", script)
+    def test_a_trace_would_lose_the_write(self, tmp_path):
+        script = tmp_path / "traced.py"
+        script.write_text(TRACED)
+        assert "needs another capture mode" in run_python(script)
 
     def test_zero_divisor_leaves_the_input_as_it_was(self, mode):
         a, b = np.full(100_000, 9, "i4"), np.full(100_000, 2, "i4")

@@ -37,18 +37,25 @@ struct Ahead {
 };
 
 // Division is slow and touches little memory, so it is the time to fetch what the conversions will wait for.
-template <typename T>
-void Divide(const T* a, const T* b, int64_t count, T* floors, std::array<Ahead, 3> ahead) {
+template <typename T, Vector<T> kFloor(Vector<T>, Vector<T>)>
+void DivideVectors(const T* a, const T* b, int64_t count, T* floors, std::array<Ahead, 3> ahead) {
   int64_t i = 0;
-  if constexpr (std::is_floating_point_v<T>) {
-    for (; i + kLanes<T> <= count; i += kLanes<T>) {
-      Store(floors + i, FloorOfQuotients(Load(a + i), Load(b + i)));
-      CDIST_UNROLL
-      for (const Ahead& array : ahead) array.Prefetch(i);
-    }
-    for (; i < count; ++i) floors[i] = FloorOfQuotients(Splat(a[i]), Splat(b[i]))[0];
+  for (; i + kLanes<T> <= count; i += kLanes<T>) {
+    Store(floors + i, kFloor(Load(a + i), Load(b + i)));
+    CDIST_UNROLL
+    for (const Ahead& array : ahead) array.Prefetch(i);
+  }
+  for (; i < count; ++i) floors[i] = kFloor(Splat(a[i]), Splat(b[i]))[0];
+}
+
+template <typename T>
+void Divide(bool is_integral, const T* a, const T* b, int64_t count, T* floors, std::array<Ahead, 3> ahead) {
+  if constexpr (!std::is_floating_point_v<T>) {
+    for (int64_t i = 0; i < count; ++i) floors[i] = FloorOfQuotient(a[i], b[i]);
+  } else if (is_integral) {
+    DivideVectors<T, FloorOfIntegerQuotients>(a, b, count, floors, ahead);
   } else {
-    for (; i < count; ++i) floors[i] = FloorOfQuotient(a[i], b[i]);
+    DivideVectors<T, FloorOfQuotients>(a, b, count, floors, ahead);
   }
 }
 
@@ -89,7 +96,7 @@ void DivideIn(DType dtype, const Division& job, double cycles) {
       if (is_integral && HasZero(b, chunk.count)) {
         Refuse("FloorDiv", "'other' must not hold an integer zero: division by zero.");
       }
-      Divide(a, b, chunk.count, writes_directly ? job.y.As<T>() + chunk.offset : buffers.floors,
+      Divide(is_integral, a, b, chunk.count, writes_directly ? job.y.As<T>() + chunk.offset : buffers.floors,
              {a_start.From(chunk.starts[0] + chunk.count), b_start.From(chunk.starts[1] + chunk.count),
               y_start.From(chunk.offset + chunk.count)});
       if (converts_twice) {

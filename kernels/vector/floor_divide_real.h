@@ -1,4 +1,4 @@
-// The floor of the exact quotient of two floats, or of two 64-bit integers.
+// The floor of the exact quotient of two floats or two integers.
 #pragma once
 
 #include <cmath>
@@ -41,6 +41,24 @@ CDIST_INLINE V FloorOfQuotients(V a, V b) {
   const V floor = ExactMulAdd(step - one, divisor, remainder) < 0 ? nearest - step : nearest;
   const Mask<V> has_no_floor = (b != 0) & (Abs(a) == kInfinity<T>);
   return has_no_floor ? Splat(std::numeric_limits<T>::quiet_NaN()) : floor;
+}
+
+// For integers of up to 16 bits in floats, or 32 bits in doubles. An estimate within 1/2 is enough, and the
+// remainder then has few enough digits to be exact.
+template <typename V>
+CDIST_INLINE V FloorOfIntegerQuotients(V a, V b) {
+  using T = Lane<V>;
+  constexpr T kRounder = 1.5 / std::numeric_limits<T>::epsilon();
+  V estimate;
+  if constexpr (std::is_same_v<T, float>) {
+    estimate = a / b;
+  } else {
+    // A float's reciprocal and one step of Newton's give 45 bits, in less time than dividing doubles.
+    const V rough = __builtin_convertvector(1 / __builtin_convertvector(b, Vector<float, kLanes<T>>), V);
+    estimate = a * rough * MulAdd(-b, rough, Splat<T>(2));
+  }
+  const V nearest = estimate + kRounder - kRounder;
+  return TimesSign(MulAdd(-nearest, b, a), b) < 0 ? nearest - 1 : nearest;
 }
 
 inline uint64_t FloorOfQuotient(uint64_t a, uint64_t b) { return a / b; }

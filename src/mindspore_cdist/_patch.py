@@ -16,7 +16,7 @@ from ._ops.pdist import Pdist
 from ._ops.precision import not_rewritten
 
 
-@ops.constexpr(check=False)
+@ops.constexpr(check=False)  # type: ignore[untyped-decorator]
 def _number(p: Any) -> Any:
     return p.item() if isinstance(p, Tensor) and p.size == 1 else p
 
@@ -36,7 +36,9 @@ _REPLACEMENTS: dict[str, list[tuple[object, str, object]]] = {
         (ops.operations, "Cdist", Cdist),
     ],
     "pdist": [(nn_ops, "Pdist", Pdist), (ops, "Pdist", Pdist), (ops.operations, "Pdist", Pdist)],
-    "diagflat": [(owner, "diagflat", drop_in.diagflat) for owner in (ops, ops.functional, tensor_operator_registry)],
+    "diagflat": [
+        (owner, "diagflat", drop_in.diagflat) for owner in (ops, ops.functional, tensor_operator_registry)
+    ],
     "floor_divide": [
         (gen_ops_def, "floor_div_op", drop_in.floor_divide),
         (functional_overload, "_floor_divide_instance", drop_in.floor_divide),
