@@ -14,9 +14,6 @@ constexpr int kTrustedExponent = sizeof(T) == 4 ? 80 : 900;
 template <typename T>
 constexpr int kRescueShift = sizeof(T) == 4 ? 100 : 900;
 
-// With fewer features the product saves less than it costs.
-constexpr int64_t kFewestForProduct = 32;
-
 // In units of 2^-24 (|a|^2 + |b|^2), a float result is off by at most 37 from the product (32 within a chunk,
 // 3 to add a slab's chunks and 2 to add the slabs), 13 from the lengths and 1 from adding those. Six times
 // that is 1.83e-5 of a far pair's squared distance, and so 0.92e-5 of its distance. That is the worst case:
@@ -61,68 +58,6 @@ struct Product : Summing {
                                                                           : Splat<T>(-1);
   }
 };
-
-// Writes each row's squared length, in whole vectors. One that is NaN or near overflow becomes inf, which
-// makes all its pairs near.
-template <typename T>
-void MeasureLengths(const Rows& rows, T* lengths) {
-  using V = Vector<T>;
-  constexpr int kWidth = kLanes<T>, kParts = 16 / kWidth;  // 16 sums of 8 squares, then a tree 4 deep.
-  alignas(kVectorBytes) T buffer[kWidth * kMaxSlab];
-  for (int64_t row = 0; row < rows.count; row += kWidth) {
-    const Rows part = rows.Part(row, kWidth);
-    Vector<double, kWidth> total = {};
-    for (int64_t feature = 0; feature < rows.features; feature += kMaxSlab) {
-      const int64_t count = std::min(kMaxSlab, rows.features - feature);
-      const Matrix<const T> staged = Stage(part, {feature, count}, buffer);
-      const FloatMode mode(Denormals::kMayFlush);
-      V square[kWidth];
-      for (int lane = 0; lane < kWidth; ++lane) {
-        const T* values = staged[std::min<int64_t>(lane, part.count - 1)];
-        V sums[kParts] = {};
-        const auto add = [&](int part, V x) { sums[part] = MulAdd(x, x, sums[part]); };
-        int64_t i = 0;
-        for (; i + 16 <= count; i += 16) {
-          CDIST_UNROLL
-          for (int j = 0; j < kParts; ++j) add(j, Load(values + i + j * kWidth));
-        }
-        CDIST_UNROLL
-        for (int j = 0; j < kParts; ++j, i += kWidth) {
-          if (i < count) add(j, LoadFirst(values + i, count - i));
-        }
-        square[lane] = SumPairwise(sums);
-      }
-      Transpose(square);
-      Store(lengths + row, SumPairwise(square));
-      total += __builtin_convertvector(Load(lengths + row), Vector<double, kWidth>);
-    }
-    const V length = __builtin_convertvector(total, V);
-    Store(lengths + row, length < std::numeric_limits<T>::max() / 8 ? length : Splat(kInfinity<T>));
-  }
-}
-
-template <typename T>
-std::unique_ptr<T[]> MeasureAllLengths(const Rows& rows) {
-  constexpr int kWidth = kLanes<T>;
-  std::unique_ptr<T[]> lengths(new T[RoundUp(rows.count, kWidth)]);
-  ParallelFor(CeilDiv(rows.count, kWidth), 0.3 * kWidth * rows.features, [&](int64_t begin, int64_t end) {
-    MeasureLengths(rows.Part(begin * kWidth, (end - begin) * kWidth), &lengths[begin * kWidth]);
-  });
-  return lengths;
-}
-
-// As MeasureLengths, and returns the largest.
-template <typename T>
-T GetLengths(const Rows& rows, const T* known, T* lengths) {
-  if (known == nullptr) {
-    MeasureLengths(rows, lengths);
-  } else {
-    const int64_t padded = RoundUp(rows.count, kLanes<T>);
-    for (int64_t row = 0; row < padded; ++row)
-      lengths[row] = known[rows.Index(std::min(row, rows.count - 1))];
-  }
-  return *std::max_element(lengths, lengths + rows.count);
-}
 
 template <typename V>
 CDIST_INLINE V LowestAboveZero(V x, V lowest) {
@@ -309,18 +244,6 @@ class Euclidean {
 }  // namespace
 
 template <typename T>
-KnownLengths<T>::KnownLengths(const Distances& job) {
-  const Pairs& pairs = job.pairs;
-  if (job.metric.p != 2 || pairs.features < kFewestForProduct) return;
-  const int64_t shared = pairs.batch.Varying(true, true).Count();
-  const int64_t first_rows = pairs.batch.Varying(true, false).Count() * pairs.rows;
-  const int64_t second_rows = pairs.batch.Varying(false, true).Count() * pairs.x2_rows;
-  if (second_rows > kMaxBlock) first = MeasureAllLengths<T>({job.x1, pairs.features, 0, shared * first_rows});
-  if (first_rows > kMaxBlock)
-    second = MeasureAllLengths<T>({job.x2, pairs.features, 0, shared * second_rows});
-}
-
-template <typename T>
 void MeasureEuclidean(bool squared, const Rows& first, const Rows& second, const KnownLengths<T>& known,
                       Matrix<T> out) {
   Euclidean<T> block(squared, first, second, known, out);
@@ -334,8 +257,6 @@ bool MeasureBeforeRoots(const Rows& first, const Rows& second, const KnownLength
   return !block.MayHaveUnderflowed(range) && !block.MayHaveOverflowed(range);
 }
 
-template struct KnownLengths<float>;
-template struct KnownLengths<double>;
 template void MeasureEuclidean(bool, const Rows&, const Rows&, const KnownLengths<float>&, Matrix<float>);
 template void MeasureEuclidean(bool, const Rows&, const Rows&, const KnownLengths<double>&, Matrix<double>);
 template bool MeasureBeforeRoots(const Rows&, const Rows&, const KnownLengths<float>&, Matrix<float>);

@@ -6,21 +6,11 @@
 // the quickest way to find out.
 #pragma once
 
-#include "kernels/distance.h"
+#include "kernels/vector/lengths.h"
 #include "kernels/vector/sweep.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {
-
-// The squared lengths of all the rows of x1 and x2, or null for each block to find its own.
-template <typename T>
-struct KnownLengths {
-  std::unique_ptr<T[]> first, second;
-
-  KnownLengths() = default;
-  // Finds those that several blocks will need.
-  explicit KnownLengths(const Distances& job);
-};
 
 // As MeasureBlock.
 template <typename T>

@@ -103,7 +103,7 @@ class Lp : public Summing {
             whole = Round(log_root);
     const Parts<V> unit = Split(largest);
     const V distance = TimesPowerOfTwo(unit.mantissa * Exp2NearZero(log_root - whole), unit.exponent + whole);
-    return (largest > 0) & (largest < kInfinity<T>) ? distance : largest;
+    return IsPositiveFinite(largest) ? distance : largest;
   }
 
  private:

@@ -15,7 +15,7 @@ void Scale(T* values, int64_t count, int shift) {
     const Parts<V> parts = Split(magnitude);
     const V exponent = Min(Max(parts.exponent + T(shift), Splat<T>(-kBias<T>)), Splat<T>(kBias<T>));
     const V scaled = TimesSign(parts.mantissa * PowerOfTwo(exponent), x);
-    Store(values + i, (magnitude > 0) & (magnitude < kInfinity<T>) ? scaled : x);
+    Store(values + i, IsPositiveFinite(magnitude) ? scaled : x);
   }
 }
 

@@ -39,6 +39,11 @@ CDIST_INLINE V TimesPowerOfTwo(V x, V n) {
   return x * PowerOfTwo(half) * PowerOfTwo(n - half);
 }
 
+template <typename V>
+CDIST_INLINE Mask<V> IsPositiveFinite(V x) {
+  return (x > 0) & (x < kInfinity<Lane<V>>);
+}
+
 // A positive, finite number as mantissa 2^exponent, with the mantissa in [1, 2). Denormals are included.
 template <typename V>
 struct Parts {

@@ -66,7 +66,7 @@ struct LpSlope : Unweighted {
   CDIST_INLINE static V Power(V d, V y, T exponent) {
     Parts<V> distance = Split(Abs(y));
     distance.exponent -= y < 0 ? Splat<T>(kDenormalShift) : V{};
-    return (d != 0) & (y < kInfinity<T>) ? PowerOfRatio(Log2Ratio(Split(Abs(d)), distance), exponent) : V{};
+    return ((d != 0) & (y < kInfinity<T>)) ? PowerOfRatio(Log2Ratio(Split(Abs(d)), distance), exponent) : V{};
   }
 
   CDIST_INLINE V Of(V d, V y) const { return TimesSign(Power(d, y, exponent), d); }
