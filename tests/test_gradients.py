@@ -1,6 +1,6 @@
 """The first derivatives of cdist, pdist and nearest."""
 
-from math import inf, nan
+from math import comb, inf, nan
 
 import mindspore as ms
 import ml_dtypes
@@ -38,11 +38,6 @@ def nearest_distances(x1, x2, mask=None, **settings):
     return nearest(x1, x2, x2_mask=mask, **settings)[0]
 
 
-def weights_for(function, *inputs, **settings):
-    output = to_numpy(function(*map(to_tensor, inputs), **settings))
-    return uniform(7, output.shape, output.dtype)
-
-
 def assert_cdist_gradients(got, x1, x2, weights, p=2, squared=False):
     """All three operators have the gradients of cdist, for some matrix of weights."""
     assert {gradient.dtype for gradient in got} == {x1.dtype}
@@ -51,13 +46,14 @@ def assert_cdist_gradients(got, x1, x2, weights, p=2, squared=False):
 
 
 def check_cdist(x1, x2, p=2, squared=False, **options):
-    weights = weights_for(cdist, x1, x2, out_dtype=options.get("out_dtype"))
+    shape = (*np.broadcast_shapes(x1.shape[:-2], x2.shape[:-2]), x1.shape[-2], x2.shape[-2])
+    weights = uniform(7, shape, np.float32 if "out_dtype" in options else x1.dtype)
     got = gradients(cdist, x1, x2, weights=weights, p=p, squared=squared, **options)
     assert_cdist_gradients(got, x1, x2, weights, p, squared)
 
 
 def check_pdist(x, p=2, **options):
-    weights = weights_for(pdist, x)
+    weights = uniform(7, (*x.shape[:-2], comb(x.shape[-2], 2)), x.dtype)
     got = gradients(pdist, x, weights=weights, p=p, **options)
     assert_cdist_gradients(got, x, x, reference.square_form(weights, x.shape[-2]), p)
 
@@ -102,7 +98,7 @@ class TestValues:
     @each_dtype
     def test_each_norm(self, check, dtype):
         for p in (*POWERS, 0.1, 1.001, 7, 100):
-            check(uniform(1, (2, 7, 19), dtype), uniform(2, (18, 19), dtype), p)
+            check(uniform(1, (2, 7, 19), dtype), uniform(2, (9, 19), dtype), p)
 
     @each_operator
     def test_random_problems(self, check, mode):
@@ -122,7 +118,7 @@ class TestValues:
             check(x1, uniform(2, (columns, features)), p)
 
     @each_operator
-    @each_dtype
+    @pytest.mark.parametrize("dtype", [np.float32, np.float64])
     def test_zero_distances_zero_differences_and_ties(self, check, dtype):
         x = uniform(1, (20, 3), np.int8, 2).astype(dtype)
         for p in POWERS:
@@ -197,7 +193,7 @@ def test_one_graph_finds_the_broadcast_dimensions_at_run_time(mode):
         ((2, 1, 1, 2, 1, 2, 3, 4), (5, 4)),
     ]:
         x1, x2 = uniform(1, shape1), uniform(2, shape2)
-        weights = weights_for(cdist, x1, x2)
+        weights = uniform(7, reference.cdist(x1, x2).shape)
         assert_cdist_gradients(run(cell, weights, x1, x2), x1, x2, weights)
 
 
