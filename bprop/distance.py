@@ -8,7 +8,7 @@ Three kernels serve all three operators. With ``J`` the Jacobian of the distance
 
 Each is the derivative of the others. They answer in float32 or float64, so that a half type is rounded once.
 ``y`` and ``ty`` are passed only to save recomputing them, so no gradient flows through them. The attribute
-``pairs`` says which pairs ``y`` holds: "all", those "above" the diagonal, or those "picked" by the input ``picks``.
+``pairs`` says which pairs ``y`` holds: "all", those "above" the diagonal, or those "picked" by ``picks``.
 """
 
 from __future__ import annotations
@@ -85,7 +85,7 @@ def _of_tangent(attributes: Attributes) -> Function:
 
 
 def _of_curvature(attributes: Attributes) -> Function:
-    """Only the derivative by the tangents exists, which ``jvp(grad(f))`` needs. A graph drops the unused rest."""
+    """Only the derivative by the tangents exists, which ``jvp(grad(f))`` needs. A graph drops the rest."""
     tangent, curvature, refuse = (
         _TANGENT.bind(**attributes),
         _CURVATURE.bind(**attributes),

@@ -40,7 +40,7 @@ class Kernel:
     broadcasts: bool = False
 
     def bind(self, **attributes: object) -> Function:
-        """The primitive. The attribute ``mapped`` counts the dimensions that ``vmap`` has put first in each input."""
+        """The primitive. Its attribute ``mapped`` counts the leading dimensions that ``vmap`` has added."""
         return _primitive(self, **{"mapped": 0, **attributes})
 
 
@@ -55,6 +55,7 @@ class _Primitive(ops.Custom):  # type: ignore[misc]
             self.add_prim_attr(name, value)
         self._bprop: Function | None = None
         self._compiled_shapes: set[tuple[Shape, ...]] = set()
+        self._dynamic: _Primitive | None = None
 
     def __call__(self, *inputs: Tensor) -> Any:
         seen = _library().FinishedKernels()
@@ -72,9 +73,11 @@ class _Primitive(ops.Custom):  # type: ignore[misc]
             self._compiled_shapes.add(shapes)
             # Custom's own call does not stand aside once a traced graph is compiled.
             return ops.Primitive.__call__(self, *inputs)
+        # MindSpore marks the primitive of a dynamic launch for good, so this takes a second one.
+        self._dynamic = self._dynamic or _Primitive(self._kernel, **self._attributes)
         _pynative_executor.set_cell_use_dynamic_shape_process(True)
         try:
-            return ops.Primitive.__call__(self, *inputs)
+            return ops.Primitive.__call__(self._dynamic, *inputs)
         finally:
             _pynative_executor.set_cell_use_dynamic_shape_process(False)
 

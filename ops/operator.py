@@ -26,10 +26,10 @@ _CACHE_SIZE = 1024
 
 
 class Operator(ops.PrimitiveWithInfer):  # type: ignore[misc]
-    """An operator's declaration. Called with the user's arguments, it returns the function to run on the tensors.
+    """An operator's declaration. Given the user's arguments, it returns the function to run on the tensors.
 
-    ``infer`` checks the arguments, and returns the settings and the output. A route's builder turns the settings
-    into that function. In a graph all of this happens at compile time, as for ``ops.constexpr``.
+    ``infer`` checks the arguments, and returns the settings and the output. A route's builder turns the
+    settings into that function. In a graph all of this happens at compile time, as for ``ops.constexpr``.
     """
 
     def __init__(
@@ -68,7 +68,7 @@ class Operator(ops.PrimitiveWithInfer):  # type: ignore[misc]
             return self._plan(eager_route(), True, *map(_describe, arguments))
         except TypeError:
             pass
-        # Inside Cell.to_float, as under amp levels O2 and O3, dtypes that differ here reach a primitive equal.
+        # Inside Cell.to_float, as under amp levels O2 and O3, unequal dtypes may reach a primitive equal.
         delivered = (ops.stop_gradient(x) if isinstance(x, ms.Tensor) else x for x in arguments)
         return self._plan(eager_route(), True, *map(_describe, delivered))
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import mindspore as ms
 from mindspore import Tensor, ops
 from mindspore._c_expression.amp import get_curr_amp_strategy
+from mindspore.graph._pijit import pijit_func_white_list as bytecode
 from mindspore.rewrite.parsers.assign_parser import AssignParser
 
 from .._infer.tensor import FLOATS
@@ -17,13 +18,18 @@ _Function = TypeVar("_Function")
 
 
 def not_rewritten(function: _Function) -> _Function:
-    """For public functions. Level O1 would copy their source into a module where its names are undefined."""
+    """For public functions: MindSpore is to compile them whole, as it does its own.
+
+    Level O1 would copy their source into a module where its names are undefined, and capture_mode="bytecode"
+    would break its graph at them.
+    """
+    bytecode._func_map[bytecode.function_id(function)] = bytecode.FUNC_KEY_PSJIT_CODE
     AssignParser._function_parse_black_list.append(function)
     return function
 
 
 class _MixedPrecision(ops.PrimitiveWithInfer):  # type: ignore[misc]
-    """Casts two operands to float32 under level "auto", which knows MindSpore's cdist by name but not ours."""
+    """Casts two operands to float32 under level "auto", which knows only MindSpore's cdist by name."""
 
     def __init__(self) -> None:
         super().__init__("MixedPrecisionOperands")

@@ -25,14 +25,15 @@ def is_static(x: Tensor) -> bool:
     return not ops.is_sequence_value_unknown(x.shape)
 
 
-@ops.constexpr
+@ops.constexpr  # type: ignore[untyped-decorator]
 def batch_shape(shape1: tuple[int, ...], shape2: tuple[int, ...]) -> tuple[int, ...]:
     return np.broadcast_shapes(shape1[:-2], shape2[:-2])
 
 
 def length(x: Tensor, axis: int) -> int:
-    """`x.shape[axis]` for a negative axis, which a graph may compile to `x.shape[0]` if the rank is unknown."""
-    return x.shape[x.ndim + axis]
+    """`x.shape[axis]` for a negative axis, which may compile to `x.shape[0]` if the rank is unknown."""
+    size: int = x.shape[x.ndim + axis]
+    return size
 
 
 def with_fixed_rows(x: Tensor) -> Tensor:
@@ -42,7 +43,7 @@ def with_fixed_rows(x: Tensor) -> Tensor:
     return ops.select(ops.ones((1,), ms.bool_), x, ops.gather(x, ops.range(0, x.shape[-2], 1), -2))
 
 
-@ops.constexpr(reuse_result=False)
+@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
 def _is_writing_onnx() -> bool:
     export = callers.export()
     return export is not None and export.file_format == "onnx"
@@ -51,8 +52,8 @@ def _is_writing_onnx() -> bool:
 def stretched(x: Tensor, shape: tuple[int, ...]) -> Tensor:
     """`x`, as an operand of a result of this shape.
 
-    A CPU kernel that broadcasts keeps 16 bytes an element for as long as its graph lives, so this is done for
-    it. Not for ONNX, where fixed sizes would rule out `dynamic_axes`, nor past the ranks that BroadcastTo takes.
+    A CPU kernel that broadcasts keeps 16 bytes an element for as long as its graph lives, so this is done
+    for it. Not for ONNX, where fixed sizes would rule out `dynamic_axes`, nor past BroadcastTo's ranks.
     """
     if ops.is_sequence_value_unknown(shape) or len(shape) > 7 or _is_writing_onnx():
         return x

@@ -4,6 +4,7 @@ MindSpore's CPU primitives mishandle empty tensors: a sum of no terms is left un
 be empty gives constant zeros, and one whose shape is unknown is padded.
 """
 
+# ruff: noqa: RUF005 (a graph cannot unpack a dynamic shape)
 from __future__ import annotations
 
 from collections.abc import Callable
@@ -45,7 +46,7 @@ def cdist(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
     return run
 
 
-@ops.constexpr
+@ops.constexpr  # type: ignore[untyped-decorator]
 def _known_pairs(rows: int) -> tuple[Tensor, Tensor]:
     first, second = np.triu_indices(rows, 1)
     return Tensor(first, ms.int32), Tensor(second, ms.int32)

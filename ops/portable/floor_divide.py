@@ -24,7 +24,7 @@ _truncated_quotient = ops.RealDiv()
 
 
 def _remainder_share(dtype: Any) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
-    """A function that gives (a - quotient * b) / b for the rounded quotient a / b, with an exact numerator."""
+    """Builds (a - quotient * b) / b for the rounded quotient a / b, with an exact numerator."""
     info = np.finfo(ms.dtype_to_nptype(dtype))
     splitter = Tensor(2.0 ** (info.nmant // 2 + 1) + 1, dtype)
     small, large = (Tensor(2.0 ** (sign * info.maxexp * 3 // 8), dtype) for sign in (-1, 1))
@@ -74,7 +74,7 @@ def _floats(dtype: Any) -> Binary:
     return run
 
 
-@ops.constexpr(reuse_result=False)
+@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
 def _refuse_zero(divisor: Tensor) -> None:
     if not divisor.asnumpy().all():
         raise ZeroDivisionError("For 'FloorDiv', 'other' must not hold an integer zero: division by zero.")

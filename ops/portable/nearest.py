@@ -1,5 +1,6 @@
-"""nearest on any route's cdist: a search in blocks with a running top k, then the distances to what it found."""
+"""nearest on any route's cdist: a search in blocks with a running top k, then the winners' distances."""
 
+# ruff: noqa: RUF005 (a graph cannot unpack a dynamic shape)
 from __future__ import annotations
 
 import math
@@ -25,7 +26,7 @@ BLOCK_TERMS = 2**25
 _top = ops.TopK(sorted=True)
 
 
-@ops.constexpr(reuse_result=False)
+@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
 def _blocks(shape1: tuple[int, ...], shape2: tuple[int, ...], k: int) -> tuple[Tensor, ...]:
     """The indices of the rows of x2 in each block."""
     terms_per_row = math.prod(batch_shape(shape1, shape2)) * shape1[-2] * shape1[-1]

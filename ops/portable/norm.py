@@ -61,7 +61,7 @@ def norm_of_difference(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
         return power(total(power(ops.abs(a - b), exponent)), root)
 
     def scaled(a: Tensor, b: Tensor) -> Tensor:
-        """With the largest difference as the unit, no power overflows. The norm does not depend on the unit."""
+        """With the largest difference as the unit, which does not change the norm, no power overflows."""
         difference = a - b
         largest = _max(ops.abs(ops.stop_gradient(difference)), -1)
         unit = ops.select(is_usable(largest), largest, one)

@@ -1,0 +1,240 @@
+"""Networks export to ONNX and MindIR under portable(), and to MindIR with the kernels inside."""
+
+from importlib.resources import files
+from math import inf, nan
+
+import mindspore as ms
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from mindspore import nn
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
+
+from mindspore_cdist import cdist, diagflat, floor_divide, nearest, pdist, portable
+from tests import reference
+from tests.support import Call, assert_accurate, assert_identical, call, run_python, to_tensor, uniform
+from tests.test_portable import (
+    EXPONENTS,
+    INTEGERS,
+    hard_floats,
+    hard_integers,
+    hard_search,
+    masked_nearest,
+    small_blocks,  # noqa: F401
+)
+from tests.transforms.mindir import kernels_in
+
+pytestmark = pytest.mark.cpu
+
+
+@pytest.fixture
+def to_onnx(tmp_path):
+    """Exports a function for these inputs, and returns a function that runs the file on onnxruntime."""
+
+    def export(function, *inputs, dynamic_axes=None, **settings):
+        path, names = str(tmp_path / "model.onnx"), [f"input{place}" for place in range(len(inputs))]
+        with portable():
+            cell, tensors = Call(function, **settings), map(to_tensor, inputs)
+            ms.onnx.export(cell, *tensors, file_name=path, input_names=names, dynamic_axes=dynamic_axes)
+        onnx.checker.check_model(path)
+        session = onnxruntime.InferenceSession(path)
+        return lambda *arrays: session.run(None, dict(zip(names, arrays)))
+
+    return export
+
+
+def all_distances(x1, x2):
+    return tuple([cdist(x1, x2, p) for p in EXPONENTS] + [pdist(x1, p) for p in EXPONENTS])
+
+
+@pytest.mark.parametrize(("dtype", "features"), [(np.float16, 5), (np.float32, 5), (np.float64, 300)])
+def test_onnx_distances_match_the_kernels(dtype, features, to_onnx):
+    x1, x2 = uniform(1, (2, 1, 6, features), dtype, shift=100), uniform(2, (3, 4, features), dtype, shift=100)
+    x1[0, 0, 0], x1[0, 0, 1, 2], x1[0, 0, 2, 2], x1[0, 0, 3] = x2[0, 0], nan, inf, np.finfo(dtype).max / 1000
+    got = to_onnx(all_distances, x1, x2)(x1, x2)
+    exact = [reference.cdist(x1, x2, p) for p in EXPONENTS] + [reference.pdist(x1, p) for p in EXPONENTS]
+    for from_onnx, from_kernel, want in zip(got, call(all_distances, x1, x2), exact):
+        assert from_onnx.dtype == dtype
+        assert_accurate(from_onnx, want)
+        assert_accurate(from_onnx, from_kernel)
+
+
+@pytest.mark.parametrize("blocks", ["one", "many"])
+def test_onnx_nearest_is_a_stable_sort(blocks, to_onnx, request):
+    if blocks == "many":
+        request.getfixturevalue("small_blocks")
+    inputs = hard_search()
+    for got, want in zip(
+        to_onnx(masked_nearest, *inputs, k=12, p=1)(*inputs), call(masked_nearest, *inputs, k=12, p=1)
+    ):
+        assert_identical(got, want)
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.uint64, np.float16, np.float64])
+def test_onnx_diagflat(dtype, to_onnx):
+    x = np.array([[1, -0.0], [inf, nan]] if np.dtype(dtype).kind == "f" else [[1, 0], [7, 9]]).astype(dtype)
+    assert_identical(to_onnx(diagflat, x, offset=-1)(x)[0], reference.diagflat(x, -1))
+
+
+@pytest.mark.parametrize(
+    "dtype", [np.int8, np.int32, np.int64, np.uint64, np.float16, np.float32, np.float64]
+)
+def test_onnx_floor_divide(dtype, to_onnx):
+    a, b = hard_integers(dtype) if dtype in INTEGERS else hard_floats(dtype)
+    run = to_onnx(floor_divide, a, b)
+    assert_identical(run(a, b)[0], reference.floor_divide(a, b))
+    if dtype in INTEGERS:
+        with pytest.raises(InvalidArgument, match="out of data bounds"):
+            run(a, b * 0)
+
+
+def query(x1, x2):
+    distances, indices = nearest(x1, x2, 2)
+    return cdist(x1, x2), pdist(x1), distances, indices
+
+
+def test_onnx_dynamic_batch(to_onnx):
+    x2 = uniform(2, (5, 3))
+    run = to_onnx(query, uniform(1, (2, 4, 3)), x2, dynamic_axes={"input0": {0: "batch"}})
+    x1 = uniform(3, (7, 4, 3))
+    got = run(x1, x2)
+    distances, indices = reference.nearest(x1, x2, 2)
+    for values, want in zip(got, (reference.cdist(x1, x2), reference.pdist(x1), distances)):
+        assert_accurate(values, want)
+    assert_identical(got[3], indices)
+
+
+def test_onnx_cdist_takes_any_rows(to_onnx):
+    axes = {"input0": {0: "P"}, "input1": {0: "R"}}
+    run = to_onnx(cdist, uniform(1, (4, 3)), uniform(2, (5, 3)), dynamic_axes=axes)
+    x1, x2 = uniform(3, (9, 3)), uniform(4, (2, 3))
+    assert_accurate(run(x1, x2)[0], reference.cdist(x1, x2))
+
+
+def own_neighbours(x):
+    return nearest(x, x, 2)[1]
+
+
+@pytest.mark.parametrize("function", [pdist, own_neighbours, diagflat])
+@pytest.mark.parametrize("rows", [1, 3, 6])
+@pytest.mark.usefixtures("small_blocks")
+def test_onnx_refuses_other_sizes_where_they_are_built_in(function, rows, to_onnx):
+    run = to_onnx(function, uniform(1, (4, 3)), dynamic_axes={"input0": {0: "rows"}})
+    with pytest.raises((Fail, InvalidArgument)):
+        run(uniform(2, (rows, 3)))
+
+
+def test_onnx_export_takes_the_portable_route_by_itself(tmp_path):
+    x, path = uniform(1, (4, 3)), str(tmp_path / "model.onnx")
+    ms.onnx.export(Call(pdist), to_tensor(x), file_name=path, input_names=["x"])
+    assert_accurate(onnxruntime.InferenceSession(path).run(None, {"x": x})[0], reference.pdist(x))
+
+
+class Network(nn.Cell):
+    def __init__(self, codebook):
+        super().__init__()
+        self.codebook = ms.Parameter(to_tensor(codebook))
+
+    def construct(self, x):
+        distances, indices = nearest(x, self.codebook, 2)
+        return (
+            cdist(x, self.codebook, 1.7),
+            pdist(x),
+            distances,
+            indices,
+            diagflat(x, 1),
+            floor_divide(x, 0.25),
+        )
+
+
+def to_mindir(network, path, *inputs):
+    ms.export(network, *inputs, file_name=str(path), file_format="MINDIR")
+    return kernels_in(path)
+
+
+LOADER = """
+import sys
+
+sys.modules["mindspore_cdist"] = None  # It cannot be imported.
+import mindspore as ms
+import numpy as np
+
+ms.set_context(mode=ms.GRAPH_MODE)
+for name in sys.argv[1:]:
+    outputs = ms.nn.GraphCell(ms.load(f"{name}.mindir"))(ms.Tensor(np.load("x.npy")))
+    np.savez(name, *[output.asnumpy() for output in outputs])
+    print("libmindspore_cdist" in open("/proc/self/maps").read())
+"""
+
+
+def test_mindir_runs_in_a_process_without_this_package(tmp_path):
+    x, codebook = uniform(1, (4, 3), np.float64), uniform(2, (5, 3), np.float64)
+    network, inputs = (
+        Network(codebook),
+        {"static": to_tensor(x), "dynamic": ms.Tensor(shape=[None, 3], dtype=ms.float64)},
+    )
+    # One Cell for both routes, in both orders: MindSpore keeps the graph of an earlier export.
+    assert to_mindir(network, tmp_path / "kernels-static.mindir", inputs["static"])
+    with portable():
+        for kind, tensor in inputs.items():
+            assert not to_mindir(network, tmp_path / f"portable-{kind}.mindir", tensor)
+    assert to_mindir(network, tmp_path / "kernels-dynamic.mindir", inputs["dynamic"])
+
+    np.save(tmp_path / "x.npy", x)
+    names = ["portable-static", "portable-dynamic", "kernels-static", "kernels-dynamic"]
+    has_library = run_python("-c", LOADER, *names, cwd=tmp_path).split()
+    assert has_library == ["False", "False", "True", "True"]
+
+    distances, indices = reference.nearest(x, codebook, 2)
+    for name in names:
+        got = list(np.load(tmp_path / f"{name}.npz").values())
+        for values, want in zip(got, (reference.cdist(x, codebook, 1.7), reference.pdist(x), distances)):
+            assert_accurate(values, want)
+        for values, want in zip(got[3:], (indices, reference.diagflat(x, 1), x // 0.25)):
+            assert_identical(values, want)
+
+
+METRIC = {"p", "squared", "y_dtype", "item_size"}
+DERIVATIVE = {"p", "squared", "pairs"}
+# Exported files hold these names, so none may change.
+ATTRIBUTES = {
+    "Cdist": METRIC,
+    "Pdist": METRIC,
+    "Nearest": METRIC | {"k"},
+    "DiagFlat": {"offset", "item_size"},
+    "FloorDiv": {"compute_dtype", "result_dtype", "y_dtype", "in_place"},
+    "DistanceGrad": DERIVATIVE,
+    "DistanceTangent": DERIVATIVE,
+    "DistanceCurvature": DERIVATIVE,
+}
+
+
+def test_mindir_names_are_pinned(tmp_path):
+    def distances(x):
+        return pdist(x)
+
+    def first(x):
+        return ms.grad(distances)(x)
+
+    def everything(x):
+        return (
+            cdist(x, x),
+            pdist(x),
+            nearest(x, x)[0],
+            diagflat(x),
+            floor_divide(x, x),
+            first(x),
+            ms.grad(first)(x),
+        )
+
+    kernels = to_mindir(Call(everything), tmp_path / "model.mindir", to_tensor(uniform(1, (4, 3))))
+    library = files("mindspore_cdist") / "libmindspore_cdist.so"
+    assert {kernel["reg_op_name"] for kernel in kernels} == set(ATTRIBUTES)
+    mindspores_own = set(ms.ops.Custom(f"{library}:Cdist", None, None, "aot").attrs)
+    for kernel in kernels:
+        symbol = kernel["reg_op_name"]
+        assert kernel["func_name"] == f"{library}:{symbol}"
+        assert set(kernel) - mindspores_own - {"reg_op_name", "multi_output"} == ATTRIBUTES[symbol] | {
+            "mapped"
+        }

@@ -1,0 +1,256 @@
+"""Plain calls, grad, jvp, vjp and vmap of every operator, in every execution."""
+
+from functools import partial
+
+import mindspore as ms
+import numpy as np
+import pytest
+from mindspore import ops
+
+import mindspore_cdist
+from mindspore_cdist import Cdist, DiagFlat, FloorDiv, Pdist, cdist, diagflat, floor_divide, nearest, pdist
+from tests import reference
+from tests.support import (
+    Call,
+    assert_accurate,
+    assert_close,
+    assert_identical,
+    bfloat16,
+    call,
+    to_numpy,
+    to_tensor,
+    uniform,
+)
+from tests.transforms.mindir import kernels_in
+
+pytestmark = pytest.mark.cpu
+
+A, B = uniform(1, (4, 3), np.float64), uniform(2, (4, 3), np.float64)
+MANY_A, MANY_B = uniform(3, (5, 4, 3), np.float64), uniform(4, (5, 4, 3), np.float64)
+
+
+def operators(a, b):
+    return (
+        cdist(a, b),
+        pdist(a, 1.5),
+        nearest(a, b, 2, 3)[0],
+        diagflat(b, 1),
+        floor_divide(a, b),
+    )
+
+
+def uncompiled():
+    """`operators` as a new function, since a compiled one keeps its route."""
+
+    def function(a, b):
+        return operators(a, b)
+
+    return function
+
+
+def exact(a, b):
+    return (
+        reference.cdist(a, b),
+        reference.pdist(a, 1.5),
+        reference.nearest(a, b, 2, 3)[0],
+        reference.diagflat(b, 1),
+        np.floor(a / b),
+    )
+
+
+def exact_tangents(a, b, ta, tb, step=1e-7):
+    a, b = reference.widened(a), reference.widened(b)
+    ahead, behind = exact(a + step * ta, b + step * tb), exact(a - step * ta, b - step * tb)
+    return [(one - other) / (2 * step) for one, other in zip(ahead, behind)]
+
+
+def exact_gradients(a, b, weights):
+    """Of the sum of all outputs times their weights, one coordinate at a time."""
+
+    def slope(ta, tb):
+        return sum((w * t).sum() for w, t in zip(weights, exact_tangents(a, b, ta, tb)))
+
+    units = np.eye(a.size).reshape(-1, *a.shape)
+    return [np.reshape([slope(u * first, u * (1 - first)) for u in units], a.shape) for first in (1, 0)]
+
+
+def loss(a, b):
+    total = 0
+    for y in operators(a, b):
+        total = total + (y * y).sum()
+    return total / 2
+
+
+def assert_all_close(got, want):
+    assert len(got) == len(want)
+    for values, exact_values in zip(got, want):
+        assert_close(values, reference.widened(np.asarray(exact_values)), 1e-8, 1e-8)
+
+
+def stacked(results):
+    return [np.stack(each) for each in zip(*results)]
+
+
+def test_call(execute):
+    assert_all_close(execute(operators, A, B), exact(A, B))
+
+
+def test_bytecode_capture_is_one_graph(patched):
+    def function(a, b):
+        return operators(a, b), ops.cdist(a, b), ops.pdist(a)
+
+    got = to_numpy(ms.jit(function, capture_mode="bytecode", fullgraph=True)(to_tensor(A), to_tensor(B)))
+    assert_all_close(got[0] + got[1:], (*exact(A, B), reference.cdist(A, B), reference.pdist(A)))
+
+
+def test_operator_objects(execute):
+    built_before = Cdist(3)
+
+    def distances(a, b):
+        return built_before(a, b), Pdist(1)(a), DiagFlat(1)(b), FloorDiv()(a, b)
+
+    assert_all_close(
+        execute(distances, A, B), (reference.cdist(A, B, 3), reference.pdist(A, 1), *exact(A, B)[3:])
+    )
+
+
+def test_patched_names(execute, patched):
+    def distances(a, b):
+        return ops.cdist(a, b, 1), ops.Cdist(3)(a, b), ops.pdist(b)
+
+    want = reference.cdist(A, MANY_B, 1), reference.cdist(A, MANY_B, 3), reference.pdist(MANY_B)
+    assert_all_close(execute(distances, A, MANY_B), want)
+
+
+def test_portable(execute):
+    with mindspore_cdist.portable():
+        assert_all_close(execute(uncompiled(), A, B), exact(A, B))
+
+
+def test_grad_inside(execute):
+    def gradient(a, b):
+        return ms.grad(loss, (0, 1))(a, b)
+
+    execute.check_derivative(
+        partial(assert_all_close, want=exact_gradients(A, B, exact(A, B))), gradient, A, B
+    )
+
+
+def test_grad_outside(execute):
+    def function(a, b):
+        return loss(a, b)
+
+    gradient = ms.grad(execute.prepare(function), (0, 1))
+    for a, b in ((A, B), (B, A)):
+        got = [values.asnumpy() for values in gradient(to_tensor(a), to_tensor(b))]
+        assert_all_close(got, exact_gradients(a, b, exact(a, b)))
+
+
+def test_jvp(execute):
+    def tangents(a, b, ta, tb):
+        return ms.jvp(operators, (a, b), (ta, tb))[1]
+
+    ta, tb = MANY_A[0], MANY_B[0]
+    execute.check_derivative(
+        partial(assert_all_close, want=exact_tangents(A, B, ta, tb)), tangents, A, B, ta, tb
+    )
+
+
+def test_vjp(execute):
+    def pulled_back(a, b):
+        outputs, pull_back = ms.vjp(operators, a, b)
+        return pull_back(outputs)
+
+    execute.check_derivative(
+        partial(assert_all_close, want=exact_gradients(A, B, exact(A, B))), pulled_back, A, B
+    )
+
+
+def test_vmap(execute):
+    def mapped(a, b):
+        return ms.vmap(operators)(a, b)
+
+    assert_all_close(execute(mapped, MANY_A, MANY_B), stacked(map(exact, MANY_A, MANY_B)))
+
+
+def test_vmap_of_grad(execute):
+    def per_sample(a, b):
+        return ms.vmap(ms.grad(loss, (0, 1)), (0, None))(a, b)
+
+    want = stacked(exact_gradients(a, B, exact(a, B)) for a in MANY_A)
+    assert_all_close(execute(per_sample, MANY_A, B), want)
+
+
+def test_grad_of_vmap():
+    def total(a, b):
+        return ms.vmap(loss, (0, None))(a, b).sum()
+
+    by_a, by_b = stacked(exact_gradients(a, B, exact(a, B)) for a in MANY_A)
+    assert_all_close(call(ms.grad(total, (0, 1)), MANY_A, B), (by_a, by_b.sum(0)))
+
+
+def test_vmap_is_one_launch(tmp_path):
+    def mapped(a, b):
+        return ms.vmap(operators, (0, None))(a, b)
+
+    ms.export(
+        Call(mapped), to_tensor(MANY_A), to_tensor(B), file_name=str(tmp_path / "map"), file_format="MINDIR"
+    )
+    symbols = [kernel["reg_op_name"] for kernel in kernels_in(tmp_path / "map.mindir")]
+    assert sorted(symbols) == ["Cdist", "DiagFlat", "FloorDiv", "Nearest", "Pdist"]
+
+
+def test_portable_vmap():
+    with mindspore_cdist.portable():
+        got = call(ms.vmap(uncompiled(), (1, 0)), MANY_A.swapaxes(0, 1), MANY_B)
+    assert_all_close(got, stacked(map(exact, MANY_A, MANY_B)))
+
+
+def test_portable_vmap_with_a_shared_codebook():
+    def search(a, b):
+        return cdist(a, b), nearest(a, b, 2, 3)[0]
+
+    with mindspore_cdist.portable():
+        got = call(ms.vmap(search, (0, None)), MANY_A, B)
+    assert_all_close(got, stacked(exact(a, B)[:3:2] for a in MANY_A))
+
+
+@pytest.mark.parametrize("axes", [(None, 0), (2, 1)], ids=str)
+def test_vmap_over_any_axes(axes):
+    a, b = (
+        one if axis is None else np.moveaxis(many, 0, axis)
+        for one, many, axis in zip((A, B), (MANY_A, MANY_B), axes)
+    )
+    pairs = [(A if axes[0] is None else x, B if axes[1] is None else y) for x, y in zip(MANY_A, MANY_B)]
+    assert_all_close(call(ms.vmap(operators, axes), a, b), stacked(exact(x, y) for x, y in pairs))
+
+
+def test_nested_vmap():
+    got = call(ms.vmap(ms.vmap(operators, (None, 0)), (0, None)), MANY_A[:2], MANY_B)
+    assert_all_close(got, stacked(stacked(exact(a, b) for b in MANY_B) for a in MANY_A[:2]))
+
+
+def test_vmap_keeps_the_broadcasting_of_mixed_ranks():
+    def search(a, b, mask):
+        distances, indices = nearest(a, b, 2, x2_mask=mask)
+        return cdist(a, b), distances, indices
+
+    a, b, mask = MANY_A.astype(bfloat16), uniform(5, (5, 5, 6, 3), bfloat16), uniform(6, (6, 5)) > 0
+    got = call(ms.vmap(search, (0, 0, 1)), a, b, mask)
+    want = stacked(
+        (reference.cdist(x, y), *reference.nearest(x, y, 2, x2_mask=m)) for x, y, m in zip(a, b, mask.T)
+    )
+    assert_accurate(got[0], want[0])
+    assert_accurate(got[1], want[1])
+    assert_identical(got[2], want[2])
+
+
+def test_jacobians():
+    units = np.eye(A.size).reshape(-1, *A.shape)
+    want = np.stack([exact_tangents(A, B, unit, 0)[0] for unit in units], -1).reshape(4, 4, 4, 3)
+
+    def distances(a, b):
+        return cdist(a, b)
+
+    for jacobian in (ms.jacrev, ms.jacfwd):
+        assert_close(call(jacobian(distances), A.astype(np.float32), B.astype(np.float32)), want, atol=1e-5)
