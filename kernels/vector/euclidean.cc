@@ -14,12 +14,11 @@ constexpr int kTrustedExponent = sizeof(T) == 4 ? 80 : 900;
 template <typename T>
 constexpr int kRescueShift = sizeof(T) == 4 ? 100 : 900;
 
-// In units of 2^-24 (|a|^2 + |b|^2), a float result is off by at most 37 from the product (32 within a chunk,
-// 3 to add a slab's chunks and 2 to add the slabs), 13 from the lengths and 1 from adding those. Six times
-// that is 1.83e-5 of a far pair's squared distance, and so 0.92e-5 of its distance. That is the worst case:
-// typical errors are no larger than those of summing the differences.
-template <typename T>
-constexpr T kFarShare = T(1) / 6;
+// The share of |a|^2 + |b|^2 that a far pair's squared distance exceeds. In units of 2^-24 of that sum, a
+// float result is off by at most 37 from the product (32 within a chunk, 3 to add a slab's chunks and 2 to
+// add the slabs), 13 from the lengths and 1 from adding those. Three times 51 units is 0.92e-5, and a root
+// halves that.
+constexpr double kFarShareOfSquares = 1.0 / 3, kFarShareOfRoots = 1.0 / 6;
 
 template <typename T>
 T TwoTo(int exponent) {
@@ -44,7 +43,7 @@ struct Product : Summing {
   static constexpr bool kFindsExtremes = true;
   bool squared;
   const T *first_lengths, *second_lengths;
-  T smallest;
+  T share, smallest;
 
   CDIST_INLINE V Anchor(int64_t row, int64_t column, const T*) const {
     return first_lengths[row] + Load(second_lengths + column);
@@ -54,8 +53,8 @@ struct Product : Summing {
 
   CDIST_INLINE V Finish(V product, V lengths) const {
     const V square = MulAdd(product, Splat<T>(-2), lengths);
-    return square > MulAdd(lengths, Splat(kFarShare<T>), Splat(smallest)) ? (squared ? square : Sqrt(square))
-                                                                          : Splat<T>(-1);
+    return square > MulAdd(lengths, Splat(share), Splat(smallest)) ? (squared ? square : Sqrt(square))
+                                                                   : Splat<T>(-1);
   }
 };
 
@@ -97,8 +96,9 @@ class Euclidean {
   using V = Vector<T>;
 
  public:
-  Euclidean(bool squared, const Rows& first, const Rows& second, const KnownLengths<T>& known, Matrix<T> out)
-      : norm_{{}, squared}, first_(first), second_(second), known_(known), out_(out) {}
+  Euclidean(bool squared, T far_share, const Rows& first, const Rows& second, const KnownLengths<T>& known,
+            Matrix<T> out)
+      : norm_{{}, squared}, far_share_(far_share), first_(first), second_(second), known_(known), out_(out) {}
 
   // Returns the range of the results that Rescue must look at.
   Extremes<T> Measure() {
@@ -167,7 +167,8 @@ class Euclidean {
       ForEachVector([out = out_](int64_t row, int64_t column) { Store(out[row] + column, V{}); });
       return {V{}, V{}};
     }
-    const Product<T> product{{}, norm_.squared, buffers_.first_lengths, buffers_.second_lengths, 2 * trusted};
+    const Product<T> product{{},         norm_.squared, buffers_.first_lengths, buffers_.second_lengths,
+                             far_share_, 2 * trusted};
     const auto multiply = [&](Matrix<T> to) {
       return Sweep(product, first_, second_, to, {Denormals::kMayFlush});
     };
@@ -196,7 +197,7 @@ class Euclidean {
     const FloatMode mode(Denormals::kMayFlush);
     ForEachVector([&, out = out_](int64_t row, int64_t column) {
       const V y = Load(out[row] + column), square = product.squared ? y : y * y;
-      excess = Max(square - product.Anchor(row, column, nullptr) * T(0.999 * kFarShare<T>), excess);
+      excess = Max(square - product.Anchor(row, column, nullptr) * (T(0.999) * product.share), excess);
     });
     return LaneBits(excess > 0) == 0;
   }
@@ -234,6 +235,7 @@ class Euclidean {
   }
 
   const L2 norm_;
+  const T far_share_;
   const Rows &first_, &second_;
   const KnownLengths<T>& known_;
   const Matrix<T> out_;
@@ -246,13 +248,13 @@ class Euclidean {
 template <typename T>
 void MeasureEuclidean(bool squared, const Rows& first, const Rows& second, const KnownLengths<T>& known,
                       Matrix<T> out) {
-  Euclidean<T> block(squared, first, second, known, out);
+  Euclidean<T> block(squared, squared ? kFarShareOfSquares : kFarShareOfRoots, first, second, known, out);
   block.Rescue(block.Measure());
 }
 
 template <typename T>
 bool MeasureBeforeRoots(const Rows& first, const Rows& second, const KnownLengths<T>& known, Matrix<T> out) {
-  Euclidean<T> block(true, first, second, known, out);
+  Euclidean<T> block(true, kFarShareOfRoots, first, second, known, out);
   const Extremes<T> range = block.Measure();
   return !block.MayHaveUnderflowed(range) && !block.MayHaveOverflowed(range);
 }

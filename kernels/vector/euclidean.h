@@ -1,9 +1,9 @@
 // p = 2, as fast as a matrix product and as accurate as summing the squared differences.
 //
-// A pair is *far* if its squared distance is at least a sixth of |a|^2 + |b|^2. Then |a|^2 + |b|^2 - 2 a.b
-// cannot cancel, and it takes half the arithmetic. Any other pair is *near*, and sums its differences. Which
-// of the two a pair is, and so its result, depends on its two rows alone: the rest of the block only decides
-// the quickest way to find out.
+// A pair is *far* if its squared distance is a large enough share of |a|^2 + |b|^2. Then |a|^2 + |b|^2 - 2
+// a.b cannot cancel, and it takes half the arithmetic. Any other pair is *near*, and sums its differences.
+// Which of the two a pair is, and so its result, depends on its two rows alone: the rest of the block only
+// decides the quickest way to find out.
 #pragma once
 
 #include "kernels/vector/lengths.h"
