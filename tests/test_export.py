@@ -232,9 +232,8 @@ def test_mindir_names_are_pinned(tmp_path):
     library = files("mindspore_cdist") / "libmindspore_cdist.so"
     assert {kernel["reg_op_name"] for kernel in kernels} == set(ATTRIBUTES)
     mindspores_own = set(ms.ops.Custom(f"{library}:Cdist", None, None, "aot").attrs)
+    mindspores_own |= {"reg_op_name", "multi_output", "input_is_dynamic_shape", "output_is_dynamic_shape"}
     for kernel in kernels:
         symbol = kernel["reg_op_name"]
         assert kernel["func_name"] == f"{library}:{symbol}"
-        assert set(kernel) - mindspores_own - {"reg_op_name", "multi_output"} == ATTRIBUTES[symbol] | {
-            "mapped"
-        }
+        assert set(kernel) - mindspores_own == ATTRIBUTES[symbol] | {"mapped"}

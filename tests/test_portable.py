@@ -110,6 +110,12 @@ def test_distances(p, dtype):
         assert_accurate(got, want)
 
 
+def test_p_beyond_float32():
+    x1, x2 = np.float32([[3, 4]]), np.float32([[0, 0]])
+    assert_accurate(call(cdist, x1, x2, p=1e40), np.float32([[4]]))
+    assert_close(gradients(cdist, x1, x2, p=1e40)[0], np.float32([[0, 1]]), 1e-6)
+
+
 def test_squared_and_unrounded(mode):
     x1, x2 = uniform(1, (5, 7), bfloat16), uniform(2, (4, 7), bfloat16)
     got = call(cdist, x1, x2, squared=True, out_dtype=ms.float32)

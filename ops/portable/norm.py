@@ -12,6 +12,8 @@ from .common import is_static, stretched, with_axis, working_dtype
 
 # Up to this many terms, a plain float32 sum stays within 1e-5.
 _SHORT_ROW = 256
+# A larger p gives the same values, and may not fit float32.
+_LARGEST_P = 1e30
 
 _sum = ops.ReduceSum()
 _max = ops.ReduceMax()
@@ -26,7 +28,8 @@ def norm_of_difference(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
     """A function of two tensors of the working dtype, which broadcast and whose rows are not empty."""
     p, dtype = metric.p, working_dtype(metric.dtype)
     zero, one, infinity = Tensor(0, dtype), Tensor(1, dtype), Tensor(math.inf, dtype)
-    exponent, root = Tensor(p, dtype), Tensor(1 / p if p else 0, dtype)
+    bounded = min(p, _LARGEST_P)
+    exponent, root = Tensor(bounded, dtype), Tensor(1 / bounded if p else 0, dtype)
     is_euclidean = p == 2
 
     def is_usable(scale: Tensor) -> Tensor:
