@@ -12,6 +12,7 @@ from mindspore import nn
 from mindspore.graph.api import _CellGraphExecutor, _pynative_executor
 from mindspore.ops.composite.base import _pynative_func_grad_forward
 
+_CELL_CALL = nn.Cell._complex_call.__code__
 _COMPILE = _CellGraphExecutor.compile.__code__
 _EAGER_GRADIENT = _pynative_func_grad_forward.__code__
 
@@ -42,6 +43,12 @@ def is_derivative_inside_trace() -> bool:
         if frame.f_code.co_name == "jit_trace_wrap":
             break
     return False
+
+
+def is_in_dynamic_cell() -> bool:
+    """Whether a Cell with ``set_inputs`` has told PyNative mode to launch everything for dynamic shapes."""
+    cells = (frame.f_locals["self"] for frame in _frames() if frame.f_code is _CELL_CALL)
+    return any(cell._dynamic_shape_inputs is not None for cell in cells)
 
 
 def _frames() -> Iterator[FrameType]:

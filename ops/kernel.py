@@ -15,6 +15,7 @@ from mindspore import Tensor, ops
 from mindspore.graph.api import _pynative_executor
 
 from .._infer.tensor import Shape
+from . import callers
 from .operator import Function
 
 LIBRARY = str(files("mindspore_cdist") / "libmindspore_cdist.so")
@@ -79,7 +80,7 @@ class _Primitive(ops.Custom):  # type: ignore[misc]
         try:
             return ops.Primitive.__call__(self._dynamic, *inputs)
         finally:
-            _pynative_executor.set_cell_use_dynamic_shape_process(False)
+            _pynative_executor.set_cell_use_dynamic_shape_process(callers.is_in_dynamic_cell())
 
     def get_bprop(self) -> Function:
         # Built on demand, because the derivatives of a kernel refer to each other.

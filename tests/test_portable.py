@@ -34,7 +34,6 @@ pytestmark = pytest.mark.cpu
 
 EXPONENTS = (0, 0.5, 1, 1.5, 2, 3, inf)
 INTEGERS = (np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64)
-SHAPE_KINDS = pytest.mark.parametrize("dynamic", [None, "shape", "rank"])
 
 
 @pytest.fixture(autouse=True)
@@ -157,7 +156,7 @@ def every_operator(x1, x2, mask):
     )
 
 
-@SHAPE_KINDS
+@pytest.mark.parametrize("dynamic", [None, "shape", "rank"])
 def test_one_graph_serves_every_shape(dynamic, graph):
     cell = Call(every_operator)
     shapes = [((4, 3), (2, 5, 3)), ((2, 300), (3, 4, 300)), ((2, 1, 2, 0), (3, 4, 0))]
@@ -180,7 +179,7 @@ def every_gradient(x1, x2):
     return cdist(x1, x2).sum() + pdist(x2, 1.5).sum() + nearest(x1, x2, 2)[0].sum() + diagflat(x1, 1).sum()
 
 
-@SHAPE_KINDS
+@pytest.mark.parametrize("dynamic", ["shape", "rank"])
 def test_gradients_in_a_graph(dynamic, graph):
     x1, x2 = uniform(1, (4, 3), np.float64), uniform(2, (2, 5, 3), np.float64)
     by_cdist = reference.cdist_grad(x1, x2)

@@ -1,5 +1,6 @@
 """The five ways to run a function, which are the columns of the table in docs/transforms.md."""
 
+import gc
 from contextlib import nullcontext
 
 import mindspore as ms
@@ -7,6 +8,8 @@ import pytest
 
 import mindspore_cdist
 from tests.support import Call, to_numpy, to_tensor
+
+gc.freeze()  # MindSpore collects garbage before every compilation, which would walk all that is imported.
 
 
 class Execution:

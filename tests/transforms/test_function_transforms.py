@@ -215,7 +215,7 @@ def test_portable_vmap_with_a_shared_codebook():
     assert_all_close(got, stacked(exact(a, B)[:3:2] for a in MANY_A))
 
 
-@pytest.mark.parametrize("axes", [(None, 0), (2, 1)], ids=str)
+@pytest.mark.parametrize("axes", [(None, 1), (2, 1)], ids=str)
 def test_vmap_over_any_axes(axes):
     a, b = (
         one if axis is None else np.moveaxis(many, 0, axis)

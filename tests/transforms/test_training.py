@@ -103,6 +103,25 @@ def test_forked_dataset_workers():
     run_python("-c", f"from {__name__} import check_workers; check_workers(are_forked=True)")
 
 
+def test_a_dynamic_cell_stays_dynamic_after_a_kernel(monkeypatch):
+    settings, rows = [], uniform(1, (70, 3))
+    executor = ms.graph.api._pynative_executor
+    original = executor.set_cell_use_dynamic_shape_process
+    monkeypatch.setattr(
+        executor, "set_cell_use_dynamic_shape_process", lambda flag: (settings.append(flag), original(flag))
+    )
+
+    def distances(x):
+        y = pdist(x, 1.25)
+        assert settings[-1]
+        return y
+
+    cell = make_dynamic(Call(distances), (rows,), "shape")
+    for count in range(2, 71):  # More shapes than get a launch of their own.
+        assert_accurate(to_numpy(cell(to_tensor(rows[:count]))), reference.pdist(rows[:count], 1.25))
+    assert not settings[-1]
+
+
 def resident_mib():
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
 
