@@ -19,6 +19,11 @@ X = uniform(1, (6, 4), np.float16, 500).astype(np.float32)
 CODEBOOK = uniform(2, (5, 4), np.float32, 500)
 
 
+@pytest.fixture(autouse=True)
+def scratch_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # Level O1 writes the rewritten network into the working directory.
+
+
 class Quantizer(nn.Cell):
     """Its Dense layer changes nothing but the dtype, so a half activation meets a float32 codebook."""
 
