@@ -55,8 +55,13 @@ Pairs::Pairs(Layout layout, const Shape& x1, const Shape& x2, int64_t mapped, co
 Block Pairs::BlockAt(Origin origin, int64_t row, int64_t max_rows, int64_t column,
                      int64_t max_columns) const {
   const int64_t end = std::min(column + max_columns, columns);
-  if (layout == Layout::kAbove) column = std::min(std::max(column, row), end);
   Block block{origin, row, std::min(max_rows, rows - row), column, end - column};
+  if (layout == Layout::kAbove) {
+    // Each pair that is left below the diagonal mirrors one in the block, so it holds no wilder values.
+    block.column = std::max(column, row);
+    block.rows = std::min(block.rows, end - 1 - row);
+    block.columns = block.rows > 0 ? end - block.column : 0;
+  }
   if (layout == Layout::kPicked) {
     const int64_t* first = picks + RunOf(block, 0).offset;
     block.columns = std::find(first, first + block.columns, -1) - first;
@@ -64,7 +69,7 @@ Block Pairs::BlockAt(Origin origin, int64_t row, int64_t max_rows, int64_t colum
   return block;
 }
 
-void Pairs::ForEachBlock(double cycles, const std::function<void(const Block&)>& visit) const {
+void Pairs::ForEachBlock(double cycles, int threads, const std::function<void(const Block&)>& visit) const {
   constexpr int64_t kRowUnit = 8, kColumnUnit = 32;  // Whole tiles on most targets.
   constexpr double kBlockOverhead = 300, kWorthSplitting = 200'000;
   if (Count() == 0) return;
@@ -75,8 +80,7 @@ void Pairs::ForEachBlock(double cycles, const std::function<void(const Block&)>&
   int64_t height = EvenPart(rows, max_rows, kRowUnit), width = EvenPart(columns, kMaxBlock, kColumnUnit);
   const auto count = [&] { return batch.Count() * CeilDiv(rows, height) * CeilDiv(columns, width); };
   const auto cost = [&] { return kBlockOverhead + cycles * (std::min(height, rows) + kRowUnit) * width; };
-  while (cost() > kWorthSplitting && std::max(height, width) > kColumnUnit &&
-         count() < 8 * (ThreadCount() - 1)) {
+  while (cost() > kWorthSplitting && std::max(height, width) > kColumnUnit && count() < 8 * (threads - 1)) {
     if (height > width) {
       height = RoundUp(height / 2, kRowUnit);
     } else {

@@ -117,8 +117,8 @@ struct Pairs {
     return {x2, features, block.origin.x2, block.columns, picks + RunOf(block, 0).offset};
   }
 
-  // Visits the blocks in parallel. `cycles` is a rough cost of one pair.
-  void ForEachBlock(double cycles, const std::function<void(const Block&)>& visit) const;
+  // Visits the blocks in parallel. They are sized for `threads`, and `cycles` is a rough cost of one pair.
+  void ForEachBlock(double cycles, int threads, const std::function<void(const Block&)>& visit) const;
 };
 
 // The size, a multiple of `unit`, that cuts `count` into the fewest parts of at most `limit`, and evenly.

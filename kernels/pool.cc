@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstdlib>
 #include <exception>
@@ -22,12 +23,20 @@ namespace {
 // Small, because MindSpore's own threads spin on the same cores, and may hold up any of ours.
 constexpr double kRangeCycles = 100'000;
 
+// Waking a thread takes tens of microseconds, and a kernel's steps follow each other faster than that.
+template <typename Condition>
+void SpinBrieflyUntil(Condition is_met) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(100);
+  while (!is_met() && std::chrono::steady_clock::now() < deadline) {
+  }
+}
+
 struct Job {
   const std::function<void(int64_t, int64_t)>& body;
   const int64_t count, step;
   std::atomic<int64_t> next{0};
   std::exception_ptr error{};
-  int helpers = 0;  // Guarded by the pool's mutex.
+  std::atomic<int> helpers{0};  // Changes under the pool's mutex.
 
   void Work() {
     const FloatMode mode(Denormals::kKeep);
@@ -89,9 +98,11 @@ class Pool {
     while (int(workers_.size()) < wanted) workers_.emplace_back(&Pool::Serve, this), avoided_cpu_ = -1;
     KeepWorkersOff(sched_getcpu());
     jobs_.push_back(&job);
+    ++posted_;
     lock.unlock();
     for (int i = 0; i < wanted; ++i) job_posted_.notify_one();
     job.Work();
+    SpinBrieflyUntil([&] { return job.helpers == 0; });
     lock.lock();
     Withdraw(job);
     helper_left_.wait(lock, [&] { return job.helpers == 0; });
@@ -110,6 +121,11 @@ class Pool {
       lock.lock();
       Withdraw(job);
       if (--job.helpers == 0) helper_left_.notify_all();
+      if (!jobs_.empty()) continue;
+      const uint64_t seen = posted_;
+      lock.unlock();
+      SpinBrieflyUntil([&] { return posted_ != seen; });
+      lock.lock();
     }
   }
 
@@ -128,6 +144,7 @@ class Pool {
   const cpu_set_t cpus_ = ProcessAffinity();
   std::vector<std::thread> workers_;
   int avoided_cpu_ = -1;
+  std::atomic<uint64_t> posted_{0};
   std::mutex mutex_;
   std::condition_variable job_posted_, helper_left_;
   std::vector<Job*> jobs_;  // Those that may have ranges left.

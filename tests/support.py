@@ -168,6 +168,7 @@ def last_place(values, dtype):
     return np.exp2(np.floor(np.log2(sizes)) - info.nmant)
 
 
+@np.errstate(all="ignore")
 def assert_accurate(got, want, note=""):
     """The accuracy promised for distances: 1e-5, 1e-12, or for half types one unit in the last place."""
     rtol = {"float32": 1e-5, "float64": 1e-12}.get(got.dtype.name, 0.0)

@@ -89,6 +89,14 @@ class TestAccuracy:
         x[1, 0] = 1
         check(x.astype(dtype), np.zeros((1, 2**17), dtype), (0, 1, 1.5, 2, 3))
 
+    def test_very_long_far_rows_in_float64(self):
+        x1, x2 = np.full((1, 2**22), 0.1), np.full((1, 2**22), 0.053)
+        np.testing.assert_allclose(call(cdist, x1, x2), [[2**11 * (0.1 - 0.053)]], rtol=1e-12)
+
+    def test_smallest_p_whose_root_fits_float64(self):
+        row = 2.0**-1000 * np.where(np.arange(128), 0.39171471203572183, 1)
+        check(row[None], np.zeros((1, 128)), (0.0036,))
+
     @each_dtype
     def test_every_magnitude(self, dtype):
         """From denormals to the largest numbers, side by side in the same tiles."""

@@ -154,6 +154,37 @@ class TestValues:
         x1, x2 = np.full((1, 2), [3, 4], np.float32), np.zeros((2**18, 2), np.float32)
         assert_cdist_gradients(gradients(cdist, x1, x2), x1, x2, weights=1)
 
+    @pytest.mark.parametrize(("p", "outlier"), [(4, 1e13), (3, 1e20), (2, 1e30)])
+    @pytest.mark.parametrize("row", [5, 150, 290])
+    def test_pdist_with_an_outlier(self, p, outlier, row):
+        x = uniform(1, (300, 4))
+        x[row, 0] = outlier
+        check_pdist(x, p)
+
+    @pytest.mark.parametrize("p", [1, 1.5, 2, 2.5, 4, inf])
+    def test_extreme_weights(self, p):
+        for scale, size in [(1e6, 1e-28), (1e15, 1e-30), (1e-6, 1e22), (1e-18, 1e22), (1, 1e-36), (1, 1e35)]:
+            x1, x2, weights = (
+                uniform(1, (5, 3), scale=scale),
+                uniform(2, (4, 3), scale=scale),
+                uniform(3, (5, 4)),
+            )
+            got = gradients(cdist, x1, x2, weights=weights * np.float32(size), p=p)
+            assert_cdist_gradients([gradient / np.float32(size) for gradient in got], x1, x2, weights, p)
+
+    @pytest.mark.parametrize("squared", [False, True])
+    def test_gaussian_weights_down_to_the_denormals(self, squared):
+        x1, x2 = uniform(1, (40, 20)), uniform(2, (30, 20))
+        weights = np.exp(-np.linspace(0, 110, 40 * 30)).astype(np.float32).reshape(40, 30)
+        got = gradients(cdist, x1, x2, weights=weights, squared=squared)
+        assert_cdist_gradients(got, x1, x2, weights, 2, squared)
+
+    @pytest.mark.parametrize("squared", [False, True])
+    def test_infinite_weight_at_zero_distance(self, squared):
+        x, ones = uniform(1, (5, 3)), np.ones((5, 5), np.float32)
+        got = gradients(cdist, x, x, weights=ones + np.diag(np.float32([inf] * 5)), squared=squared)
+        assert_cdist_gradients(got, x, x, ones, 2, squared)
+
     @pytest.mark.parametrize("p", POWERS)
     def test_rows_that_nearest_leaves_out_cannot_spoil_it(self, p):
         x1, x2, mask = uniform(1, (4, 3)), uniform(2, (6, 3)), np.array([0, 1, 0, 0, 1, 0], bool)

@@ -50,6 +50,18 @@ def check(x1, x2, k, mask=None, **settings):
     assert_sorts_cdist(call(function, *inputs, k=k, **settings), x1, x2, k, mask, **settings)
 
 
+@pytest.mark.kernel
+@pytest.mark.parametrize("k", [1, 2, 7, 16, 31, 40])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_rows_that_come_ever_closer_or_tie(k, dtype):
+    """These take the shortcuts that skip candidates."""
+    x1, approach = uniform(1, (9, 3), dtype), np.linspace(50, 2, 700)[:, None].repeat(3, 1).astype(dtype)
+    x1[4] = nan
+    padded = np.where(np.arange(700)[:, None] % 50, 0, approach)
+    for x2 in (approach, approach.round(), padded, np.where(padded == 0, nan, padded)):
+        check(x1, x2.astype(dtype), k)
+
+
 def test_agrees_with_the_reference(mode):
     x1, x2 = uniform(1, (2, 9, 5)), uniform(2, (70, 5))
     for p, (distances, indices) in zip(POWERS, call(for_each_p(nearest), x1, x2, k=4)):

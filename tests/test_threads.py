@@ -7,6 +7,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from math import inf
 
+import mindspore as ms
 import numpy as np
 import pytest
 
@@ -42,6 +43,14 @@ def results():
         yield from gradients(nearest_distances, x1, x2, k=3, p=p)
         yield call(pdist, x1[..., :500, :], p=p)
         yield from gradients(pdist, x1[..., :500, :], p=p)
+    # The outlier changes the formula for the slopes of its whole block.
+    x1, x2 = uniform(1, (256, 64)), uniform(2, (256, 64))
+    x1[0, 0] = 1e10
+    yield from gradients(first_gradient, x1, x2)
+
+
+def first_gradient(x1, x2):
+    return ms.grad(lambda x: cdist(x, x2, p=3))(x1)
 
 
 def digests():

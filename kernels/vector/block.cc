@@ -77,6 +77,7 @@ void WriteBlock(const Pairs& pairs, const Block& block, Matrix<T> values, Array 
   const bool is_streamed = IsStreamed<T>(pairs, y);
   for (int64_t row = 0; row < block.rows; ++row) {
     const Run run = pairs.RunOf(block, row);
+    PrefetchAhead(pairs, block, row, y, is_streamed);
     if (is_streamed) {
       Stream(values[row] + run.column, run.count, y.As<T>() + run.offset);
     } else if (run.count > 0) {

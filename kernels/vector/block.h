@@ -18,6 +18,18 @@ bool IsStreamed(const Pairs& pairs, Array y) {
   return y.dtype == kDTypeOf<T> && pairs.Count() * sizeof(T) > 4 << 20;
 }
 
+// The rows of a block of y are too short and too far apart for the processor to see the next ones coming.
+CDIST_INLINE void PrefetchAhead(const Pairs& pairs, const Block& block, int64_t row, Array y,
+                                bool only_ends = false) {
+  constexpr int64_t kRowsAhead = 4;
+  if (row + kRowsAhead >= block.rows) return;
+  const Run run = pairs.RunOf(block, row + kRowsAhead);
+  const int64_t size = y.dtype == DType::kFloat64 ? 8 : y.dtype == DType::kFloat32 ? 4 : 2;
+  const char *first = y.As<char>() + run.offset * size, *end = first + run.count * size;
+  for (const char* line = first; line < end; line += only_ends ? end - first : 64) __builtin_prefetch(line);
+  __builtin_prefetch(end - 1);
+}
+
 // Copies what y holds of a block.
 template <typename T>
 void WriteBlock(const Pairs& pairs, const Block& block, Matrix<T> values, Array y);

@@ -16,14 +16,9 @@ constexpr int kRescueShift = sizeof(T) == 4 ? 100 : 900;
 
 // The share of |a|^2 + |b|^2 that a far pair's squared distance exceeds. In units of 2^-24 of that sum, a
 // float result is off by at most 37 from the product (32 within a chunk, 3 to add a slab's chunks and 2 to
-// add the slabs), 13 from the lengths and 1 from adding those. Three times 51 units is 0.92e-5, and a root
+// add the slabs), 14 from the lengths and 1 from adding those. Three times 52 units is 0.93e-5, and a root
 // halves that.
 constexpr double kFarShareOfSquares = 1.0 / 3, kFarShareOfRoots = 1.0 / 6;
-
-template <typename T>
-T TwoTo(int exponent) {
-  return PowerOfTwo(Splat<T>(exponent))[0];
-}
 
 template <typename T>
 struct Buffers {
@@ -31,7 +26,7 @@ struct Buffers {
   BlockBuffer<T> other;
   // Near pairs, to be measured one by one: their rows, and their columns.
   int64_t near_rows[kMaxBlock * kMaxBlock / 8], near_columns[kMaxBlock * kMaxBlock / 8];
-  bool all_were_near = false;  // In this thread's last block.
+  bool all_were_near = false;  // In this thread's last block: a hint, which changes no result.
 };
 
 // The policy for far pairs. It marks a near one with -1.
@@ -60,7 +55,7 @@ struct Product : Summing {
 
 template <typename V>
 CDIST_INLINE V LowestAboveZero(V x, V lowest) {
-  return Min(x > 0 ? x : lowest, lowest);
+  return Min(x > 0 ? x : Splat(kInfinity<Lane<V>>), lowest);
 }
 
 // Whether some value is so small, without being zero, that a difference from it could square to zero.
@@ -254,7 +249,7 @@ void MeasureEuclidean(bool squared, const Rows& first, const Rows& second, const
 
 template <typename T>
 bool MeasureBeforeRoots(const Rows& first, const Rows& second, const KnownLengths<T>& known, Matrix<T> out) {
-  Euclidean<T> block(true, kFarShareOfRoots, first, second, known, out);
+  Euclidean<T> block(/*squared=*/true, kFarShareOfRoots, first, second, known, out);
   const Extremes<T> range = block.Measure();
   return !block.MayHaveUnderflowed(range) && !block.MayHaveOverflowed(range);
 }

@@ -11,6 +11,8 @@ namespace {
 struct L2Curve : PlainSlope<4> {
   static constexpr bool kHasTangents = true;
 
+  Denormals denormals() const { return Denormals::kKeep; }  // Its y may be tiny.
+
   template <typename V>
   CDIST_INLINE V Prepare(V ty, V y) const {
     return squared ? V{} : -ty / y;
@@ -31,6 +33,7 @@ struct LpCurve {
 
   explicit LpCurve(double p) : slope(p), exponent(FiniteExponent<T>(p - 2)) {}
 
+  Denormals denormals() const { return Denormals::kKeep; }
   CDIST_INLINE V Weigh(V dy, V y) const { return dy * slope.exponent / y; }
   CDIST_INLINE V Prepare(V ty, V) const { return -ty; }
   CDIST_INLINE V Of(V d, V y, V t, V ty) const {
@@ -38,20 +41,50 @@ struct LpCurve {
   }
 };
 
+// A Gaussian kernel or a softmax gives denormal weights, which are slow to multiply, and extreme ones would
+// leave no room for a slope's factor. Such a block is scaled by a power of two. Returns whether a weight is
+// infinite.
 template <typename T>
-Extremes<T> ReadPairs(const Distances& job, const Block& block, Array dy, PairValues<T>& values) {
-  ReadBlock(job.pairs, block, dy, values.weights.matrix());
-  return ReadDistances(job, block, values.y.matrix(), values.weights.matrix());
+bool NormaliseWeights(const Block& block, PairValues<T>& values) {
+  using V = Vector<T>;
+  constexpr int kComfortable = kBias<T> / 2, kLargestAfter = kBias<T> / 4, kMostShift = kBias<T> - 1;
+  Extremes<T> finite;
+  V largest = {};
+  for (int64_t row = 0; row < block.rows; ++row) {
+    for (int64_t column = 0; column < block.columns; column += kLanes<T>) {
+      const V size = Abs(Load(values.weights[row] + column));
+      finite = {Min(size > 0 ? size : Splat(kInfinity<T>), finite.low),
+                Max(size < kInfinity<T> ? size : V{}, finite.high)};
+      largest = Max(size, largest);
+    }
+  }
+  const T low = Lowest(finite.low), high = -Lowest(-finite.high);
+  values.unit = 1;
+  if (low < TwoTo<T>(-kComfortable) || high > TwoTo<T>(kComfortable)) {
+    const int shift = std::min(kLargestAfter - std::ilogb(high), kMostShift);
+    for (int64_t row = 0; row < block.rows; ++row) Scale(values.weights[row], block.columns, shift);
+    values.unit = TwoTo<T>(-shift);
+  }
+  return LaneBits(largest == kInfinity<T>) != 0;
 }
 
 template <typename T>
 void GradientIn(const Distances& job, Array dy, Both dx) {
   using V = Vector<T>;
   ForEachShare(job.pairs, 2 * job.metric.Cycles(job.pairs.features), dx, [&](const Share& share) {
+    const Block& block = share.block;
     auto& values = Scratch<PairValues<T>>();
-    WithSlope(job, share.block, values.y.matrix(), ReadPairs(job, share.block, dy, values), [&](auto slope) {
-      UpdateBlock(share.block, values.weights.matrix(), values.y.matrix(),
-                  [&](V weight, V y) { return slope.Weigh(weight, y); });
+    const Matrix<T> weights = values.weights.matrix(), y = values.y.matrix();
+    ReadBlock(job.pairs, block, dy, weights);
+    if (NormaliseWeights(block, values) && job.metric.squared) {
+      // The root of a squared distance sends inf back to a zero, where the gradient is 0 all the same.
+      ReadBlock(job.pairs, block, job.y, y);
+      UpdateBlock(block, weights, y, [](V weight, V square) {
+        return ((square == 0) & (Abs(weight) == kInfinity<T>)) ? V{} : weight;
+      });
+    }
+    WithSlope(job, block, y, ReadDistances(job, block, y, weights), [&](auto slope) {
+      UpdateBlock(block, weights, y, [&](V weight, V distance) { return slope.Weigh(weight, distance); });
       Spread(slope, job, share, values);
     });
   });
@@ -61,13 +94,15 @@ template <typename T, typename Curve>
 void SpreadCurve(const Curve& curve, const Distances& job, Both t, Array dy, Array ty, Both dx) {
   using V = Vector<T>;
   ForEachShare(job.pairs, 3 * job.metric.Cycles(job.pairs.features), dx, [&](const Share& share) {
+    const Block& block = share.block;
     auto& values = Scratch<PairValues<T>>();
-    ReadPairs(job, share.block, dy, values);
-    ReadBlock(job.pairs, share.block, ty, values.ty.matrix());
-    UpdateBlock(share.block, values.weights.matrix(), values.y.matrix(),
-                [&](V weight, V y) { return curve.Weigh(weight, y); });
-    UpdateBlock(share.block, values.ty.matrix(), values.y.matrix(),
-                [&](V change, V y) { return curve.Prepare(change, y); });
+    const Matrix<T> weights = values.weights.matrix(), y = values.y.matrix(), changes = values.ty.matrix();
+    ReadBlock(job.pairs, block, dy, weights);
+    ReadBlock(job.pairs, block, ty, changes);
+    ReadDistances(job, block, y, weights);
+    values.unit = 1;
+    UpdateBlock(block, weights, y, [&](V weight, V distance) { return curve.Weigh(weight, distance); });
+    UpdateBlock(block, changes, y, [&](V change, V distance) { return curve.Prepare(change, distance); });
     Spread(curve, job, share, values, t);
   });
 }

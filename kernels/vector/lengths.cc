@@ -15,7 +15,7 @@ void MeasureLengths(const Rows& rows, T* lengths) {
   alignas(kVectorBytes) T buffer[kWidth * kMaxSlab];
   for (int64_t row = 0; row < rows.count; row += kWidth) {
     const Rows part = rows.Part(row, kWidth);
-    Vector<double, kWidth> total = {};
+    V total = {}, excess = {};
     for (int64_t feature = 0; feature < rows.features; feature += kMaxSlab) {
       const int64_t count = std::min(kMaxSlab, rows.features - feature);
       const Matrix<const T> staged = Stage(part, {feature, count}, buffer);
@@ -37,11 +37,10 @@ void MeasureLengths(const Rows& rows, T* lengths) {
         square[lane] = SumPairwise(sums);
       }
       Transpose(square);
-      Store(lengths + row, SumPairwise(square));
-      total += __builtin_convertvector(Load(lengths + row), Vector<double, kWidth>);
+      AddCompensated(SumPairwise(square), total, excess);
+      Store(lengths + row, total);  // Inside the float mode.
     }
-    const V length = __builtin_convertvector(total, V);
-    Store(lengths + row, length < std::numeric_limits<T>::max() / 8 ? length : Splat(kInfinity<T>));
+    Store(lengths + row, total < std::numeric_limits<T>::max() / 8 ? total : Splat(kInfinity<T>));
   }
 }
 

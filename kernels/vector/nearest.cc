@@ -24,6 +24,8 @@ struct Candidate {
 // candidate.
 template <typename T>
 class Best {
+  using V = Vector<T>;
+  using Key = Lane<Mask<V>>;  // A value's bits, which sort as Candidate does.
   using Limits = std::numeric_limits<T>;
 
  public:
@@ -31,30 +33,35 @@ class Best {
 
   Best(Candidate<T>* heap, int64_t k) : heap_(heap), k_(k) {}
 
-  void Offer(Candidate<T> candidate) {
-    if (candidate < heap_[0]) ReplaceTop(candidate, k_);
+  bool Offer(Candidate<T> candidate) {
+    const bool is_better = candidate < heap_[0];
+    if (is_better) ReplaceTop(candidate, k_);
+    return is_better;
   }
 
   // The values are distances, or with `needs_roots` their squares, and inf fills their last vector. Their
   // indices are above all those offered before, so a tie loses, and most rows need no closer look.
   void Offer(const T* values, int64_t count, const int64_t* indices, bool needs_roots) {
-    Vector<T> even = Splat(kInfinity<T>), odd = even;
+    V even = Splat(kInfinity<T>), odd = even;
     for (int64_t column = 0; column < count; column += 2 * kLanes<T>) {
       even = Min(Load(values + column), even);
       if (column + kLanes<T> < count) odd = Min(Load(values + column + kLanes<T>), odd);
     }
-    const Vector<T> lowest = Min(even, odd);
-    T bound = Bound(needs_roots);  // While it is NaN, everything is a candidate.
-    if (LaneBits(~(lowest >= bound)) == 0) return;
-    if (k_ == 1) {
-      const T only_the_best = Above(Lowest(lowest));
-      if (only_the_best < kInfinity<T>) bound = Min(bound, only_the_best);
+    Key bound = Bound(needs_roots);
+    const auto lanes_below = [&](V x) { return LaneBits(Mask<V>(x) < bound); };
+    if (lanes_below(Min(even, odd)) == 0) return;
+    // The lanes' minima are different columns, so k of them rule out everything above them.
+    if (__builtin_popcount(lanes_below(even) | lanes_below(odd) << kLanes<T>) > k_) {
+      const T enough = Above(KthLowest(even, odd));
+      if (enough < kInfinity<T>) bound = std::min(bound, BitCast<Key>(enough));
     }
     for (int64_t column = 0; column < count; column += kLanes<T>) {
-      for (unsigned lanes = LaneBits(~(Load(values + column) >= bound)); lanes != 0; lanes &= lanes - 1) {
+      for (unsigned lanes = lanes_below(Load(values + column)); lanes != 0; lanes &= lanes - 1) {
         const int64_t place = column + __builtin_ctz(lanes);
-        if (place < count) Offer({needs_roots ? std::sqrt(values[place]) : values[place], indices[place]});
-        bound = Bound(needs_roots);
+        if (place >= count) return;
+        const T value = values[place];
+        const bool is_kept = Offer({needs_roots ? std::sqrt(value) : value, indices[place]});
+        bound = std::min(bound, is_kept ? Bound(needs_roots) : BitCast<Key>(value));
       }
     }
   }
@@ -69,9 +76,22 @@ class Best {
   static T Above(T square) { return square * (1 + 4 * Limits::epsilon()) + Limits::min(); }
 
   // What a value must be below to matter.
-  T Bound(bool needs_roots) const {
+  Key Bound(bool needs_roots) const {
     const T worst = heap_[0].distance;
-    return needs_roots && worst != 0 ? Above(worst * worst) : worst;
+    if (heap_[0].index == kVacant.index) return std::numeric_limits<Key>::max();
+    return BitCast<Key>(needs_roots && worst > 0 ? Above(worst * worst) : worst);
+  }
+
+  T KthLowest(V even, V odd) const {
+    if (k_ == 1) return Lowest(Min(even, odd));
+    T all[2 * kLanes<T>];
+    Store(all, even), Store(all + kLanes<T>, odd);
+    const auto with_k_at_or_below = [&](V x) {
+      Mask<V> count = {};
+      for (T value : all) count -= value <= x;
+      return count >= Key(k_) ? x : Splat(kInfinity<T>);
+    };
+    return Lowest(Min(with_k_at_or_below(even), with_k_at_or_below(odd)));
   }
 
   void ReplaceTop(Candidate<T> candidate, int64_t size) {
@@ -89,6 +109,25 @@ class Best {
   int64_t k_;
 };
 
+// A task takes a band of `height` queries. Where bands are too few for the threads, x2 is cut into shares
+// too.
+struct Plan {
+  int64_t height, shares;
+};
+
+Plan PlanTasks(const Pairs& pairs) {
+  constexpr int64_t kCandidatesInCache = 1 << 16, kRowUnit = 8;
+  const int64_t k = pairs.columns, entries = pairs.batch.Count();
+  const int64_t wanted_tasks = std::max(8 * (ThreadCount() - 1), 1);
+  // Each share fills its heaps anew, which only pays if it is much longer than k.
+  const int64_t most_shares = std::max<int64_t>(pairs.x2_rows / (kMaxBlock * (k + 1)), 1);
+  const int64_t wanted_bands = CeilDiv(wanted_tasks, entries * most_shares);  // In each batch entry.
+  const int64_t tallest = std::min(
+      {kMaxBlock, RoundUp(CeilDiv(pairs.rows, wanted_bands), kRowUnit), CeilDiv(kCandidatesInCache, k)});
+  const int64_t height = EvenPart(pairs.rows, tallest, kRowUnit);
+  return {height, std::min(CeilDiv(wanted_tasks, entries * CeilDiv(pairs.rows, height)), most_shares)};
+}
+
 template <typename T>
 class Search {
   using Heaps = std::vector<Candidate<T>>;
@@ -97,19 +136,10 @@ class Search {
   Search(const Distances& job, const uint8_t* mask, int64_t mask_step, int64_t* picks)
       : job_(job), pairs_(job.pairs), k_(pairs_.columns), mask_(mask), mask_step_(mask_step), picks_(picks) {}
 
-  // A task takes a band of queries. Where bands are too few for the threads, it takes only a share of x2.
   void Run() const {
-    constexpr int64_t kHeapsPerTask = 1 << 16;  // In candidates, to keep them in cache.
-    const int64_t wanted_tasks = std::max(8 * (ThreadCount() - 1), 1), entries = pairs_.batch.Count();
-    // Each share fills its heaps anew, which only pays if it is much longer than k.
-    const int64_t max_shares = std::max<int64_t>(pairs_.x2_rows / (kMaxBlock + 256 * k_), 1);
-    const int64_t for_all_threads =
-        RoundUp(CeilDiv(pairs_.rows, CeilDiv(wanted_tasks, entries * max_shares)), 8);
-    const int64_t height = EvenPart(
-        pairs_.rows, std::clamp<int64_t>(kHeapsPerTask / k_, 1, std::min(for_all_threads, kMaxBlock)), 8);
-    const int64_t down = CeilDiv(pairs_.rows, height), bands = entries * down;
-    const int64_t shares = std::min(CeilDiv(wanted_tasks, bands), max_shares);
-    const int64_t share = CeilDiv(pairs_.x2_rows, shares);
+    const Plan plan = PlanTasks(pairs_);
+    const int64_t height = plan.height, shares = plan.shares, share = CeilDiv(pairs_.x2_rows, shares);
+    const int64_t down = CeilDiv(pairs_.rows, height), bands = pairs_.batch.Count() * down;
 
     struct Merged {
       std::mutex mutex;
@@ -161,9 +191,7 @@ class Search {
                                    : Rows{job_.x2, pairs_.features, block.origin.x2 + indices[0], count};
       needs_roots = needs_roots && MeasureBeforeRoots(first, second, known_, values);
       if (!needs_roots) MeasureBlock(job_.metric, first, second, values, known_);
-      for (int64_t row = 0; row < block.rows && count % kLanes<T> != 0; ++row) {
-        Store(values[row] + count, Splat(kInfinity<T>));
-      }
+      for (int64_t row = 0; row < block.rows; ++row) Store(values[row] + count, Splat(kInfinity<T>));
       for (int64_t row = 0; row < block.rows; ++row) {
         RowOf(heaps, row).Offer(values[row], count, indices, needs_roots);
       }

@@ -26,6 +26,12 @@ struct Summing {
     return Load(out);
   }
 
+  // What Add takes for the anchor, worked out once for all features.
+  template <typename V>
+  CDIST_INLINE V Prepare(V anchor) const {
+    return anchor;
+  }
+
   template <typename V>
   CDIST_INLINE V Finish(V sum, V /*anchor*/) const {
     return WithOneNaN(sum);
@@ -81,24 +87,40 @@ class Lp : public Summing {
 
  public:
   static constexpr int kRows = kRegisters / (kHalves == 0 ? 8 : 4), kPanels = 1;
+  // The root multiplies the sum's error by 1 / p, which may be large.
+  static constexpr int64_t kChunk = kHalves == 0 ? 16 : kMaxSlab;
 
   explicit Lp(double p) : p_(FiniteExponent<T>(p)), inverse_(FiniteExponent<T>(1 / p)) {}
 
-  CDIST_INLINE V Add(V sum, V a, V b, V largest) const {
-    const V difference = Abs(a - b);
+  // An exact scale, for which Finish makes up, and a difference below which all are as good as zero. Raising
+  // them to that keeps their powers from being denormal, and slow.
+  struct Unit {
+    V scale, negligible;
+  };
+
+  CDIST_INLINE auto Prepare(V largest) const {
     if constexpr (kHalves == 0) {
-      return sum + (difference > 0 ? PowerOfRatio(Log2Ratio(Split(difference), Split(largest)), p_) : V{});
+      return Split(largest);
     } else {
-      // An exact scale, whose reciprocal is a normal number. Finish makes up for its not being `largest`.
+      constexpr int kBelow = (kBias<T> - 6) / (kHalves == 8 ? 4 : 3);
       const V limit = Splat<T>(kBias<T> - 1), exponent = Min(Max(Split(largest).exponent, -limit), limit);
-      const V ratio = difference * PowerOfTwo(-exponent), square = ratio * ratio;
-      if (kHalves == 3) return MulAdd(ratio, Sqrt(ratio), sum);
-      return MulAdd(square, kHalves == 6 ? ratio : square, sum);
+      return Unit{PowerOfTwo(-exponent), PowerOfTwo(Max(exponent - T(kBelow), -limit - 1))};
     }
   }
 
+  CDIST_INLINE V Add(V sum, V a, V b, Parts<V> largest) const {
+    const V difference = Abs(a - b);
+    return sum + (difference > 0 ? PowerOfRatio(Log2Ratio(Split(difference), largest), p_) : V{});
+  }
+
+  CDIST_INLINE V Add(V sum, V a, V b, Unit unit) const {
+    const V ratio = Max(Abs(a - b), unit.negligible) * unit.scale, square = ratio * ratio;
+    if (kHalves == 3) return MulAdd(ratio, Sqrt(ratio), sum);
+    return MulAdd(square, kHalves == 6 ? ratio : square, sum);
+  }
+
   CDIST_INLINE V Finish(V sum, V largest) const {
-    const V largest_term = kHalves == 0 ? Splat<T>(1) : Add(V{}, largest, V{}, largest);
+    const V largest_term = Add(V{}, largest, V{}, Prepare(largest));
     const V log_root = Min(Log2Ratio(Split(sum), Split(largest_term)) * inverse_, Splat<T>(4 * kBias<T>)),
             whole = Round(log_root);
     const Parts<V> unit = Split(largest);

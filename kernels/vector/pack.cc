@@ -4,11 +4,10 @@
 
 namespace cdist {
 inline namespace CDIST_TARGET {
-namespace {
 
-// `values` has room for whole vectors. Denormals go through Split, because multiplying them is slow.
 template <typename T>
 void Scale(T* values, int64_t count, int shift) {
+  // Through Split, because multiplying a denormal is slow.
   using V = Vector<T>;
   for (int64_t i = 0; i < count; i += kLanes<T>) {
     const V x = Load(values + i), magnitude = Abs(x);
@@ -18,8 +17,6 @@ void Scale(T* values, int64_t count, int shift) {
     Store(values + i, IsPositiveFinite(magnitude) ? scaled : x);
   }
 }
-
-}  // namespace
 
 template <typename T>
 Matrix<const T> Stage(const Rows& rows, Slab slab, T* buffer) {
@@ -69,6 +66,8 @@ void PackPanels(const Rows& rows, Slab slab, T* panels) {
   }
 }
 
+template void Scale(float*, int64_t, int);
+template void Scale(double*, int64_t, int);
 template Matrix<const float> Stage(const Rows&, Slab, float*);
 template Matrix<const double> Stage(const Rows&, Slab, double*);
 template void PackPanels(const Rows&, Slab, float*);

@@ -24,6 +24,11 @@ struct Matrix {
   Matrix From(int64_t row) const { return {data + row * stride, stride}; }
 };
 
+// Multiplies whole vectors of values by 2^shift. Those that would overflow saturate, and denormal results are
+// 0.
+template <typename T>
+void Scale(T* values, int64_t count, int shift);
+
 // The slab, row by row: in place if that needs no conversion, or else in `buffer`, of kMaxSlab a row.
 template <typename T>
 Matrix<const T> Stage(const Rows& rows, Slab slab, T* buffer);

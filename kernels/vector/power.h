@@ -30,6 +30,11 @@ CDIST_INLINE V PowerOfTwo(V n) {
   return V(Bits<V>(n + (kIntegersOnly<T> + kBias<T>)) << kFractionBits<T>);
 }
 
+template <typename T>
+T TwoTo(int exponent) {
+  return PowerOfTwo(Splat<T>(exponent))[0];
+}
+
 // x 2^n for x near 1 and any integer n, rounded once.
 template <typename V, typename T = Lane<V>>
 CDIST_INLINE V TimesPowerOfTwo(V x, V n) {

@@ -134,7 +134,7 @@ CDIST_INLINE Vector<double> MulAdd(Vector<double> a, Vector<double> b, Vector<do
 }
 // Two Newton steps from an estimate: the instruction's result, in a quarter of its time.
 CDIST_INLINE Vector<float> Sqrt(Vector<float> x) {
-  constexpr int kKeepZeroAndInfinity = 0x00100100;
+  constexpr int kKeepZeroAndInfinity = 0x00100100;  // A nibble for each class of x: 1 passes x through.
   const Vector<float> estimate = _mm512_rsqrt14_ps(x), rough = x * estimate, half = 0.5f * estimate;
   const Vector<float> error = MulAdd(-rough, half, Splat(0.5f)), root = MulAdd(rough, error, rough);
   const Vector<float> rounded = MulAdd(MulAdd(-root, root, x), MulAdd(half, error, half), root);
@@ -214,12 +214,24 @@ CDIST_INLINE Vector<T> LoadFirst(const T* from, int64_t count) {
   return vector;
 }
 
-// Overwrites the terms.
+// In a tree, whose depth is the logarithm of kCount, a power of two. It overwrites the terms.
 template <typename V, int kCount>
 CDIST_INLINE V SumPairwise(V (&terms)[kCount]) {
   CDIST_UNROLL
-  for (int i = kCount - 1; i > 0; --i) terms[i - (1 << (31 - __builtin_clz(i)))] += terms[i];
+  for (int half = kCount / 2; half > 0; half /= 2) {
+    CDIST_UNROLL
+    for (int i = 0; i < half; ++i) terms[i] += terms[i + half];
+  }
   return terms[0];
+}
+
+// Kahan's sum, whose error does not grow with the number of terms. `excess` is what rounding has added so
+// far.
+template <typename V>
+CDIST_INLINE void AddCompensated(V term, V& total, V& excess) {
+  const V corrected = term - excess, before = total;
+  total = before + corrected;
+  excess = Abs(total) < kInfinity<Lane<V>> ? (total - before) - corrected : V{};
 }
 
 // Lane i of the result is lane kIndex[i] of `a` followed by `b`.

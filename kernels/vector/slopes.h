@@ -1,6 +1,9 @@
 // The norms' first derivatives, by one feature's difference d, for a pair at distance y.
 //
 // A slope is Of(d, y), times a factor that is the same for the whole pair and that Weigh(value, y) applies.
+// Two kinds of distance reach it in disguise:
+// - 0, and a pair that does not exist, as inf, where every slope is 0 and nothing divides by zero;
+// - a denormal one, which has too few digits, as -(y 2^kDenormalShift). Only LpSlope sees those.
 #pragma once
 
 #include "kernels/vector/block.h"
@@ -10,6 +13,7 @@ namespace cdist {
 inline namespace CDIST_TARGET {
 
 struct Unweighted {
+  Denormals denormals() const { return Denormals::kKeep; }
   static constexpr bool kIsLong = false, kHasTangents = false;
 
   template <typename V>
@@ -39,6 +43,9 @@ struct PlainSlope {
   static constexpr bool kIsLong = false, kHasTangents = false;
   bool squared = false;
 
+  // Beside such a y, a denormal is negligible.
+  Denormals denormals() const { return squared ? Denormals::kKeep : Denormals::kMayFlush; }
+
   template <typename V>
   CDIST_INLINE V Of(V d, V) const {
     if (kHalves == 3) return TimesSign(Sqrt(Abs(d)), d);
@@ -51,7 +58,6 @@ struct PlainSlope {
   }
 };
 
-// A denormal distance has too few digits for a slope. Restore replaces it with -(y 2^kDenormalShift).
 inline constexpr int kDenormalShift = 64;
 
 // sign(d) (|d| / y)^(p - 1), for any p and y.
@@ -83,7 +89,7 @@ void UpdateBlock(const Block& block, Matrix<T> values, Matrix<T> other, Update u
 }
 
 template <typename T>
-void Restore(const Distances& job, const Block& block, Matrix<T> y) {
+void DisguiseDenormals(const Distances& job, const Block& block, Matrix<T> y) {
   struct Scaled : BlockBuffer<T> {};
   const Matrix<T> scaled = Scratch<Scaled>().matrix();
   MeasureBlock(job.metric, job.pairs.FirstRows(job.x1, block).Scaled(kDenormalShift),
@@ -109,14 +115,8 @@ void WithSlope(const Distances& job, const Block& block, Matrix<T> y, const Extr
   if (p == 4 && is_moderate(3)) return use(PlainSlope<8>());
   if (p == 1) return use(L1Slope());
   if (std::isinf(p)) return use(LInfSlope());
-  if (LaneBits(range.low < std::numeric_limits<T>::min()) != 0) Restore(job, block, y);
+  if (LaneBits(range.low < std::numeric_limits<T>::min()) != 0) DisguiseDenormals(job, block, y);
   use(LpSlope<T>(p));
-}
-
-CDIST_INLINE void Prefetch(Array array, int64_t offset, int64_t count) {
-  const int64_t size = array.dtype == DType::kFloat64 ? 8 : array.dtype == DType::kFloat32 ? 4 : 2;
-  for (int64_t byte = 0; byte < count * size; byte += 64)
-    __builtin_prefetch(array.As<char>() + offset * size + byte);
 }
 
 // Reads a block of an array shaped as y, in whole vectors. Pairs that it does not hold become 0.
@@ -124,18 +124,15 @@ template <typename T>
 void ReadBlock(const Pairs& pairs, const Block& block, Array from, Matrix<T> to) {
   for (int64_t row = 0; row < block.rows; ++row) {
     const Run run = pairs.RunOf(block, row);
-    // Rows are too short and too far apart for the processor to see the next ones coming.
-    constexpr int64_t kRowsAhead = 4;
-    if (row + kRowsAhead < block.rows)
-      Prefetch(from, pairs.RunOf(block, row + kRowsAhead).offset, block.columns);
+    PrefetchAhead(pairs, block, row, from);
     Store(to[row] + (block.columns - 1) / kLanes<T> * kLanes<T>, Vector<T>{});
     std::fill_n(to[row], run.column, T(0));
     if (run.count > 0) ReadFloats(from, run.offset, run.count, to[row] + run.column);
   }
 }
 
-// Reads a block's distances at full precision, and returns their range. A distance of 0 becomes inf, where
-// every slope is 0 and nothing divides by zero. If `weights` are given, they become 0 there too.
+// Reads a block's distances at full precision, and returns the range of those other than 0. If `weights` are
+// given, they become 0 where the distance is.
 template <typename T>
 Extremes<T> ReadDistances(const Distances& job, const Block& block, Matrix<T> y, Matrix<T> weights = {}) {
   using V = Vector<T>;

@@ -14,6 +14,7 @@ inline namespace CDIST_TARGET {
 template <typename T>
 struct PairValues {
   BlockBuffer<T> weights, y, ty;
+  T unit;  // Of the weights.
 };
 
 namespace spread {
@@ -41,13 +42,13 @@ void ReadSlab(const Rows& rows, Slab slab, T (*to)[kStride]) {
 }
 
 template <typename T, int64_t kStride>
-void AddSlab(const T (*sums)[kStride], T sign, const Rows& rows, Slab slab) {
+void AddSlab(const T (*sums)[kStride], T factor, const Rows& rows, Slab slab) {
   for (int64_t row = 0; row < rows.count; ++row) {
     T* to = rows.x.As<T>() + rows.Offset(row) + slab.first;
     int64_t i = 0;
     for (; i + kLanes<T> <= slab.count; i += kLanes<T>)
-      Store(to + i, Load(to + i) + sign * Load(sums[row] + i));
-    for (; i < slab.count; ++i) to[i] += sign * sums[row][i];
+      Store(to + i, Load(to + i) + factor * Load(sums[row] + i));
+    for (; i < slab.count; ++i) to[i] += factor * sums[row][i];
   }
 }
 
@@ -88,8 +89,9 @@ template <int kRows, typename Term, typename T>
 // `t` is read if the term has kHasTangents.
 template <typename Term, typename T>
 void Spread(const Term& term, const Distances& job, const Share& share, PairValues<T>& values, Both t = {}) {
-  constexpr int kRows =
-      Term::kIsLong ? 2 : kRegisters / 4 * (Term::kHasTangents ? 2 : 3) / 2 - (kRegisters == 16);
+  // As many as the registers hold: each row keeps its x, its sum and perhaps its tangent.
+  constexpr int kShortRows = Term::kHasTangents ? (kRegisters == 32 ? 8 : 3) : (kRegisters == 32 ? 12 : 5);
+  constexpr int kRows = Term::kIsLong ? 2 : kShortRows;
   auto& buffers = Scratch<spread::Buffers<T>>();
   const Rows first = job.pairs.FirstRows(job.x1, share.block),
              second = job.pairs.SecondRows(job.x2, share.block);
@@ -102,6 +104,7 @@ void Spread(const Term& term, const Distances& job, const Share& share, PairValu
       spread::ReadSlab(second.In(t.second), slab, buffers.second.t);
     }
     for (int64_t feature = 0; feature < slab.count; feature += kLanes<T>) {
+      const FloatMode mode(term.denormals());
       for (int64_t column = 0; column < second.count; ++column)
         Store(buffers.second.sums[column] + feature, Vector<T>{});
       int64_t row = 0;
@@ -111,8 +114,8 @@ void Spread(const Term& term, const Distances& job, const Share& share, PairValu
         spread::Tile<2>(term, values, buffers, row, second.count, feature);
       if (row < first.count) spread::Tile<1>(term, values, buffers, row, second.count, feature);
     }
-    spread::AddSlab(buffers.first.sums, T(1), first.In(share.dx.first), slab);
-    spread::AddSlab(buffers.second.sums, T(-1), second.In(share.dx.second), slab);
+    spread::AddSlab(buffers.first.sums, values.unit, first.In(share.dx.first), slab);
+    spread::AddSlab(buffers.second.sums, -values.unit, second.In(share.dx.second), slab);
   }
 }
 

@@ -54,23 +54,20 @@ struct Pass {
   Extremes<T> extremes = {};
 };
 
-// Adds a slab's sum to the total with Kahan's compensation, so that the error does not grow with the row
-// length.
+// Adds a slab's sum to those of the slabs before it.
 template <typename Norm, typename V, typename T = Lane<V>>
-CDIST_INLINE void Accumulate(const Norm& norm, V sum, bool is_first, T* total, T* error) {
-  V lost = {};
+CDIST_INLINE void Accumulate(const Norm& norm, V sum, bool is_first, T* totals, T* errors) {
+  V total = sum, excess = {};
   if (!is_first) {
-    const V before = Load(total);
+    total = Load(totals), excess = Load(errors);
     if constexpr (Norm::kTakesMaximum) {
-      sum = norm.Add(before, sum, V{}, V{});
+      total = norm.Add(total, sum, V{}, V{});
     } else {
-      const V term = sum - Load(error);
-      sum = before + term;
-      lost = Abs(sum) < kInfinity<T> ? (sum - before) - term : V{};
+      AddCompensated(sum, total, excess);
     }
   }
-  Store(total, sum);
-  Store(error, lost);
+  Store(totals, total);
+  Store(errors, excess);
 }
 
 // The sums of a few rows of a block over one slab.
@@ -90,13 +87,17 @@ template <int kRows, int kPanels, typename Norm, typename T>
   const auto& panels = pass.buffers.panels;
   for (int64_t column = begin; column < end; column += kPanels * kWidth) {
     const auto column_of = [=](int i) { return column + i % kPanels * kWidth; };
+    decltype(norm.Prepare(V{})) anchors[kCount];
+    CDIST_UNROLL
+    for (int i = 0; i < kCount; ++i) anchors[i] = norm.Prepare(Load(out[i / kPanels] + column_of(i)));
     int64_t feature = 0;
     do {
       const int64_t chunk = feature, chunk_end = std::min(chunk + Norm::kChunk, features);
-      // A column of the output can arrive from memory during each chunk.
+      // During each chunk, the output under one of the panels can arrive from memory.
       if (features >= kFewFeatures) {
+        const int64_t panel = chunk / Norm::kChunk % kPanels;
         CDIST_UNROLL
-        for (int i = 0; i < kRows; ++i) __builtin_prefetch(out[i] + column_of(chunk / Norm::kChunk), 1);
+        for (int i = 0; i < kRows; ++i) __builtin_prefetch(out[i] + column + panel * kWidth, 1);
       }
       V sums[kCount];
       CDIST_UNROLL
@@ -108,11 +109,10 @@ template <int kRows, int kPanels, typename Norm, typename T>
           const auto second = [&](int plane) {
             return Load(panels[plane] + column_of(i) * features + feature * kWidth);
           };
-          const V anchor = Load(out[i / kPanels] + column_of(i));
           if constexpr (Norm::kHasTangents) {
-            sums[i] = norm.Add(sums[i], first(0) - second(0), first(1) - second(1), anchor);
+            sums[i] = norm.Add(sums[i], first(0) - second(0), first(1) - second(1), anchors[i]);
           } else {
-            sums[i] = norm.Add(sums[i], first(0), second(0), anchor);
+            sums[i] = norm.Add(sums[i], first(0), second(0), anchors[i]);
           }
         }
       }
@@ -135,11 +135,14 @@ template <typename Norm, typename T>
   for (int i = 0; i < rows; ++i) {
     T *out = pass.out[row + i], *totals = pass.buffers.totals[row + i],
       *errors = pass.buffers.errors[row + i];
-    for (int64_t column = 0; column < columns && !(is_first && is_last); column += kLanes<T>) {
-      Accumulate(norm, Load(strip[i] + column), is_first, totals + column, errors + column);
+    if (!is_first || !is_last) {
+      for (int64_t column = 0; column < columns; column += kLanes<T>) {
+        Accumulate(norm, Load(strip[i] + column), is_first, totals + column, errors + column);
+      }
     }
+    if (!is_last) continue;
     const T* sums = is_first ? strip[i] : totals;
-    for (int64_t column = 0; column < columns && is_last; column += kLanes<T>) {
+    for (int64_t column = 0; column < columns; column += kLanes<T>) {
       const Vector<T> value = norm.Finish(Load(sums + column), norm.Anchor(row + i, column, out + column));
       if (Norm::kFindsExtremes) extremes.Include(value);
       Store(out + column, value);

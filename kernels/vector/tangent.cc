@@ -25,7 +25,8 @@ struct AlongTangents : Summing {
 template <typename T>
 void TangentIn(const Distances& job, Both t, Array ty) {
   const Pairs& pairs = job.pairs;
-  pairs.ForEachBlock(2 * job.metric.Cycles(pairs.features), [&](const Block& block) {
+  constexpr int kThreads = 8;  // A block chooses its slope, so the blocks must not depend on the machine.
+  pairs.ForEachBlock(2 * job.metric.Cycles(pairs.features), kThreads, [&](const Block& block) {
     const Matrix<T> values = Scratch<BlockBuffer<T>>().matrix();
     WithSlope(job, block, values, ReadDistances(job, block, values), [&](auto slope) {
       Sweep(AlongTangents<decltype(slope)>{{}, slope}, pairs.FirstRows(job.x1, block),

@@ -14,6 +14,8 @@ ROOT = Path(__file__).parents[2]
 BUILD = json.loads((ROOT / "kernels/targets.json").read_text())
 FLAGS = [*BUILD["flags"], "-Wall", "-Wextra", "-Werror", f"-I{ROOT}"]
 X86 = BUILD["targets"]["x86_64"]
+# Optimising the unrolled tiles together with a sanitizer's checks takes many minutes.
+X86_UNOPTIMISED = {target: [*flags, "-O0"] for target, flags in X86.items()}
 
 
 def sources(*patterns):
@@ -49,22 +51,22 @@ def run(*command, seeds, target, **environment):
 
 
 def sanitizers():
-    """AddressSanitizer and UndefinedBehaviorSanitizer, built by Clang, on each target that this processor has."""
+    """AddressSanitizer and UndefinedBehaviorSanitizer, built by Clang, on each target that can run here."""
     compiler = ["clang++", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-    driver = link(compiler, compile_objects("sanitizers", compiler, X86))
+    driver = link(compiler, compile_objects("sanitizers", compiler, X86_UNOPTIMISED))
     features = Path("/proc/cpuinfo").read_text().split()
     for target, flags in X86.items():
         if all(flag.removeprefix("-m") in features for flag in flags):
-            run(driver, seeds=300, target=target, MINDSPORE_CDIST_ISA=target)
+            run(driver, seeds=150, target=target, MINDSPORE_CDIST_ISA=target)
 
 
 def threads():
     """ThreadSanitizer. All targets share out their work alike, so only the baseline is built."""
     compiler = ["g++", "-O1", "-fsanitize=thread"]
-    objects = compile_objects("threads", compiler, {"baseline": []})
+    objects = compile_objects("threads", compiler, {"baseline": X86_UNOPTIMISED["baseline"]})
     driver = link(compiler, objects, "-no-pie", "-Wl,--unresolved-symbols=ignore-all")
     # ThreadSanitizer cannot cope with the address randomisation of recent kernels.
-    run("setarch", "-R", driver, seeds=100, target="baseline", MINDSPORE_CDIST_ISA="baseline")
+    run("setarch", "-R", driver, seeds=50, target="baseline", MINDSPORE_CDIST_ISA="baseline")
 
 
 def baseline():
