@@ -86,7 +86,8 @@ GROUPS = {
         Row("cdist-p3", "p=3", "cdist", _SQUARE, _TORCH, p=3.0),
         Row("cdist-query", "one query", "cdist", (1, 100_000, 128), _ALL),
         Row("cdist-batches", "small batches", "cdist", (4096, 16, 16, 8), _FRAMEWORKS),
-        Row("cdist-tiny", "a tiny call", "cdist", (5, 4, 3), _FRAMEWORKS, burst=200),
+        Row("cdist-tiny", "a tiny call", "cdist", (5, 4, 3), _FRAMEWORKS),
+        Row("cdist-tiny-queued", "tiny calls, queued", "cdist", (5, 4, 3), _FRAMEWORKS, burst=200),
     ),
     "cdist, p=2, under other conditions": (
         _variation("cdist-bfloat16", "bfloat16", dtype="bfloat16"),
