@@ -87,15 +87,13 @@ class Pool {
     return *pool;
   }
 
-  int size() const {
-    const int cpus = std::max(CPU_COUNT(&cpus_), 1), limit = thread_limit;
-    return limit > 0 ? std::min(cpus, limit) : cpus;
-  }
-
   void Run(Job& job) {
-    const int wanted = std::min<int64_t>(size() - 1, (job.count - 1) / job.step);
+    const int wanted = std::min<int64_t>(ThreadCount() - 1, (job.count - 1) / job.step);
     std::unique_lock lock(mutex_);
-    while (int(workers_.size()) < wanted) workers_.emplace_back(&Pool::Serve, this), avoided_cpu_ = -1;
+    while (int(workers_.size()) < wanted) {
+      workers_.emplace_back(&Pool::Serve, this);
+      CPU_ZERO(&worker_cpus_);
+    }
     KeepWorkersOff(sched_getcpu());
     jobs_.push_back(&job);
     ++posted_;
@@ -131,19 +129,17 @@ class Pool {
 
   // Linux likes to wake a thread on its waker's core, where it would wait for the very job it should share.
   void KeepWorkersOff(int cpu) {
-    if (cpu == avoided_cpu_) return;
-    avoided_cpu_ = cpu;
-    cpu_set_t others = cpus_;
-    CPU_CLR(cpu, &others);
-    for (std::thread& worker : workers_)
-      pthread_setaffinity_np(worker.native_handle(), sizeof others, &others);
+    cpu_set_t cpus = ProcessAffinity();
+    if (CPU_COUNT(&cpus) > 1) CPU_CLR(cpu, &cpus);
+    if (CPU_EQUAL(&cpus, &worker_cpus_)) return;
+    worker_cpus_ = cpus;
+    for (std::thread& worker : workers_) pthread_setaffinity_np(worker.native_handle(), sizeof cpus, &cpus);
   }
 
   void Withdraw(Job& job) { jobs_.erase(std::remove(jobs_.begin(), jobs_.end(), &job), jobs_.end()); }
 
-  const cpu_set_t cpus_ = ProcessAffinity();
   std::vector<std::thread> workers_;
-  int avoided_cpu_ = -1;
+  cpu_set_t worker_cpus_{};
   std::atomic<uint64_t> posted_{0};
   std::mutex mutex_;
   std::condition_variable job_posted_, helper_left_;
@@ -152,13 +148,17 @@ class Pool {
 
 }  // namespace
 
-int ThreadCount() { return Pool::Get().size(); }
+int ThreadCount() {
+  const cpu_set_t cpus = ProcessAffinity();
+  const int count = std::max(CPU_COUNT(&cpus), 1), limit = thread_limit;
+  return limit > 0 ? std::min(count, limit) : count;
+}
 
 void LimitThreads(const char* setting) { thread_limit = std::atoi(setting); }
 
 void ParallelFor(int64_t count, double cycles, const std::function<void(int64_t, int64_t)>& body) {
   Job job{body, count, int64_t(std::max(kRangeCycles / std::max(cycles, 0.01), 1.0))};
-  if (count <= job.step) {
+  if (count <= job.step || ThreadCount() == 1) {
     job.Work();
   } else {
     Pool::Get().Run(job);

@@ -1,6 +1,7 @@
 #include "kernels/stripes.h"
 
 #include <cstring>
+#include <tuple>
 
 #include "kernels/pool.h"
 
@@ -14,6 +15,8 @@ struct Side {
 
   int64_t Parts() const { return CeilDiv(length, part); }
   int64_t Count() const { return batch.Count() * Parts(); }
+  Origin Entry(int64_t index) const { return batch.Locate(index / Parts()); }
+  int64_t Start(int64_t index) const { return index % Parts() * part; }
 };
 
 // A power of two, which most thread counts divide. `other_rows` counts the other input's rows in one group.
@@ -50,55 +53,87 @@ void AddCopies(const T* __restrict copies, int64_t count, int64_t size, T* __res
   });
 }
 
+// The blocks, by group and stripe. Batch entries in different groups have no row in common.
+class Stripes {
+ public:
+  Stripes(const Pairs& pairs, double cycles)
+      : pairs_(pairs),
+        groups_(pairs.batch.Varying(true, true)),
+        first_{pairs.batch.Varying(true, false), pairs.rows, pairs.layout == Layout::kPicked ? 1 : kMaxBlock},
+        second_{pairs.batch.Varying(false, true), pairs.columns, kMaxShareColumns} {
+    const int64_t first_rows = first_.batch.Count() * pairs.rows;
+    const int64_t second_rows = second_.batch.Count() * pairs.x2_rows;
+    cuts_first_ = pairs.layout == Layout::kPicked || first_rows >= second_rows;
+    copied_rows_ = cuts_first_ ? second_rows : first_rows;
+    count_ = CountStripes(pairs, cycles, groups(), copied_rows_);
+
+    // Every stripe gets the same number of parts.
+    auto [cut, other] = cuts_first_ ? std::tie(first_, second_) : std::tie(second_, first_);
+    const int64_t parts = RoundUp(cut.Parts(), CeilDiv(count_, cut.batch.Count()));
+    cut.part = std::min(cut.part, RoundUp(CeilDiv(cut.length, parts), 4));
+    other.part = EvenPart(other.length, other.part, 4);
+  }
+
+  int64_t groups() const { return groups_.Count(); }
+  int64_t count() const { return count_; }  // In each group.
+
+  // The gradient that every stripe adds to, and its size.
+  Array& Copied(Both& dx) const { return cuts_first_ ? dx.second : dx.first; }
+  int64_t CopySize() const { return groups() * copied_rows_ * pairs_.features; }
+
+  template <typename Visit>
+  void ForEachBlock(int64_t group, int64_t stripe, Visit visit) const {
+    const Origin origin = groups_.Locate(group);
+    const auto [cut, other] = cuts_first_ ? std::tie(first_, second_) : std::tie(second_, first_);
+    for (int64_t own = stripe * cut.Count() / count_; own < (stripe + 1) * cut.Count() / count_; ++own) {
+      for (int64_t across = 0; across < other.Count(); ++across) {
+        const Block block = cuts_first_ ? BlockAt(origin, own, across) : BlockAt(origin, across, own);
+        if (block.columns > 0) visit(block);
+      }
+    }
+  }
+
+ private:
+  Block BlockAt(Origin group, int64_t i, int64_t j) const {
+    const Origin origin = group.Plus(first_.Entry(i)).Plus(second_.Entry(j));
+    return pairs_.BlockAt(origin, first_.Start(i), first_.part, second_.Start(j), second_.part);
+  }
+
+  const Pairs& pairs_;
+  const Batch groups_;
+  Side first_, second_;
+  bool cuts_first_;
+  int64_t copied_rows_, count_;
+};
+
 template <typename T>
 void ForEachShareIn(const Pairs& pairs, double cycles, Both dx,
                     const std::function<void(const Share&)>& visit) {
-  // Batch entries in different groups have no row in common.
-  const Batch groups = pairs.batch.Varying(true, true);
-  const bool is_picked = pairs.layout == Layout::kPicked;
-  Side first{pairs.batch.Varying(true, false), pairs.rows, is_picked ? 1 : kMaxBlock};
-  Side second{pairs.batch.Varying(false, true), pairs.columns, kMaxShareColumns};
-  const int64_t first_rows = first.batch.Count() * pairs.rows,
-                second_rows = second.batch.Count() * pairs.x2_rows;
-  const bool cuts_first = is_picked || first_rows >= second_rows;
-  Side &cut = cuts_first ? first : second, &other = cuts_first ? second : first;
-  Array Both::* const copied = cuts_first ? &Both::second : &Both::first;
-
-  const int64_t other_rows = cuts_first ? second_rows : first_rows;
-  const int64_t stripes = CountStripes(pairs, cycles, groups.Count(), other_rows);
-  const int64_t parts = RoundUp(cut.Parts(), CeilDiv(stripes, cut.batch.Count()));
-  cut.part = std::min(cut.part, RoundUp(CeilDiv(cut.length, parts), 4));
-  other.part = EvenPart(other.length, other.part, 4);
+  const Stripes stripes(pairs, cycles);
+  const int64_t all_stripes = stripes.groups() * stripes.count();
 
   // Features do not meet in any sum, so they can be split to suit the threads.
   constexpr int64_t kFeatureUnit = 32;
-  const int64_t wanted_splits = CeilDiv(std::max(4 * (ThreadCount() - 1), 1), groups.Count() * stripes);
+  const int64_t wanted_splits = CeilDiv(std::max(4 * (ThreadCount() - 1), 1), all_stripes);
   const int64_t span = RoundUp(CeilDiv(pairs.features, wanted_splits), kFeatureUnit);
-  const int64_t splits = CeilDiv(pairs.features, span), tasks = groups.Count() * stripes * splits;
+  const int64_t splits = CeilDiv(pairs.features, span), tasks = all_stripes * splits;
 
-  const int64_t copy_size = groups.Count() * other_rows * pairs.features;
-  const std::unique_ptr<T[]> copies(new T[(stripes - 1) * copy_size]);
-  Clear({{copies.get(), dx.first.dtype}, {stripes - 1, copy_size}});
+  // The first stripe adds to the gradient itself.
+  const int64_t copy_count = stripes.count() - 1, copy_size = stripes.CopySize();
+  const std::unique_ptr<T[]> copies(new T[copy_count * copy_size]);
+  Clear({{copies.get(), dx.first.dtype}, {copy_count, copy_size}});
 
   ParallelFor(tasks, 1000 + cycles * pairs.Count() / tasks, [&](int64_t begin, int64_t end) {
     for (int64_t task = begin; task < end; ++task) {
-      const int64_t stripe = task / splits % stripes, feature = task % splits * span;
-      const Origin group = groups.Locate(task / splits / stripes);
-      Share share{{}, feature, std::min(feature + span, pairs.features), dx};
-      if (stripe > 0) (share.dx.*copied).data = copies.get() + (stripe - 1) * copy_size;
-      for (int64_t own = stripe * cut.Count() / stripes; own < (stripe + 1) * cut.Count() / stripes; ++own) {
-        for (int64_t across = 0; across < other.Count(); ++across) {
-          const int64_t i = cuts_first ? own : across, j = cuts_first ? across : own;
-          const Origin origin =
-              group.Plus(first.batch.Locate(i / first.Parts())).Plus(second.batch.Locate(j / second.Parts()));
-          share.block = pairs.BlockAt(origin, i % first.Parts() * first.part, first.part,
-                                      j % second.Parts() * second.part, second.part);
-          if (share.block.columns > 0) visit(share);
-        }
-      }
+      const int64_t stripe = task / splits % stripes.count(), feature = task % splits * span;
+      Both targets = dx;
+      if (stripe > 0) stripes.Copied(targets).data = &copies[(stripe - 1) * copy_size];
+      stripes.ForEachBlock(task / splits / stripes.count(), stripe, [&](const Block& block) {
+        visit({block, feature, std::min(feature + span, pairs.features), targets});
+      });
     }
   });
-  if (stripes > 1) AddCopies(copies.get(), stripes - 1, copy_size, (dx.*copied).template As<T>());
+  if (copy_count > 0) AddCopies(copies.get(), copy_count, copy_size, stripes.Copied(dx).As<T>());
 }
 
 }  // namespace

@@ -64,8 +64,9 @@ KnownLengths<T>::KnownLengths(const Distances& job) {
   const int64_t first_rows = pairs.batch.Varying(true, false).Count() * pairs.rows;
   const int64_t second_rows = pairs.batch.Varying(false, true).Count() * pairs.x2_rows;
   if (second_rows > kMaxBlock) first = MeasureAllLengths<T>({job.x1, pairs.features, 0, shared * first_rows});
-  if (first_rows > kMaxBlock)
+  if (first_rows > kMaxBlock) {
     second = MeasureAllLengths<T>({job.x2, pairs.features, 0, shared * second_rows});
+  }
 }
 
 template <typename T>
@@ -74,8 +75,9 @@ T GetLengths(const Rows& rows, const T* known, T* lengths) {
     MeasureLengths(rows, lengths);
   } else {
     const int64_t padded = RoundUp(rows.count, kLanes<T>);
-    for (int64_t row = 0; row < padded; ++row)
+    for (int64_t row = 0; row < padded; ++row) {
       lengths[row] = known[rows.Index(std::min(row, rows.count - 1))];
+    }
   }
   return *std::max_element(lengths, lengths + rows.count);
 }

@@ -108,12 +108,12 @@ class Lp : public Summing {
     }
   }
 
-  CDIST_INLINE V Add(V sum, V a, V b, Parts<V> largest) const {
+  CDIST_INLINE V Add(V sum, V a, V b, const Parts<V>& largest) const {
     const V difference = Abs(a - b);
     return sum + (difference > 0 ? PowerOfRatio(Log2Ratio(Split(difference), largest), p_) : V{});
   }
 
-  CDIST_INLINE V Add(V sum, V a, V b, Unit unit) const {
+  CDIST_INLINE V Add(V sum, V a, V b, const Unit& unit) const {
     const V ratio = Max(Abs(a - b), unit.negligible) * unit.scale, square = ratio * ratio;
     if (kHalves == 3) return MulAdd(ratio, Sqrt(ratio), sum);
     return MulAdd(square, kHalves == 6 ? ratio : square, sum);

@@ -87,7 +87,7 @@ CDIST_INLINE V Polynomial(V x, const std::array<Lane<V>, kTerms>& coefficients) 
 
 // log2(a / b), where the quotient itself might underflow. It is exactly 0 for a = b.
 template <typename V, typename T = Lane<V>>
-CDIST_INLINE V Log2Ratio(Parts<V> a, Parts<V> b) {
+CDIST_INLINE V Log2Ratio(const Parts<V>& a, const Parts<V>& b) {
   // ln(a / b) = 2 atanh(s) = 2 (s + s^3 / 3 + ...) for s = (a - b) / (a + b), and mantissas give |s| < 1/3.
   static constexpr auto kSeries = [] {
     std::array<T, sizeof(T) == 4 ? 7 : 16> series{};

@@ -153,8 +153,9 @@ Extremes<T> ReadDistances(const Distances& job, const Block& block, Matrix<T> y,
       const V distance = Load(y[row] + column), nonzero = distance == 0 ? Splat(kInfinity<T>) : distance;
       range = {Min(nonzero, range.low), Max(distance, range.high)};
       Store(y[row] + column, nonzero);
-      if (weights.data != nullptr)
+      if (weights.data != nullptr) {
         Store(weights[row] + column, distance == 0 ? V{} : Load(weights[row] + column));
+      }
     }
   }
   return range;

@@ -46,8 +46,9 @@ void AddSlab(const T (*sums)[kStride], T factor, const Rows& rows, Slab slab) {
   for (int64_t row = 0; row < rows.count; ++row) {
     T* to = rows.x.As<T>() + rows.Offset(row) + slab.first;
     int64_t i = 0;
-    for (; i + kLanes<T> <= slab.count; i += kLanes<T>)
+    for (; i + kLanes<T> <= slab.count; i += kLanes<T>) {
       Store(to + i, Load(to + i) + factor * Load(sums[row] + i));
+    }
     for (; i < slab.count; ++i) to[i] += factor * sums[row][i];
   }
 }
@@ -105,13 +106,16 @@ void Spread(const Term& term, const Distances& job, const Share& share, PairValu
     }
     for (int64_t feature = 0; feature < slab.count; feature += kLanes<T>) {
       const FloatMode mode(term.denormals());
-      for (int64_t column = 0; column < second.count; ++column)
+      for (int64_t column = 0; column < second.count; ++column) {
         Store(buffers.second.sums[column] + feature, Vector<T>{});
+      }
       int64_t row = 0;
-      for (; row + kRows <= first.count; row += kRows)
+      for (; row + kRows <= first.count; row += kRows) {
         spread::Tile<kRows>(term, values, buffers, row, second.count, feature);
-      for (; row + 2 <= first.count; row += 2)
+      }
+      for (; row + 2 <= first.count; row += 2) {
         spread::Tile<2>(term, values, buffers, row, second.count, feature);
+      }
       if (row < first.count) spread::Tile<1>(term, values, buffers, row, second.count, feature);
     }
     spread::AddSlab(buffers.first.sums, values.unit, first.In(share.dx.first), slab);

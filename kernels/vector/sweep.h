@@ -205,8 +205,9 @@ Vector<T> SweepPairs(const Norm& norm, const Rows& first, const Rows& second, De
     PackPanels(second, slab, b);
     const FloatMode mode(denormals);
     V sum = {};
-    for (int64_t i = 0; i < slab.count * kLanes<T>; i += kLanes<T>)
+    for (int64_t i = 0; i < slab.count * kLanes<T>; i += kLanes<T>) {
       sum = norm.Add(sum, Load(a + i), Load(b + i), V{});
+    }
     sweep::Accumulate(norm, sum, feature == 0, total, buffers.errors[0]);
     if (feature + slab.count == first.features) Store(total, norm.Finish(Load(total), V{}));
   }

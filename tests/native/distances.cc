@@ -138,8 +138,9 @@ class Problem {
       const double lift = scale_ < 1 ? 0x1p100 : 1;
       for (int64_t k = 0; k < features_; ++k) d[k] = (x1_[i + k] - x2[j + k]) * lift;
       // Where p=inf ties depends on how the differences were rounded.
-      for (int64_t k = 0; k < features_ && wide_ == DType::kFloat32 && std::isinf(p_); ++k)
+      for (int64_t k = 0; k < features_ && wide_ == DType::kFloat32 && std::isinf(p_); ++k) {
         d[k] = float(x1_[i + k] - x2[j + k]) * lift;
+      }
       const double norm = Norm(d);
       ExpectDistance(n, y[n], p_ == 0 ? norm : norm / lift);
       for (int64_t k = 0; k < features_; ++k) {

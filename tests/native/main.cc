@@ -34,8 +34,9 @@ void CheckStreamedOutput() {
   Buffer x1 = random.Filled(DType::kFloat32, {1031, 1}), x2 = random.Filled(DType::kFloat32, {1029, 1});
   Buffer y(DType::kFloat32, {1031, 1029});
   Launch(Cdist, {&x1, &x2, &y}, {{{"p", "1"}, {"squared", "0"}}});
-  for (int64_t i = 0; i < y.size(); ++i)
+  for (int64_t i = 0; i < y.size(); ++i) {
     random.Expect("streamed", i, y[i], float(std::abs(x1[i / 1029] - x2[i % 1029])));
+  }
 }
 
 }  // namespace

@@ -92,14 +92,16 @@ void Pack(const Call& call) {
 
 void Unpack(const Call& call) {
   int64_t next = 0;
-  for (const Tensor& part : call.outputs)
+  for (const Tensor& part : call.outputs) {
     part.CopyFrom(call.inputs.at(0).Slice(call.Attribute("axis"), next++, 1));
+  }
 }
 
 void Range(const Call& call) {
   Numbers values(call.out.Count());
-  for (size_t i = 0; i < values.size(); ++i)
+  for (size_t i = 0; i < values.size(); ++i) {
     values[i] = call.inputs.at(0).Item() + i * call.inputs.at(2).Item();
+  }
   call.out.Write(values);
 }
 
@@ -145,8 +147,9 @@ void OneHot(const Call& call) {
   const Tensor out = call.out.MoveToEnd(call.Attribute("axis"));
   const Numbers classes = call.inputs.at(0).Read();
   Numbers values(out.Count(), call.inputs.at(3).Item());
-  for (size_t i = 0; i < classes.size(); ++i)
+  for (size_t i = 0; i < classes.size(); ++i) {
     values.at(i * out.Size(-1) + classes[i]) = call.inputs.at(2).Item();
+  }
   out.Write(values);
 }
 

@@ -20,8 +20,9 @@ Dtype Promote(Dtype left, Dtype right) {
 // Floats give the floor of the rounded quotient, so 1.0 // 0.1 is 10 where Python's is 9. Half types divide
 // in float32, as in the 950's kernel, the only one with public source.
 Number FloorQuotient(Number dividend, Number divisor, Dtype dtype) {
-  if (dtype == Dtype::kFloat64)
+  if (dtype == Dtype::kFloat64) {
     return std::floor(static_cast<double>(dividend) / static_cast<double>(divisor));
+  }
   if (Info(dtype).kind == Kind::kFloat) {
     return std::floor(static_cast<float>(dividend) / static_cast<float>(divisor));
   }

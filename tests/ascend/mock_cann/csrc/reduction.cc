@@ -23,8 +23,9 @@ std::vector<Numbers> Groups(In x, const Shape& axes) {
   order.insert(order.end(), reduced.begin(), reduced.end());
   const Numbers values = x.Permute(order).Read();
   std::vector<Numbers> groups;
-  for (int64_t i = 0; i < count; ++i)
+  for (int64_t i = 0; i < count; ++i) {
     groups.emplace_back(values.data() + i * length, values.data() + (i + 1) * length);
+  }
   return groups;
 }
 
@@ -106,8 +107,9 @@ void Sort(In x, bool stable, int64_t axis, bool descending, Out values, Out indi
 
 void CumulativeSum(In x, int64_t axis, Dtype, Out out) {
   Numbers sums;
-  for (const Numbers& group : Groups(x, {axis}))
+  for (const Numbers& group : Groups(x, {axis})) {
     std::partial_sum(group.begin(), group.end(), std::back_inserter(sums));
+  }
   out.MoveToEnd(axis).Write(sums);
 }
 
@@ -142,8 +144,9 @@ void AddMatmul(In bias, In x, In y, In beta, In alpha, Out out, int8_t /*precisi
   const Number bias_scale = beta.Item(), product_scale = alpha.Item();
   const Numbers biases = bias.BroadcastTo(out.shape).Read();
   Numbers values = MatrixProduct(x, y);
-  for (size_t i = 0; i < values.size(); ++i)
+  for (size_t i = 0; i < values.size(); ++i) {
     values[i] = product_scale * values[i] + bias_scale * biases.at(i);
+  }
   out.Write(values);
 }
 
