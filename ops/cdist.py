@@ -11,7 +11,7 @@ from . import ascend, portable
 from .kernel import Kernel
 from .metric import metric_attributes
 from .operator import Function, Operator, OperatorObject
-from .precision import mixed_precision, not_rewritten
+from .precision import compiled_whole, mixed_precision
 
 _KERNEL = Kernel("Cdist", bprop.cdist, broadcasts=True)
 
@@ -20,10 +20,12 @@ def _cpu(metric: infer.Metric) -> Function:
     return _KERNEL.bind(**metric_attributes(metric))
 
 
-_plan = Operator("Cdist", infer.cdist, cpu=_cpu, ascend=ascend.cdist, portable=portable.cdist)
+_plan = Operator(
+    "Cdist", infer.cdist, cpu=_cpu, ascend=ascend.cdist, portable=portable.cdist, needs_one_dtype=True
+)
 
 
-@not_rewritten
+@compiled_whole
 def cdist(
     x1: Tensor,
     x2: Tensor,

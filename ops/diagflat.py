@@ -10,7 +10,7 @@ from .._infer import diagflat as infer
 from .._infer.tensor import item_size
 from . import ascend, portable
 from .operator import Function, Operator, OperatorObject
-from .precision import not_rewritten
+from .precision import compiled_whole
 
 
 def _cpu(offset: int, dtype: ms.Type) -> Function:
@@ -20,7 +20,7 @@ def _cpu(offset: int, dtype: ms.Type) -> Function:
 _plan = Operator("DiagFlat", infer.diagflat, cpu=_cpu, ascend=ascend.diagflat, portable=portable.diagflat)
 
 
-@not_rewritten
+@compiled_whole
 def diagflat(input: Tensor, offset: int = 0) -> Tensor:
     """A square matrix with the flattened ``input`` on one diagonal, and zeros elsewhere.
 

@@ -10,12 +10,12 @@ from .._infer.tensor import MAX_RANK, TensorSpec
 from . import diagflat as our_diagflat
 from . import floor_divide as ours
 from .operator import Function, Operator, OperatorObject
-from .precision import not_rewritten
+from .precision import compiled_whole
 
 _STOCK = ops.auto_generate.FloorDiv()
 
 
-@not_rewritten
+@compiled_whole
 def diagflat(input: Tensor, offset: int = 0) -> Tensor:
     """MindSpore's also takes any rank, and a bool as the offset."""
     if isinstance(input, Tensor) and ops.isconstant(input.ndim) and input.ndim > MAX_RANK:
@@ -42,13 +42,13 @@ def _chosen(is_ours: bool) -> Function:
 _plan = Operator("FloorDiv", _choose, cpu=_chosen, ascend=_chosen, portable=_chosen)
 
 
-@not_rewritten
+@compiled_whole
 def floor_divide(input: Tensor | complex, other: Tensor | complex) -> Tensor:
     """What ours refuses, such as rank 9 or a scalar that overflows the dtype, stays with MindSpore's."""
     return _plan(input, other)(input, other)
 
 
-@not_rewritten
+@compiled_whole
 def floor_div(x: Tensor | complex, y: Tensor | complex) -> Tensor:
     return floor_divide(x, y)
 

@@ -14,7 +14,7 @@ from . import ascend, portable
 from .kernel import LIBRARY, Kernel
 from .operator import Builder, Function, Operator, OperatorObject
 from .overwrite import overwrite
-from .precision import not_rewritten
+from .precision import compiled_whole
 from .scalar import as_tensor
 
 _KERNEL = Kernel("FloorDiv", bprop.floor_divide, broadcasts=True)
@@ -77,7 +77,7 @@ _plan_in_place = Operator(
 )
 
 
-@not_rewritten
+@compiled_whole
 def floor_divide(
     input: Tensor | complex, other: Tensor | complex, *, out_dtype: ms.Type | None = None
 ) -> Tensor:
@@ -94,7 +94,7 @@ def floor_divide(
     return _plan(input, other, out_dtype)(as_tensor(input), as_tensor(other))
 
 
-@not_rewritten
+@compiled_whole
 def floor_divide_(input: Tensor, other: Tensor | complex) -> Tensor:
     """Writes ``floor_divide(input, other)`` into ``input``, and returns it. After an error it is unchanged.
 

@@ -11,7 +11,7 @@ from . import ascend, portable
 from .kernel import Kernel
 from .metric import metric_attributes
 from .operator import Function, Operator
-from .precision import mixed_precision, not_rewritten
+from .precision import compiled_whole, mixed_precision
 
 _KERNEL = Kernel("Nearest", bprop.nearest, outputs=2, broadcasts=True)
 
@@ -27,10 +27,12 @@ def _cpu(metric: infer.Metric, k: int) -> Function:
     return run
 
 
-_plan = Operator("Nearest", infer.nearest, cpu=_cpu, ascend=ascend.nearest, portable=portable.nearest)
+_plan = Operator(
+    "Nearest", infer.nearest, cpu=_cpu, ascend=ascend.nearest, portable=portable.nearest, needs_one_dtype=True
+)
 
 
-@not_rewritten
+@compiled_whole
 def nearest(
     x1: Tensor,
     x2: Tensor,

@@ -40,6 +40,7 @@ class Operator(ops.PrimitiveWithInfer):  # type: ignore[misc]
         cpu: Builder,
         ascend: Builder,
         portable: Builder,
+        needs_one_dtype: bool = False,  # For its first two arguments.
     ) -> None:
         super().__init__(f"Plan{name}")
         self.set_const_prim(True)
@@ -59,18 +60,15 @@ class Operator(ops.PrimitiveWithInfer):  # type: ignore[misc]
                 check_fits_memory(name, output)
             return build(route, is_eager, settings)
 
-        self._name, self._plan = name, plan
+        self._name, self._plan, self._needs_one_dtype = name, plan, needs_one_dtype
 
     def __call__(self, *arguments: object) -> Function:
         if jit_context():
             self._check_trace()
-        try:
-            return self._plan(eager_route(), True, *map(_describe, arguments))
-        except TypeError:
-            pass
-        # Inside Cell.to_float, as under amp levels O2 and O3, unequal dtypes may reach a primitive equal.
-        delivered = (ops.stop_gradient(x) if isinstance(x, ms.Tensor) else x for x in arguments)
-        return self._plan(eager_route(), True, *map(_describe, delivered))
+        if self._needs_one_dtype and _have_unequal_dtypes(*arguments[:2]):
+            # Inside Cell.to_float, as under amp levels O2 and O3, they reach a primitive equal.
+            arguments = (*map(ops.stop_gradient, arguments[:2]), *arguments[2:])
+        return self._plan(eager_route(), True, *map(_describe, arguments))
 
     def __infer__(self, *arguments: dict[str, Any]) -> dict[str, Any]:
         if jit_context():
@@ -127,6 +125,10 @@ def _as_one_operator(function: Function) -> Function:
             _pynative_executor.set_mixed_precision_type(MixedPrecisionType.NOTSET, is_push=False)
 
     return run
+
+
+def _have_unequal_dtypes(x1: object, x2: object) -> bool:
+    return isinstance(x1, ms.Tensor) and isinstance(x2, ms.Tensor) and x1.dtype != x2.dtype
 
 
 def _describe(argument: object) -> object:

@@ -10,7 +10,7 @@ from . import ascend, portable
 from .kernel import Kernel
 from .metric import metric_attributes
 from .operator import Function, Operator, OperatorObject
-from .precision import mixed_precision, not_rewritten
+from .precision import compiled_whole, mixed_precision
 
 _KERNEL = Kernel("Pdist", bprop.pdist)
 
@@ -22,7 +22,7 @@ def _cpu(metric: infer.Metric) -> Function:
 _plan = Operator("Pdist", infer.pdist, cpu=_cpu, ascend=ascend.pdist, portable=portable.pdist)
 
 
-@not_rewritten
+@compiled_whole
 def pdist(input: Tensor, p: float = 2.0) -> Tensor:
     """The p-norm distance between rows ``i < j`` of ``input``, in row-major order.
 

@@ -18,14 +18,15 @@ _Function = TypeVar("_Function")
 
 
 def not_rewritten(function: _Function) -> _Function:
-    """For public functions: MindSpore is to compile them whole, as it does its own.
-
-    Level O1 would copy their source into a module where its names are undefined, and capture_mode="bytecode"
-    would break its graph at them.
-    """
-    bytecode._func_map[bytecode.function_id(function)] = bytecode.FUNC_KEY_PSJIT_CODE
+    """For public functions. Level O1 would copy their source into a module where its names are undefined."""
     AssignParser._function_parse_black_list.append(function)
     return function
+
+
+def compiled_whole(function: _Function) -> _Function:
+    """Also keeps capture_mode="bytecode" from breaking its graph there. A call that fails then runs twice."""
+    bytecode._func_map[bytecode.function_id(function)] = bytecode.FUNC_KEY_PSJIT_CODE
+    return not_rewritten(function)
 
 
 class _MixedPrecision(ops.PrimitiveWithInfer):  # type: ignore[misc]

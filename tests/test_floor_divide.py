@@ -87,7 +87,7 @@ def nonzero(seed, count, dtype):
 
 @pytest.mark.kernel
 class TestValues:
-    @pytest.mark.parametrize(("left", "right"), itertools.product(["int8", "uint8"], repeat=2))
+    @pytest.mark.parametrize(("left", "right"), list(itertools.product(["int8", "uint8"], repeat=2)))
     def test_every_pair_of_bytes(self, left, right):
         a, b = np.arange(256).astype(left)[:, None], np.arange(1, 256).astype(right)
         assert_identical(call(floor_divide, a, b), (a.astype(int) // b).astype(np.result_type(a, b)))

@@ -13,7 +13,7 @@ from mindspore.ops.operations import nn_ops
 from ._ops import drop_in
 from ._ops.cdist import Cdist, cdist
 from ._ops.pdist import Pdist
-from ._ops.precision import not_rewritten
+from ._ops.precision import compiled_whole
 
 
 @ops.constexpr(check=False)  # type: ignore[untyped-decorator]
@@ -21,7 +21,7 @@ def _number(p: Any) -> Any:
     return p.item() if isinstance(p, Tensor) and p.size == 1 else p
 
 
-@not_rewritten
+@compiled_whole
 def _cdist_impl(x1: Tensor, x2: Tensor, p: float | Tensor) -> Tensor:
     """MindSpore's cdist also takes ``p`` as a tensor."""
     return cdist(x1, x2, _number(p) if isinstance(p, Tensor) else p)

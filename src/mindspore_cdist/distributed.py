@@ -37,7 +37,7 @@ _CANDIDATE_WORDS = _CANDIDATE.itemsize // 4
 _NO_CANDIDATE = np.array((np.iinfo(np.int64).max, -1), _CANDIDATE)  # Sorts after every real one.
 
 
-@not_rewritten
+@not_rewritten  # Not compiled_whole: a refusal must reach the other ranks only once.
 def sharded_nearest(
     x1: Tensor, x2_shard: Tensor, k: int = 1, p: float = 2.0, *, group: str | None = None
 ) -> tuple[Tensor, Tensor]:
