@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -22,10 +23,10 @@ def sources(*patterns):
     return sorted(path for pattern in patterns for path in ROOT.glob(pattern))
 
 
-def compile_objects(name, compiler, targets):
+def compile_objects(name, compiler, targets, common=("infer/*.cc", "kernels/*.cc")):
     folder = ROOT / "build/native" / name
     folder.mkdir(parents=True, exist_ok=True)
-    units = [(path, "common", []) for path in sources("infer/*.cc", "kernels/*.cc", "tests/native/*.cc")]
+    units = [(path, "common", []) for path in sources(*common, "tests/native/*.cc")]
     for target, flags in targets.items():
         units += [
             (path, target, [*flags, f"-DCDIST_TARGET={target}"]) for path in sources("kernels/vector/*.cc")
@@ -70,9 +71,11 @@ def threads():
 
 
 def baseline():
-    """The build that users get, on an emulated processor without AVX."""
-    driver = link(["g++"], compile_objects("baseline", ["g++"], X86))
-    run("qemu-x86_64", "-cpu", "qemu64", driver, seeds=100, target="baseline")
+    """The installed library itself, on an emulated processor without AVX."""
+    library = Path(find_spec("mindspore_cdist").origin).with_name("libmindspore_cdist.so")
+    compiler = ["g++", "-D_GLIBCXX_USE_CXX11_ABI=0"]
+    objects = compile_objects("baseline", compiler, {}, common=("infer/shape.cc", "kernels/pool.cc"))
+    run("qemu-x86_64", "-cpu", "qemu64", link(compiler, objects, library), seeds=100, target="baseline")
 
 
 def neon():
