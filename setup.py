@@ -13,8 +13,8 @@ from setuptools.command.build_ext import build_ext
 
 FOLDERS = ("ops", "infer", "bprop")
 BUILD = json.loads(Path("kernels/targets.json").read_text())
-# MindSpore passes std::string in the old ABI.
-FLAGS = [*BUILD["flags"], "-g0", "-fvisibility=hidden", "-D_GLIBCXX_USE_CXX11_ABI=0"]
+# The first two undo Python's own flags. MindSpore passes std::string in the old ABI.
+FLAGS = [*BUILD["flags"], "-g0", "-fno-wrapv", "-fvisibility=hidden", "-D_GLIBCXX_USE_CXX11_ABI=0"]
 
 
 def files(*patterns: str) -> list[str]:
