@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from functools import cache, partial
+from functools import partial
 
 import mindspore as ms
 from mindspore import Tensor, ops
@@ -11,7 +11,7 @@ from mindspore import Tensor, ops
 from .._bprop import floor_divide as bprop
 from .._infer import floor_divide as infer
 from . import ascend, portable
-from .kernel import LIBRARY, Kernel
+from .kernel import Kernel, exported
 from .operator import Builder, Function, Operator, OperatorObject
 from .overwrite import overwrite
 from .precision import compiled_whole
@@ -44,14 +44,9 @@ def _cpu(division: infer.Division, in_place: bool = False) -> Function:
 def _refuse_zero(divisor: Tensor) -> None:
     """The kernel checks too, but in PyNative mode its error would surface in some later call."""
     values = divisor.asnumpy()
-    if _zero_finder()(values.ctypes.data, values.size, values.itemsize):
+    holds_zero = exported("HoldsZero", ctypes.c_bool, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
+    if holds_zero(values.ctypes.data, values.size, values.itemsize):
         raise ZeroDivisionError(infer.DIVISION_BY_ZERO)
-
-
-@cache
-def _zero_finder() -> Function:
-    signature = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
-    return signature(("HoldsZero", ctypes.CDLL(LIBRARY)))
 
 
 def _in_place(builder: Builder, division: infer.Division) -> Function:

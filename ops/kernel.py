@@ -127,20 +127,22 @@ def _axis_first(tensor: Tensor, axis: int | None, copies: int) -> Tensor:
 
 def instruction_sets() -> tuple[str, ...]:
     """Those that this machine has, narrowest first."""
-    return tuple(_ask("InstructionSets", ctypes.c_char_p).decode().split())
+    return tuple(exported("InstructionSets", ctypes.c_char_p)().decode().split())
 
 
 def instruction_set() -> str:
     """The one that the kernels use."""
-    return str(_ask("InstructionSet", ctypes.c_char_p).decode())
+    return str(exported("InstructionSet", ctypes.c_char_p)().decode())
 
 
 def thread_count() -> int:
-    return int(_ask("ThreadCount", ctypes.c_int))
+    return int(exported("ThreadCount", ctypes.c_int)())
 
 
-def _ask(symbol: str, result: type) -> Any:
-    return ctypes.CFUNCTYPE(result)((symbol, _library()))()
+@cache
+def exported(symbol: str, result: type, *arguments: type) -> Function:
+    """A plain C function of the library, with these ctypes."""
+    return ctypes.CFUNCTYPE(result, *arguments)((symbol, _library()))
 
 
 @cache

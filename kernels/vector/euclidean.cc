@@ -144,9 +144,7 @@ class Euclidean {
   // Sets each result to choose(result, its counterpart in `other`).
   template <typename Choose>
   void Merge(Choose choose) const {
-    ForEachVector([choose, out = out_, other = other_](int64_t row, int64_t column) {
-      Store(out[row] + column, choose(Load(out[row] + column), Load(other[row] + column)));
-    });
+    UpdateBlock(first_.count, second_.count, out_, other_, choose);
   }
 
   Extremes<T> SumDifferences(Matrix<T> to, int shift = 0) const {

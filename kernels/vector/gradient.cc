@@ -79,12 +79,13 @@ void GradientIn(const Distances& job, Array dy, Both dx) {
     if (NormaliseWeights(block, values) && job.metric.squared) {
       // The root of a squared distance sends inf back to a zero, where the gradient is 0 all the same.
       ReadBlock(job.pairs, block, job.y, y);
-      UpdateBlock(block, weights, y, [](V weight, V square) {
+      UpdateBlock(block.rows, block.columns, weights, y, [](V weight, V square) {
         return ((square == 0) & (Abs(weight) == kInfinity<T>)) ? V{} : weight;
       });
     }
     WithSlope(job, block, y, ReadDistances(job, block, y, weights), [&](auto slope) {
-      UpdateBlock(block, weights, y, [&](V weight, V distance) { return slope.Weigh(weight, distance); });
+      UpdateBlock(block.rows, block.columns, weights, y,
+                  [&](V weight, V distance) { return slope.Weigh(weight, distance); });
       Spread(slope, job, share, values);
     });
   });
@@ -101,8 +102,10 @@ void SpreadCurve(const Curve& curve, const Distances& job, Both t, Array dy, Arr
     ReadBlock(job.pairs, block, ty, changes);
     ReadDistances(job, block, y, weights);
     values.unit = 1;
-    UpdateBlock(block, weights, y, [&](V weight, V distance) { return curve.Weigh(weight, distance); });
-    UpdateBlock(block, changes, y, [&](V change, V distance) { return curve.Prepare(change, distance); });
+    UpdateBlock(block.rows, block.columns, weights, y,
+                [&](V weight, V distance) { return curve.Weigh(weight, distance); });
+    UpdateBlock(block.rows, block.columns, changes, y,
+                [&](V change, V distance) { return curve.Prepare(change, distance); });
     Spread(curve, job, share, values, t);
   });
 }

@@ -78,23 +78,13 @@ struct LpSlope : Unweighted {
   CDIST_INLINE V Of(V d, V y) const { return TimesSign(Power(d, y, exponent), d); }
 };
 
-// Replaces each of a block's values with update(value, its counterpart in `other`).
-template <typename T, typename Update>
-void UpdateBlock(const Block& block, Matrix<T> values, Matrix<T> other, Update update) {
-  for (int64_t row = 0, rows = block.rows, columns = block.columns; row < rows; ++row) {
-    for (int64_t column = 0; column < columns; column += kLanes<T>) {
-      Store(values[row] + column, update(Load(values[row] + column), Load(other[row] + column)));
-    }
-  }
-}
-
 template <typename T>
 void DisguiseDenormals(const Distances& job, const Block& block, Matrix<T> y) {
   struct Scaled : BlockBuffer<T> {};
   const Matrix<T> scaled = Scratch<Scaled>().matrix();
   MeasureBlock(job.metric, job.pairs.FirstRows(job.x1, block).Scaled(kDenormalShift),
                job.pairs.SecondRows(job.x2, block).Scaled(kDenormalShift), scaled);
-  UpdateBlock(block, y, scaled, [](Vector<T> plain, Vector<T> exact) {
+  UpdateBlock(block.rows, block.columns, y, scaled, [](Vector<T> plain, Vector<T> exact) {
     return plain < std::numeric_limits<T>::min() ? -exact : plain;
   });
 }

@@ -21,6 +21,16 @@ struct BlockBuffer {
   T* operator[](int64_t row) { return values + row * kStride; }
 };
 
+// Replaces each of a block's values with update(value, its counterpart in `other`).
+template <typename T, typename Update>
+void UpdateBlock(int64_t rows, int64_t columns, Matrix<T> values, Matrix<T> other, Update update) {
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = 0; column < columns; column += kLanes<T>) {
+      Store(values[row] + column, update(Load(values[row] + column), Load(other[row] + column)));
+    }
+  }
+}
+
 template <typename T>
 struct Extremes {
   Vector<T> low = Splat(kInfinity<T>), high = {};  // NaN is left out.
