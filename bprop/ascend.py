@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import mindspore as ms
+import numpy as np
 from mindspore import Tensor, mint, ops
 from mindspore.ops.auto_generate import Contiguous
 from mindspore.ops.operations._inner_ops import DynamicBroadcastGradientArgs
@@ -13,6 +14,7 @@ from mindspore.ops.operations._inner_ops import DynamicBroadcastGradientArgs
 Function = Callable[..., Any]
 
 _broadcast_axes = DynamicBroadcastGradientArgs().set_device("CPU")  # It reads only shapes.
+_LARGEST, _NAN = float(np.finfo(np.float32).max) / 2, float("nan")  # Differences of the largest are finite.
 _dense = Contiguous()
 _sum_over_axes = ops.ReduceSum(keep_dims=True, skip_mode=True)
 
@@ -48,13 +50,30 @@ def _unstacked(gradient: Tensor, batch: tuple[int, ...], x: Tensor) -> Tensor:
     return ops.reshape(gradient, x.shape)
 
 
-def first_gradient(backward: Function, p: float) -> Function:
-    """The gradient of x1 alone, from tensors of one rank and batch shape."""
+def _finite(x: Tensor) -> Tensor:
+    return mint.clamp(mint.where(mint.eq(x, x), x, 0.0), -_LARGEST, _LARGEST)
 
-    def run(dy: Tensor, x1: Tensor, x2: Tensor, y: Tensor) -> Tensor:
+
+def first_gradient(backward: Function, spelled_p: float | None) -> Function:
+    """The gradient of x1 alone, from float32 tensors of one rank and batch shape.
+
+    The kernel multiplies each weight by its slope, even 0 by NaN. So it gets finite rows, and distance 0 for
+    the pairs that must add nothing.
+    """
+
+    def run(dy: Tensor, x1: Tensor, x2: Tensor, y: Tensor, p: float) -> Tensor:
         rows = x2.shape[x2.ndim - 2]  # With an unknown rank, a graph may miscompile a negative index.
+        y = mint.where(mint.ne(dy, 0.0), y, 0.0)
+        is_infinite_or_nan = mint.logical_not(mint.isfinite(y))
         # In PyNative mode a Custom would copy each view itself, and wait for the device.
-        return zeros_if_empty(rows, backward(_dense(dy), _dense(x1), _dense(x2), _dense(y), p))
+        operands = (
+            _dense(dy),
+            _dense(_finite(x1)),
+            _dense(_finite(x2)),
+            _dense(mint.where(is_infinite_or_nan, 0.0, y)),
+        )
+        dx1 = zeros_if_empty(rows, backward(*operands, p if spelled_p is None else spelled_p))
+        return mint.where(mint.any(mint.ne(y, y), -1, True), _NAN, dx1)
 
     return run
 
@@ -63,8 +82,8 @@ def cdist(gradient: Function) -> Function:
     def rule(x1: Tensor, x2: Tensor, p: float, compute_mode: int, y: Tensor, dy: Tensor) -> Any:
         batch = y.shape[:-2]
         left, right, y, dy = stacked(x1, batch), stacked(x2, batch), stacked(y, batch), stacked(dy, batch)
-        dx1 = gradient(dy, left, right, y)
-        dx2 = gradient(ops.transpose(dy, (0, 2, 1)), right, left, ops.transpose(y, (0, 2, 1)))
+        dx1 = gradient(dy, left, right, y, p)
+        dx2 = gradient(ops.transpose(dy, (0, 2, 1)), right, left, ops.transpose(y, (0, 2, 1)), p)
         return _unstacked(dx1, batch, x1), _unstacked(dx2, batch, x2), 0.0, 0
 
     return rule
@@ -81,7 +100,7 @@ def pdist(gradient: Function, upper_triangle: Function) -> Function:
     def rule(x: Tensor, p: float, y: Tensor, dy: Tensor) -> Any:
         side = x.shape[0]
         places = upper_triangle(side)
-        return gradient(symmetric(dy, places, side), x, symmetric(y, places, side)), 0.0
+        return gradient(symmetric(dy, places, side), x, symmetric(y, places, side), p), 0.0
 
     return rule
 

@@ -14,16 +14,18 @@ struct aclTensor;
 namespace cdist {
 namespace {
 
-Shape CdistShape(const Shapes& inputs, Attributes&) { return AllPairsShape("Cdist", inputs[0], inputs[1]); }
-Shape CdistBackwardShape(const Shapes& inputs, Attributes&) { return inputs[1]; }
-Shape PdistShape(const Shapes& inputs, Attributes&) { return PairsAboveShape(inputs[0]); }
-Shape QuotientShape(const Shapes& inputs, Attributes&) { return FloorDivShape(inputs[0], inputs[1]); }
+Shape CdistShape(const Shapes& inputs, const Settings&) {
+  return AllPairsShape("Cdist", inputs[0], inputs[1]);
+}
+Shape CdistBackwardShape(const Shapes& inputs, const Settings&) { return inputs[1]; }
+Shape PdistShape(const Shapes& inputs, const Settings&) { return PairsAboveShape(inputs[0]); }
+Shape QuotientShape(const Shapes& inputs, const Settings&) { return FloorDivShape(inputs[0], inputs[1]); }
 
-Shape MatrixShape(const Shapes& inputs, Attributes& attributes) {
-  return DiagFlatShape(inputs[0], attributes.Int("offset"));
+Shape MatrixShape(const Shapes& inputs, const Settings& settings) {
+  return DiagFlatShape(inputs[0], settings.Int("offset"));
 }
 
-DType FirstType(const DTypes& inputs, Attributes&) { return inputs[0]; }
+DType FirstType(const DTypes& inputs, const Settings&) { return inputs[0]; }
 
 // MindSpore holds a tensor as its handle, and a scalar by its address.
 template <typename T>

@@ -28,15 +28,14 @@ Shape DiagFlatShape(const Shape& input, int64_t offset, int64_t mapped) {
 
 namespace {
 
-Shape MatrixShape(const Shapes& inputs, Attributes& attributes) {
-  const Shape matrix = DiagFlatShape(inputs[0], attributes.Int("offset"), attributes.Int("mapped"));
-  return CheckFitsMemory("DiagFlat", matrix, attributes.Int("item_size"));
+Shape MatrixShape(const Shapes& inputs, const Settings& settings) {
+  const Shape matrix = DiagFlatShape(inputs[0], settings.Int("offset"), settings.Int("mapped"));
+  return CheckFitsMemory("DiagFlat", matrix, settings.Int("item_size"));
 }
 
 // The inputs are (dy, x). A user's `sens` ends up in dy, so it needs checking.
-Shape GradShape(const Shapes& inputs, Attributes& attributes) {
-  const Shape &dy = inputs[0],
-              y = DiagFlatShape(inputs[1], attributes.Int("offset"), attributes.Int("mapped"));
+Shape GradShape(const Shapes& inputs, const Settings& settings) {
+  const Shape &dy = inputs[0], y = DiagFlatShape(inputs[1], settings.Int("offset"), settings.Int("mapped"));
   if (HasRank(dy) && !std::equal(dy.begin(), dy.end(), y.begin(), y.end(), MayEqual)) {
     Refuse("DiagFlatGrad", "a gradient must have the shape of its value, ", Text(y), ", but got ", Text(dy),
            ".");
@@ -44,7 +43,7 @@ Shape GradShape(const Shapes& inputs, Attributes& attributes) {
   return inputs[1];
 }
 
-DType FirstType(const DTypes& inputs, Attributes&) { return inputs[0]; }
+DType FirstType(const DTypes& inputs, const Settings&) { return inputs[0]; }
 
 }  // namespace
 

@@ -46,34 +46,34 @@ void CheckFloat(const char* op, const char* name, DType dtype) {
   }
 }
 
-DType DistanceType(const char* op, const DTypes& inputs, Attributes& attributes) {
+DType DistanceType(const char* op, const DTypes& inputs, const Settings& settings) {
   CheckFloat(op, "x1", inputs[0]);
   CheckFloat(op, "x2", inputs[1]);
   if (inputs[0] != inputs[1]) {
     Refuse(op, "the dtypes of 'x1' and 'x2' must be equal, but got ", Info(inputs[0]).name, " and ",
            Info(inputs[1]).name, ".");
   }
-  const std::string requested = attributes.String("y_dtype");
+  const std::string requested = settings.String("y_dtype");
   return requested.empty() ? inputs[0] : ParseDType(requested);
 }
 
-Shape CdistShape(const Shapes& inputs, Attributes& attributes) {
-  return CheckFitsMemory("Cdist", AllPairsShape("Cdist", inputs[0], inputs[1], attributes.Int("mapped")),
-                         attributes.Int("item_size"));
+Shape CdistShape(const Shapes& inputs, const Settings& settings) {
+  return CheckFitsMemory("Cdist", AllPairsShape("Cdist", inputs[0], inputs[1], settings.Int("mapped")),
+                         settings.Int("item_size"));
 }
 
-DType CdistType(const DTypes& inputs, Attributes& attributes) {
-  return DistanceType("Cdist", inputs, attributes);
+DType CdistType(const DTypes& inputs, const Settings& settings) {
+  return DistanceType("Cdist", inputs, settings);
 }
 
-Shape PdistShape(const Shapes& inputs, Attributes& attributes) {
-  return CheckFitsMemory("Pdist", PairsAboveShape(inputs[0], attributes.Int("mapped")),
-                         attributes.Int("item_size"));
+Shape PdistShape(const Shapes& inputs, const Settings& settings) {
+  return CheckFitsMemory("Pdist", PairsAboveShape(inputs[0], settings.Int("mapped")),
+                         settings.Int("item_size"));
 }
 
-DType PdistType(const DTypes& inputs, Attributes& attributes) {
+DType PdistType(const DTypes& inputs, const Settings& settings) {
   CheckFloat("Pdist", "input", inputs[0]);
-  return DistanceType("Pdist", {inputs[0], inputs[0]}, attributes);
+  return DistanceType("Pdist", {inputs[0], inputs[0]}, settings);
 }
 
 void CheckMask(const Shape& mask, const Shape& target, int64_t mapped) {
@@ -84,12 +84,13 @@ void CheckMask(const Shape& mask, const Shape& target, int64_t mapped) {
   }
 }
 
-Shapes NearestShapes(const Shapes& inputs, Attributes& attributes) {
-  const int64_t mapped = attributes.Int("mapped"), k = attributes.Int("k");
+Shapes NearestShapes(const Shapes& inputs, const Settings& settings) {
+  const int64_t mapped = settings.Int("mapped"), k = settings.Int("k");
   const Shape& mask = inputs[2];
   Shape shape = AllPairsShape("Nearest", inputs[0], inputs[1], mapped);
   if (!HasRank(shape)) return {shape, shape};
   const int64_t rows = shape.back();
+  if (rows == 0) Refuse("Nearest", "'x2' must have at least one row, but got shape ", Text(inputs[1]), ".");
   if (rows != kUnknownSize && k > rows) {
     Refuse("Nearest", "'k' must be in [1, ", rows, "], the rows of 'x2', but got ", k, ".");
   }
@@ -104,8 +105,8 @@ Shapes NearestShapes(const Shapes& inputs, Attributes& attributes) {
   return Shapes(2, CheckFitsMemory("Nearest", shape, sizeof(int64_t)));
 }
 
-DTypes NearestTypes(const DTypes& inputs, Attributes& attributes) {
-  const DType distances = DistanceType("Nearest", inputs, attributes);
+DTypes NearestTypes(const DTypes& inputs, const Settings& settings) {
+  const DType distances = DistanceType("Nearest", inputs, settings);
   if (inputs[2] != DType::kBool) {
     Refuse("Nearest", "the dtype of 'x2_mask' must be Bool, but got ", Info(inputs[2]).name, ".");
   }
@@ -122,35 +123,63 @@ void CheckLike(const Shape& gradient, const Shape& value) {
   }
 }
 
-Shapes GradShapes(const Shapes& inputs, Attributes&) {
+// Between the passes a user may have given a saved tensor another shape, with set_data or assign_value.
+void CheckSaved(const Shapes& inputs, const Settings& settings) {
+  const Shape &x1 = inputs[0], &x2 = inputs[1], &picks = inputs[2], &y = inputs[3];
+  const std::string pairs = settings.String("pairs");
+  const int64_t mapped = settings.Int("mapped");
+  Shape expected =
+      pairs == "above" ? PairsAboveShape(x1, mapped) : AllPairsShape("DistanceGrad", x1, x2, mapped);
+  if (!HasRank(expected) || !HasRank(y)) return;
+  if (pairs == "picked" && y.size() == expected.size()) {
+    CheckLike(picks, y);
+    expected.back() = y.back();
+    for (int64_t axis = 0; axis < mapped; ++axis) {  // vmap may have mapped the mask alone.
+      if (expected[axis] == 1) expected[axis] = y[axis];
+    }
+  }
+  if (!std::equal(y.begin(), y.end(), expected.begin(), expected.end(), MayEqual)) {
+    Refuse("DistanceGrad", "the inputs must keep their shapes until the backward pass, but got ", Text(x1),
+           " and ", Text(x2), " for distances of shape ", Text(y), ".");
+  }
+}
+
+Shapes GradShapes(const Shapes& inputs, const Settings& settings) {
+  CheckSaved(inputs, settings);
   CheckLike(inputs[4], inputs[3]);
   return {inputs[0], inputs[1]};
 }
 
-Shape TangentShape(const Shapes& inputs, Attributes&) {
+Shape TangentShape(const Shapes& inputs, const Settings& settings) {
+  CheckSaved(inputs, settings);
   CheckLike(inputs[4], inputs[0]);
   CheckLike(inputs[5], inputs[1]);
   return inputs[3];
 }
 
-Shapes CurvatureShapes(const Shapes& inputs, Attributes& attributes) {
-  const Shape y = TangentShape(inputs, attributes);
+Shapes CurvatureShapes(const Shapes& inputs, const Settings& settings) {
+  const Shape y = TangentShape(inputs, settings);
   CheckLike(inputs[6], y);
   CheckLike(inputs[7], y);
   return {inputs[0], inputs[1]};
 }
 
-DType TangentType(const DTypes& inputs, Attributes&) {
-  for (size_t i = 4; i < inputs.size(); ++i) CheckFloat("DistanceGrad", "gradient", inputs[i]);
+DType TangentType(const DTypes& inputs, const Settings&) {
+  CheckFloat("DistanceGrad", "x1", inputs[0]);
+  CheckFloat("DistanceGrad", "x2", inputs[1]);
+  if (inputs[2] != DType::kInt64) {
+    Refuse("DistanceGrad", "the dtype of the indices must be Int64, but got ", Info(inputs[2]).name, ".");
+  }
+  for (size_t i = 3; i < inputs.size(); ++i) CheckFloat("DistanceGrad", "gradient", inputs[i]);
   return inputs[0] == DType::kFloat64 || inputs[3] == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
 }
 
-DTypes GradTypes(const DTypes& inputs, Attributes& attributes) {
-  return DTypes(2, TangentType(inputs, attributes));
+DTypes GradTypes(const DTypes& inputs, const Settings& settings) {
+  return DTypes(2, TangentType(inputs, settings));
 }
 
-Shape SameShape(const Shapes& inputs, Attributes&) { return inputs[0]; }
-DType SameType(const DTypes& inputs, Attributes&) { return inputs[0]; }
+Shape SameShape(const Shapes& inputs, const Settings&) { return inputs[0]; }
+DType SameType(const DTypes& inputs, const Settings&) { return inputs[0]; }
 
 }  // namespace
 

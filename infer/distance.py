@@ -67,6 +67,8 @@ def nearest(
     left, right = _check_pair("Nearest", x1, x2)
     metric = _metric("Nearest", p, squared, left.dtype, out_dtype)
     pairs = _all_pairs("Nearest", left.shape, right.shape)
+    if right.shape != UNKNOWN_RANK and right.shape[-2] == 0:
+        raise ValueError(f"For 'Nearest', 'x2' must have at least one row, but got shape {right.shape}.")
     count = _check_k(k, UNKNOWN_SIZE if right.shape == UNKNOWN_RANK else right.shape[-2])
     if x2_mask is not None:
         _check_mask(x2_mask, pairs)

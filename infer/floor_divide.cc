@@ -20,14 +20,13 @@ Shape FloorDivShape(const Shape& input, const Shape& other, bool in_place, int64
 
 namespace {
 
-Shape QuotientShape(const Shapes& inputs, Attributes& attributes) {
-  const Shape output =
-      FloorDivShape(inputs[0], inputs[1], attributes.Bool("in_place"), attributes.Int("mapped"));
-  return CheckFitsMemory("FloorDiv", output, Info(ParseDType(attributes.String("y_dtype"))).size);
+Shape QuotientShape(const Shapes& inputs, const Settings& settings) {
+  const Shape output = FloorDivShape(inputs[0], inputs[1], settings.Bool("in_place"), settings.Int("mapped"));
+  return CheckFitsMemory("FloorDiv", output, Info(ParseDType(settings.String("y_dtype"))).size);
 }
 
 // Python promotes the dtypes: they are never dynamic, and only it knows which operand was a scalar.
-DType QuotientType(const DTypes&, Attributes& attributes) { return ParseDType(attributes.String("y_dtype")); }
+DType QuotientType(const DTypes&, const Settings& settings) { return ParseDType(settings.String("y_dtype")); }
 
 }  // namespace
 

@@ -34,7 +34,11 @@ class Opaque(NamedTuple):
 def type_name(argument: object) -> str:
     if isinstance(argument, TensorSpec):
         return "Tensor"
-    return argument.type_name if isinstance(argument, Opaque) else type(argument).__name__
+    if isinstance(argument, Opaque):
+        return argument.type_name
+    # With its package, since PyTorch has a Tensor and a Parameter too.
+    package, name = type(argument).__module__.partition(".")[0], type(argument).__name__
+    return name if package in ("builtins", "mindspore") else f"{package}.{name}"
 
 
 def item_size(dtype: ms.Type) -> int:
@@ -50,6 +54,16 @@ def check_tensor(operator: str, name: str, argument: object, min_rank: int = 0) 
             f"For '{operator}', the rank of '{name}' must be in [{min_rank}, {MAX_RANK}], but got {rank}."
         )
     return argument
+
+
+def check_holds_values(operator: str, arguments: tuple[object, ...]) -> None:
+    """For a call outside a graph."""
+    for argument in arguments:
+        if isinstance(argument, TensorSpec) and min(argument.shape, default=0) < 0:
+            raise ValueError(
+                f"For '{operator}', a tensor must hold values, but got one of dynamic shape "
+                f"{argument.shape}, which is only a placeholder for Cell.set_inputs or an export."
+            )
 
 
 def may_equal(left: int, right: int) -> bool:

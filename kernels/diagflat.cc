@@ -26,13 +26,13 @@ void ForEachValue(const Diagonals& job, Copy copy) {
   });
 }
 
-void LaunchDiagFlat(const Tensors& tensors, Attributes& attributes) {
-  PlaceDiagonals({tensors[1], tensors[0], attributes.Int("offset")});
+void LaunchDiagFlat(const Tensors& tensors, const Settings& settings) {
+  PlaceDiagonals({tensors[1], tensors[0], settings.Int("offset")});
 }
 
 // The tensors are (dy, x, dx), where x only gives dx its shape.
-void LaunchGrad(const Tensors& tensors, Attributes& attributes) {
-  TakeDiagonals({tensors[0], tensors[2], attributes.Int("offset")});
+void LaunchGrad(const Tensors& tensors, const Settings& settings) {
+  TakeDiagonals({tensors[0], tensors[2], settings.Int("offset")});
 }
 
 }  // namespace

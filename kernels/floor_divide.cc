@@ -21,13 +21,13 @@ void CheckScalarFits(const char* name, const Tensor& operand, DType dtype) {
   }
 }
 
-void LaunchFloorDiv(const Tensors& tensors, Attributes& attributes) {
+void LaunchFloorDiv(const Tensors& tensors, const Settings& settings) {
   const Division job{tensors[0],
                      tensors[1],
                      tensors[2],
-                     ParseDType(attributes.String("compute_dtype")),
-                     ParseDType(attributes.String("result_dtype")),
-                     attributes.Int("mapped")};
+                     ParseDType(settings.String("compute_dtype")),
+                     ParseDType(settings.String("result_dtype")),
+                     settings.Int("mapped")};
   if (ElementCount(job.y.shape) == 0) return;
   CheckScalarFits("input", job.a, job.compute_dtype);
   CheckScalarFits("other", job.b, job.compute_dtype);

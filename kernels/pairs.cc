@@ -40,10 +40,13 @@ Pairs::Pairs(Layout layout, const Shape& x1, const Shape& x2, int64_t mapped, co
   const Shape third = mask != nullptr ? Align(*mask, rank - 1, mapped) : Shape(rank - 1, 1);
   Origin extent{rows, x2_rows, CountPerEntry(), third.back()};
   for (int axis = int(rank) - 3; axis >= 0; --axis) {
-    const int64_t size = first[axis] != 1 ? first[axis] : second[axis] != 1 ? second[axis] : third[axis];
+    // Under vmap, picks may vary along an axis where neither input does: their mask did.
+    const int64_t size = layout == Layout::kPicked ? picks->shape[axis]
+                         : first[axis] != 1        ? first[axis]
+                                                   : second[axis];
     const Origin step{first[axis] == 1 ? 0 : extent.x1, second[axis] == 1 ? 0 : extent.x2, extent.y,
                       third[axis] == 1 ? 0 : extent.mask};
-    if (batch.axes.empty() && second[axis] == 1 && third[axis] == 1) {
+    if (batch.axes.empty() && first[axis] == size && second[axis] == 1 && third[axis] == 1) {
       rows *= size;  // Against one x2, a batch of x1 is just more rows, which makes for fuller blocks.
     } else if (size != 1) {
       batch.axes.push_back({size, step});

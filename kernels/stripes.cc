@@ -1,6 +1,6 @@
 #include "kernels/stripes.h"
 
-#include <cstring>
+#include <cstdlib>
 #include <tuple>
 
 #include "kernels/pool.h"
@@ -37,21 +37,42 @@ int64_t CountStripes(const Pairs& pairs, double cycles, int64_t groups, int64_t 
   return stripes;
 }
 
+// Sums in double, so that the number of copies does not show in the error.
 template <typename T>
-void AddCopies(const T* __restrict copies, int64_t count, int64_t size, T* __restrict total) {
-  constexpr int64_t kGroup = 16;  // A fixed count, which the compiler vectorises.
+void AddCopies(const T* copies, int64_t count, int64_t size, T* total) {
+  constexpr int64_t kGroup = 256;
   ParallelFor(CeilDiv(size, kGroup), kGroup * count, [=](int64_t begin, int64_t end) {
-    for (const T* copy = copies; copy < copies + count * size; copy += size) {
-      int64_t i = begin * kGroup;
-      for (; i + kGroup <= std::min(end * kGroup, size); i += kGroup) {
-        T sums[kGroup];
-        for (int64_t j = 0; j < kGroup; ++j) sums[j] = total[i + j] + copy[i + j];
-        std::memcpy(total + i, sums, sizeof sums);
-      }
-      for (; i < std::min(end * kGroup, size); ++i) total[i] += copy[i];
+    for (int64_t first = begin * kGroup; first < std::min(end * kGroup, size); first += kGroup) {
+      const auto add_up = [=](auto length) {
+        double sums[kGroup];
+        for (int64_t i = 0; i < length; ++i) sums[i] = total[first + i];
+        for (int64_t copy = 0; copy < count; ++copy) {
+          for (int64_t i = 0; i < length; ++i) sums[i] += copies[copy * size + first + i];
+        }
+        for (int64_t i = 0; i < length; ++i) total[first + i] = sums[i];
+      };
+      // The compiler only vectorises a fixed length.
+      first + kGroup <= size ? add_up(std::integral_constant<int64_t, kGroup>()) : add_up(size - first);
     }
   });
 }
+
+// Zeros whose pages take no memory until they are written. For size 0 there is only a null pointer.
+template <typename T>
+class LazyZeros {
+ public:
+  explicit LazyZeros(int64_t size)
+      : data_(size > 0 ? static_cast<T*>(std::calloc(size, sizeof(T))) : nullptr) {
+    if (size > 0 && data_ == nullptr) throw std::bad_alloc();
+  }
+  ~LazyZeros() { std::free(data_); }
+  LazyZeros(const LazyZeros&) = delete;
+
+  T* From(int64_t offset) const { return data_ == nullptr ? nullptr : data_ + offset; }
+
+ private:
+  T* const data_;
+};
 
 // The blocks, by group and stripe. Batch entries in different groups have no row in common.
 class Stripes {
@@ -64,7 +85,10 @@ class Stripes {
     const int64_t first_rows = first_.batch.Count() * pairs.rows;
     const int64_t second_rows = second_.batch.Count() * pairs.x2_rows;
     cuts_first_ = pairs.layout == Layout::kPicked || first_rows >= second_rows;
+    owned_rows_ = cuts_first_ ? first_rows : second_rows;
     copied_rows_ = cuts_first_ ? second_rows : first_rows;
+    // Only picks can vary where neither input does, and then x2 is the side that each stripe walks whole.
+    for (const Batch::Axis& axis : pairs.batch.Varying(false, false).axes) second_.batch.axes.push_back(axis);
     count_ = CountStripes(pairs, cycles, groups(), copied_rows_);
 
     // Every stripe gets the same number of parts.
@@ -80,6 +104,14 @@ class Stripes {
   // The gradient that every stripe adds to, and its size.
   Array& Copied(Both& dx) const { return cuts_first_ ? dx.second : dx.first; }
   int64_t CopySize() const { return groups() * copied_rows_ * pairs_.features; }
+
+  // The gradient whose rows are shared out between the stripes, and its size.
+  Array& Owned(Both& dx) const { return cuts_first_ ? dx.first : dx.second; }
+  int64_t OwnedSize() const { return groups() * owned_rows_ * pairs_.features; }
+
+  // The most blocks that add to one element.
+  int64_t AdditionsToOwned() const { return (cuts_first_ ? second_ : first_).Count(); }
+  int64_t AdditionsToCopy() const { return CeilDiv((cuts_first_ ? first_ : second_).Count(), count_); }
 
   template <typename Visit>
   void ForEachBlock(int64_t group, int64_t stripe, Visit visit) const {
@@ -103,7 +135,7 @@ class Stripes {
   const Batch groups_;
   Side first_, second_;
   bool cuts_first_;
-  int64_t copied_rows_, count_;
+  int64_t owned_rows_, copied_rows_, count_;
 };
 
 template <typename T>
@@ -123,13 +155,20 @@ void ForEachShareIn(const Pairs& pairs, double cycles, Both dx,
   const std::unique_ptr<T[]> copies(new T[copy_count * copy_size]);
   Clear({{copies.get(), dx.first.dtype}, {copy_count, copy_size}});
 
+  constexpr int64_t kMostPlainAdditions = 16;
+  const LazyZeros<T> owned_excess(stripes.AdditionsToOwned() > kMostPlainAdditions ? stripes.OwnedSize() : 0);
+  const LazyZeros<T> copied_excess(
+      stripes.AdditionsToCopy() > kMostPlainAdditions ? stripes.count() * copy_size : 0);
+
   ParallelFor(tasks, 1000 + cycles * pairs.Count() / tasks, [&](int64_t begin, int64_t end) {
     for (int64_t task = begin; task < end; ++task) {
       const int64_t stripe = task / splits % stripes.count(), feature = task % splits * span;
-      Both targets = dx;
+      Both targets = dx, excess = dx;
+      stripes.Owned(excess).data = owned_excess.From(0);
+      stripes.Copied(excess).data = copied_excess.From(stripe * copy_size);
       if (stripe > 0) stripes.Copied(targets).data = &copies[(stripe - 1) * copy_size];
       stripes.ForEachBlock(task / splits / stripes.count(), stripe, [&](const Block& block) {
-        visit({block, feature, std::min(feature + span, pairs.features), targets});
+        visit({block, feature, std::min(feature + span, pairs.features), targets, excess});
       });
     }
   });

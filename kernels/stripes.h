@@ -9,11 +9,13 @@
 
 namespace cdist {
 
-// A block, the features [first_feature, end_feature) to do, and the gradients to add to.
+// A block, the features [first_feature, end_feature) to do, and the gradients to add to. A gradient that
+// takes many additions comes with its `excess`, as in AddCompensated, so that its error does not grow with
+// the number of rows. Otherwise that is null.
 struct Share {
   Block block;
   int64_t first_feature, end_feature;
-  Both dx;
+  Both dx, excess;
 };
 
 // `dx` is float32 or float64, and starts as zeros. `cycles` is a rough cost of one pair.

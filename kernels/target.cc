@@ -24,10 +24,24 @@ constexpr const char* kNames[] = {"neon"};
 Target WidestTarget() { return Target::neon; }
 #endif
 
+std::string RequestedName() {
+  const char* name = std::getenv("MINDSPORE_CDIST_ISA");
+  return name == nullptr ? "" : name;
+}
+
+// A name from another architecture caps nothing, so that one setting can serve a mixed cluster.
+std::string ProblemWith(const std::string& name) {
+  for (const char* known : {"", "baseline", "avx2", "avx512", "neon"}) {
+    if (name == known) return "";
+  }
+  return "MINDSPORE_CDIST_ISA must be baseline, avx2, avx512 or neon, but got '" + name + "'.";
+}
+
 Target ChooseTarget() {
-  const char* cap = std::getenv("MINDSPORE_CDIST_ISA");
-  for (int target = 0; cap != nullptr && target < int(WidestTarget()); ++target) {
-    if (std::string(cap) == kNames[target]) return Target(target);
+  const std::string cap = RequestedName(), problem = ProblemWith(cap);
+  if (!problem.empty()) throw std::invalid_argument(problem);
+  for (int target = 0; target < int(WidestTarget()); ++target) {
+    if (cap == kNames[target]) return Target(target);
   }
   return WidestTarget();
 }
@@ -43,6 +57,13 @@ std::string AvailableNames() {
 Target ActiveTarget() {
   static const Target target = ChooseTarget();
   return target;
+}
+
+// Empty if there is none. Python asks first, since it cannot catch what ActiveTarget throws.
+CDIST_EXPORT const char* InstructionSetProblem() {
+  thread_local std::string problem;
+  problem = ProblemWith(RequestedName());
+  return problem.c_str();
 }
 
 CDIST_EXPORT const char* InstructionSet() { return kNames[int(ActiveTarget())]; }

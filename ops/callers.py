@@ -31,8 +31,17 @@ def export() -> Export | None:
 
 
 def is_second_derivative() -> bool:
-    """Whether PyNative mode is recording for one gradient inside another."""
-    return _pynative_executor.grad_flag() and sum(frame.f_code is _EAGER_GRADIENT for frame in _frames()) > 1
+    """Whether PyNative mode is recording for one gradient inside another.
+
+    A recording is begun by a gradient function, or by a Cell with ``set_grad()``, as in TrainOneStepCell.
+    """
+    if not _pynative_executor.grad_flag():
+        return False
+    functions = [frame.f_locals["fn"] for frame in _frames() if frame.f_code is _EAGER_GRADIENT]
+    cells = [
+        cell for cell in _running_cells() if cell.is_top_cell and not any(cell is fn for fn in functions)
+    ]
+    return len(functions) + len(cells) > 1
 
 
 def is_derivative_inside_trace() -> bool:
@@ -47,8 +56,11 @@ def is_derivative_inside_trace() -> bool:
 
 def is_in_dynamic_cell() -> bool:
     """Whether a Cell with ``set_inputs`` has told PyNative mode to launch everything for dynamic shapes."""
-    cells = (frame.f_locals["self"] for frame in _frames() if frame.f_code is _CELL_CALL)
-    return any(cell._dynamic_shape_inputs is not None for cell in cells)
+    return any(cell._dynamic_shape_inputs is not None for cell in _running_cells())
+
+
+def _running_cells() -> Iterator[nn.Cell]:
+    return (frame.f_locals["self"] for frame in _frames() if frame.f_code is _CELL_CALL)
 
 
 def _frames() -> Iterator[FrameType]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import mindspore as ms
 from mindspore import Tensor
 
@@ -11,7 +13,8 @@ from . import ascend, portable
 from .kernel import Kernel
 from .metric import metric_attributes
 from .operator import Function, Operator, OperatorObject
-from .precision import compiled_whole, mixed_precision
+from .precision import compiled_whole, mixed_precision, public
+from .scalar import unrounded
 
 _KERNEL = Kernel("Cdist", bprop.cdist, broadcasts=True)
 
@@ -21,11 +24,18 @@ def _cpu(metric: infer.Metric) -> Function:
 
 
 _plan = Operator(
-    "Cdist", infer.cdist, cpu=_cpu, ascend=ascend.cdist, portable=portable.cdist, needs_one_dtype=True
+    "Cdist",
+    infer.cdist,
+    cpu=_cpu,
+    ascend=ascend.cdist,
+    portable=portable.cdist,
+    needs_one_dtype=True,
+    saves_operands=True,
 )
 
 
 @compiled_whole
+@public
 def cdist(
     x1: Tensor,
     x2: Tensor,
@@ -59,8 +69,9 @@ class Cdist(OperatorObject):
 
     def __init__(self, p: float = 2.0) -> None:
         order = infer.check_p("Cdist", p)
+        exact: Any = unrounded(order)
 
         def run(x1: Tensor, x2: Tensor) -> Tensor:
-            return cdist(x1, x2, order)
+            return cdist(x1, x2, exact)
 
         super().__init__(run, p=order)

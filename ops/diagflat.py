@@ -10,7 +10,7 @@ from .._infer import diagflat as infer
 from .._infer.tensor import item_size
 from . import ascend, portable
 from .operator import Function, Operator, OperatorObject
-from .precision import compiled_whole
+from .precision import compiled_whole, public
 
 
 def _cpu(offset: int, dtype: ms.Type) -> Function:
@@ -21,6 +21,7 @@ _plan = Operator("DiagFlat", infer.diagflat, cpu=_cpu, ascend=ascend.diagflat, p
 
 
 @compiled_whole
+@public
 def diagflat(input: Tensor, offset: int = 0) -> Tensor:
     """A square matrix with the flattened ``input`` on one diagonal, and zeros elsewhere.
 

@@ -14,7 +14,7 @@ from . import ascend, portable
 from .kernel import Kernel, exported
 from .operator import Builder, Function, Operator, OperatorObject
 from .overwrite import overwrite
-from .precision import compiled_whole
+from .precision import compiled_whole, public
 from .scalar import as_tensor
 
 _KERNEL = Kernel("FloorDiv", bprop.floor_divide, broadcasts=True)
@@ -73,6 +73,7 @@ _plan_in_place = Operator(
 
 
 @compiled_whole
+@public
 def floor_divide(
     input: Tensor | complex, other: Tensor | complex, *, out_dtype: ms.Type | None = None
 ) -> Tensor:
@@ -90,6 +91,7 @@ def floor_divide(
 
 
 @compiled_whole
+@public
 def floor_divide_(input: Tensor, other: Tensor | complex) -> Tensor:
     """Writes ``floor_divide(input, other)`` into ``input``, and returns it. After an error it is unchanged.
 

@@ -4,25 +4,29 @@ from __future__ import annotations
 
 import ctypes
 import os
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from importlib.resources import files
 from typing import Any
 
 import mindspore as ms
 from mindspore import Tensor, ops
 from mindspore.graph.api import _pynative_executor
+from mindspore.graph.jit_context import jit_context
 
 from .._infer.tensor import Shape
 from . import callers
+from .carriers import CARRIABLE, from_carrier, to_carrier
+from .eager import dispatching
 from .operator import Function
 
 LIBRARY = str(files("mindspore_cdist") / "libmindspore_cdist.so")
 
 # Elements read and written. A smaller kernel is over before a sleeping thread would wake.
 _WORTH_SLEEPING = 1 << 15
-_MOST_COMPILED_SHAPES = 64
+_MOST_COMPILED_SETTINGS, _MOST_COMPILED_SHAPES = 16, 64
 
 Attributes = dict[str, Any]
 
@@ -40,13 +44,13 @@ class Kernel:
     outputs: int = 1
     broadcasts: bool = False
 
-    def bind(self, **attributes: object) -> Function:
+    def bind(self, **attributes: object) -> _Primitive:
         """The primitive. Its attribute ``mapped`` counts the leading dimensions that ``vmap`` has added."""
         return _primitive(self, **{"mapped": 0, **attributes})
 
 
 class _Primitive(ops.Custom):  # type: ignore[misc]
-    def __init__(self, kernel: Kernel, **attributes: object) -> None:
+    def __init__(self, kernel: Kernel, **attributes: Any) -> None:
         super().__init__(f"{LIBRARY}:{kernel.symbol}", None, None, "aot")
         _library()  # Tells the kernels how many threads they may use.
         self._kernel, self._attributes = kernel, attributes
@@ -55,12 +59,11 @@ class _Primitive(ops.Custom):  # type: ignore[misc]
         for name, value in attributes.items():
             self.add_prim_attr(name, value)
         self._bprop: Function | None = None
-        self._compiled_shapes: set[tuple[Shape, ...]] = set()
-        self._dynamic: _Primitive | None = None
 
     def __call__(self, *inputs: Tensor) -> Any:
         seen = _library().FinishedKernels()
-        result = self._launch(inputs)
+        with dispatching:
+            result = self._launch(inputs)
         output = result[0] if isinstance(result, tuple) else result
         size = output.size if isinstance(output, Tensor) else 0
         if size and size + sum(x.size for x in inputs) >= _WORTH_SLEEPING:
@@ -68,19 +71,37 @@ class _Primitive(ops.Custom):  # type: ignore[misc]
         return result
 
     def _launch(self, inputs: tuple[Tensor, ...]) -> Any:
-        """MindSpore compiles for each shape, and keeps it. Later shapes share one slower, dynamic launch."""
+        """MindSpore compiles for each setting and shape, and keeps it. Later ones share a slower launch."""
         shapes = tuple([x.shape for x in inputs])
-        if shapes in self._compiled_shapes or len(self._compiled_shapes) < _MOST_COMPILED_SHAPES:
-            self._compiled_shapes.add(shapes)
-            # Custom's own call does not stand aside once a traced graph is compiled.
-            return ops.Primitive.__call__(self, *inputs)
-        # MindSpore marks the primitive of a dynamic launch for good, so this takes a second one.
-        self._dynamic = self._dynamic or _Primitive(self._kernel, **self._attributes)
-        _pynative_executor.set_cell_use_dynamic_shape_process(True)
-        try:
-            return ops.Primitive.__call__(self._dynamic, *inputs)
-        finally:
-            _pynative_executor.set_cell_use_dynamic_shape_process(callers.is_in_dynamic_cell())
+        compiled = self._compiled_shapes
+        if compiled is not None and (shapes in compiled or len(compiled) < _MOST_COMPILED_SHAPES):
+            compiled.add(shapes)
+        elif not jit_context():
+            primitive, carriers = self._shared_launch
+            _pynative_executor.set_cell_use_dynamic_shape_process(True)
+            try:
+                return ops.Primitive.__call__(primitive, *carriers, *inputs)
+            finally:
+                _pynative_executor.set_cell_use_dynamic_shape_process(callers.is_in_dynamic_cell())
+        # Custom's own call would run the kernel again after a trace has been compiled.
+        return ops.Primitive.__call__(self, *inputs)
+
+    @cached_property
+    def _compiled_shapes(self) -> set[tuple[Shape, ...]] | None:
+        """None if the kernel has been launched with too many other settings."""
+        by_settings, key = _compiled[self._kernel], tuple(self._attributes.items())
+        return (
+            by_settings.setdefault(key, set())
+            if len(by_settings) < _MOST_COMPILED_SETTINGS
+            else by_settings.get(key)
+        )
+
+    @cached_property
+    def _shared_launch(self) -> tuple[_SharedPrimitive, list[Tensor]]:
+        names = [name for name in self._attributes if name in CARRIABLE]
+        fixed = {name: value for name, value in self._attributes.items() if name not in names}
+        carriers = [to_carrier(self._attributes[name]) for name in names]
+        return _shared_primitive(self._kernel, carried=" ".join(names), **fixed), carriers
 
     def get_bprop(self) -> Function:
         # Built on demand, because the derivatives of a kernel refer to each other.
@@ -109,7 +130,24 @@ class _Primitive(ops.Custom):  # type: ignore[misc]
         return rule
 
 
-_primitive: Callable[..., Function] = lru_cache(1024, typed=True)(_Primitive)
+class _SharedPrimitive(_Primitive):
+    """Takes the settings that ``carried`` names as its first inputs. It runs only in PyNative mode."""
+
+    def get_bprop(self) -> Function:
+        fixed = dict(self._attributes)
+        names = fixed.pop("carried").split()
+
+        def bprop(*arguments: Tensor) -> tuple[Tensor, ...]:
+            carriers, rest = arguments[: len(names)], arguments[len(names) :]
+            settings = dict(zip(names, map(from_carrier, names, carriers)))
+            return *carriers, *self._kernel.bind(**settings, **fixed).get_bprop()(*rest)
+
+        return bprop
+
+
+_primitive = lru_cache(256, typed=True)(_Primitive)
+_shared_primitive = cache(_SharedPrimitive)
+_compiled: defaultdict[Kernel, dict[object, set[tuple[Shape, ...]]]] = defaultdict(dict)
 
 
 def _axis_first(tensor: Tensor, axis: int | None, copies: int) -> Tensor:
@@ -149,4 +187,7 @@ def exported(symbol: str, result: type, *arguments: type) -> Function:
 def _library() -> ctypes.CDLL:
     library = ctypes.CDLL(LIBRARY)
     library.LimitThreads(os.environb.get(b"OMP_NUM_THREADS", b""))
+    library.InstructionSetProblem.restype = ctypes.c_char_p
+    if problem := library.InstructionSetProblem():
+        raise ValueError(os.fsdecode(problem))
     return library

@@ -11,7 +11,7 @@ from . import ascend, portable
 from .kernel import Kernel
 from .metric import metric_attributes
 from .operator import Function, Operator
-from .precision import compiled_whole, mixed_precision
+from .precision import compiled_whole, mixed_precision, public
 
 _KERNEL = Kernel("Nearest", bprop.nearest, outputs=2, broadcasts=True)
 
@@ -28,11 +28,18 @@ def _cpu(metric: infer.Metric, k: int) -> Function:
 
 
 _plan = Operator(
-    "Nearest", infer.nearest, cpu=_cpu, ascend=ascend.nearest, portable=portable.nearest, needs_one_dtype=True
+    "Nearest",
+    infer.nearest,
+    cpu=_cpu,
+    ascend=ascend.nearest,
+    portable=portable.nearest,
+    needs_one_dtype=True,
+    saves_operands=True,
 )
 
 
 @compiled_whole
+@public
 def nearest(
     x1: Tensor,
     x2: Tensor,

@@ -9,20 +9,18 @@ from typing import Any
 
 import mindspore as ms
 from mindspore import ops
-from mindspore._c_expression import MixedPrecisionType
 from mindspore._c_expression import typing as graph_types
-from mindspore.graph.api import _pynative_executor
 from mindspore.graph.jit_context import jit_context
 
-from .._infer.tensor import Opaque, TensorSpec, check_fits_memory
-from . import callers
+from .._infer.tensor import Opaque, TensorSpec, check_fits_memory, check_holds_values, type_name
+from . import callers, eager
 from .route import eager_route, graph_route
 
 Function = Callable[..., Any]
 Builder = Callable[..., Function]
 
 _CONSTANTS = (int, float, str, type(None), ms.Type, Number)
-_CACHE_SIZE = 1024
+_CACHE_SIZE = 512
 
 
 class Operator(ops.PrimitiveWithInfer):  # type: ignore[misc]
@@ -41,6 +39,7 @@ class Operator(ops.PrimitiveWithInfer):  # type: ignore[misc]
         ascend: Builder,
         portable: Builder,
         needs_one_dtype: bool = False,  # For its first two arguments.
+        saves_operands: bool = False,  # Its gradient depends on their values.
     ) -> None:
         super().__init__(f"Plan{name}")
         self.set_const_prim(True)
@@ -51,10 +50,14 @@ class Operator(ops.PrimitiveWithInfer):  # type: ignore[misc]
         @lru_cache(_CACHE_SIZE)
         def build(route: str, is_eager: bool, settings: tuple[Any, ...]) -> Function:
             function = builders[route](*settings)
-            return _as_one_operator(function) if is_eager and route != "cpu" else function
+            if is_eager and route != "cpu":
+                function = eager.as_one_operator(function)
+            return eager.with_private_copies(function) if is_eager and saves_operands else function
 
         @lru_cache(_CACHE_SIZE, typed=True)
         def plan(route: str, is_eager: bool, *arguments: object) -> Function:
+            if is_eager:
+                check_holds_values(name, arguments)
             settings, output = infer(*arguments)
             if route == "cpu":
                 check_fits_memory(name, output)
@@ -96,6 +99,7 @@ class OperatorObject(ops.PrimitiveWithInfer):  # type: ignore[misc]
         self.add_prim_attr("constexpr_prim", True)
         for name, value in arguments.items():
             self.add_prim_attr(name, value)
+        self.add_prim_attr("arguments", repr(arguments))  # MindSpore compares floats as float32.
         self.init_attrs = arguments
         self._function = function
 
@@ -109,24 +113,6 @@ class OperatorObject(ops.PrimitiveWithInfer):  # type: ignore[misc]
         return type(self), tuple(self.init_attrs.values())
 
 
-def _as_one_operator(function: Function) -> Function:
-    """Shields a function of many primitives from two things that PyNative mode does to them.
-
-    Inside ``Cell.to_float`` it narrows the operands of every step. In a second derivative it silently drops
-    the terms that pass through the gradient of a reshape, a sum or a gather, which a compiled function keeps.
-    """
-    compiled = ms.jit(function)
-
-    def run(*tensors: object) -> Any:
-        _pynative_executor.set_mixed_precision_type(MixedPrecisionType.NOTSET)
-        try:
-            return (compiled if callers.is_second_derivative() else function)(*tensors)
-        finally:
-            _pynative_executor.set_mixed_precision_type(MixedPrecisionType.NOTSET, is_push=False)
-
-    return run
-
-
 def _have_unequal_dtypes(x1: object, x2: object) -> bool:
     return isinstance(x1, ms.Tensor) and isinstance(x2, ms.Tensor) and x1.dtype != x2.dtype
 
@@ -136,7 +122,7 @@ def _describe(argument: object) -> object:
         if argument.has_init:
             argument.init_data()  # A kernel would read memory that was never written.
         return TensorSpec(argument.shape, argument.dtype)
-    return argument if isinstance(argument, _CONSTANTS) else Opaque(type(argument).__name__)
+    return argument if isinstance(argument, _CONSTANTS) else Opaque(type_name(argument))
 
 
 def _describe_node(node: dict[str, Any]) -> object:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from mindspore import Tensor
 
 from .._bprop import distance as bprop
@@ -10,7 +12,8 @@ from . import ascend, portable
 from .kernel import Kernel
 from .metric import metric_attributes
 from .operator import Function, Operator, OperatorObject
-from .precision import compiled_whole, mixed_precision
+from .precision import compiled_whole, mixed_precision, public
+from .scalar import unrounded
 
 _KERNEL = Kernel("Pdist", bprop.pdist)
 
@@ -19,10 +22,13 @@ def _cpu(metric: infer.Metric) -> Function:
     return _KERNEL.bind(**metric_attributes(metric))
 
 
-_plan = Operator("Pdist", infer.pdist, cpu=_cpu, ascend=ascend.pdist, portable=portable.pdist)
+_plan = Operator(
+    "Pdist", infer.pdist, cpu=_cpu, ascend=ascend.pdist, portable=portable.pdist, saves_operands=True
+)
 
 
 @compiled_whole
+@public
 def pdist(input: Tensor, p: float = 2.0) -> Tensor:
     """The p-norm distance between rows ``i < j`` of ``input``, in row-major order.
 
@@ -44,8 +50,9 @@ class Pdist(OperatorObject):
 
     def __init__(self, p: float = 2.0) -> None:
         order = infer.check_p("Pdist", p)
+        exact: Any = unrounded(order)
 
         def run(input: Tensor) -> Tensor:
-            return pdist(input, order)
+            return pdist(input, exact)
 
         super().__init__(run, p=order)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from functools import update_wrapper
+from types import FunctionType
+from typing import Any, TypeVar, cast
 
 import mindspore as ms
 from mindspore import Tensor, ops
 from mindspore._c_expression.amp import get_curr_amp_strategy
 from mindspore.graph._pijit import pijit_func_white_list as bytecode
+from mindspore.ops.composite.multitype_ops.add_impl import _add_backward
 from mindspore.rewrite.parsers.assign_parser import AssignParser
 
 from .._infer.tensor import FLOATS
@@ -15,6 +18,20 @@ from .._infer.tensor import FLOATS
 _HALF = Tensor([0], ms.float16)
 
 _Function = TypeVar("_Function")
+
+
+def public(function: _Function) -> _Function:
+    """A copy that pickles as ``mindspore_cdist.<name>``.
+
+    The graph compiler looks a function's globals up in its ``__module__``, but follows ``__wrapped__`` first.
+    """
+    original = cast(FunctionType, function)
+    copy = FunctionType(
+        original.__code__, original.__globals__, None, original.__defaults__, original.__closure__
+    )
+    copy.__kwdefaults__ = original.__kwdefaults__
+    update_wrapper(copy, original).__module__ = "mindspore_cdist"
+    return cast(_Function, copy)
 
 
 def not_rewritten(function: _Function) -> _Function:
@@ -26,7 +43,13 @@ def not_rewritten(function: _Function) -> _Function:
 def compiled_whole(function: _Function) -> _Function:
     """Also keeps capture_mode="bytecode" from breaking its graph there. A call that fails then runs twice."""
     bytecode._func_map[bytecode.function_id(function)] = bytecode.FUNC_KEY_PSJIT_CODE
-    return not_rewritten(function)
+    return not_rewritten(compiled_at_each_call(function))
+
+
+def compiled_at_each_call(function: _Function) -> _Function:
+    """A graph would reuse one call's result for the next, if their floats differed by under 1.2e-7."""
+    setattr(function, "__function_forbid_reuse__", True)  # noqa: B010
+    return function
 
 
 class _MixedPrecision(ops.PrimitiveWithInfer):  # type: ignore[misc]
@@ -57,3 +80,16 @@ def _in_float32(x: Tensor) -> Tensor:
 
 
 mixed_precision = _MixedPrecision()
+
+
+@_add_backward.register("Tensor[BFloat16]", "Tensor[BFloat16]")  # type: ignore[untyped-decorator]
+def _add_bfloat16_gradients(one: Tensor, other: Tensor) -> Tensor:
+    """A graph adds the gradients of a tensor that is used twice by AddN, which the CPU lacks for bfloat16."""
+    if _is_on_cpu():
+        return ops.cast(ops.cast(one, ms.float32) + ops.cast(other, ms.float32), ms.bfloat16)
+    return ops.addn((one, other))
+
+
+@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
+def _is_on_cpu() -> bool:
+    return bool(ms.get_context("device_target") == "CPU")

@@ -12,6 +12,7 @@ from mindspore._c_expression import JitExecutor_, MSContext, ms_ctx_param
 from mindspore.context import get_jit_config
 
 from . import callers
+from .precision import public
 
 _DEVICE_ROUTES = {"CPU": "cpu", "Ascend": "ascend"}
 _portable = ContextVar("portable", default=False)
@@ -41,6 +42,7 @@ def _is_ge() -> bool:
     return bool(config.get("backend") == "GE" or level == "O2")
 
 
+@public
 @contextmanager
 def portable() -> Iterator[None]:
     """Builds the operators from MindSpore's own primitives, so that an export does not need this package."""

@@ -1,7 +1,8 @@
-"""Turns Python scalars into 0-d tensors, without the narrowing to float32 that MindSpore would apply."""
+"""Passes Python scalars on without the narrowing to float32 that MindSpore would apply."""
 
 from __future__ import annotations
 
+from fractions import Fraction
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,7 +10,16 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
 
+from .precision import compiled_at_each_call
 
+
+def unrounded(value: float) -> float | Fraction:
+    """A constant that reaches inference with all its digits. A graph would round 1000.1 to float32."""
+    with np.errstate(over="ignore"):
+        return value if float(np.float32(value)) == value else Fraction(value)
+
+
+@compiled_at_each_call
 def as_tensor(operand: Tensor | complex) -> Tensor:
     if isinstance(operand, Tensor):
         return operand

@@ -14,9 +14,9 @@ import numpy as np
 from numpy import float16, float32, float64, int8, int32, int64, uint8
 
 from tests import reference
-from tests.support import assert_close, assert_identical, bfloat16, uniform
+from tests.support import assert_close, assert_identical, bfloat16, last_place, uniform
 
-RTOL = {"float16": 2e-3, "bfloat16": 1.6e-2, "float32": 1e-5, "float64": 1e-12}
+RTOL = {"float32": 1e-5, "float64": 1e-12}  # Half types get one unit in the last place instead.
 
 
 @dataclass(frozen=True)
@@ -44,26 +44,29 @@ class Case:
         return self.operator.endswith("_grad")
 
     @cached_property
+    def exact(self):
+        """A tuple of unrounded arrays: the result alone, or the gradient of each input."""
+        result = getattr(reference, self.operator)(*self.inputs(), **self.settings)
+        return result if self.is_gradient else (result,)
+
+    @cached_property
     def expected(self):
-        """A tuple of arrays: the result alone, or the gradient of each input."""
-        inputs = self.inputs()
-        result = getattr(reference, self.operator)(*inputs, **self.settings)
-        results = result if self.is_gradient else (result,)
         if "dist" not in self.operator:
-            return results
-        return tuple(reference.rounded(values, inputs[0].dtype) for values in results)
+            return self.exact
+        return tuple(reference.rounded(values, self.inputs()[0].dtype) for values in self.exact)
 
     def check(self, result):
         """Asserts that an array, or for a gradient a tuple of arrays, is right."""
         results, expected = result if self.is_gradient else (result,), self.expected
         assert len(results) == len(expected)
-        for got, want in zip(results, expected):
+        for got, want, exact in zip(results, expected, self.exact):
             assert got.dtype == want.dtype
             if "dist" not in self.operator or self.rtol == 0:
                 assert_identical(got, want)
                 continue
-            rtol = self.rtol or RTOL[want.dtype.name]
-            assert_close(got, want, rtol, self.atol or (rtol if self.is_gradient else 0))
+            rtol = self.rtol or RTOL.get(want.dtype.name, 0)
+            atol = self.atol or ((rtol or RTOL["float32"]) if self.is_gradient else 0)
+            assert_close(got, exact, rtol, atol if rtol else atol + last_place(exact, want.dtype))
             if self.symmetric:
                 assert_identical(got, got.T)
 

@@ -1,8 +1,12 @@
 """Options, markers and fixtures of the whole suite."""
 
+from contextlib import nullcontext
+
 import mindspore as ms
 import pytest
 from hypothesis import HealthCheck, settings
+
+import mindspore_cdist
 
 pytest.register_assert_rewrite("tests.cases", "tests.support")
 
@@ -48,6 +52,12 @@ def mode(request):
     ms.set_context(mode=MODES[request.param])
     yield request.param
     ms.set_context(mode=ms.PYNATIVE_MODE)
+
+
+@pytest.fixture(params=["kernels", "portable"])
+def route(request):
+    with mindspore_cdist.portable() if request.param == "portable" else nullcontext():
+        yield request.param
 
 
 @pytest.fixture(scope="session")

@@ -25,8 +25,28 @@ POWERS = (0, 0.5, 1, 1.5, 2, 3, math.inf)
 EXTREME_POWERS = (1e-3, 0.01, 0.1, 0.999, 1.001, 2.001, 4, 7, 16, 33.3, 100, 1e3, 1e6)
 
 # Sizes on both sides of every tile and block boundary of the CPU kernels.
-ROW_COUNTS = (*range(1, 14), 63, 64, 65, 191, 192, 193, 239, 240, 241)
-FEATURE_COUNTS = (*range(18), 63, 64, 65, 127, 128, 129, 255, 256, 257, 1000)
+ROW_COUNTS = (
+    *range(1, 14),
+    31,
+    32,
+    33,
+    63,
+    64,
+    65,
+    127,
+    128,
+    129,
+    191,
+    192,
+    193,
+    239,
+    240,
+    241,
+    255,
+    256,
+    257,
+)
+FEATURE_COUNTS = (*range(18), 31, 32, 33, 63, 64, 65, 127, 128, 129, 255, 256, 257, 1000)
 
 
 def uniform(seed, shape, dtype=np.float32, scale=1.0, shift=0.0):

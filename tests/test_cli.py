@@ -1,6 +1,7 @@
 """The commands `run` and `check`."""
 
 import json
+import os
 import re
 import subprocess
 import sysconfig
@@ -37,7 +38,9 @@ if __name__ == "__main__":
 
 def command(*arguments, cwd):
     program = Path(sysconfig.get_path("scripts"), "mindspore-cdist")
-    return subprocess.run([program, *arguments], cwd=cwd, capture_output=True, text=True, timeout=900)
+    return subprocess.run(
+        [program, *arguments], env=dict(os.environ), cwd=cwd, capture_output=True, text=True, timeout=900
+    )
 
 
 def verdicts(output):
@@ -54,6 +57,37 @@ def test_run_gives_a_script_its_arguments_its_folder_and_the_patch(tmp_path):
     finished = command("run", *argv, cwd=tmp_path)
     assert finished.returncode == 7, finished.stderr
     assert json.loads(finished.stdout) == [argv, [[[0, 7], [7, 0]]]]
+
+
+LIKE_PYTHON = """
+import os, sys, traceback
+print(sorted(os.environ.items()), sys.path, sys.flags, __file__, __spec__, "mindspore" in sys.modules)
+print([frame.filename for frame in traceback.extract_stack()], getattr(sys, "customised", None))
+os.environ["GLOG_v"] = "3"
+import {first}
+import mindspore as ms
+
+@ms.jit(capture_mode="trace")
+def distances(x):
+    return ms.ops.cdist(x, x)
+
+print(ms.get_level(), distances(ms.Tensor([[0.0], [2.0]])))
+import mindspore_cdist
+print(mindspore_cdist.is_patched())
+"""
+
+
+@pytest.mark.parametrize("first", ["mindspore.nn", "mindspore_cdist"])
+def test_run_differs_from_python_only_by_the_patch(first, tmp_path, monkeypatch):
+    (tmp_path / "script.py").write_text(LIKE_PYTHON.format(first=first))
+    if first == "mindspore_cdist":
+        (tmp_path / "sitecustomize.py").write_text("import sys; sys.customised = True")
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+        patched = run_python("-m", "mindspore_cdist", "run", "script.py", cwd=tmp_path)
+    else:
+        patched = command("run", "script.py", cwd=tmp_path).stdout
+    *plain, last = run_python("script.py", cwd=tmp_path).splitlines()
+    assert (last, patched.splitlines()) == ("False", [*plain, "True"])
 
 
 def test_run_fails_with_the_traceback_of_a_script_that_raises(tmp_path):

@@ -6,9 +6,9 @@ import mindspore as ms
 import numpy as np
 import pytest
 
-from mindspore_cdist import Cdist, Pdist, cdist, nearest, pdist
+from mindspore_cdist import Cdist, Pdist, cdist, diagflat, floor_divide, nearest, pdist
 from tests import reference
-from tests.support import assert_accurate, call, to_numpy, to_tensor, uniform
+from tests.support import assert_accurate, call, run_python, to_numpy, to_tensor, uniform
 
 X1, X2 = uniform(1, (2, 3)), uniform(2, (4, 3))
 
@@ -49,6 +49,7 @@ BAD_CALLS = {
     "nearest of mixed dtypes": (nearest, [X1.astype(np.float16), X2], {}, TypeError, "[Ff]loat16 and"),
     "nearest with p of NaN": (nearest, [X1, X2], {"p": nan}, ValueError, "'p'.*nan"),
     "nearest squared with p=3": (nearest, [X1, X2], {"p": 3, "squared": True}, ValueError, "'squared'.*3"),
+    "empty x2": (nearest, [X1, zeros(0, 3)], {}, ValueError, r"'x2' must have at least one row.*\(0, 3\)"),
     "k of 0": (nearest, [X1, X2], {"k": 0}, ValueError, "'k'.*0"),
     "negative k": (nearest, [X1, X2], {"k": -1}, ValueError, "'k'.*-1"),
     "k above the rows": (nearest, [X1, X2], {"k": 5}, ValueError, "'k'.*4.*5"),
@@ -90,6 +91,36 @@ def test_not_a_tensor(value):
         with pytest.raises(TypeError, match=f"For '{NAMES[function]}', .*'{name}'.*{type(value).__name__}"):
             function(*inputs)
     assert_next_call_works()
+
+
+def test_a_foreign_tensor_is_named_with_its_package():
+    foreign = type("Tensor", (), {"__module__": "torch"})()
+    with pytest.raises(TypeError, match=r"'x1' must be a Tensor, but got torch\.Tensor\."):
+        cdist(foreign, to_tensor(X2))
+
+
+@pytest.mark.parametrize("shape", [[None, 3], None], ids=str)
+def test_a_placeholder_is_refused_outside_a_graph(shape, route):
+    placeholder, x = ms.Tensor(shape=shape, dtype=ms.float32), to_tensor(X1)
+    for function, others in [(cdist, [x]), (nearest, [x]), (floor_divide, [x]), (pdist, []), (diagflat, [])]:
+        with pytest.raises(ValueError, match=r"a tensor must hold values, but got one of dynamic shape"):
+            function(placeholder, *others)
+    assert_next_call_works()
+
+
+UNKNOWN_SET = """
+import mindspore as ms, mindspore_cdist as mc
+try:
+    mc.pdist(ms.ops.ones((2, 2)))
+except ValueError as error:
+    print(error)
+"""
+
+
+@pytest.mark.cpu
+def test_unknown_instruction_set():
+    output = run_python("-c", UNKNOWN_SET, env={"MINDSPORE_CDIST_ISA": "avx3"})
+    assert "MINDSPORE_CDIST_ISA must be baseline, avx2, avx512 or neon, but got 'avx3'." in output
 
 
 def test_array_as_mask():

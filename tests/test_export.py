@@ -203,6 +203,7 @@ ATTRIBUTES = {
     "Pdist": METRIC,
     "Nearest": METRIC | {"k"},
     "DiagFlat": {"offset", "item_size"},
+    "DiagFlatGrad": {"offset", "item_size"},
     "FloorDiv": {"compute_dtype", "result_dtype", "y_dtype", "in_place"},
     "DistanceGrad": DERIVATIVE,
     "DistanceTangent": DERIVATIVE,
@@ -213,6 +214,9 @@ ATTRIBUTES = {
 def test_mindir_names_are_pinned(tmp_path):
     def distances(x):
         return pdist(x)
+
+    def matrix(x):
+        return diagflat(x)
 
     def first(x):
         return ms.grad(distances)(x)
@@ -225,6 +229,7 @@ def test_mindir_names_are_pinned(tmp_path):
             diagflat(x),
             floor_divide(x, x),
             first(x),
+            ms.grad(matrix)(x),
             ms.grad(first)(x),
         )
 

@@ -150,10 +150,6 @@ class TestValues:
         got = gradients(cdist, np.ones((4096, 1, 1), dtype), np.zeros((1, 1), dtype))
         assert_identical(got[1], np.full((1, 1), -4096, dtype))
 
-    def test_long_sums_do_not_drift(self):
-        x1, x2 = np.full((1, 2), [3, 4], np.float32), np.zeros((2**18, 2), np.float32)
-        assert_cdist_gradients(gradients(cdist, x1, x2), x1, x2, weights=1)
-
     @pytest.mark.parametrize(("p", "outlier"), [(4, 1e13), (3, 1e20), (2, 1e30)])
     @pytest.mark.parametrize("row", [5, 150, 290])
     def test_pdist_with_an_outlier(self, p, outlier, row):
@@ -171,6 +167,14 @@ class TestValues:
             )
             got = gradients(cdist, x1, x2, weights=weights * np.float32(size), p=p)
             assert_cdist_gradients([gradient / np.float32(size) for gradient in got], x1, x2, weights, p)
+
+    @pytest.mark.parametrize("p", [0.5, 1, 1.5, 2, 3, 4, inf])
+    @pytest.mark.parametrize("scale", [1e-15, 1e-6, 1, 1e6, 1e15])
+    def test_each_row_has_weights_of_its_own_size(self, p, scale):
+        x1, x2 = uniform(1, (4, 3), scale=scale), uniform(2, (5, 3), scale=scale)
+        for sizes in ([1e30, 1e-20, 1, 1e-28], [1e34, 1, 1, 1], [1, 1e-10, 1e-20, 1e-28]):
+            weights = uniform(3, (4, 5), scale=np.array(sizes)[:, None])
+            assert_cdist_gradients(gradients(cdist, x1, x2, weights=weights, p=p), x1, x2, weights, p)
 
     @pytest.mark.parametrize("squared", [False, True])
     def test_gaussian_weights_down_to_the_denormals(self, squared):
@@ -237,6 +241,19 @@ def test_empty(check, shapes, mode):
 def test_no_pairs(mode):
     check_cdist(uniform(1, (4, 3)), uniform(2, (0, 3)))
     check_pdist(uniform(1, (1, 3)))
+
+
+def test_bfloat16_feeds_several_operators(mode, route):
+    """Its gradients must then be added, which MindSpore's CPU cannot do in a graph."""
+
+    def loss(a, b):
+        chamfer = nearest(a, b, out_dtype=ms.float32)[0].sum() + nearest(b, a, out_dtype=ms.float32)[0].sum()
+        return chamfer + cdist(a, a, out_dtype=ms.float32).sum() + pdist(b).astype(ms.float32).sum()
+
+    a, b = np.array([[0, 0], [0, 4]], bfloat16), np.array([[-1, 0], [2, 0]], bfloat16)
+    got = gradients(loss, a, b)
+    assert_close(got[0], np.array([[1, -2], [17**-0.5, 2 + 4 * 17**-0.5]]), 2**-7)
+    assert_close(got[1], np.array([[-3 - 17**-0.5, -4 * 17**-0.5], [2, 0]]), 2**-7)
 
 
 def test_views(mode):

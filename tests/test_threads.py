@@ -5,14 +5,26 @@ import hashlib
 import json
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from math import inf
 
 import mindspore as ms
 import numpy as np
 import pytest
 
-from mindspore_cdist import cdist, nearest, pdist
-from tests.support import assert_identical, bfloat16, call, gradients, run_python, uniform
+from mindspore_cdist import cdist, diagflat, floor_divide, nearest, pdist
+from tests import reference
+from tests.support import (
+    assert_close,
+    assert_identical,
+    bfloat16,
+    call,
+    gradients,
+    run_python,
+    to_numpy,
+    to_tensor,
+    uniform,
+)
 
 pytestmark = pytest.mark.cpu
 
@@ -120,3 +132,51 @@ def test_concurrent_callers():
         together = list(callers.map(lambda x: call(cdist, x, x), inputs))
     for got, want in zip(together, alone):
         assert_identical(got, want)
+
+
+OF_A_QUERY = {
+    "cdist": cdist,
+    "pdist": lambda query, bank: pdist(query),
+    "nearest": lambda query, bank: nearest(query, bank, 2)[0],
+    "diagflat": lambda query, bank: diagflat(query),
+    "floor_divide": lambda query, bank: floor_divide(query, 0.01),
+}
+
+
+@pytest.mark.parametrize("name", OF_A_QUERY)
+def test_callers_of_equal_shapes_keep_their_own_results(name, route):
+    """They share one compiled launch. Without a lock, about one call in a hundred gets another's result."""
+    bank, queries = to_tensor(uniform(0, (3000 if route == "kernels" else 30, 16))), uniform(1, (40, 8, 16))
+
+    def result(index):
+        return to_numpy(OF_A_QUERY[name](to_tensor(queries[index % 40]), bank))
+
+    alone = list(map(result, range(40)))
+    with ThreadPoolExecutor(4) as callers:
+        calls = range(2000 if route == "kernels" else 200)
+        for index, future in enumerate([callers.submit(copy_context().run, result, i) for i in calls]):
+            assert_identical(future.result(), alone[index % 40])
+
+
+def train_on_rows_from_worker_threads():
+    bank, queries = uniform(0, (500, 16)), uniform(1, (600, 8, 16))
+    shared = to_tensor(bank)
+
+    class Rows:
+        def __len__(self):
+            return len(queries)
+
+        def __getitem__(self, index):
+            return to_numpy(cdist(to_tensor(queries[index]), shared))
+
+    rows = ms.dataset.GeneratorDataset(
+        Rows(), ["y"], num_parallel_workers=4, shuffle=False, python_multiprocessing=False
+    )
+    for query, (y,) in zip(queries, rows.create_tuple_iterator(1, output_numpy=True)):
+        assert_close(y, reference.cdist(query, bank), 1e-5)
+        gradient = ms.grad(lambda x: cdist(x, shared).sum())(to_tensor(-query))
+        assert_close(to_numpy(gradient), reference.cdist_grad(-query, bank)[0], atol=1e-3)
+
+
+def test_dataset_threads_make_the_first_call_while_the_main_thread_trains():
+    run_python("-c", f"import {__name__} as tests; tests.train_on_rows_from_worker_threads()")

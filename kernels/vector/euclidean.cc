@@ -58,23 +58,22 @@ CDIST_INLINE V LowestAboveZero(V x, V lowest) {
   return Min(x > 0 ? x : Splat(kInfinity<Lane<V>>), lowest);
 }
 
-// Whether some value is so small, without being zero, that a difference from it could square to zero.
+// Whether some magnitude lies strictly between the two.
 template <typename T>
-bool HasTinyValues(const Rows& rows) {
-  using V = Vector<T>;
-  const T limit = TwoTo<T>(kFractionBits<T> + 2 - kBias<T> / 2);
+bool HasValuesBetween(T low, T high, const Rows& rows) {
   alignas(kVectorBytes) T buffer[kMaxSlab];
-  V smallest = Splat(limit);
-  for (int64_t row = 0; row < rows.count && LaneBits(smallest < limit) == 0; ++row) {
+  Mask<Vector<T>> found = {};
+  for (int64_t row = 0; row < rows.count && LaneBits(found) == 0; ++row) {
     for (int64_t feature = 0; feature < rows.features; feature += kMaxSlab) {
       const int64_t count = std::min(kMaxSlab, rows.features - feature);
       const T* values = Stage(rows.Part(row, 1), {feature, count}, buffer).data;
       for (int64_t i = 0; i < count; i += kLanes<T>) {
-        smallest = LowestAboveZero(Abs(LoadFirst(values + i, count - i)), smallest);
+        const Vector<T> size = Abs(LoadFirst(values + i, count - i));
+        found |= (size > low) & (size < high);
       }
     }
   }
-  return LaneBits(smallest < limit) != 0;
+  return LaneBits(found) != 0;
 }
 
 // x 2^shift for a shift far below zero. A multiplication would be slow where the result is denormal, but such
@@ -108,11 +107,13 @@ class Euclidean {
     ForEachVector([&, out = out_](int64_t row, int64_t column) {
       lowest = LowestAboveZero(Load(out[row] + column), lowest);
     });
-    return LaneBits(lowest < trusted) != 0 || HasTinyValues<T>(first_) || HasTinyValues<T>(second_);
+    // Only beside a tiny value can a difference square to zero.
+    return LaneBits(lowest < trusted) != 0 || HasValues(0, TwoTo<T>(kFractionBits<T> + 2 - kBias<T> / 2));
   }
 
-  static bool MayHaveOverflowed(const Extremes<T>& range) {
-    return LaneBits(range.high == kInfinity<T>) != 0;
+  // Without huge finite values, an infinite result comes from padding with inf, and is right.
+  bool MayHaveOverflowed(const Extremes<T>& range) const {
+    return LaneBits(range.high == kInfinity<T>) != 0 && HasValues(TwoTo<T>(kBias<T> / 4), kInfinity<T>);
   }
 
   // Measures again, on scaled rows, the pairs whose squares may have underflowed or overflowed.
@@ -132,6 +133,10 @@ class Euclidean {
 
  private:
   T Trusted() const { return TwoTo<T>(-kTrustedExponent<T> / (norm_.squared ? 1 : 2)); }
+
+  bool HasValues(T above, T below) const {
+    return HasValuesBetween(above, below, first_) || HasValuesBetween(above, below, second_);
+  }
 
   // Calls visit(row, column) for each vector of the block.
   template <typename Visit>

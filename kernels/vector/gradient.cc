@@ -27,7 +27,7 @@ struct L2Curve : PlainSlope<4> {
 template <typename T>
 struct LpCurve {
   using V = Vector<T>;
-  static constexpr bool kHasTangents = true, kIsLong = true;
+  static constexpr bool kHasTangents = true, kIsLong = true, kIsAlwaysFinite = false;
   LpSlope<T> slope;
   T exponent;
 
@@ -41,13 +41,17 @@ struct LpCurve {
   }
 };
 
-// A Gaussian kernel or a softmax gives denormal weights, which are slow to multiply, and extreme ones would
-// leave no room for a slope's factor. Such a block is scaled by a power of two. Returns whether a weight is
-// infinite.
+struct WeightRange {
+  Exponents finite;
+  bool has_infinity;
+};
+
+// A Gaussian kernel or a softmax gives denormal weights, which are slow to multiply. Such a block is scaled
+// up by a power of two. None is scaled down, which would lose its small weights.
 template <typename T>
-bool NormaliseWeights(const Block& block, PairValues<T>& values) {
+WeightRange NormaliseWeights(double p, const Block& block, PairValues<T>& values) {
   using V = Vector<T>;
-  constexpr int kComfortable = kBias<T> / 2, kLargestAfter = kBias<T> / 4, kMostShift = kBias<T> - 1;
+  constexpr int kComfortable = kBias<T> / 2, kLargestAfter = kBias<T> * 3 / 8, kMostShift = kBias<T> - 1;
   Extremes<T> finite;
   V largest = {};
   for (int64_t row = 0; row < block.rows; ++row) {
@@ -58,14 +62,18 @@ bool NormaliseWeights(const Block& block, PairValues<T>& values) {
       largest = Max(size, largest);
     }
   }
-  const T low = Lowest(finite.low), high = -Lowest(-finite.high);
+  const bool has_infinity = LaneBits(largest == kInfinity<T>) != 0;
   values.unit = 1;
-  if (low < TwoTo<T>(-kComfortable) || high > TwoTo<T>(kComfortable)) {
-    const int shift = std::min(kLargestAfter - std::ilogb(high), kMostShift);
+  if (LaneBits(finite.high > 0) == 0) return {{}, has_infinity};
+  const int low = std::ilogb(Lowest(finite.low)), high = std::ilogb(Lowest(-finite.high));
+  // Below p = 1 a slope may be huge, and needs the room.
+  const int shift = low < -kComfortable && p >= 1 ? std::clamp(kLargestAfter - high, 0, kMostShift) : 0;
+  if (shift > 0) {
     for (int64_t row = 0; row < block.rows; ++row) Scale(values.weights[row], block.columns, shift);
     values.unit = TwoTo<T>(-shift);
   }
-  return LaneBits(largest == kInfinity<T>) != 0;
+  // The accuracy of a denormal weight's terms is not promised.
+  return {{std::max(low, 1 - kBias<T>) + shift, high + shift}, has_infinity};
 }
 
 template <typename T>
@@ -76,14 +84,16 @@ void GradientIn(const Distances& job, Array dy, Both dx) {
     auto& values = Scratch<PairValues<T>>();
     const Matrix<T> weights = values.weights.matrix(), y = values.y.matrix();
     ReadBlock(job.pairs, block, dy, weights);
-    if (NormaliseWeights(block, values) && job.metric.squared) {
+    const Extremes<T> range = ReadDistances(job, block, y, weights);
+    const WeightRange weight_range = NormaliseWeights(job.metric.p, block, values);
+    if (weight_range.has_infinity && job.metric.squared) {
       // The root of a squared distance sends inf back to a zero, where the gradient is 0 all the same.
       ReadBlock(job.pairs, block, job.y, y);
       UpdateBlock(block.rows, block.columns, weights, y, [](V weight, V square) {
         return ((square == 0) & (Abs(weight) == kInfinity<T>)) ? V{} : weight;
       });
     }
-    WithSlope(job, block, y, ReadDistances(job, block, y, weights), [&](auto slope) {
+    WithSlope(job, block, y, range, weight_range.finite, [&](auto slope) {
       UpdateBlock(block.rows, block.columns, weights, y,
                   [&](V weight, V distance) { return slope.Weigh(weight, distance); });
       Spread(slope, job, share, values);
@@ -106,6 +116,8 @@ void SpreadCurve(const Curve& curve, const Distances& job, Both t, Array dy, Arr
                 [&](V weight, V distance) { return curve.Weigh(weight, distance); });
     UpdateBlock(block.rows, block.columns, changes, y,
                 [&](V change, V distance) { return curve.Prepare(change, distance); });
+    UpdateBlock(block.rows, block.columns, changes, weights,
+                [](V change, V weight) { return weight != 0 ? change : V{}; });
     Spread(curve, job, share, values, t);
   });
 }

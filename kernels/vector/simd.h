@@ -214,6 +214,20 @@ CDIST_INLINE Vector<T> LoadFirst(const T* from, int64_t count) {
   return vector;
 }
 
+// The first `count` lanes, which may be all. It writes nothing else.
+template <typename V, typename T = Lane<V>>
+CDIST_INLINE void StoreFirst(T* to, int64_t count, V vector) {
+  if (count >= kLanes<T>) return Store(to, vector);
+#ifdef __AVX512F__
+  _mm512_mask_storeu_epi32(to, (1 << count * sizeof(T) / 4) - 1, __m512i(vector));
+#else
+  CDIST_UNROLL
+  for (int lane = 0; lane < kLanes<T> - 1; ++lane) {
+    if (lane < count) to[lane] = vector[lane];
+  }
+#endif
+}
+
 // In a tree, whose depth is the logarithm of kCount, a power of two. It overwrites the terms.
 template <typename V, int kCount>
 CDIST_INLINE V SumPairwise(V (&terms)[kCount]) {

@@ -2,7 +2,8 @@
 //
 // A slope is Of(d, y), times a factor that is the same for the whole pair and that Weigh(value, y) applies.
 // Two kinds of distance reach it in disguise:
-// - 0, and a pair that does not exist, as inf, where every slope is 0 and nothing divides by zero;
+// - 0, and that of a pair that does not exist or has weight 0, as inf, where every slope is 0 and nothing
+// divides by zero;
 // - a denormal one, which has too few digits, as -(y 2^kDenormalShift). Only LpSlope sees those.
 #pragma once
 
@@ -14,7 +15,7 @@ inline namespace CDIST_TARGET {
 
 struct Unweighted {
   Denormals denormals() const { return Denormals::kKeep; }
-  static constexpr bool kIsLong = false, kHasTangents = false;
+  static constexpr bool kIsLong = false, kHasTangents = false, kIsAlwaysFinite = true;
 
   template <typename V>
   CDIST_INLINE V Weigh(V value, V y) const {
@@ -40,7 +41,7 @@ struct LInfSlope : Unweighted {
 // huge.
 template <int kHalves>
 struct PlainSlope {
-  static constexpr bool kIsLong = false, kHasTangents = false;
+  static constexpr bool kIsLong = false, kHasTangents = false, kIsAlwaysFinite = false;
   bool squared = false;
 
   // Beside such a y, a denormal is negligible.
@@ -54,7 +55,7 @@ struct PlainSlope {
 
   template <typename V>
   CDIST_INLINE V Weigh(V value, V y) const {
-    return squared ? value + value : value / Of(y, y);
+    return squared ? value + value : y == kInfinity<Lane<V>> ? V{} : value / Of(y, y);
   }
 };
 
@@ -76,6 +77,7 @@ struct LpSlope : Unweighted {
   }
 
   CDIST_INLINE V Of(V d, V y) const { return TimesSign(Power(d, y, exponent), d); }
+  CDIST_INLINE V Weigh(V value, V y) const { return y == kInfinity<T> ? V{} : Unweighted::Weigh(value, y); }
 };
 
 template <typename T>
@@ -89,15 +91,23 @@ void DisguiseDenormals(const Distances& job, const Block& block, Matrix<T> y) {
   });
 }
 
-// Calls `use` with the slope that suits a block whose distances `y`, other than 0, lie within `range`.
+// The exponents of the smallest and the largest value that a slope's Weigh will be given.
+struct Exponents {
+  int low = 0, high = 0;
+};
+
+// Calls `use` with the slope that suits a block whose distances `y`, other than 0 and inf, lie within
+// `range`.
 template <typename T, typename Use>
-void WithSlope(const Distances& job, const Block& block, Matrix<T> y, const Extremes<T>& range, Use use) {
+void WithSlope(const Distances& job, const Block& block, Matrix<T> y, const Extremes<T>& range,
+               Exponents weights, Use use) {
   const Metric metric = job.metric;
   const double p = metric.p;
-  // Half of the exponent range goes to y^(p - 1), and half is left for what that divides.
+  // Whether y^power takes at most half of the exponent range, and can divide any weight with room to spare.
   const auto is_moderate = [&](int power) {
-    const Vector<T> limit = PowerOfTwo(Splat<T>(kBias<T> / 2 / power));
-    return LaneBits((range.low < 1 / limit) | (range.high > limit)) == 0;
+    const int below = std::min(kBias<T> / 2, kBias<T> - 2 - weights.high);
+    const int above = std::min(kBias<T> / 2, kBias<T> - 1 + weights.low);
+    return LaneBits((range.low < TwoTo<T>(-below / power)) | (range.high > TwoTo<T>(above / power))) == 0;
   };
   if (p == 2 && (metric.squared || is_moderate(1))) return use(PlainSlope<4>{metric.squared});
   if (p == 1.5 && is_moderate(1)) return use(PlainSlope<3>());
@@ -121,8 +131,8 @@ void ReadBlock(const Pairs& pairs, const Block& block, Array from, Matrix<T> to)
   }
 }
 
-// Reads a block's distances at full precision, and returns the range of those other than 0. If `weights` are
-// given, they become 0 where the distance is.
+// Reads a block's distances at full precision, and returns the range of those that count, other than inf.
+// If `weights` are given, they become 0 where the distance is, and a pair of weight 0 does not count.
 template <typename T>
 Extremes<T> ReadDistances(const Distances& job, const Block& block, Matrix<T> y, Matrix<T> weights = {}) {
   using V = Vector<T>;
@@ -140,12 +150,15 @@ Extremes<T> ReadDistances(const Distances& job, const Block& block, Matrix<T> y,
   }
   for (int64_t row = 0; row < block.rows; ++row) {
     for (int64_t column = 0; column < block.columns; column += kLanes<T>) {
-      const V distance = Load(y[row] + column), nonzero = distance == 0 ? Splat(kInfinity<T>) : distance;
-      range = {Min(nonzero, range.low), Max(distance, range.high)};
-      Store(y[row] + column, nonzero);
+      V distance = Load(y[row] + column);
       if (weights.data != nullptr) {
-        Store(weights[row] + column, distance == 0 ? V{} : Load(weights[row] + column));
+        const V weight = Load(weights[row] + column);
+        Store(weights[row] + column, distance == 0 ? V{} : weight);
+        distance = weight == 0 ? V{} : distance;
       }
+      const V nonzero = distance == 0 ? Splat(kInfinity<T>) : distance;
+      range = {Min(nonzero, range.low), Max(distance < kInfinity<T> ? distance : V{}, range.high)};
+      Store(y[row] + column, nonzero);
     }
   }
   return range;

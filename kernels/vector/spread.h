@@ -5,6 +5,7 @@
 #pragma once
 
 #include "kernels/stripes.h"
+#include "kernels/vector/power.h"
 #include "kernels/vector/sweep.h"
 
 namespace cdist {
@@ -41,10 +42,37 @@ void ReadSlab(const Rows& rows, Slab slab, T (*to)[kStride]) {
   }
 }
 
+// Whether a value is NaN, or so large that a term of its differences could overflow.
 template <typename T, int64_t kStride>
-void AddSlab(const T (*sums)[kStride], T factor, const Rows& rows, Slab slab) {
+bool HasUnsafeValues(const T (*values)[kStride], int64_t rows, int64_t features) {
+  using Magnitudes = Mask<Vector<T>>;  // As integers they keep their order, and NaN is above them all.
+  Magnitudes largest = {};
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t i = 0; i < features; i += kLanes<T>)
+      largest = Max(Magnitudes(Abs(Load(values[row] + i))), largest);
+  }
+  return LaneBits(largest > Magnitudes(PowerOfTwo(Splat<T>(kBias<T> / 4)))) != 0;
+}
+
+template <typename T>
+void AddCompensatedRow(const T* sums, T factor, int64_t count, T* to, T* excess) {
+  for (int64_t i = 0; i < count; i += kLanes<T>) {
+    Vector<T> total = LoadFirst(to + i, count - i), lost = LoadFirst(excess + i, count - i);
+    AddCompensated(factor * Load(sums + i), total, lost);
+    StoreFirst(to + i, count - i, total);
+    StoreFirst(excess + i, count - i, lost);
+  }
+}
+
+template <typename T, int64_t kStride>
+void AddSlab(const T (*sums)[kStride], T factor, const Rows& rows, Array excess, Slab slab) {
   for (int64_t row = 0; row < rows.count; ++row) {
-    T* to = rows.x.As<T>() + rows.Offset(row) + slab.first;
+    const int64_t offset = rows.Offset(row) + slab.first;
+    T* to = rows.x.As<T>() + offset;
+    if (excess.data != nullptr) {
+      AddCompensatedRow(sums[row], factor, slab.count, to, excess.As<T>() + offset);
+      continue;
+    }
     int64_t i = 0;
     for (; i + kLanes<T> <= slab.count; i += kLanes<T>) {
       Store(to + i, Load(to + i) + factor * Load(sums[row] + i));
@@ -53,8 +81,9 @@ void AddSlab(const T (*sums)[kStride], T factor, const Rows& rows, Slab slab) {
   }
 }
 
-// One vector of features, for kRows rows against every column.
-template <int kRows, typename Term, typename T>
+// One vector of features, for kRows rows against every column. With kSkipsZeros, a pair of weight 0 adds
+// nothing even if its term is inf or NaN.
+template <int kRows, bool kSkipsZeros, typename Term, typename T>
 [[gnu::noinline]] void Tile(const Term term, PairValues<T>& pairs, Buffers<T>& buffers, int64_t row,
                             int64_t columns, int64_t feature) {
   using V = Vector<T>;
@@ -76,6 +105,7 @@ template <int kRows, typename Term, typename T>
       } else {
         value = term.Of(x[i] - other_x, y);
       }
+      if constexpr (kSkipsZeros) value = weight != 0 ? value : V{};
       sums[i] = MulAdd(weight, value, sums[i]);
       other_sums[i % 2] = i == 1 ? weight * value : MulAdd(weight, value, other_sums[i % 2]);
     }
@@ -85,41 +115,51 @@ template <int kRows, typename Term, typename T>
   for (int i = 0; i < kRows; ++i) Store(first.sums[row + i] + feature, sums[i]);
 }
 
+template <bool kSkipsZeros, typename Term, typename T>
+void SumSlab(const Term& term, PairValues<T>& values, Buffers<T>& buffers, int64_t rows, int64_t columns,
+             int64_t features) {
+  // As many as the registers hold: each row keeps its x, its sum and perhaps its tangent.
+  constexpr int kShortRows = Term::kHasTangents ? (kRegisters == 32 ? 8 : 3) : (kRegisters == 32 ? 12 : 5);
+  constexpr int kRows = Term::kIsLong ? 2 : kShortRows;
+  const FloatMode mode(term.denormals());
+  for (int64_t feature = 0; feature < features; feature += kLanes<T>) {
+    for (int64_t column = 0; column < columns; ++column)
+      Store(buffers.second.sums[column] + feature, Vector<T>{});
+    int64_t row = 0;
+    for (; row + kRows <= rows; row += kRows)
+      Tile<kRows, kSkipsZeros>(term, values, buffers, row, columns, feature);
+    for (; row + 2 <= rows; row += 2) Tile<2, kSkipsZeros>(term, values, buffers, row, columns, feature);
+    if (row < rows) Tile<1, kSkipsZeros>(term, values, buffers, row, columns, feature);
+  }
+}
+
 }  // namespace spread
 
 // `t` is read if the term has kHasTangents.
 template <typename Term, typename T>
 void Spread(const Term& term, const Distances& job, const Share& share, PairValues<T>& values, Both t = {}) {
-  // As many as the registers hold: each row keeps its x, its sum and perhaps its tangent.
-  constexpr int kShortRows = Term::kHasTangents ? (kRegisters == 32 ? 8 : 3) : (kRegisters == 32 ? 12 : 5);
-  constexpr int kRows = Term::kIsLong ? 2 : kShortRows;
   auto& buffers = Scratch<spread::Buffers<T>>();
   const Rows first = job.pairs.FirstRows(job.x1, share.block),
              second = job.pairs.SecondRows(job.x2, share.block);
   for (int64_t start = share.first_feature; start < share.end_feature; start += kMaxSlab) {
     const Slab slab{start, std::min(kMaxSlab, share.end_feature - start)};
-    spread::ReadSlab(first, slab, buffers.first.x);
-    spread::ReadSlab(second, slab, buffers.second.x);
+    bool is_unsafe = false;
+    const auto read = [&](const Rows& rows, auto& to) {
+      spread::ReadSlab(rows, slab, to);
+      is_unsafe =
+          is_unsafe || (!Term::kIsAlwaysFinite && spread::HasUnsafeValues(to, rows.count, slab.count));
+    };
+    read(first, buffers.first.x);
+    read(second, buffers.second.x);
     if constexpr (Term::kHasTangents) {
-      spread::ReadSlab(first.In(t.first), slab, buffers.first.t);
-      spread::ReadSlab(second.In(t.second), slab, buffers.second.t);
+      read(first.In(t.first), buffers.first.t);
+      read(second.In(t.second), buffers.second.t);
     }
-    for (int64_t feature = 0; feature < slab.count; feature += kLanes<T>) {
-      const FloatMode mode(term.denormals());
-      for (int64_t column = 0; column < second.count; ++column) {
-        Store(buffers.second.sums[column] + feature, Vector<T>{});
-      }
-      int64_t row = 0;
-      for (; row + kRows <= first.count; row += kRows) {
-        spread::Tile<kRows>(term, values, buffers, row, second.count, feature);
-      }
-      for (; row + 2 <= first.count; row += 2) {
-        spread::Tile<2>(term, values, buffers, row, second.count, feature);
-      }
-      if (row < first.count) spread::Tile<1>(term, values, buffers, row, second.count, feature);
-    }
-    spread::AddSlab(buffers.first.sums, values.unit, first.In(share.dx.first), slab);
-    spread::AddSlab(buffers.second.sums, -values.unit, second.In(share.dx.second), slab);
+    const auto sum =
+        is_unsafe ? spread::SumSlab<!Term::kIsAlwaysFinite, Term, T> : spread::SumSlab<false, Term, T>;
+    sum(term, values, buffers, first.count, second.count, slab.count);
+    spread::AddSlab(buffers.first.sums, values.unit, first.In(share.dx.first), share.excess.first, slab);
+    spread::AddSlab(buffers.second.sums, -values.unit, second.In(share.dx.second), share.excess.second, slab);
   }
 }
 

@@ -28,7 +28,7 @@ void TangentIn(const Distances& job, Both t, Array ty) {
   constexpr int kThreads = 8;  // A block chooses its slope, so the blocks must not depend on the machine.
   pairs.ForEachBlock(2 * job.metric.Cycles(pairs.features), kThreads, [&](const Block& block) {
     const Matrix<T> values = Scratch<BlockBuffer<T>>().matrix();
-    WithSlope(job, block, values, ReadDistances(job, block, values), [&](auto slope) {
+    WithSlope(job, block, values, ReadDistances(job, block, values), {}, [&](auto slope) {
       Sweep(AlongTangents<decltype(slope)>{{}, slope}, pairs.FirstRows(job.x1, block),
             pairs.SecondRows(job.x2, block), values, {Denormals::kKeep, t.first, t.second});
     });

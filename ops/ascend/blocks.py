@@ -59,17 +59,17 @@ def in_blocks(launch: Function) -> Function:
 
 
 def in_square_blocks(gradient: Function) -> Function:
-    """`gradient(dy, x, x, y)` for a matrix `x`, on at most MAX_TERMS at a time if its shape is known."""
+    """`gradient(dy, x, x, y, p)` for a matrix `x`, on at most MAX_TERMS at a time if its shape is known."""
 
-    def run(dy: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    def run(dy: Tensor, x: Tensor, y: Tensor, p: float) -> Tensor:
         if not is_static(x) or x.shape[0] <= _square_side(x.shape[1]):
-            return gradient(dy, x, x, y)
+            return gradient(dy, x, x, y, p)
         side = _square_side(x.shape[1])
         xs, sums = _split(x, side, 0), []
         for rows, dy_rows, y_rows in zip(xs, _split(dy, side, 0), _split(y, side, 0)):
             total = mint.zeros_like(rows)
             for columns, dy_block, y_block in zip(xs, _split(dy_rows, side, 1), _split(y_rows, side, 1)):
-                total = mint.add(total, gradient(dy_block, rows, columns, y_block))
+                total = mint.add(total, gradient(dy_block, rows, columns, y_block, p))
             sums.append(total)
         return mint.cat(sums)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 import mindspore as ms
 import numpy as np
 from mindspore import Tensor, mint, ops
@@ -26,19 +28,32 @@ def exponent(metric: Metric) -> float:
     return float(np.float32(metric.p))
 
 
-def first_gradient(p: float) -> Function:
+def first_gradient(is_infinite: bool) -> Function:
     # Before CANN 9.2, the backward kernel of A2 and A3 spells infinity -1. The 950's takes either.
-    spelled = -1.0 if p == np.inf and (platform.release() or (9, 0)) < (9, 2) else p
+    spelled = -1.0 if is_infinite and (platform.release() or (9, 0)) < (9, 2) else None
     return bprop.first_gradient(Aclnn(CDIST_BACKWARD, DTYPES, bprop.refuse_second_derivative), spelled)
 
 
+@cache
+def _kernel(is_infinite: bool) -> Aclnn:
+    """One for every finite p, since MindSpore keeps what it compiles for each primitive."""
+    return Aclnn(CDIST, DTYPES, bprop.cdist(first_gradient(is_infinite)), is_infinite=is_infinite)
+
+
 def float32_cdist(p: float) -> Function:
-    kernel = Aclnn(CDIST, DTYPES, bprop.cdist(first_gradient(p)), exponent=p)
+    kernel = _kernel(p == np.inf)
 
     def launch(x1: Tensor, x2: Tensor) -> Tensor:
         return kernel(x1, x2, p, _NO_MATRIX_PRODUCT)
 
     return in_blocks(launch)
+
+
+def _square(y: Tensor) -> Tensor:
+    """Its derivative is finite, so a gradient of 0 stays 0."""
+    is_finite = mint.isfinite(y)
+    finite = mint.where(is_finite, y, 0.0)
+    return mint.where(is_finite, mint.mul(finite, finite), y)
 
 
 def cdist(metric: Metric) -> Function:
@@ -48,6 +63,6 @@ def cdist(metric: Metric) -> Function:
     def run(x1: Tensor, x2: Tensor) -> Tensor:
         # In float32, half types round once, and the backward pass gets unrounded distances.
         y = distances(ops.cast(x1, ms.float32), ops.cast(x2, ms.float32))
-        return ops.cast(mint.mul(y, y) if squared else y, out_dtype)
+        return ops.cast(_square(y) if squared else y, out_dtype)
 
     return run

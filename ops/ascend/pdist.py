@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from functools import cache
+
 import mindspore as ms
 from mindspore import Tensor, mint, ops
 
@@ -26,6 +29,12 @@ def _upper_triangle(side: int) -> Tensor:
     return pairs + mint.index_select(mint.cumsum(skipped, 0), 0, rows)
 
 
+@cache
+def _kernel(is_infinite: bool) -> Aclnn:
+    rule = bprop.pdist(in_square_blocks(first_gradient(is_infinite)), _upper_triangle)
+    return Aclnn(PDIST, (ms.float32, ms.float16), rule, is_infinite=is_infinite)
+
+
 def pdist(metric: Metric) -> Function:
     platform.require("Pdist", platform.DISTANCE_RELEASES, metric.dtype, DTYPES)
     p, out_dtype = exponent(metric), metric.out_dtype
@@ -37,8 +46,7 @@ def pdist(metric: Metric) -> Function:
         places = _upper_triangle(side)
         return mint.gather(matrix, -1, ops.broadcast_to(places, batch + places.shape))
 
-    rule = bprop.pdist(in_square_blocks(first_gradient(p)), _upper_triangle)
-    kernel = Aclnn(PDIST, (ms.float32, ms.float16), rule, exponent=p)
+    kernel = _kernel(p == math.inf)
     has_kernel = platform.chip() != platform.ASCEND_950
 
     def run(x: Tensor) -> Tensor:

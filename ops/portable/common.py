@@ -16,6 +16,19 @@ def working_dtype(dtype: Any) -> Any:
     return ms.float64 if dtype == ms.float64 else ms.float32
 
 
+def for_summing(x: Tensor) -> Tensor:
+    """`x`, about to be repeated or gathered: its gradient is then a plain sum of any length, which drifts.
+
+    So it becomes float64, except on Ascend and in an exported file, which may go where there is none.
+    """
+    return ops.cast(x, ms.float64) if _has_float64() else x
+
+
+@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
+def _has_float64() -> bool:
+    return ms.get_context("device_target") != "Ascend" and callers.export() is None
+
+
 def with_axis(x: Tensor, axis: int) -> Tensor:
     # In ONNX, expand_dims becomes a Reshape to fixed sizes, which would rule out `dynamic_axes`.
     return ops.stack((x,), axis) if _is_writing_onnx() else ops.expand_dims(x, axis)

@@ -14,7 +14,16 @@ import numpy as np
 from mindspore import Tensor, ops
 
 from ..._infer.distance import Metric
-from .common import batch_shape, is_static, length, stretched, with_axis, with_fixed_rows, working_dtype
+from .common import (
+    batch_shape,
+    for_summing,
+    is_static,
+    length,
+    stretched,
+    with_axis,
+    with_fixed_rows,
+    working_dtype,
+)
 from .norm import norm_of_difference
 
 
@@ -32,7 +41,7 @@ def cdist(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
     norm, dtype, out_dtype = norm_of_difference(metric), working_dtype(metric.dtype), metric.out_dtype
 
     def run(x1: Tensor, x2: Tensor) -> Tensor:
-        x1, x2 = ops.cast(x1, dtype), ops.cast(x2, dtype)
+        x1, x2 = for_summing(ops.cast(x1, dtype)), for_summing(ops.cast(x2, dtype))
         if not (is_static(x1) and is_static(x2)):
             x1, x2 = _padded(x1), _padded(x2)
             y = norm(with_axis(_paired_with(x1, x2), -2), with_axis(_paired_with(x2, x1), -3))
@@ -40,8 +49,8 @@ def cdist(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
         shape = batch_shape(x1.shape, x2.shape) + (x1.shape[-2], x2.shape[-2], x1.shape[-1])
         if 0 in shape:
             return ops.zeros(shape[:-1], out_dtype)
-        y = norm(stretched(with_axis(x1, -2), shape), stretched(with_axis(x2, -3), shape))
-        return ops.cast(y, out_dtype)
+        x1, x2 = stretched(with_axis(x1, -2), shape), stretched(with_axis(x2, -3), shape)
+        return ops.cast(norm(ops.cast(x1, dtype), ops.cast(x2, dtype)), out_dtype)
 
     return run
 
@@ -56,7 +65,7 @@ def pdist(metric: Metric) -> Callable[[Tensor], Tensor]:
     norm, dtype, out_dtype = norm_of_difference(metric), working_dtype(metric.dtype), metric.out_dtype
 
     def run(x: Tensor) -> Tensor:
-        x, rows = ops.cast(x, dtype), length(x, -2)
+        x, rows = for_summing(ops.cast(x, dtype)), length(x, -2)
         if not is_static(x):
             positions = ops.range(0, rows, 1)
             first, second = ops.unstack(ops.nonzero(with_axis(positions, -1) < positions), 1)

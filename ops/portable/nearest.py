@@ -12,7 +12,7 @@ import numpy as np
 from mindspore import Tensor, ops
 
 from ..._infer.distance import Metric
-from .common import batch_shape, is_static, length, with_axis, with_fixed_rows, working_dtype
+from .common import batch_shape, for_summing, is_static, length, with_axis, with_fixed_rows, working_dtype
 from .distance import cdist
 
 if TYPE_CHECKING:
@@ -122,7 +122,7 @@ def blocked_nearest(
         scores, indices = search(x1, x2, mask)
         is_found = scores > -infinity
         # Only these P x k pairs are differentiated. A masked row may hold NaN, which must not reach them.
-        rows = ops.select(with_axis(is_found, -1), _rows_at(x2, indices), zero)
+        rows = ops.select(with_axis(is_found, -1), ops.cast(_rows_at(for_summing(x2), indices), dtype), zero)
         found = ops.squeeze(distances(with_axis(x1, -2), rows), -2)
         return ops.cast(ops.select(is_found, found, infinity), out_dtype), ops.select(
             is_found, indices, nowhere

@@ -1,10 +1,16 @@
-"""The norm of the difference of two tensors along their last axis, written so that its gradient is finite."""
+"""The norm of the difference of two tensors along their last axis, written for its gradient's sake.
+
+Autodiff multiplies the incoming gradient by each step's derivative, and 0 times inf or NaN is NaN. So that a
+pair whose incoming gradient is 0 adds nothing, no step here has a derivative that is not finite.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
 
+import mindspore as ms
+import numpy as np
 from mindspore import Tensor, ops
 
 from ..._infer.distance import Metric
@@ -25,11 +31,12 @@ def _along(value: Tensor, rows: Tensor) -> Tensor:
 
 
 def norm_of_difference(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
-    """A function of two tensors of the working dtype, which broadcast and whose rows are not empty."""
+    """A function of two float tensors, which broadcast and whose rows are not empty."""
     p, dtype = metric.p, working_dtype(metric.dtype)
     zero, one, infinity = Tensor(0, dtype), Tensor(1, dtype), Tensor(math.inf, dtype)
     bounded = min(p, _LARGEST_P)
     exponent, root = Tensor(bounded, dtype), Tensor(1 / bounded if p else 0, dtype)
+    huge = Tensor(np.finfo(ms.dtype_to_nptype(dtype)).max)
     is_euclidean = p == 2
 
     def is_usable(scale: Tensor) -> Tensor:
@@ -46,41 +53,63 @@ def norm_of_difference(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
         return ops.select(is_usable(rough), _sum(rounded, -1) + _sum(terms - rounded, -1), rough)
 
     def power(base: Tensor, by: Tensor) -> Tensor:
-        """All its derivatives at 0 are 0."""
+        """Of a finite base. All its derivatives at 0 are 0."""
         is_positive = ops.cast(base > zero, dtype)
         return ops.pow(base + (one - is_positive), by) * is_positive
+
+    def magnitude(x: Tensor) -> Tensor:
+        """`abs`, whose own derivative at NaN is NaN."""
+        return x * (ops.cast(x > zero, dtype) - ops.cast(x < zero, dtype))
+
+    def finite_part(x: Tensor) -> Tensor:
+        return ops.select(ops.abs(x) < infinity, x, zero)
+
+    def steep(x: Tensor) -> Tensor:
+        """For 0, inf or NaN: the same value, in finite steps that take every gradient but 0 to infinity."""
+        factor = ops.select(x == zero, one, huge)  # A graph would multiply constants together first.
+        return x * factor * factor * factor
+
+    def with_nan(y: Tensor, manhattan_norm: Tensor) -> Tensor:
+        """`y`, or NaN where that norm is, and then with a gradient of NaN for every coordinate."""
+        is_number = manhattan_norm <= infinity
+        return ops.select(is_number, y, steep(manhattan_norm * ops.cast(is_number, dtype)))
 
     def count(a: Tensor, b: Tensor) -> Tensor:
         return _sum(ops.cast(ops.not_equal(a, b), dtype), -1)
 
     def manhattan(a: Tensor, b: Tensor) -> Tensor:
-        return total(ops.abs(a - b))
+        y = total(magnitude(ops.cast(a - b, dtype)))
+        return with_nan(y, y)
 
     def squared(a: Tensor, b: Tensor) -> Tensor:
-        difference = a - b
-        return total(difference * difference)
+        difference = ops.cast(a - b, dtype)
+        finite = finite_part(difference)
+        rest = ops.select(ops.abs(difference) < infinity, zero, difference)
+        return total(finite * finite) + steep(_sum(magnitude(rest), -1))
 
-    def fractional(a: Tensor, b: Tensor) -> Tensor:
-        return power(total(power(ops.abs(a - b), exponent)), root)
+    def fractional(finite: Tensor, largest: Tensor) -> Tensor:
+        terms = total(power(ops.abs(finite), exponent))
+        fits = power(ops.stop_gradient(terms), root) < infinity
+        return ops.select(fits, power(ops.select(fits, terms, zero), root), infinity)
 
-    def scaled(a: Tensor, b: Tensor) -> Tensor:
+    def scaled(finite: Tensor, largest: Tensor) -> Tensor:
         """With the largest difference as the unit, which does not change the norm, no power overflows."""
-        difference = a - b
-        largest = _max(ops.abs(ops.stop_gradient(difference)), -1)
-        unit = ops.select(is_usable(largest), largest, one)
-        ratio = _divide(difference, _along(unit, difference))
+        unit = ops.select(largest > zero, largest, one)
+        ratio = _divide(finite, _along(unit, finite))
         return unit * power(total(ratio * ratio if is_euclidean else power(ops.abs(ratio), exponent)), root)
 
-    def chebyshev(a: Tensor, b: Tensor) -> Tensor:
-        size = ops.abs(a - b)
+    def chebyshev(finite: Tensor, largest: Tensor) -> Tensor:
+        size = ops.abs(finite)
         frozen = ops.stop_gradient(size)
-        # ReduceMax drops NaN, which a sum keeps.
-        bound = _sum(frozen, -1)
-        largest = ops.select(bound > zero, _max(frozen, -1), bound)
         # Adds zero, and gives every tied coordinate the full gradient.
-        is_tied = ops.logical_and(frozen == _along(largest, size), frozen < infinity)
-        return largest + _sum(ops.select(is_tied, size - frozen, zero), -1)
+        return largest + _sum(ops.select(frozen == _along(largest, size), size - frozen, zero), -1)
 
-    if metric.squared:
-        return squared
-    return {0: count, 1: manhattan, math.inf: chebyshev}.get(p, fractional if p < 1 else scaled)
+    of_finite = chebyshev if p == math.inf else fractional if p < 1 else scaled
+
+    def any_other(a: Tensor, b: Tensor) -> Tensor:
+        difference = ops.cast(a - b, dtype)
+        finite, size = finite_part(difference), magnitude(difference)
+        y = of_finite(finite, _max(ops.abs(ops.stop_gradient(finite)), -1))
+        return with_nan(ops.select(_max(ops.stop_gradient(size), -1) < infinity, y, infinity), _sum(size, -1))
+
+    return squared if metric.squared else {0: count, 1: manhattan}.get(p, any_other)

@@ -1,6 +1,6 @@
 """Fast, exact pairwise distances and nearest neighbours for MindSpore."""
 
-from . import distributed
+from . import distributed, patched
 from ._ops.cdist import Cdist, cdist
 from ._ops.diagflat import DiagFlat, diagflat
 from ._ops.floor_divide import FloorDiv, floor_divide, floor_divide_
@@ -22,6 +22,7 @@ __all__ = [
     "is_patched",
     "nearest",
     "patch",
+    "patched",
     "pdist",
     "portable",
     "unpatch",

@@ -10,10 +10,10 @@ from mindspore.ops import functional_overload
 from mindspore.ops.auto_generate import gen_ops_def
 from mindspore.ops.operations import nn_ops
 
-from ._ops import drop_in
+from . import patched
 from ._ops.cdist import Cdist, cdist
 from ._ops.pdist import Pdist
-from ._ops.precision import compiled_whole
+from ._ops.precision import compiled_whole, public
 
 
 @ops.constexpr(check=False)  # type: ignore[untyped-decorator]
@@ -37,14 +37,14 @@ _REPLACEMENTS: dict[str, list[tuple[object, str, object]]] = {
     ],
     "pdist": [(nn_ops, "Pdist", Pdist), (ops, "Pdist", Pdist), (ops.operations, "Pdist", Pdist)],
     "diagflat": [
-        (owner, "diagflat", drop_in.diagflat) for owner in (ops, ops.functional, tensor_operator_registry)
+        (owner, "diagflat", patched.diagflat) for owner in (ops, ops.functional, tensor_operator_registry)
     ],
     "floor_divide": [
-        (gen_ops_def, "floor_div_op", drop_in.floor_divide),
-        (functional_overload, "_floor_divide_instance", drop_in.floor_divide),
-        (ops, "floor_div", drop_in.floor_div),
-        (ops, "FloorDiv", drop_in.FloorDiv),
-        (ops.operations, "FloorDiv", drop_in.FloorDiv),
+        (gen_ops_def, "floor_div_op", patched.floor_divide),
+        (functional_overload, "_floor_divide_instance", patched.floor_divide),
+        (ops, "floor_div", patched.floor_div),
+        (ops, "FloorDiv", patched.FloorDiv),
+        (ops.operations, "FloorDiv", patched.FloorDiv),
     ],
 }
 _DEFAULT = ("cdist", "pdist")
@@ -52,6 +52,7 @@ _DEFAULT = ("cdist", "pdist")
 _originals: dict[str, list[tuple[object, str, object]]] = {}
 
 
+@public
 def patch(*names: str) -> None:
     """Sends MindSpore's cdist and pdist here, and also those named: "diagflat", "floor_divide"."""
     for name in names:
@@ -62,12 +63,14 @@ def patch(*names: str) -> None:
             _bind(_REPLACEMENTS[name])
 
 
+@public
 def unpatch() -> None:
     """Restores MindSpore's own objects."""
     while _originals:
         _bind(_originals.popitem()[1])
 
 
+@public
 def is_patched(name: str = "cdist") -> bool:
     """Whether MindSpore's operator of that name runs here."""
     _check_name("is_patched", name)

@@ -82,6 +82,7 @@ class Problem {
       }
     }
     Check("picked", x2_, pairs, picks, y);
+    CheckEditedPicks(picks, y);
   }
 
  private:
@@ -98,8 +99,21 @@ class Problem {
     return {outer * rows_ + y_row % rows_, (outer % x2_outer_ * inner_ + entry % inner_) * columns_ + column};
   }
 
-  Settings With(const char* pairs) const {
+  GivenAttributes With(const char* pairs) const {
     return {{{"p", std::to_string(p_)}, {"squared", std::to_string(squared_)}, {"pairs", pairs}}};
+  }
+
+  void CheckEditedPicks(Buffer& picks, Buffer& y) {
+    if (picks.size() == 0) return;
+    picks.Set(random_.Below(picks.size()), random_.OneOf<int64_t>({-2, columns_, int64_t(1) << 40}));
+    Buffer dx1(wide_, x1_.shape), dx2(wide_, x2_.shape);
+    bool is_refused = false;
+    try {
+      Launch(DistanceGrad, {&x1_, &x2_, &picks, &y, &y, &dx1, &dx2}, With("picked"));
+    } catch (const std::invalid_argument&) {
+      is_refused = true;
+    }
+    random_.Expect("refusal of edited picks", 0, is_refused, true);
   }
 
   double Norm(const Values& d) const {
@@ -163,7 +177,8 @@ class Problem {
   }
 
   void ExpectDistance(int64_t n, double got, double want) const {
-    // The relative tolerance, the smallest step and the first value that overflows.
+    // The relative tolerance, the smallest step and the first value that overflows. For a half type the
+    // tolerance is relative to a power of two, which makes it one unit in the last place.
     static const std::map<DType, std::array<double, 3>> kLimits = {
         {DType::kFloat64, {1e-12, 0x1p-1074, INFINITY}},
         {DType::kFloat32, {1e-5, 0x1p-149, 0x1p128}},
@@ -171,7 +186,8 @@ class Problem {
         {DType::kBFloat16, {0x1p-7, 0x1p-133, 0x1p128}}};
     const auto [relative, step, overflow] = kLimits.at(dtype_);
     if (want >= overflow) return random_.Expect("y", n, got, INFINITY);
-    random_.Expect("y", n, got, want, want == 0 ? 0 : std::max(relative * want, step));
+    const double size = Info(dtype_).size == 2 ? std::exp2(std::logb(want)) : want;
+    random_.Expect("y", n, got, want, want == 0 ? 0 : std::max(relative * size, step));
   }
 
   void ExpectSums(const char* what, const Buffer& got, const Sums& want) const {

@@ -26,7 +26,7 @@ void CheckDiagFlat(int seed) {
   const DType dtype = random.OneOf({DType::kInt8, DType::kFloat16, DType::kFloat32, DType::kInt64});
   const int64_t count = random.Below(200), offset = random.Below(41) - 20, side = count + std::abs(offset);
   Buffer x = random.Filled(dtype, {count}, 100), y(dtype, {side, side}), back(dtype, x.shape);
-  const Settings settings({{"offset", std::to_string(offset)}});
+  const GivenAttributes settings({{"offset", std::to_string(offset)}});
   Launch(DiagFlat, {&x, &y}, settings);
   Launch(DiagFlatGrad, {&y, &x, &back}, settings);
   for (int64_t i = 0; i < y.size(); ++i) {

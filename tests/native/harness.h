@@ -99,9 +99,11 @@ class Buffer {
   }
 };
 
-class Settings : public Attributes {
+class GivenAttributes : public Attributes {
  public:
-  Settings(std::map<std::string, std::string> values) : values_(values) { values_.emplace("mapped", "0"); }
+  GivenAttributes(std::map<std::string, std::string> values) : values_(values) {
+    values_.emplace("mapped", "0");
+  }
   bool Has(std::string name) override { return values_.count(name) > 0; }
   bool Bool(std::string name) override { return Int(name) != 0; }
   int64_t Int(std::string name) override { return std::stoll(String(name)); }
@@ -112,7 +114,7 @@ class Settings : public Attributes {
   std::map<std::string, std::string> values_;
 };
 
-inline void Launch(Entry* entry, std::vector<Buffer*> buffers, Settings settings) {
+inline void Launch(Entry* entry, std::vector<Buffer*> buffers, GivenAttributes settings) {
   std::vector<void*> data;
   std::vector<int> ranks;
   std::vector<int64_t*> sizes;

@@ -1,7 +1,9 @@
 """The five ways to run a function, which are the columns of the table in docs/transforms.md."""
 
 import gc
-from contextlib import nullcontext
+import inspect
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 
 import mindspore as ms
 import pytest
@@ -45,19 +47,26 @@ class Execution:
         self.prepare(refused)(*map(to_tensor, inputs))
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """Runs a test of a trace on a stack of its own, as in a user's script.
+
+    A trace reads the source line of every caller, and pytest-xdist and `python -m` have callers without one.
+    """
+    execution = pyfuncitem.funcargs.get("execute")
+    if execution is None or execution.name != "trace":
+        return None
+    arguments = {name: pyfuncitem.funcargs[name] for name in inspect.signature(pyfuncitem.obj).parameters}
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(copy_context().run, pyfuncitem.obj, **arguments).result()
+    return True
+
+
 @pytest.fixture(params=["pynative", "graph", "ast", "bytecode", "trace"])
-def execute(request, monkeypatch):
-    # A trace notes the source line of every caller, and fails on those of `python -m`, which have none.
-    monkeypatch.setattr("mindspore.graph.jit_trace._get_caller_lines", lambda: ([__file__], [1]))
+def execute(request):
     ms.set_context(mode=ms.GRAPH_MODE if request.param == "graph" else ms.PYNATIVE_MODE)
     yield Execution(request.param)
     ms.set_context(mode=ms.PYNATIVE_MODE)
-
-
-@pytest.fixture(params=["kernels", "portable"])
-def route(request):
-    with mindspore_cdist.portable() if request.param == "portable" else nullcontext():
-        yield request.param
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import nn, ops
 
+import mindspore_cdist
 from mindspore_cdist import Cdist, DiagFlat, FloorDiv, Pdist, cdist
 from tests import reference
 from tests.support import assert_accurate, assert_identical, call, run, to_numpy, to_tensor, uniform
@@ -69,6 +70,21 @@ def test_pickles_hold_only_the_public_name_and_arguments():
 def test_pickle_of_a_model_and_of_a_function():
     assert_outputs(run(pickle.loads(pickle.dumps(Model())), X))
     assert pickle.loads(pickle.dumps(cdist)) is cdist
+
+
+def test_functions_pickle_by_their_public_names():
+    for name in set(mindspore_cdist.__all__) - {"distributed", "patched"}:
+        stored = pickle.dumps(getattr(mindspore_cdist, name), protocol=2)
+        assert stored == f"\x80\x02cmindspore_cdist\n{name}\nq\x00.".encode("latin-1")
+
+
+def test_patched_names_pickle_by_public_names():
+    mindspore_cdist.patch("diagflat", "floor_divide")
+    stored = pickle.dumps([ops.FloorDiv(), ops.floor_div, ops.diagflat, ops.Cdist(), ops.Pdist()], protocol=2)
+    mindspore_cdist.unpatch()
+    assert b"._" not in stored
+    for divide in pickle.loads(stored)[:2]:
+        assert divide(ms.Tensor([2**53 + 1]), 1).item() == 2**53 + 1
 
 
 def test_deepcopy_of_a_patched_operator(patched):

@@ -1,5 +1,6 @@
 """Plain calls, grad, jvp, vjp and vmap of every operator, in every execution."""
 
+import itertools
 from functools import partial
 
 import mindspore as ms
@@ -254,3 +255,34 @@ def test_jacobians():
 
     for jacobian in (ms.jacrev, ms.jacfwd):
         assert_close(call(jacobian(distances), A.astype(np.float32), B.astype(np.float32)), want, atol=1e-5)
+
+
+@pytest.mark.parametrize("axes", list(itertools.product((0, None), repeat=3))[:-1], ids=str)
+def test_derivatives_of_vmap_over_each_subset_of_inputs(axes, route):
+    masks = np.array([[1, 1, 0, 0], [0, 0, 1, 1], [0, 1, 1, 1], [1, 0, 1, 0], [1, 1, 1, 1]], bool)
+    a, b, mask = (many if axis == 0 else many[0] for many, axis in zip((MANY_A, MANY_B, masks), axes))
+    weights, kept = uniform(7, (5, 4, 2), np.float64), to_tensor(mask)
+
+    def search(a, b, mask):
+        return nearest(a, b, 2, x2_mask=mask)[0]
+
+    def mapped(a, b):
+        return ms.vmap(search, axes)(a, b, kept)
+
+    def total(a, b, weights):
+        return (mapped(a, b) * weights).sum()
+
+    def derivatives(a, b, weights):
+        return ms.grad(total, (0, 1))(a, b, weights), ms.jvp(mapped, (a, b), (a * a, b * b))[1]
+
+    def exact_search(a, b):
+        return reference.nearest(np.broadcast_to(a, MANY_A.shape), b, 2, x2_mask=mask)
+
+    (by_a, by_b), tangent = call(derivatives, a, b, weights)
+    want = reference.nearest_grad(np.broadcast_to(a, MANY_A.shape), b, exact_search(a, b)[1], weights=weights)
+    ahead, behind = (
+        exact_search(a + step * a * a, b + step * b * b)[0] for step in np.longdouble([1e-7, -1e-7])
+    )
+    assert_all_close(
+        (by_a, by_b, tangent), (reference.sum_to(want[0], a.shape), want[1], (ahead - behind) / 2e-7)
+    )

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import argparse
-import runpy
-import sys
 from pathlib import Path
 
-from .. import patch
+from _mindspore_cdist_launcher import run_patched
 
 
 class _CommandLine(argparse.Action):
@@ -39,9 +37,4 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    script = arguments.argv[0]
-    sys.argv = arguments.argv
-    sys.path.insert(0, str(Path(script).resolve().parent))
-    patch()
-    runpy.run_path(script, run_name="__main__")
-    return 0
+    run_patched(arguments.argv)

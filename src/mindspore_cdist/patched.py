@@ -1,0 +1,63 @@
+"""What patch() installs for diagflat and floor_divide: ours, for every argument that MindSpore's own take.
+
+Pickles of them hold these names.
+"""
+
+from __future__ import annotations
+
+import mindspore as ms
+from mindspore import Tensor, ops
+
+from ._infer import floor_divide as infer
+from ._infer.tensor import MAX_RANK, TensorSpec
+from ._ops import diagflat as our_diagflat
+from ._ops import floor_divide as ours
+from ._ops.operator import Function, Operator, OperatorObject
+from ._ops.precision import compiled_whole
+
+__all__ = ["FloorDiv", "diagflat", "floor_div", "floor_divide"]
+
+_STOCK = ops.auto_generate.FloorDiv()
+
+
+@compiled_whole
+def diagflat(input: Tensor, offset: int = 0) -> Tensor:
+    """MindSpore's also takes any rank, and a bool as the offset."""
+    if isinstance(input, Tensor) and ops.isconstant(input.ndim) and input.ndim > MAX_RANK:
+        input = ops.reshape(input, (-1,))
+    return our_diagflat.diagflat(input, int(offset) if isinstance(offset, bool) else offset)
+
+
+def _choose(input: object, other: object) -> tuple[tuple[bool], TensorSpec]:
+    nothing = TensorSpec((), ms.bool_)
+    try:
+        infer.floor_divide(input, other, None)
+    except (TypeError, ValueError):
+        return (False,), nothing
+    return (True,), nothing
+
+
+def _chosen(is_ours: bool) -> Function:
+    def run(input: Tensor | complex, other: Tensor | complex) -> Tensor:
+        return ours.floor_divide(input, other) if is_ours else _STOCK(input, other)
+
+    return run
+
+
+_plan = Operator("FloorDiv", _choose, cpu=_chosen, ascend=_chosen, portable=_chosen)
+
+
+@compiled_whole
+def floor_divide(input: Tensor | complex, other: Tensor | complex) -> Tensor:
+    """What ours refuses, such as rank 9 or a scalar that overflows the dtype, stays with MindSpore's."""
+    return _plan(input, other)(input, other)
+
+
+@compiled_whole
+def floor_div(x: Tensor | complex, y: Tensor | complex) -> Tensor:
+    return floor_divide(x, y)
+
+
+class FloorDiv(OperatorObject):
+    def __init__(self) -> None:
+        super().__init__(floor_divide)

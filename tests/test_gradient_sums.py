@@ -1,0 +1,60 @@
+"""The error of a gradient does not grow with the number of its terms. Equal terms drift the most."""
+
+import numpy as np
+import pytest
+
+from mindspore_cdist import cdist, nearest, pdist
+from tests.support import assert_close, gradients
+
+pytestmark = [pytest.mark.cpu, pytest.mark.kernel]
+
+WEIGHT, SLOPES = np.float32(0.1), np.array([0.6, 0.8])
+
+
+def nearest_distances(x1, x2, k=1):
+    return nearest(x1, x2, k)[0]
+
+
+def repeated(row, *shape):
+    return np.broadcast_to(np.float32(row), (*shape, 2)).copy()
+
+
+def assert_sums(got, terms):
+    assert_close(got, np.broadcast_to(terms * float(WEIGHT) * SLOPES, got.shape), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("function", "shape1", "shape2"),
+    [
+        (cdist, (1_000_000,), (1,)),
+        (cdist, (1,), (1_000_000,)),
+        (cdist, (200_000, 1), (1,)),
+        (nearest_distances, (1_000_000,), (1,)),
+        (nearest_distances, (1,), (200_000, 1)),
+    ],
+    ids=lambda value: getattr(value, "__name__", str(value)),
+)
+def test_many_rows_meet_one(function, shape1, shape2, mode, route):
+    x1, x2 = repeated([3, 4], *shape1), repeated([0, 0], *shape2)
+    by_x1, by_x2 = gradients(function, x1, x2, weights=np.array(WEIGHT))
+    assert_sums(by_x1, np.prod(shape2))
+    assert_sums(-by_x2, np.prod(shape1))
+
+
+def test_dynamic_shapes(mode, route):
+    x1, x2 = repeated([3, 4], 300_000), repeated([0, 0], 1)
+    for function in (cdist, nearest_distances):
+        assert_sums(
+            -gradients(function, x1, x2, weights=np.full((1, 1), WEIGHT), dynamic="shape")[1], len(x1)
+        )
+
+
+def test_every_row_is_a_neighbour():
+    x1, x2 = repeated([3, 4], 2), repeated([0, 0], 500_000)
+    assert_sums(gradients(nearest_distances, x1, x2, weights=np.array(WEIGHT), k=len(x2))[0], len(x2))
+
+
+def test_pdist(route):
+    x = repeated([0, 0], 5000 if route == "kernels" else 1500)
+    x[0] = 3, 4
+    assert_sums(gradients(pdist, x, weights=np.array(WEIGHT))[0][0], len(x) - 1)

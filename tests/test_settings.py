@@ -1,0 +1,77 @@
+"""Settings that change on every call, and settings that are almost equal."""
+
+import mindspore as ms
+import numpy as np
+import pytest
+
+from mindspore_cdist import Cdist, Pdist, cdist, diagflat, floor_divide, nearest, pdist
+from tests import reference
+from tests.support import (
+    assert_accurate,
+    assert_close,
+    assert_identical,
+    call,
+    gradients,
+    run_python,
+    to_tensor,
+    uniform,
+)
+
+pytestmark = pytest.mark.cpu
+
+X1, X2 = uniform(1, (4, 3), np.float64), uniform(2, (40, 3), np.float64)
+
+
+def test_more_settings_than_are_compiled():
+    for step in range(1, 41):
+        p, offset = 1 + step / 7, step - 20
+        assert_accurate(call(cdist, X1, X2, p=p), reference.cdist(X1, X2, p))
+        assert_identical(call(nearest, X1, X2, k=step, p=p)[1], reference.nearest(X1, X2, step, p)[1])
+        assert_close(gradients(pdist, X1, p=p)[0], reference.pdist_grad(X1, p, np.ones(6))[0], atol=1e-12)
+        weights = uniform(3, (12 + abs(offset),) * 2, np.float64)
+        assert_identical(call(diagflat, X1, offset=offset), reference.diagflat(X1, offset))
+        assert_identical(
+            gradients(diagflat, X1, weights=weights, offset=offset)[0].ravel(), np.diag(weights, offset)
+        )
+
+
+def kib_kept_for_each_p():
+    x = to_tensor(X1)
+
+    def resident_kib(first, steps):
+        for step in range(steps):
+            p = first + step / 1e4
+            ms.grad(lambda a, p=p: cdist(a, x, p).sum() + pdist(a, p).sum() + nearest(a, x, 2, p)[0].sum())(
+                x
+            ).asnumpy()
+        with open("/proc/self/statm") as file:
+            return int(file.read().split()[1]) * 4
+
+    before = resident_kib(1, 600)
+    return (resident_kib(3, 600) - before) / 600
+
+
+def test_annealing_p_keeps_no_memory():
+    """A compiled launch for each of these six kernels would keep 230."""
+    assert float(run_python("-c", f"import {__name__} as tests; print(tests.kib_kept_for_each_p())")) < 4
+
+
+def test_objects_keep_every_digit_of_p(mode):
+    powers = (2, 2 + 1e-8, 1000.1, 1000.10001)
+    first, second, third, fourth = *map(Cdist, powers[:2]), *map(Pdist, powers[2:])
+    ones = np.array([[0.0, 0.0], [1.0, 1.0]])
+
+    def distances(a, b, c):
+        return first(a, b), second(a, b), third(c), fourth(c)
+
+    want = [reference.cdist(X1, X2, p) for p in powers[:2]] + [reference.pdist(ones, p) for p in powers[2:]]
+    for got, exact in zip(call(distances, X1, X2, ones), want):
+        assert_accurate(got, exact)
+
+
+def test_calls_whose_floats_are_almost_equal(mode):
+    def results(x):
+        return pdist(x, 0.0), pdist(x, 2.0**-30), floor_divide(x, 2.0**-30), floor_divide(x, 2.0**-29)
+
+    got = call(results, np.array([[0.0, 0.0], [0.0, 4.0]]))
+    assert [values.max() for values in got] == [1, 4, 2**32, 2**31]
