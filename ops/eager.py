@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import mindspore as ms
-from mindspore import mint
+from mindspore import mint, ops
 from mindspore._c_expression import MixedPrecisionType
 from mindspore.graph.api import _pynative_executor
 
@@ -16,16 +16,16 @@ from . import callers
 
 Function = Callable[..., Any]
 
+_identity = ops.Identity()
+
 # MindSpore dispatches a Custom, and its older primitives, on the caller's thread without the GIL. Callers of
 # equal shapes share one compiled launch, so two at once would exchange their tensors.
 dispatching = threading.RLock()
 os.register_at_fork(
     before=dispatching.acquire,
     after_in_parent=dispatching.release,
-    after_in_child=dispatching._at_fork_reinit,
-)  # type: ignore[attr-defined]
-
-_copy = mint.clone
+    after_in_child=dispatching._at_fork_reinit,  # type: ignore[attr-defined]
+)
 
 
 def with_private_copies(function: Function) -> Function:
@@ -39,11 +39,15 @@ def with_private_copies(function: Function) -> Function:
         if not (_pynative_executor.requires_grad() and any(map(_needs_gradient, operands))):
             return function(*operands)
         result = function(*[_copy(x) if isinstance(x, ms.Parameter) else x for x in operands])
-        return (
-            (result[0], _copy(result[1])) if isinstance(result, tuple) else result
-        )  # Indices are often edited.
+        # Indices are often edited.
+        return (result[0], _copy(result[1])) if isinstance(result, tuple) else result
 
     return run
+
+
+def _copy(tensor: ms.Tensor) -> ms.Tensor:
+    """The CPU has no Clone, and on Ascend Identity is a legacy operator."""
+    return mint.clone(tensor) if ms.get_context("device_target") == "Ascend" else _identity(tensor)
 
 
 def _needs_gradient(operand: object) -> bool:

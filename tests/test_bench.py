@@ -18,7 +18,7 @@ from mindspore_cdist._cli.bench.rows import OURS, ROWS
 
 pytestmark = pytest.mark.cpu
 
-TOLERANCES = {"bfloat16": 2**-7, "float16": 2**-10, "float32": 1e-5, "int32": 0}
+TOLERANCES = {"bfloat16": 2**-8 + 1e-5, "float16": 2**-11 + 1e-5, "float32": 1e-5, "int32": 0}
 MACHINE = {"processor": "A processor", "instruction set": "neon", "threads": "2", "mindspore": "2.10.0"}
 SMALL_ROWS = [replace(row, shape=tuple(min(size, 40) for size in row.shape)) for row in ROWS.values()]
 

@@ -86,7 +86,7 @@ TABLE = [
     ("Nearest", [(2, 5), (4, 6), (4,)], f"{LAST} 5 and 6."),
     ("Nearest", [(2, 2, 5), (3, 4, 5), (4,)], f"{BATCH} (2,) and (3,)."),
     ("Nearest", [(2, 5), (2, 5), (2,)], "'k' must be in [1, 2], the rows of 'x2', but got 3."),
-    ("Nearest", [(2, 5), (0, 5), ()], "'k' must be in [1, 0], the rows of 'x2', but got 3."),
+    ("Nearest", [(2, 5), (0, 5), ()], "'x2' must have at least one row, but got shape (0, 5)."),
     ("Nearest", [(2, 5), (4, 5), (3,)], "'x2_mask' must broadcast to (4,), but got (3,)."),
     ("Nearest", [(2, 5), (4, 5), (2, 4)], "'x2_mask' must broadcast to (4,), but got (2, 4)."),
     ("Nearest", [(1, 2, 5), (4, 5), (2, 4)], "'x2_mask' must broadcast to (1, 4), but got (2, 4)."),

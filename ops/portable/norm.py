@@ -112,4 +112,4 @@ def norm_of_difference(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
         y = of_finite(finite, _max(ops.abs(ops.stop_gradient(finite)), -1))
         return with_nan(ops.select(_max(ops.stop_gradient(size), -1) < infinity, y, infinity), _sum(size, -1))
 
-    return squared if metric.squared else {0: count, 1: manhattan}.get(p, any_other)
+    return squared if metric.squared else {0.0: count, 1.0: manhattan}.get(p, any_other)

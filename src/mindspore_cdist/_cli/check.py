@@ -18,8 +18,8 @@ from . import machine, reference
 from .reference import Array
 from .table import tabulate
 
-# One unit in the last place for the half types.
-_TOLERANCES = {"bfloat16": 2.0**-7, "float16": 2.0**-10, "float32": 1e-5, "float64": 1e-12}
+# A half type is a float32 result, rounded once.
+_TOLERANCES = {"bfloat16": 2.0**-8 + 1e-5, "float16": 2.0**-11 + 1e-5, "float32": 1e-5, "float64": 1e-12}
 # A gradient starts from rounded distances, raises them to a power, and is rounded again.
 _GRADIENT_SLACK = 4
 _FLOATS = tuple(_TOLERANCES)

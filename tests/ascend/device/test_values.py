@@ -24,6 +24,7 @@ from tests.support import (
     uniform,
 )
 from tests.test_cases import result_of
+from tests.test_padding import check_padding_is_ignored
 
 # What CANN's kernels do not promise. docs/ascend.md lists the same.
 NOT_PROMISED = {
@@ -276,3 +277,8 @@ def test_vmap(mode):
 def test_names_the_dtype_that_cann_lacks(name, count, dtype, mode):
     with pytest.raises(TypeError, match=f"(?i)the dtype on Ascend .* but got {np.dtype(dtype).name}"):
         call(getattr(api, name), *[np.ones((2, 2), dtype)] * count)
+
+
+@pytest.mark.parametrize("norm", [{"p": 1}, {"p": 2}, {"p": 3}, {"p": math.inf}, {"squared": True}], ids=str)
+def test_padding_is_ignored(norm, mode):
+    check_padding_is_ignored(uniform(1, (4, 3)), uniform(2, (5, 3)), **norm)

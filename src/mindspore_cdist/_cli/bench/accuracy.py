@@ -29,7 +29,8 @@ class Sample:
 
     @cached_property
     def _expected(self) -> Array:
-        inputs = [array.astype(np.float64) for array in self._inputs]
+        # Only ignored padding is infinite.
+        inputs = [np.nan_to_num(array.astype(np.float64), posinf=0) for array in self._inputs]
         if self._row.operation == "pdist":
             first, second = (rows[self.indices] for rows in np.triu_indices(len(inputs[0]), 1))
             return reference.norm(inputs[0][first] - inputs[0][second], self._row.p)

@@ -47,7 +47,10 @@ class Row:
             shapes.append((rows1, rows2))
         if self.operation == "nearest_backward":
             shapes.append((rows1, self.k))
-        return [self._floats(random, (*batch, *shape)) for shape in shapes]
+        arrays = [self._floats(random, (*batch, *shape)) for shape in shapes]
+        if self.data == "padded":
+            arrays[1][::_PADDING_STEP], arrays[2][:, ::_PADDING_STEP] = np.inf, 0
+        return arrays
 
     def _floats(self, random: np.random.Generator, shape: tuple[int, ...]) -> Array:
         values = _DATA[self.data](random.standard_normal(shape)).astype(np.float32)
@@ -56,8 +59,10 @@ class Row:
         return np.asarray(values.astype(self.dtype).astype(np.float32))
 
 
+_PADDING_STEP = 200
 _DATA: dict[str, Any] = {
     "random": lambda normal: normal,
+    "padded": lambda normal: normal,
     "equal": lambda normal: np.broadcast_to(np.cos(np.arange(normal.shape[-1])), normal.shape).copy(),
     "offset": lambda normal: normal + 1000,
     "denormal": lambda normal: normal * 1e-39,
@@ -102,6 +107,15 @@ GROUPS = {
         Row("backward-p1", "p=1", "cdist_backward", _SQUARE, _TORCH, p=1.0),
         Row("backward-p1.5", "p=1.5", "cdist_backward", _SQUARE, _TORCH, p=1.5),
         Row("backward-pinf", "p=inf", "cdist_backward", _SQUARE, _TORCH, p=math.inf),
+        Row(
+            "backward-padded",
+            "0.5% of rows inf, and ignored",
+            "cdist_backward",
+            _SQUARE,
+            (),
+            data="padded",
+            baseline="backward-p2",
+        ),
         Row(
             "backward-twice",
             "second derivative",
