@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from setuptools import Extension, find_packages, setup
+from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 
 FOLDERS = ("ops", "infer", "bprop")
@@ -29,7 +30,7 @@ class BuildLibrary(build_ext):
         return os.path.join(*fullname.split(".")) + ".so"
 
     def build_extension(self, ext: Extension) -> None:
-        vector_sources = files("kernels/vector/*.cc")
+        vector_sources = files("kernels/vector/**/*.cc")
         units = [(source, "common", []) for source in ext.sources if source not in vector_sources]
         # Narrowest first: of a template that several targets share, the linker keeps the first copy.
         for target, flags in BUILD["targets"][platform.machine()].items():
@@ -50,6 +51,13 @@ class BuildLibrary(build_ext):
         )
 
 
+class AnyPythonWheel(bdist_wheel):
+    """The library does not use Python, so one wheel serves every version."""
+
+    def get_tag(self) -> tuple[str, str, str]:
+        return "py3", "none", super().get_tag()[2]
+
+
 setup(
     packages=[
         *find_packages("src", exclude=[f"mindspore_cdist._{folder}*" for folder in FOLDERS]),
@@ -61,9 +69,9 @@ setup(
     ext_modules=[
         Extension(
             "mindspore_cdist.libmindspore_cdist",
-            sources=files("infer/*.cc", "kernels/**/*.cc"),
-            depends=files("infer/*.h", "kernels/**/*.h", "kernels/targets.json"),
+            sources=files("base/*.cc", "infer/*.cc", "kernels/**/*.cc"),
+            depends=files("base/*.h", "infer/*.h", "kernels/**/*.h", "kernels/targets.json"),
         )
     ],
-    cmdclass={"build_ext": BuildLibrary},
+    cmdclass={"build_ext": BuildLibrary, "bdist_wheel": AnyPythonWheel},
 )

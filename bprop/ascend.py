@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import mindspore as ms
 import numpy as np
 from mindspore import Tensor, mint, ops
-from mindspore.ops.auto_generate import Contiguous
-from mindspore.ops.operations._inner_ops import DynamicBroadcastGradientArgs
 
-Function = Callable[..., Any]
+from . import Function
 
-_broadcast_axes = DynamicBroadcastGradientArgs().set_device("CPU")  # It reads only shapes.
 _LARGEST, _NAN = float(np.finfo(np.float32).max) / 2, float("nan")  # Differences of the largest are finite.
-_dense = Contiguous()
 _sum_over_axes = ops.ReduceSum(keep_dims=True, skip_mode=True)
 
 
@@ -38,12 +33,12 @@ def stacked(x: Tensor, batch: tuple[int, ...]) -> Tensor:
     return ops.reshape(ops.broadcast_to(x, batch + matrix), (ops.shape_mul(batch),) + matrix)  # noqa: RUF005
 
 
-def _unstacked(gradient: Tensor, batch: tuple[int, ...], x: Tensor) -> Tensor:
+def _unstacked(gradient: Tensor, batch: tuple[int, ...], x: Tensor, broadcast_axes: Function) -> Tensor:
     """The gradient of `x`, from that of `stacked(x, batch)`."""
     shape = batch + x.shape[-2:]
     gradient = ops.reshape(gradient, shape)
     if ops.is_sequence_value_unknown(shape + x.shape):
-        gradient = _sum_over_axes(gradient, _broadcast_axes(shape, x.shape)[1])
+        gradient = _sum_over_axes(gradient, broadcast_axes(shape, x.shape)[1])
     elif ops.shape_mul(shape) != ops.shape_mul(x.shape):
         padded = (1,) * (len(shape) - x.ndim) + x.shape
         gradient = mint.sum(gradient, [axis for axis in range(len(shape)) if padded[axis] != shape[axis]])
@@ -54,7 +49,7 @@ def _finite(x: Tensor) -> Tensor:
     return mint.clamp(mint.where(mint.eq(x, x), x, 0.0), -_LARGEST, _LARGEST)
 
 
-def first_gradient(backward: Function, spelled_p: float | None) -> Function:
+def first_gradient(backward: Function) -> Function:
     """The gradient of x1 alone, from float32 tensors of one rank and batch shape.
 
     The kernel multiplies each weight by its slope, even 0 by NaN. So it gets finite rows, and distance 0 for
@@ -64,27 +59,20 @@ def first_gradient(backward: Function, spelled_p: float | None) -> Function:
     def run(dy: Tensor, x1: Tensor, x2: Tensor, y: Tensor, p: float) -> Tensor:
         rows = x2.shape[x2.ndim - 2]  # With an unknown rank, a graph may miscompile a negative index.
         y = mint.where(mint.ne(dy, 0.0), y, 0.0)
-        is_infinite_or_nan = mint.logical_not(mint.isfinite(y))
-        # In PyNative mode a Custom would copy each view itself, and wait for the device.
-        operands = (
-            _dense(dy),
-            _dense(_finite(x1)),
-            _dense(_finite(x2)),
-            _dense(mint.where(is_infinite_or_nan, 0.0, y)),
-        )
-        dx1 = zeros_if_empty(rows, backward(*operands, p if spelled_p is None else spelled_p))
+        dx1 = backward(dy, _finite(x1), _finite(x2), mint.where(mint.isfinite(y), y, 0.0), p)
+        dx1 = zeros_if_empty(rows, dx1)
         return mint.where(mint.any(mint.ne(y, y), -1, True), _NAN, dx1)
 
     return run
 
 
-def cdist(gradient: Function) -> Function:
+def cdist(gradient: Function, broadcast_axes: Function) -> Function:
     def rule(x1: Tensor, x2: Tensor, p: float, compute_mode: int, y: Tensor, dy: Tensor) -> Any:
         batch = y.shape[:-2]
         left, right, y, dy = stacked(x1, batch), stacked(x2, batch), stacked(y, batch), stacked(dy, batch)
         dx1 = gradient(dy, left, right, y, p)
         dx2 = gradient(ops.transpose(dy, (0, 2, 1)), right, left, ops.transpose(y, (0, 2, 1)), p)
-        return _unstacked(dx1, batch, x1), _unstacked(dx2, batch, x2), 0.0, 0
+        return _unstacked(dx1, batch, x1, broadcast_axes), _unstacked(dx2, batch, x2, broadcast_axes), 0.0, 0
 
     return rule
 

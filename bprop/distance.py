@@ -7,8 +7,8 @@ Three kernels serve all three operators. With ``J`` the Jacobian of the distance
 - DistanceCurvature gives the change in the gradient along those tangents.
 
 Each is the derivative of the others. They answer in float32 or float64, so that a half type is rounded once.
-``y`` and ``ty`` are passed only to save recomputing them, so no gradient flows through them. The attribute
-``pairs`` says which pairs ``y`` holds: "all", those "above" the diagonal, or those "picked" by ``picks``.
+``y`` and ``ty`` are passed only to save recomputing them, so no gradient flows through them.
+``picks`` are the indices that nearest found.
 """
 
 from __future__ import annotations
@@ -16,15 +16,14 @@ from __future__ import annotations
 import mindspore as ms
 from mindspore import Tensor, ops
 
-from .._ops.kernel import Attributes, Kernel
-from .._ops.operator import Function
+from . import Function
 
 Gradients = tuple[Tensor, ...]
 Pair = tuple[Tensor, Tensor]
 
 
-def cdist(attributes: Attributes) -> Function:
-    grad, no_picks = _first_derivative(attributes, "all"), Tensor(0, ms.int64)
+def cdist(grad: Function) -> Function:
+    no_picks = Tensor(0, ms.int64)
 
     def bprop(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> Gradients:
         dx1, dx2 = grad(x1, x2, no_picks, ops.stop_gradient(y), dy)
@@ -33,8 +32,8 @@ def cdist(attributes: Attributes) -> Function:
     return bprop
 
 
-def pdist(attributes: Attributes) -> Function:
-    grad, no_picks = _first_derivative(attributes, "above"), Tensor(0, ms.int64)
+def pdist(grad: Function) -> Function:
+    no_picks = Tensor(0, ms.int64)
 
     def bprop(x: Tensor, y: Tensor, dy: Tensor) -> Gradients:
         as_first, as_second = grad(x, x, no_picks, ops.stop_gradient(y), dy)
@@ -43,9 +42,7 @@ def pdist(attributes: Attributes) -> Function:
     return bprop
 
 
-def nearest(attributes: Attributes) -> Function:
-    grad = _first_derivative(attributes, "picked")
-
+def nearest(grad: Function) -> Function:
     def bprop(x1: Tensor, x2: Tensor, mask: Tensor, out: Pair, dout: Pair) -> Gradients:
         dx1, dx2 = grad(x1, x2, ops.stop_gradient(out[1]), ops.stop_gradient(out[0]), dout[0])
         return _like(dx1, x1), _like(dx2, x2), ops.zeros_like(mask)
@@ -53,15 +50,7 @@ def nearest(attributes: Attributes) -> Function:
     return bprop
 
 
-def _first_derivative(attributes: Attributes, pairs: str) -> Function:
-    return _GRAD.bind(
-        p=attributes["p"], squared=attributes["squared"], mapped=attributes["mapped"], pairs=pairs
-    )
-
-
-def _of_grad(attributes: Attributes) -> Function:
-    tangent, curvature = _TANGENT.bind(**attributes), _CURVATURE.bind(**attributes)
-
+def of_grad(tangent: Function, curvature: Function) -> Function:
     def bprop(x1: Tensor, x2: Tensor, picks: Tensor, y: Tensor, dy: Tensor, out: Pair, t: Pair) -> Gradients:
         ty = tangent(x1, x2, picks, y, t[0], t[1])
         dx1, dx2 = curvature(x1, x2, picks, y, t[0], t[1], dy, ops.stop_gradient(ty))
@@ -70,9 +59,7 @@ def _of_grad(attributes: Attributes) -> Function:
     return bprop
 
 
-def _of_tangent(attributes: Attributes) -> Function:
-    grad, curvature = _GRAD.bind(**attributes), _CURVATURE.bind(**attributes)
-
+def of_tangent(grad: Function, curvature: Function) -> Function:
     def bprop(
         x1: Tensor, x2: Tensor, picks: Tensor, y: Tensor, t1: Tensor, t2: Tensor, ty: Tensor, dy: Tensor
     ) -> Gradients:
@@ -84,13 +71,8 @@ def _of_tangent(attributes: Attributes) -> Function:
     return bprop
 
 
-def _of_curvature(attributes: Attributes) -> Function:
+def of_curvature(tangent: Function, curvature: Function, refuse: Function) -> Function:
     """Only the derivative by the tangents exists, which ``jvp(grad(f))`` needs. A graph drops the rest."""
-    tangent, curvature, refuse = (
-        _TANGENT.bind(**attributes),
-        _CURVATURE.bind(**attributes),
-        _THIRD_ORDER.bind(),
-    )
 
     def bprop(
         x1: Tensor,
@@ -120,9 +102,7 @@ def _of_curvature(attributes: Attributes) -> Function:
     return bprop
 
 
-def _of_third_order(_: Attributes) -> Function:
-    refuse = _THIRD_ORDER.bind()
-
+def of_refusal(refuse: Function) -> Function:
     def bprop(x: Tensor, out: Tensor, dout: Tensor) -> Gradients:
         return (refuse(x),)
 
@@ -131,9 +111,3 @@ def _of_third_order(_: Attributes) -> Function:
 
 def _like(gradient: Tensor, x: Tensor) -> Tensor:
     return gradient if gradient.dtype == x.dtype else ops.cast(gradient, x.dtype)
-
-
-_GRAD = Kernel("DistanceGrad", _of_grad, outputs=2)
-_TANGENT = Kernel("DistanceTangent", _of_tangent)
-_CURVATURE = Kernel("DistanceCurvature", _of_curvature, outputs=2)
-_THIRD_ORDER = Kernel("DistanceThirdOrder", _of_third_order)  # It raises when it runs.

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from mindspore import Tensor, ops
 
-from .._ops.kernel import Attributes
-from .._ops.operator import Function
+from . import Function
 
 
-def floor_divide(_: Attributes) -> Function:
+def floor_divide() -> Function:
     def bprop(a: Tensor, b: Tensor, y: Tensor, dy: Tensor) -> tuple[Tensor, Tensor]:
         return ops.zeros_like(a), ops.zeros_like(b)
 

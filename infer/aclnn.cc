@@ -3,10 +3,10 @@
 #include <type_traits>
 #include <utility>
 
+#include "base/boundary.h"
 #include "infer/diagflat.h"
 #include "infer/distance.h"
 #include "infer/floor_divide.h"
-#include "kernels/boundary.h"
 
 struct aclOpExecutor;
 struct aclTensor;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "kernels/boundary.h"
+#include "base/boundary.h"
 
 namespace cdist {
 

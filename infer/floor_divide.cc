@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/boundary.h"
+#include "base/boundary.h"
 
 namespace cdist {
 

@@ -7,28 +7,11 @@
 
 namespace cdist {
 
-std::string Text(const Shape& shape) {
-  std::string text;
-  for (int64_t size : shape) text += (text.empty() ? "" : ", ") + std::to_string(size);
-  return "(" + text + (shape.size() == 1 ? ",)" : ")");
-}
-
-int64_t ElementCount(const Shape& shape) {
-  uint64_t count = 1;  // The sizes of an empty tensor may overflow before they reach its zero.
-  for (int64_t size : shape) count *= size;
-  return count;
-}
-
 void CheckRank(const char* op, const char* name, const Shape& shape, int64_t min_rank, int64_t mapped) {
   const int64_t rank = int64_t(shape.size()) - mapped;
   if (HasRank(shape) && (rank < min_rank || rank > kMaxRank)) {
     Refuse(op, "the rank of '", name, "' must be in [", min_rank, ", ", kMaxRank, "], but got ", rank, ".");
   }
-}
-
-Shape Align(Shape shape, size_t rank, int64_t mapped) {
-  shape.insert(shape.begin() + mapped, rank - shape.size(), 1);
-  return shape;
 }
 
 Shape Broadcast(const char* op, const char* subject, const Shape& left, const Shape& right, int64_t mapped) {

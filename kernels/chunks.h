@@ -7,11 +7,10 @@
 #include <array>
 #include <vector>
 
-#include "kernels/tensor.h"
+#include "base/tensor.h"
+#include "kernels/sizes.h"
 
 namespace cdist {
-
-inline constexpr int64_t kMaxChunk = 512;
 
 struct Chunk {
   int64_t offset, count;          // In the output.
@@ -20,7 +19,7 @@ struct Chunk {
 
 class Chunks {
  public:
-  // The output is not empty. `mapped` is as in infer/shape.h.
+  // The output is not empty. `mapped` is as in base/shape.h.
   Chunks(const Shape& first, const Shape& second, const Shape& output, int64_t mapped);
 
   int64_t Count() const { return count_; }

@@ -4,7 +4,8 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "kernels/boundary.h"
+#include "base/boundary.h"
+#include "kernels/clear.h"
 #include "kernels/pool.h"
 
 namespace cdist {

@@ -1,7 +1,7 @@
 // The diagflat kernels. They copy bytes, so one version serves every dtype and instruction set.
 #pragma once
 
-#include "kernels/tensor.h"
+#include "base/tensor.h"
 
 namespace cdist {
 

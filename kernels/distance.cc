@@ -1,7 +1,8 @@
 // The distance kernels' entry points. Inference has checked the shapes and dtypes.
 #include "kernels/distance.h"
 
-#include "kernels/boundary.h"
+#include "base/boundary.h"
+#include "kernels/clear.h"
 
 namespace cdist {
 namespace {
@@ -32,7 +33,7 @@ void LaunchNearest(const Tensors& tensors, const Settings& settings) {
                       Pairs(Layout::kPicked, x1.shape, x2.shape, mapped, &picks, &mask.shape), x1, x2, y};
   const bool mask_varies = int64_t(mask.shape.size()) > mapped && mask.Size(-1) > 1;
   OnTarget(
-      [&](auto target) { FindNearest<target>(job, mask.As<uint8_t>(), mask_varies, picks.As<int64_t>()); });
+      [&](auto target) { FindNearest<target>(job, {mask.As<uint8_t>(), mask_varies}, picks.As<int64_t>()); });
 }
 
 // What the forward pass saved, which is how the derivatives' inputs start: (x1, x2, picks, y).
@@ -75,7 +76,7 @@ class Saved {
 };
 
 // Returns the last two tensors, zeroed.
-Both ClearGradients(const Tensors& tensors) {
+InputArrays ClearGradients(const Tensors& tensors) {
   Clear(tensors.end()[-2]);
   Clear(tensors.end()[-1]);
   return {tensors.end()[-2], tensors.end()[-1]};

@@ -3,7 +3,7 @@
 
 #include <atomic>
 
-#include "kernels/boundary.h"
+#include "base/boundary.h"
 #include "kernels/pool.h"
 
 namespace cdist {

@@ -1,8 +1,8 @@
 // The floor_divide kernel.
 #pragma once
 
+#include "base/tensor.h"
 #include "kernels/target.h"
-#include "kernels/tensor.h"
 
 namespace cdist {
 
@@ -11,7 +11,7 @@ struct Division {
   Tensor a, b, y;
   DType compute_dtype;  // Holds the values of both operands.
   DType result_dtype;   // The floor is rounded or wrapped to this, and then converted to y's.
-  int64_t mapped = 0;   // As in infer/shape.h.
+  int64_t mapped = 0;   // As in base/shape.h.
 };
 
 // Writes y, which overlaps neither operand. Throws on an integer zero divisor, and leaves y incomplete.

@@ -60,7 +60,8 @@ Block Pairs::BlockAt(Origin origin, int64_t row, int64_t max_rows, int64_t colum
   const int64_t end = std::min(column + max_columns, columns);
   Block block{origin, row, std::min(max_rows, rows - row), column, end - column};
   if (layout == Layout::kAbove) {
-    // Each pair that is left below the diagonal mirrors one in the block, so it holds no wilder values.
+    // A pair that is left below the diagonal mirrors one above it, so the block's range of values is no
+    // wider.
     block.column = std::max(column, row);
     block.rows = std::min(block.rows, end - 1 - row);
     block.columns = block.rows > 0 ? end - block.column : 0;
@@ -73,7 +74,6 @@ Block Pairs::BlockAt(Origin origin, int64_t row, int64_t max_rows, int64_t colum
 }
 
 void Pairs::ForEachBlock(double cycles, int threads, const std::function<void(const Block&)>& visit) const {
-  constexpr int64_t kRowUnit = 8, kColumnUnit = 32;  // Whole tiles on most targets.
   constexpr double kBlockOverhead = 300, kWorthSplitting = 200'000;
   if (Count() == 0) return;
   // A block on the diagonal measures a square of pairs to keep a triangle, so it must be low.

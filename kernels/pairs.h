@@ -5,15 +5,10 @@
 #include <functional>
 #include <vector>
 
-#include "kernels/tensor.h"
+#include "base/tensor.h"
+#include "kernels/sizes.h"
 
 namespace cdist {
-
-// The most rows, and the most columns, in a block.
-inline constexpr int64_t kMaxBlock = 256;
-
-// With fewer, a block's time goes to its pairs' values rather than to its rows.
-inline constexpr int64_t kFewFeatures = 32;
 
 // Where one batch entry starts: a row of x1 and of x2, and an element of y and of the mask.
 struct Origin {
@@ -84,7 +79,7 @@ enum class Layout {
 };
 
 struct Pairs {
-  // `mapped` is as in infer/shape.h. `picks` has the shape of y, and `mask` is nearest's.
+  // `mapped` is as in base/shape.h. `picks` has the shape of y, and `mask` is nearest's.
   Pairs(Layout layout, const Shape& x1, const Shape& x2, int64_t mapped, const Tensor* picks = nullptr,
         const Shape* mask = nullptr);
 

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <tuple>
 
+#include "kernels/clear.h"
 #include "kernels/pool.h"
 
 namespace cdist {
@@ -102,11 +103,11 @@ class Stripes {
   int64_t count() const { return count_; }  // In each group.
 
   // The gradient that every stripe adds to, and its size.
-  Array& Copied(Both& dx) const { return cuts_first_ ? dx.second : dx.first; }
+  Array& Copied(InputArrays& dx) const { return cuts_first_ ? dx.second : dx.first; }
   int64_t CopySize() const { return groups() * copied_rows_ * pairs_.features; }
 
   // The gradient whose rows are shared out between the stripes, and its size.
-  Array& Owned(Both& dx) const { return cuts_first_ ? dx.first : dx.second; }
+  Array& Owned(InputArrays& dx) const { return cuts_first_ ? dx.first : dx.second; }
   int64_t OwnedSize() const { return groups() * owned_rows_ * pairs_.features; }
 
   // The most blocks that add to one element.
@@ -139,13 +140,12 @@ class Stripes {
 };
 
 template <typename T>
-void ForEachShareIn(const Pairs& pairs, double cycles, Both dx,
+void ForEachShareIn(const Pairs& pairs, double cycles, InputArrays dx,
                     const std::function<void(const Share&)>& visit) {
   const Stripes stripes(pairs, cycles);
   const int64_t all_stripes = stripes.groups() * stripes.count();
 
   // Features do not meet in any sum, so they can be split to suit the threads.
-  constexpr int64_t kFeatureUnit = 32;
   const int64_t wanted_splits = CeilDiv(std::max(4 * (ThreadCount() - 1), 1), all_stripes);
   const int64_t span = RoundUp(CeilDiv(pairs.features, wanted_splits), kFeatureUnit);
   const int64_t splits = CeilDiv(pairs.features, span), tasks = all_stripes * splits;
@@ -155,7 +155,6 @@ void ForEachShareIn(const Pairs& pairs, double cycles, Both dx,
   const std::unique_ptr<T[]> copies(new T[copy_count * copy_size]);
   Clear({{copies.get(), dx.first.dtype}, {copy_count, copy_size}});
 
-  constexpr int64_t kMostPlainAdditions = 16;
   const LazyZeros<T> owned_excess(stripes.AdditionsToOwned() > kMostPlainAdditions ? stripes.OwnedSize() : 0);
   const LazyZeros<T> copied_excess(
       stripes.AdditionsToCopy() > kMostPlainAdditions ? stripes.count() * copy_size : 0);
@@ -163,7 +162,7 @@ void ForEachShareIn(const Pairs& pairs, double cycles, Both dx,
   ParallelFor(tasks, 1000 + cycles * pairs.Count() / tasks, [&](int64_t begin, int64_t end) {
     for (int64_t task = begin; task < end; ++task) {
       const int64_t stripe = task / splits % stripes.count(), feature = task % splits * span;
-      Both targets = dx, excess = dx;
+      InputArrays targets = dx, excess = dx;
       stripes.Owned(excess).data = owned_excess.From(0);
       stripes.Copied(excess).data = copied_excess.From(stripe * copy_size);
       if (stripe > 0) stripes.Copied(targets).data = &copies[(stripe - 1) * copy_size];
@@ -177,7 +176,7 @@ void ForEachShareIn(const Pairs& pairs, double cycles, Both dx,
 
 }  // namespace
 
-void ForEachShare(const Pairs& pairs, double cycles, Both dx,
+void ForEachShare(const Pairs& pairs, double cycles, InputArrays dx,
                   const std::function<void(const Share&)>& visit) {
   if (pairs.Count() == 0 || pairs.features == 0) return;
   const auto run = dx.first.dtype == DType::kFloat64 ? ForEachShareIn<double> : ForEachShareIn<float>;

@@ -15,13 +15,11 @@ namespace cdist {
 struct Share {
   Block block;
   int64_t first_feature, end_feature;
-  Both dx, excess;
+  InputArrays dx, excess;
 };
 
 // `dx` is float32 or float64, and starts as zeros. `cycles` is a rough cost of one pair.
-void ForEachShare(const Pairs& pairs, double cycles, Both dx, const std::function<void(const Share&)>& visit);
-
-// The most columns in a share: one vector of each, and of its gradient, stays in the first-level cache.
-inline constexpr int64_t kMaxShareColumns = 128;
+void ForEachShare(const Pairs& pairs, double cycles, InputArrays dx,
+                  const std::function<void(const Share&)>& visit);
 
 }  // namespace cdist

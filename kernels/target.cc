@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <string>
 
-#include "kernels/boundary.h"
+#include "base/boundary.h"
 
 namespace cdist {
 namespace {

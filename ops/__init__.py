@@ -1,1 +1,4 @@
-"""The operators: their declarations, and the routes that run them."""
+"""One file for each operator, and a folder for each route that runs them: cpu, ascend and portable.
+
+`dispatch` checks a call and chooses its route. `framework` stands between all of these and MindSpore.
+"""

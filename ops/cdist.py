@@ -10,13 +10,15 @@ from mindspore import Tensor
 from .._bprop import distance as bprop
 from .._infer import distance as infer
 from . import ascend, portable
-from .kernel import Kernel
-from .metric import metric_attributes
-from .operator import Function, Operator, OperatorObject
-from .precision import compiled_whole, mixed_precision, public
-from .scalar import unrounded
+from .cpu.distance import gradient_kernel, metric_attributes
+from .cpu.kernel import Kernel
+from .dispatch.operator import Operator, OperatorObject
+from .framework import Function
+from .framework.amp import mixed_precision
+from .framework.compiler import entry_point, public
+from .framework.scalar import unrounded
 
-_KERNEL = Kernel("Cdist", bprop.cdist, broadcasts=True)
+_KERNEL = Kernel("Cdist", lambda forward: bprop.cdist(gradient_kernel(forward, "all")), broadcasts=True)
 
 
 def _cpu(metric: infer.Metric) -> Function:
@@ -34,7 +36,7 @@ _plan = Operator(
 )
 
 
-@compiled_whole
+@entry_point
 @public
 def cdist(
     x1: Tensor,

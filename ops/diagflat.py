@@ -5,22 +5,27 @@ from __future__ import annotations
 import mindspore as ms
 from mindspore import Tensor
 
-from .._bprop.diagflat import DIAGFLAT
+from .._bprop import diagflat as bprop
 from .._infer import diagflat as infer
 from .._infer.tensor import item_size
 from . import ascend, portable
-from .operator import Function, Operator, OperatorObject
-from .precision import compiled_whole, public
+from .cpu.kernel import Kernel
+from .dispatch.operator import Operator, OperatorObject
+from .framework import Function
+from .framework.compiler import entry_point, public
+
+_PLACE: Kernel = Kernel("DiagFlat", lambda same: bprop.of_place(_TAKE.bind(**same)))
+_TAKE: Kernel = Kernel("DiagFlatGrad", lambda same: bprop.of_take(_PLACE.bind(**same)))
 
 
 def _cpu(offset: int, dtype: ms.Type) -> Function:
-    return DIAGFLAT.bind(offset=offset, item_size=item_size(dtype))
+    return _PLACE.bind(offset=offset, item_size=item_size(dtype))
 
 
 _plan = Operator("DiagFlat", infer.diagflat, cpu=_cpu, ascend=ascend.diagflat, portable=portable.diagflat)
 
 
-@compiled_whole
+@entry_point
 @public
 def diagflat(input: Tensor, offset: int = 0) -> Tensor:
     """A square matrix with the flattened ``input`` on one diagonal, and zeros elsewhere.

@@ -11,13 +11,15 @@ from mindspore import Tensor, ops
 from .._bprop import floor_divide as bprop
 from .._infer import floor_divide as infer
 from . import ascend, portable
-from .kernel import Kernel, exported
-from .operator import Builder, Function, Operator, OperatorObject
-from .overwrite import overwrite
-from .precision import compiled_whole, public
-from .scalar import as_tensor
+from .cpu.kernel import Kernel
+from .cpu.library import exported
+from .dispatch.operator import Builder, Operator, OperatorObject
+from .framework import Function
+from .framework.compiler import entry_point, public
+from .framework.overwrite import overwrite
+from .framework.scalar import as_tensor
 
-_KERNEL = Kernel("FloorDiv", bprop.floor_divide, broadcasts=True)
+_KERNEL = Kernel("FloorDiv", lambda _: bprop.floor_divide(), broadcasts=True)
 
 
 def _cpu(division: infer.Division, in_place: bool = False) -> Function:
@@ -72,7 +74,7 @@ _plan_in_place = Operator(
 )
 
 
-@compiled_whole
+@entry_point
 @public
 def floor_divide(
     input: Tensor | complex, other: Tensor | complex, *, out_dtype: ms.Type | None = None
@@ -90,7 +92,7 @@ def floor_divide(
     return _plan(input, other, out_dtype)(as_tensor(input), as_tensor(other))
 
 
-@compiled_whole
+@entry_point
 @public
 def floor_divide_(input: Tensor, other: Tensor | complex) -> Tensor:
     """Writes ``floor_divide(input, other)`` into ``input``, and returns it. After an error it is unchanged.

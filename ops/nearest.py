@@ -8,12 +8,16 @@ from mindspore import Tensor
 from .._bprop import distance as bprop
 from .._infer import distance as infer
 from . import ascend, portable
-from .kernel import Kernel
-from .metric import metric_attributes
-from .operator import Function, Operator
-from .precision import compiled_whole, mixed_precision, public
+from .cpu.distance import gradient_kernel, metric_attributes
+from .cpu.kernel import Kernel
+from .dispatch.operator import Operator
+from .framework import Function
+from .framework.amp import mixed_precision
+from .framework.compiler import entry_point, public
 
-_KERNEL = Kernel("Nearest", bprop.nearest, outputs=2, broadcasts=True)
+_KERNEL = Kernel(
+    "Nearest", lambda forward: bprop.nearest(gradient_kernel(forward, "picked")), outputs=2, broadcasts=True
+)
 
 
 def _cpu(metric: infer.Metric, k: int) -> Function:
@@ -38,7 +42,7 @@ _plan = Operator(
 )
 
 
-@compiled_whole
+@entry_point
 @public
 def nearest(
     x1: Tensor,

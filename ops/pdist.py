@@ -9,13 +9,15 @@ from mindspore import Tensor
 from .._bprop import distance as bprop
 from .._infer import distance as infer
 from . import ascend, portable
-from .kernel import Kernel
-from .metric import metric_attributes
-from .operator import Function, Operator, OperatorObject
-from .precision import compiled_whole, mixed_precision, public
-from .scalar import unrounded
+from .cpu.distance import gradient_kernel, metric_attributes
+from .cpu.kernel import Kernel
+from .dispatch.operator import Operator, OperatorObject
+from .framework import Function
+from .framework.amp import mixed_precision
+from .framework.compiler import entry_point, public
+from .framework.scalar import unrounded
 
-_KERNEL = Kernel("Pdist", bprop.pdist)
+_KERNEL = Kernel("Pdist", lambda forward: bprop.pdist(gradient_kernel(forward, "above")))
 
 
 def _cpu(metric: infer.Metric) -> Function:
@@ -27,7 +29,7 @@ _plan = Operator(
 )
 
 
-@compiled_whole
+@entry_point
 @public
 def pdist(input: Tensor, p: float = 2.0) -> Tensor:
     """The p-norm distance between rows ``i < j`` of ``input``, in row-major order.

@@ -5,10 +5,10 @@ The report may show the same kind of fault with another operator, dtype or trigg
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from math import inf, nan
-from typing import Callable
 
 import numpy as np
 from numpy import float16, float32, float64, int8, int32, int64, uint8

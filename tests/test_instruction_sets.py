@@ -2,7 +2,7 @@
 
 import pytest
 
-from mindspore_cdist._ops.kernel import instruction_set, instruction_sets
+from mindspore_cdist._ops.cpu.library import instruction_set, instruction_sets
 from tests.support import run_python
 
 pytestmark = pytest.mark.cpu
@@ -10,7 +10,7 @@ pytestmark = pytest.mark.cpu
 # A process chooses its instruction set once, so each needs a process of its own.
 KERNEL_TESTS = """
 import sys, pytest
-from mindspore_cdist._ops.kernel import instruction_set
+from mindspore_cdist._ops.cpu.library import instruction_set
 assert instruction_set() == sys.argv[1]
 sys.exit(pytest.main(["tests", "-q", "-p", "no:cacheprovider", "-m", "kernel", "-k", "not graph"]))
 """

@@ -3,7 +3,6 @@
 from contextvars import ContextVar
 from importlib import import_module
 from math import inf, nan
-from types import SimpleNamespace
 
 import mindspore as ms
 import ml_dtypes
@@ -267,8 +266,8 @@ def test_integer_zero_divisor_is_an_error(mode):
 )
 def test_route_where_there_is_no_kernel(device, backend, route, monkeypatch):
     """Only the package is told of another device. The graph itself compiles for the CPU."""
-    routes, chosen = import_module("mindspore_cdist._ops.route"), []
-    monkeypatch.setattr(routes, "_context", SimpleNamespace(get_param=lambda _: device))
+    routes, chosen = import_module("mindspore_cdist._ops.dispatch.route"), []
+    monkeypatch.setattr(routes, "device_target", lambda: device)
     monkeypatch.setattr(routes, "_portable", ContextVar("portable", default=False))
 
     @ms.ops.constexpr(reuse_result=False)

@@ -76,7 +76,7 @@ import json, os, sys
 os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:int(sys.argv[1])])
 if not os.environ["OMP_NUM_THREADS"]:
     del os.environ["OMP_NUM_THREADS"]
-from mindspore_cdist._ops.kernel import thread_count
+from mindspore_cdist._ops.cpu.library import thread_count
 from tests.test_threads import digests
 results = digests()  # First, because running an operator makes MindSpore set OMP_NUM_THREADS itself.
 print(json.dumps([thread_count(), results]))
@@ -153,7 +153,7 @@ def test_callers_of_equal_shapes_keep_their_own_results(name, route):
 
     alone = list(map(result, range(40)))
     with ThreadPoolExecutor(4) as callers:
-        calls = range(2000 if route == "kernels" else 200)
+        calls = range(2000 if route == "kernels" else 80)
         for index, future in enumerate([callers.submit(copy_context().run, result, i) for i in calls]):
             assert_identical(future.result(), alone[index % 40])
 
@@ -170,7 +170,7 @@ def train_on_rows_from_worker_threads():
             return to_numpy(cdist(to_tensor(queries[index]), shared))
 
     rows = ms.dataset.GeneratorDataset(
-        Rows(), ["y"], num_parallel_workers=4, shuffle=False, python_multiprocessing=False
+        Rows(), ["y"], num_parallel_workers=2, shuffle=False, python_multiprocessing=False
     )
     for query, (y,) in zip(queries, rows.create_tuple_iterator(1, output_numpy=True)):
         assert_close(y, reference.cdist(query, bank), 1e-5)

@@ -1,34 +1,8 @@
 #include "kernels/vector/block.h"
 
-#include "kernels/vector/norms.h"
-
 namespace cdist {
 inline namespace CDIST_TARGET {
 namespace {
-
-template <typename T>
-struct Spare {
-  BlockBuffer<T> widened, swapped;
-};
-
-template <int kHalves, typename T>
-void MeasureLp(double p, const Rows& first, const Rows& second, Matrix<T> out) {
-  Sweep(LInf(), first, second, out);
-  Sweep(Lp<T, kHalves>(p), first, second, out);
-}
-
-// The root multiplies the sum's rounding error by 1 / p, so small p needs the digits of a double.
-void MeasureSmallP(double p, const Rows& first, const Rows& second, Matrix<double> out) {
-  MeasureLp<0>(p, first, second, out);
-}
-
-void MeasureSmallP(double p, const Rows& first, const Rows& second, Matrix<float> out) {
-  const Matrix<double> wide = Scratch<Spare<double>>().widened.matrix();
-  MeasureSmallP(p, first, second, wide);
-  for (int64_t row = 0; row < first.count; ++row) {
-    WriteFloats(wide[row], second.count, {out[row], DType::kFloat32}, 0);
-  }
-}
 
 // Copies whole cache lines past the cache, and the ends in the usual way.
 template <typename T>
@@ -44,16 +18,7 @@ void Stream(const T* from, int64_t count, T* to) {
 template <typename T>
 void MeasureAsGiven(Metric metric, const Rows& first, const Rows& second, Matrix<T> out,
                     const KnownLengths<T>& known) {
-  const double p = metric.p;
-  if (p == 2) return MeasureEuclidean(metric.squared, first, second, known, out);
-  if (p == 1) return void(Sweep(L1(), first, second, out));
-  if (p == 0) return void(Sweep(L0(), first, second, out));
-  if (std::isinf(p)) return void(Sweep(LInf(), first, second, out));
-  if (p == 1.5) return MeasureLp<3>(p, first, second, out);
-  if (p == 3) return MeasureLp<6>(p, first, second, out);
-  if (p == 4) return MeasureLp<8>(p, first, second, out);
-  if (p < 1) return MeasureSmallP(p, first, second, out);
-  MeasureLp<0>(p, first, second, out);
+  WithNorm(metric, [&](auto norm) { norm.Measure(first, second, known, out); });
 }
 
 }  // namespace
@@ -65,7 +30,8 @@ void MeasureBlock(Metric metric, const Rows& first, const Rows& second, Matrix<T
     return MeasureAsGiven(metric, first, second, out, known);
   }
   // Few columns would leave most lanes idle, and the norms are symmetric.
-  const Matrix<T> swapped = Scratch<Spare<T>>().swapped.matrix();
+  struct Swapped : BlockBuffer<T> {};
+  const Matrix<T> swapped = Scratch<Swapped>().matrix();
   MeasureAsGiven(metric, second, first, swapped, {});
   for (int64_t column = 0; column < second.count; ++column) {
     for (int64_t row = 0; row < first.count; ++row) out[row][column] = swapped[column][row];

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/distance.h"
-#include "kernels/vector/euclidean.h"
+#include "kernels/vector/norms/all.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {
@@ -15,7 +15,7 @@ void MeasureBlock(Metric metric, const Rows& first, const Rows& second, Matrix<T
 // Whether y is too large to stay in cache, and so is best written without being read first.
 template <typename T>
 bool IsStreamed(const Pairs& pairs, Array y) {
-  return y.dtype == kDTypeOf<T> && pairs.Count() * sizeof(T) > 4 << 20;
+  return y.dtype == kDTypeOf<T> && pairs.Count() * sizeof(T) > kStreamedBytes;
 }
 
 // The rows of a block of y are too short and too far apart for the processor to see the next ones coming.

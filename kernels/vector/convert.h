@@ -1,7 +1,7 @@
 // Moves runs of floats between their stored type and the type they are computed in.
 #pragma once
 
-#include "kernels/tensor.h"
+#include "base/tensor.h"
 #include "kernels/vector/simd.h"
 
 namespace cdist {

@@ -12,7 +12,7 @@ void MeasureIn(const Distances& job) {
   const bool may_write_in_place =
       pairs.layout == Layout::kAll && job.y.dtype == kDTypeOf<T> && !prefers_streaming;
   const KnownLengths<T> known(job);
-  pairs.ForEachBlock(job.metric.Cycles(pairs.features), ThreadCount(), [&](const Block& block) {
+  pairs.ForEachBlock(CyclesPerPair(job), ThreadCount(), [&](const Block& block) {
     const Rows first = pairs.FirstRows(job.x1, block), second = pairs.SecondRows(job.x2, block);
     if (may_write_in_place && block.columns % kLanes<T> == 0) {
       const Matrix<T> in_place{job.y.As<T>() + pairs.RunOf(block, 0).offset, pairs.columns};

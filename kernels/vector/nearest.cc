@@ -1,7 +1,5 @@
-// nearest: keeps the k smallest distances of each row, and lets each block go.
-#include <mutex>
-
-#include "kernels/vector/block.h"
+// nearest: the row reduction that keeps the k smallest distances.
+#include "kernels/vector/reduce.h"
 
 namespace cdist {
 namespace {
@@ -39,9 +37,11 @@ class Best {
     return is_better;
   }
 
-  // The values are distances, or with `needs_roots` their squares, and inf fills their last vector. Their
-  // indices are above all those offered before, so a tie loses, and most rows need no closer look.
-  void Offer(const T* values, int64_t count, const int64_t* indices, bool needs_roots) {
+  // A tie loses to what was offered before, so most rows need no closer look.
+  void Offer(const Offered<T>& offered) {
+    const T* values = offered.values;
+    const int64_t count = offered.count;
+    const bool needs_roots = offered.are_squares;
     V even = Splat(kInfinity<T>), odd = even;
     for (int64_t column = 0; column < count; column += 2 * kLanes<T>) {
       even = Min(Load(values + column), even);
@@ -60,7 +60,7 @@ class Best {
         const int64_t place = column + __builtin_ctz(lanes);
         if (place >= count) return;
         const T value = values[place];
-        const bool is_kept = Offer({needs_roots ? std::sqrt(value) : value, indices[place]});
+        const bool is_kept = Offer({needs_roots ? std::sqrt(value) : value, offered.indices[place]});
         bound = std::min(bound, is_kept ? Bound(needs_roots) : BitCast<Key>(value));
       }
     }
@@ -109,98 +109,28 @@ class Best {
   int64_t k_;
 };
 
-// A task takes a band of `height` queries. Where bands are too few for the threads, x2 is cut into shares
-// too.
-struct Plan {
-  int64_t height, shares;
-};
-
-Plan PlanTasks(const Pairs& pairs) {
-  constexpr int64_t kCandidatesInCache = 1 << 16, kRowUnit = 8;
-  const int64_t k = pairs.columns, entries = pairs.batch.Count();
-  const int64_t wanted_tasks = std::max(8 * (ThreadCount() - 1), 1);
-  // Each share fills its heaps anew, which only pays if it is much longer than k.
-  const int64_t most_shares = std::max<int64_t>(pairs.x2_rows / (kMaxBlock * (k + 1)), 1);
-  const int64_t wanted_bands = CeilDiv(wanted_tasks, entries * most_shares);  // In each batch entry.
-  const int64_t tallest = std::min(
-      {kMaxBlock, RoundUp(CeilDiv(pairs.rows, wanted_bands), kRowUnit), CeilDiv(kCandidatesInCache, k)});
-  const int64_t height = EvenPart(pairs.rows, tallest, kRowUnit);
-  return {height, std::min(CeilDiv(wanted_tasks, entries * CeilDiv(pairs.rows, height)), most_shares)};
-}
-
 template <typename T>
-class Search {
-  using Heaps = std::vector<Candidate<T>>;
+struct Nearest {
+  using State = std::vector<Candidate<T>>;  // A heap for each query.
+  static constexpr bool kTakesSquares = true;
 
- public:
-  Search(const Distances& job, const uint8_t* mask, int64_t mask_step, int64_t* picks)
-      : job_(job), pairs_(job.pairs), k_(pairs_.columns), mask_(mask), mask_step_(mask_step), picks_(picks) {}
+  const Distances& job;
+  int64_t* picks;
+  const int64_t k = job.pairs.columns;
 
-  void Run() const {
-    const Plan plan = PlanTasks(pairs_);
-    const int64_t height = plan.height, shares = plan.shares, share = CeilDiv(pairs_.x2_rows, shares);
-    const int64_t down = CeilDiv(pairs_.rows, height), bands = pairs_.batch.Count() * down;
+  int64_t ValuesPerRow() const { return k; }
 
-    struct Merged {
-      std::mutex mutex;
-      Heaps heaps;
-      int64_t shares = 0;
-    };
-    std::vector<Merged> merged(shares > 1 ? bands : 0);
-    const double cycles = job_.metric.Cycles(pairs_.features) * (height + 8) * share + 50.0 * height * k_;
-    ParallelFor(bands * shares, cycles, [&](int64_t begin, int64_t end) {
-      Heaps heaps;
-      for (int64_t task = begin; task < end; ++task) {
-        const int64_t band = task / shares, row = band % down * height, column = task % shares * share;
-        const Block block{pairs_.batch.Locate(band / down), row, std::min(height, pairs_.rows - row), 0, k_};
-        Scan(block, column, std::min(column + share, pairs_.x2_rows), heaps);
-        if (shares == 1) {
-          Write(block, heaps);
-          continue;
-        }
-        // Candidates are totally ordered, so the order of merging leaves no trace.
-        Merged& all = merged[band];
-        const std::lock_guard lock(all.mutex);
-        all.heaps.resize(heaps.size(), Best<T>::kVacant);
-        for (size_t i = 0; i < heaps.size(); ++i) RowOf(all.heaps, i / k_).Offer(heaps[i]);
-        if (++all.shares == shares) Write(block, all.heaps);
-      }
-    });
+  void Start(int64_t rows, State& heaps) const { heaps.assign(rows * k, Best<T>::kVacant); }
+
+  void Offer(int64_t row, const Offered<T>& offered, State& heaps) const { RowOf(heaps, row).Offer(offered); }
+
+  void Merge(const State& later, State& heaps) const {
+    for (size_t i = 0; i < later.size(); ++i) RowOf(heaps, i / k).Offer(later[i]);
   }
 
- private:
-  Best<T> RowOf(Heaps& heaps, int64_t row) const { return {&heaps[row * k_], k_}; }
-
-  // Fills the heaps of the block's rows from rows [next, end) of x2.
-  void Scan(const Block& block, int64_t next, int64_t end, Heaps& heaps) const {
-    heaps.assign(block.rows * k_, Best<T>::kVacant);
-    const Rows first = pairs_.FirstRows(job_.x1, block);
-    const Matrix<T> values = Scratch<BlockBuffer<T>>().matrix();
-    bool needs_roots = job_.metric.p == 2 && !job_.metric.squared;
-    const uint8_t* mask = mask_ + block.origin.mask;
-    int64_t indices[kMaxBlock];
-    while (next < end) {
-      int64_t count = 0;
-      for (; next < end && count < kMaxBlock; ++next) {
-        indices[count] = next;
-        count += mask[next * mask_step_] != 0;
-      }
-      if (count == 0) return;
-      const bool has_gaps = indices[count - 1] - indices[0] >= count;
-      const Rows second = has_gaps ? Rows{job_.x2, pairs_.features, block.origin.x2, count, indices}
-                                   : Rows{job_.x2, pairs_.features, block.origin.x2 + indices[0], count};
-      needs_roots = needs_roots && MeasureBeforeRoots(first, second, known_, values);
-      if (!needs_roots) MeasureBlock(job_.metric, first, second, values, known_);
-      for (int64_t row = 0; row < block.rows; ++row) Store(values[row] + count, Splat(kInfinity<T>));
-      for (int64_t row = 0; row < block.rows; ++row) {
-        RowOf(heaps, row).Offer(values[row], count, indices, needs_roots);
-      }
-    }
-  }
-
-  void Write(const Block& block, Heaps& heaps) const {
-    for (int64_t row = 0; row < block.rows; ++row) RowOf(heaps, row).Sort();
-    const int64_t offset = pairs_.RunOf(block, 0).offset, size = heaps.size();
+  void Write(const Block& band, State& heaps) const {
+    for (int64_t row = 0; row < band.rows; ++row) RowOf(heaps, row).Sort();
+    const int64_t offset = job.pairs.RunOf(band, 0).offset, size = heaps.size();
     T distances[kMaxBlock];
     for (int64_t first = 0; first < size; first += kMaxBlock) {
       const int64_t count = std::min(kMaxBlock, size - first);
@@ -208,27 +138,21 @@ class Search {
         const Candidate<T> found = heaps[first + i];
         const bool is_vacant = found.index == Best<T>::kVacant.index;
         distances[i] = is_vacant ? kInfinity<T> : found.distance;
-        picks_[offset + first + i] = is_vacant ? -1 : found.index;
+        picks[offset + first + i] = is_vacant ? -1 : found.index;
       }
-      WriteFloats(distances, count, job_.y, offset + first);
+      WriteFloats(distances, count, job.y, offset + first);
     }
   }
 
-  const Distances& job_;
-  const Pairs& pairs_;
-  const int64_t k_;
-  const uint8_t* const mask_;
-  const int64_t mask_step_;
-  int64_t* const picks_;
-  const KnownLengths<T> known_{job_};
+  Best<T> RowOf(State& heaps, int64_t row) const { return {&heaps[row * k], k}; }
 };
 
 }  // namespace
 
 template <>
-void FindNearest<kTarget>(const Distances& job, const uint8_t* mask, int64_t mask_step, int64_t* picks) {
-  job.InDouble() ? Search<double>(job, mask, mask_step, picks).Run()
-                 : Search<float>(job, mask, mask_step, picks).Run();
+void FindNearest<kTarget>(const Distances& job, RowMask mask, int64_t* picks) {
+  job.InDouble() ? ReduceRows<double>(job, mask, Nearest<double>{job, picks})
+                 : ReduceRows<float>(job, mask, Nearest<float>{job, picks});
 }
 
 }  // namespace cdist

@@ -7,10 +7,6 @@
 namespace cdist {
 inline namespace CDIST_TARGET {
 
-// The most features in a slab. It is also the longest plain sum, so it bounds the rounding error, and results
-// change with it.
-inline constexpr int64_t kMaxSlab = 128;
-
 struct Slab {
   int64_t first, count;
 };

@@ -22,6 +22,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "kernels/sizes.h"
 #include "kernels/target.h"
 
 #define CDIST_INLINE [[gnu::always_inline]] inline
@@ -34,15 +35,14 @@ namespace cdist {
 inline namespace CDIST_TARGET {
 
 inline constexpr Target kTarget = Target::CDIST_TARGET;
+inline constexpr TileSizes kTiles = kTileSizes[int(kTarget)];
 
 #if defined(__AVX512F__)
-inline constexpr int kVectorBytes = 64, kRegisters = 32;
+inline constexpr int kVectorBytes = 64;
 #elif defined(__AVX2__)
-inline constexpr int kVectorBytes = 32, kRegisters = 16;
-#elif defined(__x86_64__)
-inline constexpr int kVectorBytes = 16, kRegisters = 16;
+inline constexpr int kVectorBytes = 32;
 #else
-inline constexpr int kVectorBytes = 16, kRegisters = 32;
+inline constexpr int kVectorBytes = 16;
 #endif
 
 template <typename T>

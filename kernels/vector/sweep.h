@@ -45,8 +45,6 @@ struct SweepOptions {
 
 namespace sweep {
 
-inline constexpr int kMaxTileRows = 8;
-
 // Index 0 is the inputs, and 1 their tangents.
 template <typename T>
 struct Buffers {
@@ -65,13 +63,13 @@ struct Pass {
 };
 
 // Adds a slab's sum to those of the slabs before it.
-template <typename Norm, typename V, typename T = Lane<V>>
-CDIST_INLINE void Accumulate(const Norm& norm, V sum, bool is_first, T* totals, T* errors) {
+template <typename Sum, typename V, typename T = Lane<V>>
+CDIST_INLINE void Accumulate(const Sum& policy, V sum, bool is_first, T* totals, T* errors) {
   V total = sum, excess = {};
   if (!is_first) {
     total = Load(totals), excess = Load(errors);
-    if constexpr (Norm::kTakesMaximum) {
-      total = norm.Add(total, sum, V{}, V{});
+    if constexpr (Sum::kTakesMaximum) {
+      total = policy.Add(total, sum, V{}, V{});
     } else {
       AddCompensated(sum, total, excess);
     }
@@ -85,27 +83,27 @@ template <typename T>
 using StripSums = T[kMaxTileRows][kMaxBlock];
 
 // kRows rows against kPanels panels, with the sums in registers.
-template <int kRows, int kPanels, typename Norm, typename T>
-[[gnu::noinline]] void Tiles(const Norm norm, const Pass<T>& pass, int64_t row, int64_t begin, int64_t end,
+template <int kRows, int kPanels, typename Sum, typename T>
+[[gnu::noinline]] void Tiles(const Sum policy, const Pass<T>& pass, int64_t row, int64_t begin, int64_t end,
                              StripSums<T>& strip) {
   using V = Vector<T>;
   constexpr int kWidth = kLanes<T>, kCount = kRows * kPanels;
   const int64_t features = pass.features;
   const Matrix<T> out = pass.out.From(row);
   const Matrix<const T> rows[2] = {pass.rows[0].From(row),
-                                   Norm::kHasTangents ? pass.rows[1].From(row) : Matrix<const T>{}};
+                                   Sum::kHasTangents ? pass.rows[1].From(row) : Matrix<const T>{}};
   const auto& panels = pass.buffers.panels;
   for (int64_t column = begin; column < end; column += kPanels * kWidth) {
     const auto column_of = [=](int i) { return column + i % kPanels * kWidth; };
-    decltype(norm.Prepare(V{})) anchors[kCount];
+    decltype(policy.Prepare(V{})) anchors[kCount];
     CDIST_UNROLL
-    for (int i = 0; i < kCount; ++i) anchors[i] = norm.Prepare(Load(out[i / kPanels] + column_of(i)));
+    for (int i = 0; i < kCount; ++i) anchors[i] = policy.Prepare(Load(out[i / kPanels] + column_of(i)));
     int64_t feature = 0;
     do {
-      const int64_t chunk = feature, chunk_end = std::min(chunk + Norm::kChunk, features);
+      const int64_t chunk = feature, chunk_end = std::min(chunk + Sum::kChunk, features);
       // During each chunk, the output under one of the panels can arrive from memory.
       if (features >= kFewFeatures) {
-        const int64_t panel = chunk / Norm::kChunk % kPanels;
+        const int64_t panel = chunk / Sum::kChunk % kPanels;
         CDIST_UNROLL
         for (int i = 0; i < kRows; ++i) __builtin_prefetch(out[i] + column + panel * kWidth, 1);
       }
@@ -119,26 +117,26 @@ template <int kRows, int kPanels, typename Norm, typename T>
           const auto second = [&](int plane) {
             return Load(panels[plane] + column_of(i) * features + feature * kWidth);
           };
-          if constexpr (Norm::kHasTangents) {
-            sums[i] = norm.Add(sums[i], first(0) - second(0), first(1) - second(1), anchors[i]);
+          if constexpr (Sum::kHasTangents) {
+            sums[i] = policy.Add(sums[i], first(0) - second(0), first(1) - second(1), anchors[i]);
           } else {
-            sums[i] = norm.Add(sums[i], first(0), second(0), anchors[i]);
+            sums[i] = policy.Add(sums[i], first(0), second(0), anchors[i]);
           }
         }
       }
-      if (Norm::kChunk < kMaxSlab && chunk > 0) {
+      if (Sum::kChunk < kMaxSlab && chunk > 0) {
         CDIST_UNROLL
         for (int i = 0; i < kCount; ++i) sums[i] += Load(strip[i / kPanels] + column_of(i));
       }
       CDIST_UNROLL
       for (int i = 0; i < kCount; ++i) Store(strip[i / kPanels] + column_of(i), sums[i]);
-    } while (Norm::kChunk < kMaxSlab && feature < features);
+    } while (Sum::kChunk < kMaxSlab && feature < features);
   }
 }
 
 // Adds the strip's sums to the totals, and after the last slab turns those into results.
-template <typename Norm, typename T>
-[[gnu::noinline]] void Conclude(const Norm norm, Pass<T>& pass, int64_t row, int rows, int64_t columns,
+template <typename Sum, typename T>
+[[gnu::noinline]] void Conclude(const Sum policy, Pass<T>& pass, int64_t row, int rows, int64_t columns,
                                 StripSums<T>& strip) {
   const bool is_first = pass.is_first, is_last = pass.is_last;
   Extremes<T> extremes = pass.extremes;
@@ -147,14 +145,15 @@ template <typename Norm, typename T>
       *errors = pass.buffers.errors[row + i];
     if (!is_first || !is_last) {
       for (int64_t column = 0; column < columns; column += kLanes<T>) {
-        Accumulate(norm, Load(strip[i] + column), is_first, totals + column, errors + column);
+        Accumulate(policy, Load(strip[i] + column), is_first, totals + column, errors + column);
       }
     }
     if (!is_last) continue;
     const T* sums = is_first ? strip[i] : totals;
     for (int64_t column = 0; column < columns; column += kLanes<T>) {
-      const Vector<T> value = norm.Finish(Load(sums + column), norm.Anchor(row + i, column, out + column));
-      if (Norm::kFindsExtremes) extremes.Include(value);
+      const Vector<T> value =
+          policy.Finish(Load(sums + column), policy.Anchor(row + i, column, out + column));
+      if (Sum::kFindsExtremes) extremes.Include(value);
       Store(out + column, value);
     }
   }
@@ -162,16 +161,16 @@ template <typename Norm, typename T>
 }
 
 // Takes rows kRows at a time, and returns the first that is left over.
-template <int kRows, typename Norm, typename T>
-int64_t Strips(const Norm& norm, Pass<T>& pass, int64_t row, int64_t rows, int64_t columns) {
+template <int kRows, typename Sum, typename T>
+int64_t Strips(const Sum& policy, Pass<T>& pass, int64_t row, int64_t rows, int64_t columns) {
   static_assert(kRows <= kMaxTileRows);
-  constexpr int kPanels = kRows == 1 ? 4 : Norm::kPanels;
+  constexpr int kPanels = kRows == 1 ? 4 : Sum::kTile.panels;
   const int64_t whole = columns - columns % (kPanels * kLanes<T>);
   alignas(64) StripSums<T> strip;
   for (; row + kRows <= rows; row += kRows) {
-    if (whole > 0) Tiles<kRows, kPanels>(norm, pass, row, 0, whole, strip);
-    if (whole < columns) Tiles<kRows, 1>(norm, pass, row, whole, columns, strip);
-    Conclude(norm, pass, row, kRows, columns, strip);
+    if (whole > 0) Tiles<kRows, kPanels>(policy, pass, row, 0, whole, strip);
+    if (whole < columns) Tiles<kRows, 1>(policy, pass, row, whole, columns, strip);
+    Conclude(policy, pass, row, kRows, columns, strip);
   }
   return row;
 }
@@ -179,8 +178,8 @@ int64_t Strips(const Norm& norm, Pass<T>& pass, int64_t row, int64_t rows, int64
 }  // namespace sweep
 
 // Writes out[i][j] for each row i of `first` and j of `second`, in whole vectors.
-template <typename Norm, typename T>
-Extremes<T> Sweep(const Norm& norm, const Rows& first, const Rows& second, Matrix<T> out,
+template <typename Sum, typename T>
+Extremes<T> Sweep(const Sum& policy, const Rows& first, const Rows& second, Matrix<T> out,
                   const SweepOptions& options = {}) {
   const int64_t columns = RoundUp(second.count, kLanes<T>);
   sweep::Pass<T> pass{Scratch<sweep::Buffers<T>>(), out, {}, 0, true, false};
@@ -193,19 +192,19 @@ Extremes<T> Sweep(const Norm& norm, const Rows& first, const Rows& second, Matri
       PackPanels(right, slab, pass.buffers.panels[plane]);
     };
     if (slab.count > 0) prepare(0, first, second);
-    if (Norm::kHasTangents) prepare(1, first.In(options.first_tangent), second.In(options.second_tangent));
+    if (Sum::kHasTangents) prepare(1, first.In(options.first_tangent), second.In(options.second_tangent));
 
     const FloatMode mode(options.denormals);
-    int64_t row = sweep::Strips<Norm::kRows>(norm, pass, 0, first.count, columns);
-    row = sweep::Strips<2>(norm, pass, row, first.count, columns);
-    sweep::Strips<1>(norm, pass, row, first.count, columns);
+    int64_t row = sweep::Strips<Sum::kTile.rows>(policy, pass, 0, first.count, columns);
+    row = sweep::Strips<2>(policy, pass, row, first.count, columns);
+    sweep::Strips<1>(policy, pass, row, first.count, columns);
   }
   return pass.extremes;
 }
 
 // What Sweep gives for row i of `first` and row i of `second`, in lane i. It is for a few scattered pairs.
-template <typename T, typename Norm>
-Vector<T> SweepPairs(const Norm& norm, const Rows& first, const Rows& second, Denormals denormals) {
+template <typename T, typename Sum>
+Vector<T> SweepPairs(const Sum& policy, const Rows& first, const Rows& second, Denormals denormals) {
   using V = Vector<T>;
   auto& buffers = Scratch<sweep::Buffers<T>>();
   T *a = buffers.rows[0], *b = buffers.panels[0], *total = buffers.totals[0];
@@ -216,10 +215,10 @@ Vector<T> SweepPairs(const Norm& norm, const Rows& first, const Rows& second, De
     const FloatMode mode(denormals);
     V sum = {};
     for (int64_t i = 0; i < slab.count * kLanes<T>; i += kLanes<T>) {
-      sum = norm.Add(sum, Load(a + i), Load(b + i), V{});
+      sum = policy.Add(sum, Load(a + i), Load(b + i), V{});
     }
-    sweep::Accumulate(norm, sum, feature == 0, total, buffers.errors[0]);
-    if (feature + slab.count == first.features) Store(total, norm.Finish(Load(total), V{}));
+    sweep::Accumulate(policy, sum, feature == 0, total, buffers.errors[0]);
+    if (feature + slab.count == first.features) Store(total, policy.Finish(Load(total), V{}));
   }
   return Load(total);
 }

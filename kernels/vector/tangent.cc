@@ -1,13 +1,12 @@
 // The change in each distance along tangents of the inputs: one more policy for the tile engine.
-#include "kernels/vector/norms.h"
 #include "kernels/vector/slopes.h"
 
 namespace cdist {
 namespace {
 
 template <typename Slope>
-struct AlongTangents : Summing {
-  static constexpr int kRows = kRegisters / 8, kPanels = Slope::kIsLong ? 1 : kRegisters / 8;
+struct AlongTangents : SumDefaults {
+  static constexpr Tile kTile = Slope::kTakesPowers ? kTiles.general_tangent : kTiles.tangent;
   static constexpr bool kHasTangents = true;
   Slope slope;
 
@@ -23,12 +22,17 @@ struct AlongTangents : Summing {
 };
 
 template <typename T>
-void TangentIn(const Distances& job, Both t, Array ty) {
+void TangentIn(const Distances& job, InputArrays t, Array ty) {
   const Pairs& pairs = job.pairs;
   constexpr int kThreads = 8;  // A block chooses its slope, so the blocks must not depend on the machine.
-  pairs.ForEachBlock(2 * job.metric.Cycles(pairs.features), kThreads, [&](const Block& block) {
+  pairs.ForEachBlock(2 * CyclesPerPair(job), kThreads, [&](const Block& block) {
     const Matrix<T> values = Scratch<BlockBuffer<T>>().matrix();
-    WithSlope(job, block, values, ReadDistances(job, block, values), {}, [&](auto slope) {
+    BlockRange<T> range;
+    if (!job.metric.squared) {  // Otherwise no derivative depends on the distance.
+      ReadDistances(job, block, values);
+      range.distances = MarkIdlePairs(block, values);
+    }
+    WithSlope(job, block, values, range, [&](auto slope) {
       Sweep(AlongTangents<decltype(slope)>{{}, slope}, pairs.FirstRows(job.x1, block),
             pairs.SecondRows(job.x2, block), values, {Denormals::kKeep, t.first, t.second});
     });
@@ -39,8 +43,8 @@ void TangentIn(const Distances& job, Both t, Array ty) {
 }  // namespace
 
 template <>
-void Tangent<kTarget>(const Distances& job, Both t, Array ty) {
-  if (job.metric.p == 0 || job.pairs.features == 0) return;
+void Tangent<kTarget>(const Distances& job, InputArrays t, Array ty) {
+  if (!HasSlope(job.metric) || job.pairs.features == 0) return;
   job.InDouble() ? TangentIn<double>(job, t, ty) : TangentIn<float>(job, t, ty);
 }
 

@@ -6,16 +6,14 @@ import math
 
 import numpy as np
 from mindspore import Tensor, mint, ops
-from mindspore.ops.auto_generate import SplitTensor
 
 from ..._infer.tensor import Shape
-from ..operator import Function
+from ..framework import Function
+from ..framework.primitives import split_into_copies as _split
 from ..portable.common import is_static
 
 # The backward kernel holds four float32 arrays of this size, 512 MiB, and at most as much in copies.
 MAX_TERMS = 2**25
-
-_split = SplitTensor()  # mint.split makes views, which break nested gradients in a graph.
 
 
 @ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]

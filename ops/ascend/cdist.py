@@ -10,9 +10,10 @@ from mindspore import Tensor, mint, ops
 
 from ..._bprop import ascend as bprop
 from ..._infer.distance import Metric
-from ..operator import Function
+from ..framework import Function
+from ..framework.custom import Aclnn, Signature
+from ..framework.primitives import broadcast_axes, contiguous
 from . import platform
-from .aclnn import Aclnn, Signature
 from .blocks import in_blocks
 
 CDIST = Signature("aclnnCdist", ("x1", "x2"), (("p", "float"), ("compute_mode", "int")))
@@ -31,13 +32,22 @@ def exponent(metric: Metric) -> float:
 def first_gradient(is_infinite: bool) -> Function:
     # Before CANN 9.2, the backward kernel of A2 and A3 spells infinity -1. The 950's takes either.
     spelled = -1.0 if is_infinite and (platform.release() or (9, 0)) < (9, 2) else None
-    return bprop.first_gradient(Aclnn(CDIST_BACKWARD, DTYPES, bprop.refuse_second_derivative), spelled)
+    kernel = Aclnn(CDIST_BACKWARD, DTYPES, bprop.refuse_second_derivative)
+
+    def launch(dy: Tensor, x1: Tensor, x2: Tensor, y: Tensor, p: float) -> Tensor:
+        # In PyNative mode a Custom would copy each view itself, and wait for the device.
+        operands = contiguous(dy), contiguous(x1), contiguous(x2), contiguous(y)
+        return kernel(*operands, p if spelled is None else spelled)
+
+    return bprop.first_gradient(launch)
 
 
 @cache
 def _kernel(is_infinite: bool) -> Aclnn:
     """One for every finite p, since MindSpore keeps what it compiles for each primitive."""
-    return Aclnn(CDIST, DTYPES, bprop.cdist(first_gradient(is_infinite)), is_infinite=is_infinite)
+    return Aclnn(
+        CDIST, DTYPES, bprop.cdist(first_gradient(is_infinite), broadcast_axes), is_infinite=is_infinite
+    )
 
 
 def float32_cdist(p: float) -> Function:

@@ -8,9 +8,9 @@ import mindspore as ms
 from mindspore import Tensor, ops
 
 from ..._bprop import ascend as bprop
-from ..operator import Function
+from ..framework import Function
+from ..framework.custom import Aclnn, Signature
 from . import platform
-from .aclnn import Aclnn, Signature
 
 DIAG_FLAT = Signature("aclnnDiagFlat", ("self",), (("diagonal", "int"),))
 DTYPES = (*platform.REAL_DTYPES, ms.complex64)

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from mindspore import Tensor, ops
-from mindspore.ops.auto_generate import InplaceFloorDivide
 
 from ..._infer.floor_divide import Division
-from ..operator import Function
+from ..framework import Function
+from ..framework.custom import Aclnn, Signature
+from ..framework.primitives import inplace_floor_divide
 from . import platform
-from .aclnn import Aclnn, Signature
 
 FLOOR_DIVIDE = Signature("aclnnFloorDivide", ("self", "other"))
-# aclnnInplaceFloorDivide. Unlike a Custom, this tells autodiff and graphs that it writes to its input.
-INPLACE_FLOOR_DIVIDE = InplaceFloorDivide
 DTYPES = platform.REAL_DTYPES
 
 
@@ -29,11 +27,11 @@ def floor_divide(division: Division) -> Function:
 
 
 def floor_divide_(division: Division) -> Function:
-    divide, kernel, compute_dtype = floor_divide(division), INPLACE_FLOOR_DIVIDE(), division.compute_dtype
+    divide, compute_dtype = floor_divide(division), division.compute_dtype
 
     def run(input: Tensor, other: Tensor) -> Tensor:
         if input.dtype == compute_dtype:
-            kernel(input, ops.cast(other, compute_dtype))
+            inplace_floor_divide(input, ops.cast(other, compute_dtype))
         else:
             input.copy_(divide(input, other))
         return input

@@ -9,7 +9,7 @@ from mindspore import Tensor, mint, ops
 from ..._bprop.ascend import stacked
 from ..._infer.distance import Metric
 from ..._infer.tensor import MAX_RANK
-from ..operator import Function
+from ..framework import Function
 from ..portable import blocked_nearest
 from . import platform
 from .cdist import DTYPES, cdist

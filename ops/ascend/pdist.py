@@ -10,10 +10,11 @@ from mindspore import Tensor, mint, ops
 
 from ..._bprop import ascend as bprop
 from ..._infer.distance import Metric
-from ..operator import Function
+from ..framework import Function
+from ..framework.custom import Aclnn, Signature
+from ..framework.device import ascend_chip
 from ..portable.common import length
 from . import platform
-from .aclnn import Aclnn, Signature
 from .blocks import in_square_blocks
 from .cdist import DTYPES, exponent, first_gradient, float32_cdist
 
@@ -47,7 +48,7 @@ def pdist(metric: Metric) -> Function:
         return mint.gather(matrix, -1, ops.broadcast_to(places, batch + places.shape))
 
     kernel = _kernel(p == math.inf)
-    has_kernel = platform.chip() != platform.ASCEND_950
+    has_kernel = ascend_chip() != platform.ASCEND_950
 
     def run(x: Tensor) -> Tensor:
         x = ops.cast(x, ms.float32)

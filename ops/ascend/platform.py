@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import mindspore as ms
-from mindspore._c_expression import MSContext
+
+from ..framework.device import ascend_chip
 
 A2, A3, ASCEND_950 = "ascend910b", "ascend910_93", "ascend950"
 ASCEND_910, ASCEND_310P = "ascend910", "ascend310p"
@@ -34,10 +35,6 @@ REAL_DTYPES = (
 _ALTERNATIVE = "Inside 'with mindspore_cdist.portable():' it is built from MindSpore's own operators."
 
 
-def chip() -> str:
-    return str(MSContext.get_instance().get_ascend_soc_version())
-
-
 def release() -> tuple[int, int] | None:
     """CANN's version: that of the package with our operators, or else of the toolkit, if recorded."""
     for package in ("share/info/ops_math", "compiler"):
@@ -51,7 +48,7 @@ def require(
     operator: str, releases: Mapping[str, tuple[int, int]], dtype: Any, dtypes: Sequence[Any]
 ) -> None:
     """Raises an error that says what is needed, unless this machine can run `operator` on `dtype`."""
-    name, installed = chip(), release()
+    name, installed = ascend_chip(), release()
     if name not in releases:
         raise RuntimeError(
             f"For '{operator}', the Ascend chip must be one of {', '.join(releases)}, but got {name}. "

@@ -8,7 +8,8 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
 
-from .. import callers
+from ..framework import callers
+from ..framework.device import device_target
 
 
 def working_dtype(dtype: Any) -> Any:
@@ -26,7 +27,7 @@ def for_summing(x: Tensor) -> Tensor:
 
 @ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
 def _has_float64() -> bool:
-    return ms.get_context("device_target") != "Ascend" and callers.export() is None
+    return device_target() != "Ascend" and callers.export() is None
 
 
 def with_axis(x: Tensor, axis: int) -> Tensor:

@@ -10,6 +10,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
 
+from ..framework.primitives import stock_floor_divide
 from .common import working_dtype
 
 if TYPE_CHECKING:
@@ -106,7 +107,7 @@ def _integers(dtype: Any) -> Binary:
 def floor_divide(division: Division) -> Binary:
     dtype, result_dtype, out_dtype = division.compute_dtype, division.result_dtype, division.out_dtype
     if dtype in _COMPLEX:
-        quotient = ops.auto_generate.FloorDiv()  # patch() may have rebound ops.FloorDiv.
+        quotient = stock_floor_divide
     elif dtype in _FLOATS:
         dtype = working_dtype(dtype)
         quotient = _floats(dtype)

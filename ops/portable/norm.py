@@ -71,7 +71,8 @@ def norm_of_difference(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
 
     def with_nan(y: Tensor, manhattan_norm: Tensor) -> Tensor:
         """`y`, or NaN where that norm is, and then with a gradient of NaN for every coordinate."""
-        is_number = manhattan_norm <= infinity
+        # Not `<=`, which ONNX export writes as `not >`.
+        is_number = ops.logical_or(manhattan_norm < infinity, manhattan_norm == infinity)
         return ops.select(is_number, y, steep(manhattan_norm * ops.cast(is_number, dtype)))
 
     def count(a: Tensor, b: Tensor) -> Tensor:

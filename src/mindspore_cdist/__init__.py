@@ -1,13 +1,22 @@
 """Fast, exact pairwise distances and nearest neighbours for MindSpore."""
 
-from . import distributed, patched
+from importlib.metadata import version as _version
+
+from . import _old_pickles, distributed, patched
+from ._load import load
 from ._ops.cdist import Cdist, cdist
 from ._ops.diagflat import DiagFlat, diagflat
+from ._ops.dispatch.route import portable
 from ._ops.floor_divide import FloorDiv, floor_divide, floor_divide_
+from ._ops.framework.bfloat16 import register_gradient_sum as _register_gradient_sum
 from ._ops.nearest import nearest
 from ._ops.pdist import Pdist, pdist
-from ._ops.route import portable
 from ._patch import is_patched, patch, unpatch
+
+__version__ = _version("mindspore-cdist")
+
+_old_pickles.keep_loading()
+_register_gradient_sum()
 
 __all__ = [
     "Cdist",
@@ -20,6 +29,7 @@ __all__ = [
     "floor_divide",
     "floor_divide_",
     "is_patched",
+    "load",
     "nearest",
     "patch",
     "patched",

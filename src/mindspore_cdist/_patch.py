@@ -5,15 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from mindspore import Tensor, ops
-from mindspore.common._register_for_tensor import tensor_operator_registry
-from mindspore.ops import functional_overload
-from mindspore.ops.auto_generate import gen_ops_def
-from mindspore.ops.operations import nn_ops
 
 from . import patched
 from ._ops.cdist import Cdist, cdist
+from ._ops.framework import patch_points
+from ._ops.framework.compiler import entry_point, public
+from ._ops.framework.patch_points import Binding
 from ._ops.pdist import Pdist
-from ._ops.precision import compiled_whole, public
 
 
 @ops.constexpr(check=False)  # type: ignore[untyped-decorator]
@@ -21,35 +19,21 @@ def _number(p: Any) -> Any:
     return p.item() if isinstance(p, Tensor) and p.size == 1 else p
 
 
-@compiled_whole
+@entry_point
 def _cdist_impl(x1: Tensor, x2: Tensor, p: float | Tensor) -> Tensor:
     """MindSpore's cdist also takes ``p`` as a tensor."""
     return cdist(x1, x2, _number(p) if isinstance(p, Tensor) else p)
 
 
-# For each operator: (module, name, replacement). MindSpore's functions look up the inner names at each call,
-# so replacing those also redirects a function that was imported earlier.
-_REPLACEMENTS: dict[str, list[tuple[object, str, object]]] = {
-    "cdist": [
-        (gen_ops_def, "cdist_impl", _cdist_impl),
-        (ops, "Cdist", Cdist),
-        (ops.operations, "Cdist", Cdist),
-    ],
-    "pdist": [(nn_ops, "Pdist", Pdist), (ops, "Pdist", Pdist), (ops.operations, "Pdist", Pdist)],
-    "diagflat": [
-        (owner, "diagflat", patched.diagflat) for owner in (ops, ops.functional, tensor_operator_registry)
-    ],
-    "floor_divide": [
-        (gen_ops_def, "floor_div_op", patched.floor_divide),
-        (functional_overload, "_floor_divide_instance", patched.floor_divide),
-        (ops, "floor_div", patched.floor_div),
-        (ops, "FloorDiv", patched.FloorDiv),
-        (ops.operations, "FloorDiv", patched.FloorDiv),
-    ],
+_REPLACEMENTS = {
+    "cdist": patch_points.for_cdist(_cdist_impl, Cdist),
+    "pdist": patch_points.for_pdist(Pdist),
+    "diagflat": patch_points.for_diagflat(patched.diagflat),
+    "floor_divide": patch_points.for_floor_divide(patched.floor_divide, patched.floor_div, patched.FloorDiv),
 }
 _DEFAULT = ("cdist", "pdist")
 
-_originals: dict[str, list[tuple[object, str, object]]] = {}
+_originals: dict[str, list[Binding]] = {}
 
 
 @public
@@ -77,7 +61,7 @@ def is_patched(name: str = "cdist") -> bool:
     return name in _originals
 
 
-def _bind(bindings: list[tuple[object, str, object]]) -> None:
+def _bind(bindings: list[Binding]) -> None:
     for owner, key, value in bindings:
         setattr(owner, key, value)
 

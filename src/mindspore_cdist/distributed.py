@@ -20,9 +20,10 @@ from numpy.typing import NDArray
 
 from ._infer import distance as infer
 from ._infer.tensor import UNKNOWN_SIZE, Shape, TensorSpec, check_fits_memory, check_tensor, type_name
+from ._ops.dispatch.operator import Operator
+from ._ops.framework import Function
+from ._ops.framework.compiler import not_rewritten
 from ._ops.nearest import nearest
-from ._ops.operator import Function, Operator
-from ._ops.precision import not_rewritten
 
 __all__ = ["sharded_nearest"]
 
@@ -37,7 +38,7 @@ _CANDIDATE_WORDS = _CANDIDATE.itemsize // 4
 _NO_CANDIDATE = np.array((np.iinfo(np.int64).max, -1), _CANDIDATE)  # Sorts after every real one.
 
 
-@not_rewritten  # Not compiled_whole: a refusal must reach the other ranks only once.
+@not_rewritten  # Not an entry_point: a refusal must reach the other ranks only once.
 def sharded_nearest(
     x1: Tensor, x2_shard: Tensor, k: int = 1, p: float = 2.0, *, group: str | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -118,7 +119,7 @@ def _build(metric: infer.Metric, x1_shape: Shape, shard_shape: Shape, shape: Sha
     return search
 
 
-_plan = Operator(_NAME, _infer, cpu=_build, ascend=_build, portable=_build)
+_plan = Operator(_NAME, _infer, cpu=_build, portable=_build)
 
 
 def _header(fields: dict[str, object]) -> Tensor:

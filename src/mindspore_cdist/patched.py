@@ -12,15 +12,15 @@ from ._infer import floor_divide as infer
 from ._infer.tensor import MAX_RANK, TensorSpec
 from ._ops import diagflat as our_diagflat
 from ._ops import floor_divide as ours
-from ._ops.operator import Function, Operator, OperatorObject
-from ._ops.precision import compiled_whole
+from ._ops.dispatch.operator import Operator, OperatorObject
+from ._ops.framework import Function
+from ._ops.framework.compiler import entry_point
+from ._ops.framework.primitives import stock_floor_divide
 
 __all__ = ["FloorDiv", "diagflat", "floor_div", "floor_divide"]
 
-_STOCK = ops.auto_generate.FloorDiv()
 
-
-@compiled_whole
+@entry_point
 def diagflat(input: Tensor, offset: int = 0) -> Tensor:
     """MindSpore's also takes any rank, and a bool as the offset."""
     if isinstance(input, Tensor) and ops.isconstant(input.ndim) and input.ndim > MAX_RANK:
@@ -39,21 +39,21 @@ def _choose(input: object, other: object) -> tuple[tuple[bool], TensorSpec]:
 
 def _chosen(is_ours: bool) -> Function:
     def run(input: Tensor | complex, other: Tensor | complex) -> Tensor:
-        return ours.floor_divide(input, other) if is_ours else _STOCK(input, other)
+        return ours.floor_divide(input, other) if is_ours else stock_floor_divide(input, other)
 
     return run
 
 
-_plan = Operator("FloorDiv", _choose, cpu=_chosen, ascend=_chosen, portable=_chosen)
+_plan = Operator("FloorDiv", _choose, cpu=_chosen, portable=_chosen)
 
 
-@compiled_whole
+@entry_point
 def floor_divide(input: Tensor | complex, other: Tensor | complex) -> Tensor:
     """What ours refuses, such as rank 9 or a scalar that overflows the dtype, stays with MindSpore's."""
     return _plan(input, other)(input, other)
 
 
-@compiled_whole
+@entry_point
 def floor_div(x: Tensor | complex, y: Tensor | complex) -> Tensor:
     return floor_divide(x, y)
 

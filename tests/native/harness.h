@@ -8,7 +8,7 @@
 #include <map>
 #include <random>
 
-#include "kernels/boundary.h"
+#include "base/boundary.h"
 
 namespace cdist {
 

@@ -23,13 +23,13 @@ def sources(*patterns):
     return sorted(path for pattern in patterns for path in ROOT.glob(pattern))
 
 
-def compile_objects(name, compiler, targets, common=("infer/*.cc", "kernels/*.cc")):
+def compile_objects(name, compiler, targets, common=("base/*.cc", "infer/*.cc", "kernels/*.cc")):
     folder = ROOT / "build/native" / name
     folder.mkdir(parents=True, exist_ok=True)
     units = [(path, "common", []) for path in sources(*common, "tests/native/*.cc")]
     for target, flags in targets.items():
         units += [
-            (path, target, [*flags, f"-DCDIST_TARGET={target}"]) for path in sources("kernels/vector/*.cc")
+            (path, target, [*flags, f"-DCDIST_TARGET={target}"]) for path in sources("kernels/vector/**/*.cc")
         ]
 
     def compile_unit(path, target, flags):
@@ -74,7 +74,7 @@ def baseline():
     """The installed library itself, on an emulated processor without AVX."""
     library = Path(find_spec("mindspore_cdist").origin).with_name("libmindspore_cdist.so")
     compiler = ["g++", "-D_GLIBCXX_USE_CXX11_ABI=0"]
-    objects = compile_objects("baseline", compiler, {}, common=("infer/shape.cc", "kernels/pool.cc"))
+    objects = compile_objects("baseline", compiler, {}, common=("kernels/pool.cc",))
     run("qemu-x86_64", "-cpu", "qemu64", link(compiler, objects, library), seeds=100, target="baseline")
 
 

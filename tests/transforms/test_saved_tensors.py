@@ -1,5 +1,7 @@
 """What the backward pass reads may be changed after the forward pass."""
 
+import operator
+
 import mindspore as ms
 import numpy as np
 import pytest
@@ -20,11 +22,12 @@ BY_BOTH = BY_NEAREST + reference.cdist_grad(X, CODES)[0]
 class Quantiser(nn.Cell):
     def __init__(self, update, requires_grad=False):
         super().__init__()
+        self.rows = to_tensor(X[:4])
         self.codes, self.update = ms.Parameter(to_tensor(CODES), requires_grad=requires_grad), update
 
     def construct(self, x):
         loss = nearest(x, self.codes)[0].sum() + cdist(x, self.codes).sum()
-        self.update(self.codes, ops.stop_gradient(x[:4]))
+        self.update(self.codes, self.rows)
         return loss
 
 
@@ -40,7 +43,7 @@ UPDATES = {
     "copy_": lambda codes, rows: codes.copy_(rows),
     "assign_add": ops.assign_add,
     "scatter_update": lambda codes, rows: ops.scatter_update(codes, ms.Tensor([3, 2, 1, 0]), rows),
-    "setitem": lambda codes, rows: codes.__setitem__(0, rows[0]),
+    "setitem": lambda codes, rows: operator.setitem(codes, ..., rows),
     "numpy": lambda codes, rows: codes.asnumpy().fill(0),
 }
 

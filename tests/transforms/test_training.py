@@ -9,6 +9,7 @@ import pytest
 from mindspore import dataset, nn
 
 from mindspore_cdist import Cdist, cdist, nearest, pdist
+from mindspore_cdist._ops.framework import pynative
 from tests import reference
 from tests.support import (
     Call,
@@ -105,7 +106,7 @@ def test_forked_dataset_workers():
 
 def test_a_dynamic_cell_stays_dynamic_after_a_kernel(monkeypatch):
     settings, rows = [], uniform(1, (70, 3))
-    executor = ms.graph.api._pynative_executor
+    executor = pynative._executor
     original = executor.set_cell_use_dynamic_shape_process
     monkeypatch.setattr(
         executor, "set_cell_use_dynamic_shape_process", lambda flag: (settings.append(flag), original(flag))

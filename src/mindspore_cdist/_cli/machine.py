@@ -7,7 +7,7 @@ import platform
 from importlib.metadata import version
 from pathlib import Path
 
-from .._ops import kernel
+from .._ops.cpu import library
 
 
 def _processor() -> str:
@@ -23,6 +23,6 @@ def describe(*packages: str) -> dict[str, str]:
         "python": platform.python_version(),
         "processor": _processor(),
         "cores": str(len(os.sched_getaffinity(0))),
-        "instruction set": kernel.instruction_set(),
-        "threads": str(kernel.thread_count()),
+        "instruction set": library.instruction_set(),
+        "threads": str(library.thread_count()),
     }

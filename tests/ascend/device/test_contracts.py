@@ -6,10 +6,10 @@ import mindspore as ms
 import numpy as np
 import pytest
 
-from mindspore_cdist._ops.ascend.aclnn import Aclnn
 from mindspore_cdist._ops.ascend.cdist import CDIST, CDIST_BACKWARD, DTYPES
 from mindspore_cdist._ops.ascend.diagflat import DIAG_FLAT
 from mindspore_cdist._ops.ascend.pdist import PDIST
+from mindspore_cdist._ops.framework.custom import Aclnn
 
 pytestmark = pytest.mark.usefixtures("log")
 

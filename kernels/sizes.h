@@ -1,0 +1,61 @@
+// Every block and tile size of the CPU kernels. Those marked "bits" change results; the rest change only
+// speed.
+#pragma once
+
+#include <cstdint>
+
+namespace cdist {
+
+// Forward blocks.
+inline constexpr int64_t kMaxBlock = 256;  // The most rows, and the most columns.
+inline constexpr int64_t kRowUnit = 8,
+                         kColumnUnit = 32;          // Their sides are multiples: whole tiles on most targets.
+inline constexpr int64_t kFewFeatures = 32;         // With fewer, the time goes to the output, not the rows.
+inline constexpr int64_t kStreamedBytes = 4 << 20;  // A larger output does not stay in cache.
+
+// Sums over features (bits).
+inline constexpr int64_t kMaxSlab = 128;          // Features packed at a time, and the longest plain sum.
+inline constexpr int64_t kProductChunk = 32;      // The longest plain sum of products, which may cancel.
+inline constexpr int64_t kPowerChunk = 16;        // The longest plain sum of general powers.
+inline constexpr int64_t kFewestForProduct = 32;  // With fewer features, a product saves less than it costs.
+
+// Backward blocks (bits of the derivatives).
+inline constexpr int64_t kMaxShareColumns =
+    128;                                     // One vector of each, and of its sum, stays in the first cache.
+inline constexpr int64_t kFeatureUnit = 32;  // Threads split the features at multiples of this.
+inline constexpr int64_t kMostPlainAdditions = 16;  // More blocks' sums than this are compensated.
+
+// Row reductions.
+inline constexpr int64_t kBandValues =
+    1 << 16;  // The values that a band of queries may keep, to stay in cache.
+
+// Elementwise operators.
+inline constexpr int64_t kMaxChunk = 512;
+
+// A forward tile keeps `rows` x `panels` vectors of sums in registers.
+struct Tile {
+  int rows, panels;
+};
+inline constexpr int kMaxTileRows = 8;
+
+struct TileSizes {
+  Tile difference, product, simple_power, general_power, tangent, general_tangent;
+  // A backward tile keeps one vector of features, and of its sum, for this many rows.
+  int gradient_rows, curvature_rows, general_rows;
+};
+
+// One row for each Target, in its order.
+// clang-format off
+inline constexpr TileSizes kTileSizes[] = {
+    // difference  product  simple  general  tangent  general   gradient  curvature  general
+#ifdef __x86_64__
+    {{4, 2},       {6, 2},  {4, 1}, {2, 1},  {2, 2},  {2, 1},   5,        3,         2},  // baseline, 16 registers
+    {{4, 2},       {6, 2},  {4, 1}, {2, 1},  {2, 2},  {2, 1},   5,        3,         2},  // avx2, 16
+    {{6, 4},       {6, 4},  {8, 1}, {4, 1},  {4, 4},  {4, 1},   12,       8,         2},  // avx512, 32
+#else
+    {{6, 4},       {6, 4},  {8, 1}, {4, 1},  {4, 4},  {4, 1},   12,       8,         2},  // neon, 32
+#endif
+};
+// clang-format on
+
+}  // namespace cdist

@@ -1,0 +1,169 @@
+// The backward engine: adds weight * term to a pair's row of dx1, and takes it from its row of dx2.
+//
+// The sums run over pairs, so here lanes hold different features, and a term is computed once for both
+// inputs.
+#pragma once
+
+#include "kernels/stripes.h"
+#include "kernels/vector/power.h"
+#include "kernels/vector/sweep.h"
+
+namespace cdist {
+inline namespace CDIST_TARGET {
+
+// What a term knows about each pair of a block.
+template <typename T>
+struct PairValues {
+  BlockBuffer<T> weights, y, ty;
+  T unit;  // Of the weights.
+};
+
+namespace backward {
+
+// The slab of the inputs, of their tangents, and of the sums so far, row by row.
+template <typename T, int64_t kRows>
+struct Side {
+  // An odd number of cache lines, so that a column of vectors spreads over all cache sets.
+  static constexpr int64_t kStride = kMaxSlab + 64 / sizeof(T);
+  alignas(64) T x[kRows][kStride], t[kRows][kStride], sums[kRows][kStride];
+};
+
+template <typename T>
+struct Buffers {
+  Side<T, kMaxBlock> first;
+  Side<T, kMaxShareColumns> second;
+};
+
+template <typename T, int64_t kStride>
+void ReadSlab(const Rows& rows, Slab slab, T (*to)[kStride]) {
+  for (int64_t row = 0; row < rows.count; ++row) {
+    Store(to[row] + (slab.count - 1) / kLanes<T> * kLanes<T>, Vector<T>{});
+    ReadFloats(rows.x, rows.Offset(row) + slab.first, slab.count, to[row]);
+  }
+}
+
+// Whether a value is NaN, or so large that a term of its differences could overflow.
+template <typename T, int64_t kStride>
+bool HasUnsafeValues(const T (*values)[kStride], int64_t rows, int64_t features) {
+  using Magnitudes = Mask<Vector<T>>;  // As integers they keep their order, and NaN is above them all.
+  Magnitudes largest = {};
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t i = 0; i < features; i += kLanes<T>)
+      largest = Max(Magnitudes(Abs(Load(values[row] + i))), largest);
+  }
+  return LaneBits(largest > Magnitudes(PowerOfTwo(Splat<T>(kBias<T> / 4)))) != 0;
+}
+
+template <typename T>
+void AddCompensatedRow(const T* sums, T factor, int64_t count, T* to, T* excess) {
+  for (int64_t i = 0; i < count; i += kLanes<T>) {
+    Vector<T> total = LoadFirst(to + i, count - i), lost = LoadFirst(excess + i, count - i);
+    AddCompensated(factor * Load(sums + i), total, lost);
+    StoreFirst(to + i, count - i, total);
+    StoreFirst(excess + i, count - i, lost);
+  }
+}
+
+template <typename T, int64_t kStride>
+void AddSlab(const T (*sums)[kStride], T factor, const Rows& rows, Array excess, Slab slab) {
+  for (int64_t row = 0; row < rows.count; ++row) {
+    const int64_t offset = rows.Offset(row) + slab.first;
+    T* to = rows.x.As<T>() + offset;
+    if (excess.data != nullptr) {
+      AddCompensatedRow(sums[row], factor, slab.count, to, excess.As<T>() + offset);
+      continue;
+    }
+    int64_t i = 0;
+    for (; i + kLanes<T> <= slab.count; i += kLanes<T>) {
+      Store(to + i, Load(to + i) + factor * Load(sums[row] + i));
+    }
+    for (; i < slab.count; ++i) to[i] += factor * sums[row][i];
+  }
+}
+
+// One vector of features, for kRows rows against every column. With kSkipsZeros, a pair of weight 0 adds
+// nothing even if its term is inf or NaN.
+template <int kRows, bool kSkipsZeros, typename Term, typename T>
+[[gnu::noinline]] void SumTile(const Term term, PairValues<T>& pairs, Buffers<T>& buffers, int64_t row,
+                               int64_t columns, int64_t feature) {
+  using V = Vector<T>;
+  auto& [first, second] = buffers;
+  V x[kRows], t[kRows], sums[kRows];
+  CDIST_UNROLL
+  for (int i = 0; i < kRows; ++i) {
+    x[i] = Load(first.x[row + i] + feature), t[i] = Load(first.t[row + i] + feature), sums[i] = V{};
+  }
+  for (int64_t column = 0; column < columns; ++column) {
+    const V other_x = Load(second.x[column] + feature), other_t = Load(second.t[column] + feature);
+    V other_sums[2] = {Load(second.sums[column] + feature), V{}};  // Two, to halve the chain of additions.
+    CDIST_UNROLL
+    for (int i = 0; i < kRows; ++i) {
+      const V weight = Splat(pairs.weights[row + i][column]), y = Splat(pairs.y[row + i][column]);
+      V value;
+      if constexpr (Term::kHasTangents) {
+        value = term.Of(x[i] - other_x, y, t[i] - other_t, Splat(pairs.ty[row + i][column]));
+      } else {
+        value = term.Of(x[i] - other_x, y);
+      }
+      if constexpr (kSkipsZeros) value = weight != 0 ? value : V{};
+      sums[i] = MulAdd(weight, value, sums[i]);
+      other_sums[i % 2] = i == 1 ? weight * value : MulAdd(weight, value, other_sums[i % 2]);
+    }
+    Store(second.sums[column] + feature, kRows > 1 ? other_sums[0] + other_sums[1] : other_sums[0]);
+  }
+  CDIST_UNROLL
+  for (int i = 0; i < kRows; ++i) Store(first.sums[row + i] + feature, sums[i]);
+}
+
+template <bool kSkipsZeros, typename Term, typename T>
+void SumSlab(const Term& term, PairValues<T>& values, Buffers<T>& buffers, int64_t rows, int64_t columns,
+             int64_t features) {
+  constexpr int kRows = Term::kTakesPowers   ? kTiles.general_rows
+                        : Term::kHasTangents ? kTiles.curvature_rows
+                                             : kTiles.gradient_rows;
+  const FloatMode mode(term.denormals());
+  for (int64_t feature = 0; feature < features; feature += kLanes<T>) {
+    for (int64_t column = 0; column < columns; ++column)
+      Store(buffers.second.sums[column] + feature, Vector<T>{});
+    int64_t row = 0;
+    for (; row + kRows <= rows; row += kRows)
+      SumTile<kRows, kSkipsZeros>(term, values, buffers, row, columns, feature);
+    for (; row + 2 <= rows; row += 2) SumTile<2, kSkipsZeros>(term, values, buffers, row, columns, feature);
+    if (row < rows) SumTile<1, kSkipsZeros>(term, values, buffers, row, columns, feature);
+  }
+}
+
+}  // namespace backward
+
+// Adds one share's terms to the gradients. A term is a Slope, or a Curve, which also reads the tangents `t`.
+template <typename Term, typename T>
+void AddTerms(const Term& term, const Distances& job, const Share& share, PairValues<T>& values,
+              InputArrays t = {}) {
+  auto& buffers = Scratch<backward::Buffers<T>>();
+  const Rows first = job.pairs.FirstRows(job.x1, share.block),
+             second = job.pairs.SecondRows(job.x2, share.block);
+  for (int64_t start = share.first_feature; start < share.end_feature; start += kMaxSlab) {
+    const Slab slab{start, std::min(kMaxSlab, share.end_feature - start)};
+    bool is_unsafe = false;
+    const auto read = [&](const Rows& rows, auto& to) {
+      backward::ReadSlab(rows, slab, to);
+      is_unsafe =
+          is_unsafe || (!Term::kIsAlwaysFinite && backward::HasUnsafeValues(to, rows.count, slab.count));
+    };
+    read(first, buffers.first.x);
+    read(second, buffers.second.x);
+    if constexpr (Term::kHasTangents) {
+      read(first.In(t.first), buffers.first.t);
+      read(second.In(t.second), buffers.second.t);
+    }
+    const auto sum =
+        is_unsafe ? backward::SumSlab<!Term::kIsAlwaysFinite, Term, T> : backward::SumSlab<false, Term, T>;
+    sum(term, values, buffers, first.count, second.count, slab.count);
+    backward::AddSlab(buffers.first.sums, values.unit, first.In(share.dx.first), share.excess.first, slab);
+    backward::AddSlab(buffers.second.sums, -values.unit, second.In(share.dx.second), share.excess.second,
+                      slab);
+  }
+}
+
+}  // namespace CDIST_TARGET
+}  // namespace cdist

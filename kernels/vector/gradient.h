@@ -1,0 +1,24 @@
+// The backward loop that every operator shares: the gradient of a weighted sum of distances.
+#pragma once
+
+#include <functional>
+
+#include "kernels/vector/slopes.h"
+
+namespace cdist {
+inline namespace CDIST_TARGET {
+
+// Where the weights come from, so that they need not be a stored matrix.
+template <typename T>
+struct PairWeights {
+  // Writes a block's weights, in whole vectors, with 0 for the pairs that the block does not hold.
+  std::function<void(const Block&, Matrix<T> distances, Matrix<T> weights)> fill;
+  bool reads_distances = false;
+};
+
+// Adds to `dx`, which starts as zeros. If job.y has no data, each block's distances are measured again.
+template <typename T>
+void SumGradients(const Distances& job, const PairWeights<T>& source, InputArrays dx);
+
+}  // namespace CDIST_TARGET
+}  // namespace cdist

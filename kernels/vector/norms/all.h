@@ -1,0 +1,43 @@
+// The one place that chooses a norm.
+#pragma once
+
+#include "kernels/vector/norms/chebyshev.h"
+#include "kernels/vector/norms/euclidean.h"
+#include "kernels/vector/norms/hamming.h"
+#include "kernels/vector/norms/manhattan.h"
+#include "kernels/vector/norms/minkowski.h"
+#include "kernels/vector/norms/simple_power.h"
+
+namespace cdist {
+inline namespace CDIST_TARGET {
+
+template <typename Norm, typename... Rest, typename Use>
+auto WithFirstThatServes(Metric metric, Use use) {
+  if constexpr (sizeof...(Rest) > 0) {
+    if (!Norm::Serves(metric)) return WithFirstThatServes<Rest...>(metric, use);
+  }
+  return use(Norm(metric));
+}
+
+// Returns use(the metric's norm).
+template <typename Use>
+auto WithNorm(Metric metric, Use use) {
+  return WithFirstThatServes<Euclidean, Manhattan, Hamming, Chebyshev, SimplePower<3>, SimplePower<6>,
+                             SimplePower<8>, Minkowski>(metric, use);
+}
+
+inline bool IsEuclidean(Metric metric) {
+  return WithNorm(metric, [](auto norm) { return norm.kIsEuclidean; });
+}
+
+inline bool HasSlope(Metric metric) {
+  return WithNorm(metric, [](auto norm) { return norm.kHasSlope; });
+}
+
+// A rough cost of one pair, for sizing tasks.
+inline double CyclesPerPair(const Distances& job) {
+  return (job.pairs.features + 8) * WithNorm(job.metric, [](auto norm) { return norm.kCyclesPerFeature; });
+}
+
+}  // namespace CDIST_TARGET
+}  // namespace cdist

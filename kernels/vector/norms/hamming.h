@@ -1,0 +1,29 @@
+// p = 0: the number of features that differ.
+#pragma once
+
+#include "kernels/vector/norms/policies.h"
+
+namespace cdist {
+inline namespace CDIST_TARGET {
+
+struct Hamming : NormDefaults {
+  using NormDefaults::NormDefaults;
+  static constexpr bool kHasSlope = false, kHasCurve = false;
+
+  static bool Serves(Metric metric) { return metric.p == 0; }
+
+  struct Sum : SumDefaults {
+    template <typename V>
+    CDIST_INLINE V Add(V sum, V a, V b, V) const {
+      return sum + (a != b ? Splat<Lane<V>>(1) : V{});
+    }
+  };
+
+  template <typename T>
+  void Measure(const Rows& first, const Rows& second, const KnownLengths<T>&, Matrix<T> out) const {
+    Sweep(Sum(), first, second, out);
+  }
+};
+
+}  // namespace CDIST_TARGET
+}  // namespace cdist

@@ -1,0 +1,41 @@
+// p = 1: the sum of the absolute differences.
+#pragma once
+
+#include "kernels/vector/norms/policies.h"
+
+namespace cdist {
+inline namespace CDIST_TARGET {
+
+struct Manhattan : NormDefaults {
+  using NormDefaults::NormDefaults;
+  static constexpr bool kHasCurve = false;  // It is flat between its corners.
+
+  static bool Serves(Metric metric) { return metric.p == 1; }
+
+  struct Sum : SumDefaults {
+    template <typename V>
+    CDIST_INLINE V Add(V sum, V a, V b, V) const {
+      return sum + Abs(a - b);
+    }
+  };
+
+  struct Slope : SlopeDefaults {
+    template <typename V>
+    CDIST_INLINE V Of(V d, V) const {
+      return d != 0 ? OneWithSignOf(d) : V{};
+    }
+  };
+
+  template <typename T>
+  void Measure(const Rows& first, const Rows& second, const KnownLengths<T>&, Matrix<T> out) const {
+    Sweep(Sum(), first, second, out);
+  }
+
+  template <typename T, typename Use>
+  void WithSlope(const BlockRange<T>&, Use use) const {
+    use(Slope());
+  }
+};
+
+}  // namespace CDIST_TARGET
+}  // namespace cdist

@@ -1,0 +1,121 @@
+// Any p, by vector logarithms and exponentials.
+//
+// It sums in units of the pair's largest difference, so that no power overflows or underflows. A first sweep
+// leaves that difference in the output, as the anchor of the second.
+#pragma once
+
+#include "kernels/vector/norms/chebyshev.h"
+
+namespace cdist {
+inline namespace CDIST_TARGET {
+
+// A denormal distance has too few digits, so it reaches a slope that takes powers as -(y 2^kDenormalShift).
+inline constexpr int kDenormalShift = 64;
+
+// The distance, from a sum of powers, the term that the largest difference added to it, and 1 / p.
+template <typename V, typename T = Lane<V>>
+CDIST_INLINE V RootOfPowers(V sum, V largest, V largest_term, T inverse) {
+  const V log_root = Min(Log2Ratio(Split(sum), Split(largest_term)) * inverse, Splat<T>(4 * kBias<T>));
+  const V whole = Round(log_root);
+  const Parts<V> unit = Split(largest);
+  const V distance = TimesPowerOfTwo(unit.mantissa * Exp2NearZero(log_root - whole), unit.exponent + whole);
+  return IsPositiveFinite(largest) ? distance : largest;
+}
+
+struct Minkowski : NormDefaults {
+  using NormDefaults::NormDefaults;
+  static constexpr double kCyclesPerFeature = 1;
+
+  static bool Serves(Metric) { return true; }
+  bool HasBoundedSlope() const { return metric.p >= 1; }
+
+  template <typename T>
+  struct Sum : SumDefaults {
+    using V = Vector<T>;
+    static constexpr Tile kTile = kTiles.general_power;
+    static constexpr int64_t kChunk = kPowerChunk;  // The root multiplies the sum's error by 1 / p.
+    T p, inverse;
+
+    explicit Sum(double p) : p(FiniteExponent<T>(p)), inverse(FiniteExponent<T>(1 / p)) {}
+
+    CDIST_INLINE Parts<V> Prepare(V largest) const { return Split(largest); }
+
+    CDIST_INLINE V Add(V sum, V a, V b, const Parts<V>& largest) const {
+      const V difference = Abs(a - b);
+      return sum + (difference > 0 ? PowerOfRatio(Log2Ratio(Split(difference), largest), p) : V{});
+    }
+
+    CDIST_INLINE V Finish(V sum, V largest) const {
+      return RootOfPowers(sum, largest, Add(V{}, largest, V{}, Prepare(largest)), inverse);
+    }
+  };
+
+  // sign(d) (|d| / y)^(p - 1), for any y.
+  template <typename T>
+  struct Slope : SlopeDefaults {
+    using V = Vector<T>;
+    static constexpr bool kTakesPowers = true;
+    T exponent;
+
+    explicit Slope(double p) : exponent(FiniteExponent<T>(p - 1)) {}
+
+    CDIST_INLINE static V Power(V d, V y, T exponent) {
+      Parts<V> distance = Split(Abs(y));
+      distance.exponent -= y < 0 ? Splat<T>(kDenormalShift) : V{};
+      return ((d != 0) & (y < kInfinity<T>)) ? PowerOfRatio(Log2Ratio(Split(Abs(d)), distance), exponent)
+                                             : V{};
+    }
+
+    CDIST_INLINE V Of(V d, V y) const { return TimesSign(Power(d, y, exponent), d); }
+    CDIST_INLINE V Weigh(V value, V y) const {
+      return y == kInfinity<T> ? V{} : SlopeDefaults::Weigh(value, y);
+    }
+  };
+
+  template <typename T>
+  struct Curve : SlopeDefaults {
+    using V = Vector<T>;
+    static constexpr bool kHasTangents = true, kTakesPowers = true, kIsAlwaysFinite = false;
+    Slope<T> slope;
+    T exponent;
+
+    explicit Curve(double p) : slope(p), exponent(FiniteExponent<T>(p - 2)) {}
+
+    CDIST_INLINE V Weigh(V dy, V y) const { return dy * slope.exponent / y; }
+    CDIST_INLINE V Prepare(V ty, V) const { return -ty; }
+    CDIST_INLINE V Of(V d, V y, V t, V ty) const {
+      return MulAdd(slope.Of(d, y), ty, slope.Power(d, y, exponent) * t);
+    }
+  };
+
+  template <typename T>
+  void Measure(const Rows& first, const Rows& second, const KnownLengths<T>&, Matrix<T> out) const {
+    if (std::is_same_v<T, double> || metric.p >= 1) return SumPowers(first, second, out);
+    // The root multiplies the sum's rounding error by 1 / p, so a small p needs the digits of a double.
+    struct Widened : BlockBuffer<double> {};
+    const Matrix<double> wide = Scratch<Widened>().matrix();
+    SumPowers(first, second, wide);
+    for (int64_t row = 0; row < first.count; ++row)
+      WriteFloats(wide[row], second.count, {out[row], kDTypeOf<T>}, 0);
+  }
+
+  template <typename T, typename Use>
+  void WithSlope(const BlockRange<T>&, Use use) const {
+    use(Slope<T>(metric.p));
+  }
+
+  template <typename T, typename Use>
+  void WithCurve(Use use) const {
+    use(Curve<T>(metric.p));
+  }
+
+ private:
+  template <typename T>
+  void SumPowers(const Rows& first, const Rows& second, Matrix<T> out) const {
+    Sweep(Chebyshev::Sum(), first, second, out);
+    Sweep(Sum<T>(metric.p), first, second, out);
+  }
+};
+
+}  // namespace CDIST_TARGET
+}  // namespace cdist

@@ -1,0 +1,1 @@
+"""The route to our own kernels: how they are bound, launched and mapped."""

@@ -1,0 +1,38 @@
+"""What the distance operators share on the CPU: a metric's attributes, and the kernels of its derivatives."""
+
+from __future__ import annotations
+
+from ..._bprop import distance as bprop
+from ..._infer.distance import Metric
+from ..._infer.tensor import item_size
+from ..framework import Function
+from .kernel import Attributes, Kernel
+
+_GRAD: Kernel = Kernel(
+    "DistanceGrad", lambda same: bprop.of_grad(_TANGENT.bind(**same), _CURVATURE.bind(**same)), outputs=2
+)
+_TANGENT: Kernel = Kernel(
+    "DistanceTangent", lambda same: bprop.of_tangent(_GRAD.bind(**same), _CURVATURE.bind(**same))
+)
+_CURVATURE: Kernel = Kernel(
+    "DistanceCurvature",
+    lambda same: bprop.of_curvature(_TANGENT.bind(**same), _CURVATURE.bind(**same), _THIRD_ORDER.bind()),
+    outputs=2,
+)
+# It raises when it runs.
+_THIRD_ORDER: Kernel = Kernel("DistanceThirdOrder", lambda _: bprop.of_refusal(_THIRD_ORDER.bind()))
+
+
+def metric_attributes(metric: Metric) -> Attributes:
+    return {
+        "p": repr(metric.p),  # A float attribute would arrive as float32.
+        "squared": metric.squared,
+        # Empty means the inputs' dtype, which mixed precision may yet change.
+        "y_dtype": "" if metric.out_dtype == metric.dtype else str(metric.out_dtype),
+        "item_size": item_size(metric.out_dtype),  # C++ shape inference sees no dtypes.
+    }
+
+
+def gradient_kernel(forward: Attributes, pairs: str) -> Function:
+    """``pairs`` is what the result holds: "all", those "above" the diagonal, or those "picked"."""
+    return _GRAD.bind(p=forward["p"], squared=forward["squared"], mapped=forward["mapped"], pairs=pairs)

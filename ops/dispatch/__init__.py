@@ -1,0 +1,1 @@
+"""What all operators share: checking a call, choosing its route, and caching the answer."""

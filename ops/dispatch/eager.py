@@ -1,0 +1,41 @@
+"""Makes a route's function behave as one operator in PyNative mode."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import mindspore as ms
+
+from ..framework import Function, callers, pynative
+
+
+def with_private_copies(function: Function) -> Function:
+    """While gradients are recorded, keeps the backward pass apart from what the caller may yet change.
+
+    A Parameter is copied, because ``set_data`` and ``ops.assign`` leave no trace for autodiff to check, and
+    because a Parameter reaches a Python gradient rule cut off from any second derivative.
+    """
+
+    def run(*operands: Any) -> Any:
+        if not pynative.is_differentiated(*operands):
+            return function(*operands)
+        result = function(*[pynative.copy_of(x) if isinstance(x, ms.Parameter) else x for x in operands])
+        # Indices are often edited.
+        return (result[0], pynative.copy_of(result[1])) if isinstance(result, tuple) else result
+
+    return run
+
+
+def as_one_operator(function: Function) -> Function:
+    """Shields a function of many primitives from other threads, and from two things that PyNative mode does.
+
+    Inside ``Cell.to_float`` it narrows the operands of every step. In a second derivative it silently drops
+    the terms that pass through the gradient of a reshape, a sum or a gather, which a compiled function keeps.
+    """
+    compiled = ms.jit(function)
+
+    def run(*tensors: object) -> Any:
+        with pynative.dispatching, pynative.without_to_float():
+            return (compiled if callers.is_second_derivative() else function)(*tensors)
+
+    return run

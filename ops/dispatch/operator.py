@@ -1,0 +1,102 @@
+"""An operator's declaration, and its form as an object."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import mindspore as ms
+from mindspore import ops
+
+from ..._infer.tensor import TensorSpec, check_fits_memory, check_holds_values
+from ..framework import Function, callers
+from ..framework.compiler import CompileTimeCall, InlinedCall, describe, is_tracing
+from . import eager
+from .route import eager_route, graph_route
+
+Builder = Callable[..., Function]
+
+_CACHE_SIZE = 512
+
+
+class Operator(CompileTimeCall):
+    """An operator's declaration. Given the user's arguments, it returns the function to run on the tensors.
+
+    ``infer`` checks the arguments, and returns the settings and the output. A route's builder turns the
+    settings into that function. In a graph all of this happens at compile time, as for ``ops.constexpr``.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        infer: Callable[..., tuple[tuple[Any, ...], TensorSpec]],
+        *,
+        cpu: Builder,
+        portable: Builder,
+        ascend: Builder | None = None,  # By default the portable one.
+        needs_one_dtype: bool = False,  # For its first two arguments.
+        saves_operands: bool = False,  # Its gradient depends on their values.
+    ) -> None:
+        super().__init__(f"Plan{name}")
+        builders = {"cpu": cpu, "ascend": ascend or portable, "portable": portable}
+
+        @lru_cache(_CACHE_SIZE)
+        def build(route: str, is_eager: bool, settings: tuple[Any, ...]) -> Function:
+            function = builders[route](*settings)
+            if is_eager and route != "cpu":
+                function = eager.as_one_operator(function)
+            return eager.with_private_copies(function) if is_eager and saves_operands else function
+
+        @lru_cache(_CACHE_SIZE, typed=True)
+        def plan(route: str, is_eager: bool, *arguments: object) -> Function:
+            if is_eager:
+                check_holds_values(name, arguments)
+            settings, output = infer(*arguments)
+            if route == "cpu":
+                check_fits_memory(name, output)
+            return build(route, is_eager, settings)
+
+        self._name, self._plan, self._needs_one_dtype = name, plan, needs_one_dtype
+
+    def __call__(self, *arguments: object) -> Function:
+        if is_tracing():
+            self._check_trace()
+        if self._needs_one_dtype and _have_unequal_dtypes(*arguments[:2]):
+            # Inside Cell.to_float, as under amp levels O2 and O3, they reach a primitive equal.
+            arguments = (*map(ops.stop_gradient, arguments[:2]), *arguments[2:])
+        return self._plan(eager_route(), True, *map(describe, arguments))
+
+    def in_graph(self, *described: object) -> Function:
+        if is_tracing():
+            self._check_trace()
+        return self._plan(graph_route(), False, *described)
+
+    def _check_trace(self) -> None:
+        if callers.is_derivative_inside_trace():
+            raise RuntimeError(
+                f"For '{self._name}', derivatives must be taken outside a function that is compiled with "
+                "capture_mode='trace', which would return those of its first call for ever."
+            )
+
+
+class OperatorObject(InlinedCall):
+    """Base of `Cdist` and its siblings: a primitive that a graph replaces with ``function``.
+
+    ``arguments`` are the constructor's. They become attributes, and are all that a copy or a pickle holds.
+    """
+
+    def __init__(self, function: Function, **arguments: object) -> None:
+        # MindSpore would take a primitive named "Cdist" for its own.
+        super().__init__(f"{type(self).__name__}Object", function)
+        for name, value in arguments.items():
+            self.add_prim_attr(name, value)
+        self.add_prim_attr("arguments", repr(arguments))  # MindSpore compares floats as float32.
+        self.init_attrs = arguments
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return type(self), tuple(self.init_attrs.values())
+
+
+def _have_unequal_dtypes(x1: object, x2: object) -> bool:
+    return isinstance(x1, ms.Tensor) and isinstance(x2, ms.Tensor) and x1.dtype != x2.dtype

@@ -1,0 +1,78 @@
+"""What MindSpore is doing around a call. It keeps these facts nowhere but in its own Python frames."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from types import FrameType
+from typing import NamedTuple
+
+import mindspore as ms
+from mindspore import nn
+from mindspore.ops.composite import base as gradients
+
+from .version import VERSION, api
+
+_CELL_CALL = nn.Cell._complex_call.__code__
+_COMPILE = api._CellGraphExecutor.compile.__code__
+_EAGER_GRADIENTS = (
+    (gradients._pynative_func_grad_forward.__code__,)
+    if VERSION >= (2, 9)
+    else (
+        gradients.GradOperation._pynative_forward_run.__code__,
+        gradients._Grad._pynative_forward_run.__code__,
+    )
+)
+
+
+class Export(NamedTuple):
+    cell: nn.Cell
+    file_format: str
+
+
+def export() -> Export | None:
+    """The export that a graph is being compiled for, if any."""
+    for frame in _frames():
+        if frame.f_code is _COMPILE and frame.f_locals["raw_phase"].startswith("export."):
+            return Export(frame.f_locals["obj"], frame.f_locals["raw_phase"].removeprefix("export."))
+    return None
+
+
+def is_second_derivative() -> bool:
+    """Whether PyNative mode is recording for one gradient inside another.
+
+    A recording is begun by a gradient function, or by a Cell with ``set_grad()``, as in TrainOneStepCell.
+    """
+    if not api._pynative_executor.grad_flag():
+        return False
+    functions = [frame.f_locals["fn"] for frame in _frames() if frame.f_code in _EAGER_GRADIENTS]
+    cells = [
+        cell for cell in _running_cells() if cell.is_top_cell and not any(cell is fn for fn in functions)
+    ]
+    return len(functions) + len(cells) > 1
+
+
+def is_derivative_inside_trace() -> bool:
+    """During a trace, whether the traced function itself is differentiating."""
+    for frame in _frames():
+        if frame.f_code in (*_EAGER_GRADIENTS, ms.jvp.__code__):
+            return True
+        if frame.f_code.co_name == "jit_trace_wrap":
+            break
+    return False
+
+
+def is_in_dynamic_cell() -> bool:
+    """Whether a Cell with ``set_inputs`` has told PyNative mode to launch everything for dynamic shapes."""
+    return any(cell._dynamic_shape_inputs is not None for cell in _running_cells())
+
+
+def _running_cells() -> Iterator[nn.Cell]:
+    return (frame.f_locals["self"] for frame in _frames() if frame.f_code is _CELL_CALL)
+
+
+def _frames() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        yield frame
+        frame = frame.f_back

@@ -1,0 +1,118 @@
+"""How the graph compiler, and the other tools that read Python, are made to treat our functions."""
+
+from __future__ import annotations
+
+from functools import update_wrapper
+from numbers import Number
+from types import FunctionType
+from typing import Any, TypeVar, cast
+
+import mindspore as ms
+from mindspore import nn, ops
+from mindspore._c_expression import typing as graph_types
+from mindspore.rewrite.parsers.assign_parser import AssignParser
+
+from ..._infer.tensor import Opaque, TensorSpec, type_name
+from . import Function
+from .version import bytecode_lists, tracing
+
+_CONSTANTS = (int, float, str, type(None), ms.Type, Number)
+
+_Function = TypeVar("_Function")
+
+
+def is_tracing() -> bool:
+    """Whether capture_mode="trace" is recording the primitives that run."""
+    return bool(tracing.jit_context())
+
+
+def forget_exports(cell: nn.Cell) -> None:
+    """The next export of the Cell compiles it again."""
+    phases = cell.compile_cache
+    phases -= {phase for phase in phases if phase.startswith("export.")}
+
+
+def public(function: _Function) -> _Function:
+    """A copy that pickles as ``mindspore_cdist.<name>``.
+
+    The graph compiler looks a function's globals up in its ``__module__``, but follows ``__wrapped__`` first.
+    """
+    original = cast(FunctionType, function)
+    copy = FunctionType(
+        original.__code__, original.__globals__, None, original.__defaults__, original.__closure__
+    )
+    copy.__kwdefaults__ = original.__kwdefaults__
+    update_wrapper(copy, original).__module__ = "mindspore_cdist"
+    return cast(_Function, copy)
+
+
+def entry_point(function: _Function) -> _Function:
+    """For a function that users' networks call: it gets the three marks below."""
+    return not_split_by_bytecode_capture(not_rewritten(compiled_at_each_call(function)))
+
+
+def not_split_by_bytecode_capture(function: _Function) -> _Function:
+    """capture_mode="bytecode" would break its graph at an `Operator`. A marked call that fails runs twice."""
+    bytecode_lists._func_map[bytecode_lists.function_id(function)] = bytecode_lists.FUNC_KEY_PSJIT_CODE
+    return function
+
+
+def not_rewritten(function: _Function) -> _Function:
+    """Mixed precision at level O1 would copy its source into a module where its names are undefined."""
+    AssignParser._function_parse_black_list.append(function)
+    return function
+
+
+def compiled_at_each_call(function: _Function) -> _Function:
+    """A graph would reuse one call's result for the next, if their floats differed by under 1.2e-7."""
+    setattr(function, "__function_forbid_reuse__", True)  # noqa: B010
+    return function
+
+
+class CompileTimeCall(ops.PrimitiveWithInfer):  # type: ignore[misc]
+    """A graph replaces a call with what `in_graph` returns. Unlike a constexpr, it sees shapes."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.set_const_prim(True)
+        self.add_prim_attr("constexpr_prim", True)
+        self.add_prim_attr("forbid_reuse_result", True)
+
+    def in_graph(self, *described: object) -> object:
+        raise NotImplementedError
+
+    def __infer__(self, *nodes: dict[str, Any]) -> dict[str, Any]:
+        return {"dtype": None, "shape": None, "value": self.in_graph(*map(_describe_node, nodes))}
+
+
+class InlinedCall(ops.PrimitiveWithInfer):  # type: ignore[misc]
+    """A graph compiles ``function`` in its place. PyNative mode runs ``__call__``, which may differ."""
+
+    def __init__(self, name: str, function: Function) -> None:
+        super().__init__(name)
+        self.add_prim_attr("constexpr_prim", True)
+        self._function = function
+
+    def __call__(self, *tensors: Any, **named: Any) -> Any:
+        return self._function(*tensors, **named)
+
+    def __infer__(self, *_: object) -> dict[str, Any]:
+        return {"dtype": None, "shape": None, "value": None, "fn": (self._function,)}
+
+
+def describe(argument: object) -> object:
+    """What inference may know of an argument."""
+    if isinstance(argument, ms.Tensor):
+        if argument.has_init:
+            argument.init_data()  # A kernel would read memory that was never written.
+        return TensorSpec(argument.shape, argument.dtype)
+    return argument if isinstance(argument, _CONSTANTS) else Opaque(type_name(argument))
+
+
+def _describe_node(node: dict[str, Any]) -> object:
+    kind = node["dtype"]
+    if isinstance(kind, graph_types.TensorType):
+        return TensorSpec(tuple(node["shape"]), kind.element_type())
+    if node["value"] is None and kind not in (None, graph_types.TypeNone()):
+        return Opaque(f"a variable {kind}")
+    return describe(node["value"])

@@ -1,0 +1,71 @@
+"""``ops.Custom`` (aot), as it must be set up to call our library, and to call CANN."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+from mindspore import ops
+
+from . import Function
+
+LIBRARY = str(files("mindspore_cdist") / "libmindspore_cdist.so")
+
+_C_TYPES = {"float": "float", "int": "int64_t"}
+
+
+class LibraryCall(ops.Custom):  # type: ignore[misc]
+    """A CPU kernel of our library, with its C++ inference."""
+
+    def __init__(self, symbol: str, outputs: int, **attributes: Any) -> None:
+        super().__init__(f"{LIBRARY}:{symbol}", None, None, "aot")
+        self.add_prim_attr("reg_op_name", symbol)  # C++ inference fails without it.
+        self.add_prim_attr("multi_output", outputs > 1)
+        for name, value in attributes.items():
+            self.add_prim_attr(name, value)
+
+    def launch(self, *inputs: Any) -> Any:
+        """Custom's own call would run the kernel again after a trace has been compiled."""
+        return ops.Primitive.__call__(self, *inputs)
+
+
+class Signature(NamedTuple):
+    """An operator's name in CANN and its arguments: tensors, scalars with their types, then one output."""
+
+    name: str
+    tensors: tuple[str, ...]
+    scalars: tuple[tuple[str, str], ...] = ()
+
+
+class Aclnn(ops.Custom):  # type: ignore[misc]
+    """Takes the tensors, then the scalars. Tensors and output have the same dtype, one of `dtypes`.
+
+    The C++ inference sees no scalars, and MindSpore tells primitives apart by their attributes alone: so
+    `attributes` holds whatever the inference or `bprop` depends on.
+    """
+
+    def __init__(
+        self, signature: Signature, dtypes: Sequence[Any], bprop: Function | None, **attributes: Any
+    ) -> None:
+        info = ops.CustomRegOp(signature.name).output(0, "out", "required").target("Ascend")
+        for index, name in enumerate(signature.tensors):
+            info.input(index, name, "required")
+        for name, kind in signature.scalars:
+            info.attr(name, "required", kind)
+        for dtype in dtypes:
+            info.dtype_format(*[(str(dtype).lower(), "DefaultFormat")] * (len(signature.tensors) + 1))
+        super().__init__(f"{LIBRARY}:{signature.name}", None, None, "aot", bprop, info.get_op_info())
+
+        c_types = ["aclTensor*"] * len(signature.tensors) + [_C_TYPES[kind] for _, kind in signature.scalars]
+        self.add_prim_attr("custom_inputs_type", [*c_types, "aclTensor*"])
+        self.add_prim_attr("custom_callback_func", self.func)
+        for name, value in attributes.items():
+            self.add_prim_attr(name, value)
+        # PyNative mode would move the scalars that are listed here out of the kernel's arguments.
+        self.del_prim_attr("attr_names")
+
+    def _generate_get_workspace_size_func(self) -> None:
+        """Custom would compile a callback into the working directory. Ours are in infer/aclnn.cc."""
+
+    __call__ = ops.Primitive.__call__  # Custom's own takes no scalars.

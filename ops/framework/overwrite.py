@@ -1,0 +1,64 @@
+"""Writes a result into an existing tensor, views included. It raises where the write would be lost."""
+
+from __future__ import annotations
+
+import ctypes
+
+import numpy as np
+from mindspore import Tensor
+
+from .compiler import InlinedCall, is_tracing
+from .pynative import is_differentiated, wait_for_queue
+
+
+class _Overwrite(InlinedCall):
+    """``target.copy_(values)``, which in PyNative mode detaches a CPU view and leaves its base alone.
+
+    A graph raises an error for such a view.
+    """
+
+    def __init__(self) -> None:
+        super().__init__("Overwrite", _copy)
+
+    def __call__(self, target: Tensor, values: Tensor) -> Tensor:
+        if is_tracing():
+            raise ValueError("For 'FloorDiv', a write in place needs another capture mode, but got 'trace'.")
+        if target.size == 0:
+            return target
+        fills_storage = target.is_contiguous() and target.nbytes == target.untyped_storage().size()
+        if fills_storage or target.device != "CPU":
+            target.copy_(values)
+        else:
+            _check_writable(target)
+            _write_memory(target, values)
+        return target
+
+
+def _copy(target: Tensor, values: Tensor) -> Tensor:
+    return target.copy_(values)
+
+
+def _check_writable(view: Tensor) -> None:
+    if any(size > 1 and stride == 0 for size, stride in zip(view.shape, view.stride())):
+        raise ValueError(
+            f"For 'FloorDiv', the elements of 'input' must not share memory, but got strides {view.stride()}."
+        )
+    if is_differentiated(view):
+        raise ValueError(
+            "For 'FloorDiv', 'input' must be a whole tensor while it is differentiated, but got a view: "
+            "MindSpore cannot record a write through one on the CPU."
+        )
+
+
+def _write_memory(view: Tensor, values: Tensor) -> None:
+    source = values.asnumpy()
+    wait_for_queue()  # Operators that are still queued must read the old values.
+    strides = [stride * source.itemsize for stride in view.stride()]
+    extent = source.itemsize + sum((size - 1) * stride for size, stride in zip(view.shape, strides))
+    memory = (ctypes.c_char * extent).from_address(view.data_ptr())
+    np.ndarray(view.shape, source.dtype, memoryview(memory), strides=strides)[...] = source
+    # Autodiff may have saved the old values. It counts this write, to an alias that is then let go.
+    view[...].copy_(values)
+
+
+overwrite = _Overwrite()

@@ -1,0 +1,62 @@
+"""The executor of PyNative mode."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from mindspore import Tensor, mint, ops
+from mindspore._c_expression import MixedPrecisionType
+
+from . import callers
+from .device import device_target
+from .version import api
+
+_executor = api._pynative_executor
+_identity = ops.Identity()
+
+# MindSpore dispatches a Custom, and its older primitives, on the caller's thread without the GIL. Callers of
+# equal shapes share one compiled launch, so two at once would exchange their tensors.
+dispatching = threading.RLock()
+os.register_at_fork(
+    before=dispatching.acquire,
+    after_in_parent=dispatching.release,
+    after_in_child=dispatching._at_fork_reinit,  # type: ignore[attr-defined]
+)
+
+
+def is_differentiated(*operands: object) -> bool:
+    """Whether a gradient is being recorded for one of them."""
+    return _executor.requires_grad() and any(isinstance(x, Tensor) and x._requires_grad for x in operands)
+
+
+def copy_of(tensor: Tensor) -> Tensor:
+    """A differentiable copy. The CPU has no Clone, and on Ascend Identity is a legacy operator."""
+    return mint.clone(tensor) if device_target() == "Ascend" else _identity(tensor)
+
+
+def wait_for_queue() -> None:
+    """Returns when every operator that has been called has run."""
+    _executor.sync()
+
+
+@contextmanager
+def dynamic_launches() -> Iterator[None]:
+    """Inside, a primitive has one launch for all shapes. Outside, each shape compiles its own, for ever."""
+    _executor.set_cell_use_dynamic_shape_process(True)
+    try:
+        yield
+    finally:
+        _executor.set_cell_use_dynamic_shape_process(callers.is_in_dynamic_cell())
+
+
+@contextmanager
+def without_to_float() -> Iterator[None]:
+    """Inside, an enclosing ``Cell.to_float`` no longer narrows the operands of every primitive."""
+    _executor.set_mixed_precision_type(MixedPrecisionType.NOTSET)
+    try:
+        yield
+    finally:
+        _executor.set_mixed_precision_type(MixedPrecisionType.NOTSET, is_push=False)

@@ -1,0 +1,38 @@
+"""Passes Python scalars on without the narrowing to float32 that MindSpore would apply."""
+
+from __future__ import annotations
+
+from fractions import Fraction
+from numbers import Integral, Real
+from typing import Any
+
+import mindspore as ms
+import numpy as np
+from mindspore import Tensor, ops
+
+from .compiler import compiled_at_each_call
+
+
+def unrounded(value: float) -> float | Fraction:
+    """A constant that reaches inference with all its digits. A graph would round 1000.1 to float32."""
+    with np.errstate(over="ignore"):
+        return value if float(np.float32(value)) == value else Fraction(value)
+
+
+@compiled_at_each_call
+def as_tensor(operand: Tensor | complex) -> Tensor:
+    if isinstance(operand, Tensor):
+        return operand
+    if ops.isconstant(operand):
+        return _constant(operand)
+    return ops.scalar_to_tensor(operand, ms.float64 if isinstance(operand, float) else ms.int64)
+
+
+# A cache would confuse 0.0 with -0.0, and grow with every value.
+@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
+def _constant(value: Any) -> Tensor:
+    if isinstance(value, Integral) and -(2**63) <= int(value) < 2**64:
+        dtype: type = np.int64 if int(value) < 2**63 else np.uint64
+    else:
+        dtype = np.float64 if isinstance(value, Real) else np.complex128
+    return Tensor.from_numpy(np.array(value, dtype))

@@ -1,0 +1,33 @@
+"""Loads a MindIR file whose kernels were installed somewhere else."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import mindspore as ms
+
+from ._ops.cpu.library import library
+from ._ops.framework import mindir
+from ._ops.framework.compiler import public
+
+
+@public
+def load(file_name: str | os.PathLike[str]) -> Any:
+    """``ms.load`` for a file with the kernels inside, wherever the package was when the file was written.
+
+    The file is not changed. Pass the graph that this returns to ``nn.GraphCell``.
+    """
+    file = Path(file_name)
+    model = mindir.read_model(file)
+    library()  # Tells the kernels how many threads they may use.
+    if not mindir.point_at_this_library(model):
+        return ms.load(str(file))
+    with TemporaryDirectory() as name:
+        copy = Path(name, "model.mindir")
+        copy.write_bytes(model.SerializeToString())
+        for folder in mindir.weight_folders(model):
+            Path(name, folder).symlink_to(file.resolve().parent / folder)
+        return ms.load(str(copy))

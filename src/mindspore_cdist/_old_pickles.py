@@ -1,0 +1,11 @@
+"""Pickles in format version 1 name functions by their private modules. These two have moved since."""
+
+import sys
+
+from . import patched
+from ._ops.dispatch import route
+
+
+def keep_loading() -> None:
+    sys.modules["mindspore_cdist._ops.drop_in"] = patched
+    sys.modules["mindspore_cdist._ops.route"] = route

@@ -1,0 +1,267 @@
+"""One test for each thing that ops/framework assumes about MindSpore. On a new version, run these first."""
+
+import pickle
+from fractions import Fraction
+
+import mindspore as ms
+import pytest
+from mindspore import mint, nn, ops
+
+from mindspore_cdist._infer.tensor import Opaque, TensorSpec
+from mindspore_cdist._ops.framework import (
+    callers,
+    compiler,
+    custom,
+    device,
+    mindir,
+    patch_points,
+    primitives,
+    pynative,
+    scalar,
+)
+from mindspore_cdist._ops.framework.amp import mixed_precision
+from mindspore_cdist._ops.framework.overwrite import overwrite
+from tests.support import Call, make_dynamic
+
+pytestmark = pytest.mark.cpu
+
+X = ms.Tensor([[1.0, 2.0], [3.0, 4.0]])
+
+
+def noting(fact):
+    """A function of a tensor, and the list of what `fact()` gave whenever that ran or was compiled."""
+    seen = []
+
+    @ops.constexpr(reuse_result=False)
+    def note():
+        seen.append(fact())
+
+    def function(x):
+        note()
+        return (x * x).sum()
+
+    return function, seen
+
+
+class Trained(Call):
+    def __init__(self, function):
+        super().__init__(function)
+        self.weight = ms.Parameter(X.copy())
+
+    def construct(self, x):
+        return self.function(x * self.weight).sum()
+
+
+def test_export_is_known_from_the_frames(tmp_path):
+    function, seen = noting(callers.export)
+    cell = Call(function)
+    cell(X)
+    ms.export(cell, X, file_name=str(tmp_path / "net"), file_format="MINDIR")
+    assert (seen[0], seen[-1]) == (None, (cell, "mindir"))
+
+
+def test_an_export_can_be_forgotten(tmp_path):
+    function, seen = noting(callers.export)
+    cell = Call(function)
+    for _ in range(2):
+        seen.clear()
+        ms.export(cell, X, file_name=str(tmp_path / "net"), file_format="MINDIR")
+        compiler.forget_exports(cell)
+        assert seen
+
+
+def test_second_derivative_is_known_from_the_frames():
+    function, seen = noting(callers.is_second_derivative)
+
+    def first(x):
+        return ms.grad(function)(x)
+
+    function(X), first(X), ms.grad(Call(function))(X), ms.grad(first)(X)
+    net = Trained(first)
+    nn.TrainOneStepCell(net, nn.SGD(net.trainable_params()))(X)
+    assert seen == [False, False, False, True, True]
+
+
+def test_derivative_is_known_from_the_frames():
+    function, seen = noting(callers.is_derivative_inside_trace)
+    function(X), ms.grad(function)(X), ops.GradOperation()(function)(X)
+    assert seen == [False, True, True]
+
+
+def test_dynamic_cell_is_known_from_the_frames():
+    function, seen = noting(callers.is_in_dynamic_cell)
+    Call(function)(X), make_dynamic(Call(function), (X,), "shape")(X)
+    assert seen == [False, True]
+
+
+def test_device_and_backend():
+    function, seen = noting(device.is_compiling_for_ge)
+    ms.jit(function, backend="ms_backend")(X)
+    assert (device.device_target(), set(seen)) == ("CPU", {False})
+    assert isinstance(device.ascend_chip(), str)
+
+
+def test_is_differentiated():
+    seen = [pynative.is_differentiated(X)]
+
+    def function(x):
+        seen.extend([pynative.is_differentiated(None, x), pynative.is_differentiated(ops.ones(2))])
+        return x
+
+    ms.grad(function)(X.copy())
+    assert seen == [False, True, False]
+
+
+def test_a_copy_has_its_own_memory_and_a_gradient():
+    x = X.copy()
+    copy = pynative.copy_of(x)
+    pynative.wait_for_queue()
+    x.asnumpy().fill(0)
+    assert copy.tolist() == X.tolist()
+    assert ms.grad(pynative.copy_of)(x).tolist() == [[1, 1], [1, 1]]
+
+
+def test_to_float_can_be_suspended():
+    def dtypes(x):
+        with pynative.without_to_float():
+            inside = ops.add(X, X).dtype
+        return inside, ops.add(X, X).dtype
+
+    assert Call(dtypes).to_float(ms.float16)(X) == (ms.float32, ms.float16)
+
+
+def test_a_library_call_infers_in_cpp_with_static_and_dynamic_launches():
+    kernel = custom.LibraryCall("DiagFlat", 1, offset=1, item_size=4, mapped=0)
+    assert kernel.launch(X).shape == (5, 5)
+    with pynative.dynamic_launches():
+        assert kernel.launch(X[0]).tolist() == [[0, 1, 0], [0, 0, 2], [0, 0, 0]]
+
+
+def test_a_compile_time_call_sees_shapes_and_constants():
+    seen = []
+
+    class Probe(compiler.CompileTimeCall):
+        def in_graph(self, *described):
+            seen.append(described)
+            return 3
+
+    probe = Probe("Probe")
+
+    def function(x, variable):
+        return x * probe(x, 0.5, None, variable)
+
+    assert ms.jit(function)(X, ms.mutable(1)).tolist() == (X * 3).tolist()
+    assert seen[-1] == (TensorSpec((2, 2), ms.float32), 0.5, None, Opaque("a variable Int64"))
+
+
+def test_a_graph_inlines_the_function_of_an_inlined_call():
+    class Negated(compiler.InlinedCall):
+        def __call__(self, x):
+            raise AssertionError
+
+    def negate(x):
+        return -x
+
+    negated = Negated("Negated", negate)
+
+    def function(x):
+        return negated(x)
+
+    assert ms.jit(function)(X).tolist() == (-X).tolist()
+
+
+SCALE = 2
+
+
+@compiler.entry_point
+@compiler.public
+def scaled(x, factor):
+    return x * SCALE * scalar.as_tensor(factor)
+
+
+def test_a_public_function_compiles_with_its_own_globals_and_at_each_call():
+    def function(x):
+        return scaled(x, 2.0**-30), scaled(x, 2.0**-29)
+
+    assert [y.item() for y in ms.jit(function)(ms.Tensor(1.0, ms.float64))] == [2.0**-29, 2.0**-28]
+    with pytest.raises(pickle.PicklingError, match=r"mindspore_cdist\b"):
+        pickle.dumps(scaled)
+
+
+class Scaled(nn.Cell):
+    def construct(self, x):
+        y = scaled(x, 1)
+        return y
+
+
+def test_level_o1_leaves_an_entry_point_alone():
+    assert ms.amp.auto_mixed_precision(Scaled(), "O1")(X).tolist() == (X * 2).tolist()
+
+
+def test_bytecode_capture_compiles_an_entry_point_whole():
+    def function(x):
+        return scaled(x, 1)
+
+    assert ms.jit(function, capture_mode="bytecode", fullgraph=True)(X).tolist() == (X * 2).tolist()
+
+
+def test_no_trace_is_running():
+    assert not compiler.is_tracing()  # tests/transforms has the traces, which need a stack of their own.
+
+
+def test_an_unrounded_constant_keeps_its_digits():
+    exact = scalar.unrounded(1000.1)
+
+    def function(x):
+        return x * scalar.as_tensor(exact)
+
+    assert exact == Fraction(1000.1)
+    assert ms.jit(function)(ms.Tensor(1.0, ms.float64)).item() == 1000.1
+
+
+def test_level_auto_widens_the_operands(mode):
+    def first(x):
+        return mixed_precision(x, x)[0].dtype == ms.float32
+
+    half = X.astype(ms.float16)
+    assert not Call(first)(half)
+    assert ms.amp.auto_mixed_precision(Call(first), "auto")(half)
+
+
+@pytest.mark.parametrize("mode", ["graph"], indirect=True)
+def test_a_graph_adds_bfloat16_gradients(mode):
+    def twice(x):
+        return ops.cast(x, ms.float32), ops.cast(x, ms.float64)
+
+    assert Call(ms.grad(twice))(X.astype(ms.bfloat16)).float().tolist() == [[2, 2], [2, 2]]
+
+
+def test_a_write_through_a_view_reaches_its_base_and_is_counted():
+    base = ops.zeros((2, 2))
+    before = base._version
+    overwrite(base[:, 1], X[0])
+    assert base.tolist() == [[0, 1], [0, 2]]
+    assert base._version > before
+
+
+def test_unpublished_primitives():
+    assert [piece.shape for piece in primitives.split_into_copies(X, 1, 0)] == [(1, 2)] * 2
+    assert primitives.contiguous(mint.transpose(X, 0, 1)).is_contiguous()
+    assert primitives.stock_floor_divide(X, 2).tolist() == [[0, 1], [1, 2]]
+    assert primitives.broadcast_axes((3, 2), (1, 2))[1].tolist() == [0]
+    assert primitives.inplace_floor_divide.name == "InplaceFloorDivide"
+
+
+def test_every_patch_point_exists():
+    points = patch_points.for_cdist(0, 0) + patch_points.for_pdist(0) + patch_points.for_diagflat(0)
+    assert all(hasattr(owner, name) for owner, name, _ in points + patch_points.for_floor_divide(0, 0, 0))
+
+
+def test_a_mindir_file_names_the_library_in_known_attributes(tmp_path):
+    kernel = custom.LibraryCall("DiagFlat", 1, offset=0, item_size=4, mapped=0)
+    ms.export(Call(kernel), X, file_name=str(tmp_path / "net"), file_format="MINDIR")
+    here, stored = custom.LIBRARY.encode(), (tmp_path / "net.mindir").read_bytes()
+    (tmp_path / "moved").write_bytes(stored.replace(here, b"/X" + here[2:]))
+    model = mindir.read_model(tmp_path / "moved")
+    assert mindir.point_at_this_library(model)
+    assert b"/X" + here[2:] not in model.SerializeToString()
