@@ -24,6 +24,7 @@ MODES = {"pynative": ms.PYNATIVE_MODE, "graph": ms.GRAPH_MODE}
 MARKERS = {
     "kernel": "checks a CPU kernel's values, and runs again on each instruction set of the machine",
     "cpu": "checks something that holds only on the CPU",
+    "subprocess": "starts another interpreter, which takes seconds",
     "large": "needs several GB of memory, and runs only with --large",
 }
 

@@ -67,6 +67,7 @@ def test_time_and_memory_include_the_wait(monkeypatch):
     assert result["peak_bytes"] == pytest.approx(64e6, rel=0.1)
 
 
+@pytest.mark.subprocess
 def test_a_run_reports_as_a_table_as_json_and_as_a_chart(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(libraries.Faiss, "module", "a_module_that_is_not_installed")
     results, picture = tmp_path / "results.json", tmp_path / "chart.png"

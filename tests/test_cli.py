@@ -49,6 +49,7 @@ def verdicts(output):
     return {(words[0], words[1]): words[-1] for words in lines if words and words[0] in OPERATORS}
 
 
+@pytest.mark.subprocess
 def test_run_gives_a_script_its_arguments_its_folder_and_the_patch(tmp_path):
     (tmp_path / "project").mkdir()
     (tmp_path / "project/script.py").write_text(SCRIPT)
@@ -77,6 +78,7 @@ print(mindspore_cdist.is_patched())
 """
 
 
+@pytest.mark.subprocess
 @pytest.mark.parametrize("first", ["mindspore.nn", "mindspore_cdist"])
 def test_run_differs_from_python_only_by_the_patch(first, tmp_path, monkeypatch):
     (tmp_path / "script.py").write_text(LIKE_PYTHON.format(first=first))
@@ -90,6 +92,7 @@ def test_run_differs_from_python_only_by_the_patch(first, tmp_path, monkeypatch)
     assert (last, patched.splitlines()) == ("False", [*plain, "True"])
 
 
+@pytest.mark.subprocess
 def test_run_fails_with_the_traceback_of_a_script_that_raises(tmp_path):
     (tmp_path / "script.py").write_text("raise KeyError('from the script')")
     finished = command("run", "script.py", cwd=tmp_path)
@@ -117,6 +120,7 @@ def test_a_bad_command_line_is_refused_before_any_work(arguments, message, capsy
     assert message in capsys.readouterr().err
 
 
+@pytest.mark.subprocess
 def test_check_passes_and_describes_the_machine(tmp_path):
     environment = {"MINDSPORE_CDIST_ISA": "baseline", "OMP_NUM_THREADS": "1"}
     output = run_python("-m", "mindspore_cdist", "check", "--device", "CPU", env=environment, cwd=tmp_path)
@@ -167,6 +171,7 @@ def test_check_names_what_is_wrong_and_fails(kind, monkeypatch, capsys):
     assert failures == {(name, "float32") for name in OPERATORS}
 
 
+@pytest.mark.subprocess
 def test_check_says_what_a_missing_device_needs(tmp_path, monkeypatch):
     monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)  # Hides CANN where it is installed.
     finished = command("check", "--device", "Ascend", cwd=tmp_path)

@@ -117,6 +117,7 @@ except ValueError as error:
 """
 
 
+@pytest.mark.subprocess
 @pytest.mark.cpu
 def test_unknown_instruction_set():
     output = run_python("-c", UNKNOWN_SET, env={"MINDSPORE_CDIST_ISA": "avx3"})

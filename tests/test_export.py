@@ -168,6 +168,7 @@ for name in sys.argv[1:]:
 """
 
 
+@pytest.mark.subprocess
 def test_mindir_runs_in_a_process_without_this_package(tmp_path):
     x, codebook = uniform(1, (4, 3), np.float64), uniform(2, (5, 3), np.float64)
     network, inputs = (

@@ -225,6 +225,7 @@ class TestErrors:
         with pytest.raises(TypeError, match="'input' must be a Tensor, but got int"):
             floor_divide_(7, to_tensor(matrix()))
 
+    @pytest.mark.subprocess
     def test_a_trace_would_lose_the_write(self, tmp_path):
         script = tmp_path / "traced.py"
         script.write_text(TRACED)

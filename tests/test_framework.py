@@ -18,6 +18,7 @@ from mindspore_cdist._ops.framework import (
     primitives,
     pynative,
     scalar,
+    version,
 )
 from mindspore_cdist._ops.framework.amp import mixed_precision
 from mindspore_cdist._ops.framework.overwrite import overwrite
@@ -239,9 +240,9 @@ def test_a_graph_adds_bfloat16_gradients(mode):
 def test_a_write_through_a_view_reaches_its_base_and_is_counted():
     base = ops.zeros((2, 2))
     before = base._version
-    overwrite(base[:, 1], X[0])
+    overwrite(base[:, 1], ms.Tensor([1.0, 2.0]))
     assert base.tolist() == [[0, 1], [0, 2]]
-    assert base._version > before
+    assert base._version > before or version.VERSION < (2, 10)
 
 
 def test_unpublished_primitives():

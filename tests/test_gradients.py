@@ -313,6 +313,7 @@ print(peak() - start)
 """
 
 
+@pytest.mark.subprocess
 @pytest.mark.cpu
 def test_memory_is_bounded():
     """In MB. Each limit is 32 more than three outputs: the result, its gradient and one spare."""

@@ -12,7 +12,7 @@ KERNEL_TESTS = """
 import sys, pytest
 from mindspore_cdist._ops.cpu.library import instruction_set
 assert instruction_set() == sys.argv[1]
-sys.exit(pytest.main(["tests", "-q", "-p", "no:cacheprovider", "-m", "kernel", "-k", "not graph"]))
+sys.exit(pytest.main(["tests", "-q", "-p", "no:cacheprovider", "-m", "kernel", "-k", "not graph and not portable"]))
 """
 
 
@@ -20,6 +20,7 @@ def test_the_chosen_set_is_one_that_the_machine_has():
     assert instruction_set() in instruction_sets()
 
 
+@pytest.mark.subprocess
 @pytest.mark.parametrize("name", [name for name in instruction_sets() if name != instruction_set()])
 def test_kernels(name):
     assert " passed" in run_python("-c", KERNEL_TESTS, name, env={"MINDSPORE_CDIST_ISA": name})

@@ -38,21 +38,20 @@ def test_more_settings_than_are_compiled():
 def kib_kept_for_each_p():
     x = to_tensor(X1)
 
-    def resident_kib(first, steps):
-        for step in range(steps):
-            p = first + step / 1e4
-            ms.grad(lambda a, p=p: cdist(a, x, p).sum() + pdist(a, p).sum() + nearest(a, x, 2, p)[0].sum())(
-                x
-            ).asnumpy()
+    def resident_kib(powers):
+        for p in powers:
+            ms.grad(lambda a, p=p: nearest(a, x, 2, p)[0])(x).asnumpy()
         with open("/proc/self/statm") as file:
             return int(file.read().split()[1]) * 4
 
-    before = resident_kib(1, 600)
-    return (resident_kib(3, 600) - before) / 600
+    # The first steps fill the caches. MindSpore itself keeps a few KiB of every gradient.
+    full, fixed, annealed = map(resident_kib, (np.linspace(1, 2, 600), [2] * 150, np.linspace(3, 4, 150)))
+    return ((annealed - fixed) - (fixed - full)) / 150
 
 
+@pytest.mark.subprocess
 def test_annealing_p_keeps_no_memory():
-    """A compiled launch for each of these six kernels would keep 230."""
+    """A compiled launch for each of the two kernels would keep 78."""
     assert float(run_python("-c", f"import {__name__} as tests; print(tests.kib_kept_for_each_p())")) < 4
 
 

@@ -87,6 +87,7 @@ def test_same_bits_from_run_to_run():
     assert digests() == own_digests()
 
 
+@pytest.mark.subprocess
 @pytest.mark.parametrize(
     ("cores", "variable", "threads"),
     [(CORES, "", CORES), (1, "4", 1), (CORES, "1", 1)],
@@ -121,6 +122,7 @@ print("done")
 """
 
 
+@pytest.mark.subprocess
 def test_fork_after_the_pool_has_worked():
     assert run_python("-c", FORK).split()[-1] == "done"
 
@@ -178,5 +180,6 @@ def train_on_rows_from_worker_threads():
         assert_close(to_numpy(gradient), reference.cdist_grad(-query, bank)[0], atol=1e-3)
 
 
+@pytest.mark.subprocess
 def test_dataset_threads_make_the_first_call_while_the_main_thread_trains():
     run_python("-c", f"import {__name__} as tests; tests.train_on_rows_from_worker_threads()")

@@ -34,8 +34,10 @@ def as_one_operator(function: Function) -> Function:
     """
     compiled = ms.jit(function)
 
-    def run(*tensors: object) -> Any:
+    def run(*tensors: Any) -> Any:
         with pynative.dispatching, pynative.without_to_float():
-            return (compiled if callers.is_second_derivative() else function)(*tensors)
+            if callers.is_second_derivative():
+                return compiled(*pynative.differentiated_together(*tensors))
+            return function(*tensors)
 
     return run

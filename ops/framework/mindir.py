@@ -34,7 +34,7 @@ def point_at_this_library(model: Any) -> bool:
     return has_changed
 
 
-def weight_folders(model: Any) -> set[str]:
-    """Past 1 GB, the weights are in a folder beside the file."""
-    locations = (parameter.external_data.location for parameter in model.graph.parameter)
-    return {Path(location).parts[0] for location in locations if location}
+def weight_files(model: Any) -> set[Path]:
+    """Past 1 GB the weights are in these, relative to the file. MindSpore refuses any outside its folder."""
+    paths = {Path(parameter.external_data.location) for parameter in model.graph.parameter}
+    return {path for path in paths if path.name and not path.is_absolute() and ".." not in path.parts}

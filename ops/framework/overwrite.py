@@ -8,7 +8,7 @@ import numpy as np
 from mindspore import Tensor
 
 from .compiler import InlinedCall, is_tracing
-from .pynative import is_differentiated, wait_for_queue
+from .pynative import count_write, is_differentiated, wait_for_queue
 
 
 class _Overwrite(InlinedCall):
@@ -57,8 +57,7 @@ def _write_memory(view: Tensor, values: Tensor) -> None:
     extent = source.itemsize + sum((size - 1) * stride for size, stride in zip(view.shape, strides))
     memory = (ctypes.c_char * extent).from_address(view.data_ptr())
     np.ndarray(view.shape, source.dtype, memoryview(memory), strides=strides)[...] = source
-    # Autodiff may have saved the old values. It counts this write, to an alias that is then let go.
-    view[...].copy_(values)
+    count_write(view)
 
 
 overwrite = _Overwrite()

@@ -6,13 +6,15 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
-from mindspore import Tensor, mint, ops
+from mindspore import Tensor, _c_expression, mint, ops
 from mindspore._c_expression import MixedPrecisionType
 
+from ..._infer.tensor import FLOATS
 from . import callers
 from .device import device_target
-from .version import api
+from .version import VERSION, api
 
 _executor = api._pynative_executor
 _identity = ops.Identity()
@@ -32,9 +34,31 @@ def is_differentiated(*operands: object) -> bool:
     return _executor.requires_grad() and any(isinstance(x, Tensor) and x._requires_grad for x in operands)
 
 
+def differentiated_together(*operands: Any) -> list[Any]:
+    """The same values, each of whose floats now depends on all the others, with a derivative of 0.
+
+    The second derivative of a compiled function is cached for the operands that its first call differentiated,
+    and fails for any other choice.
+    """
+    is_float = [isinstance(x, Tensor) and x.dtype in FLOATS for x in operands]
+    if sum(is_float) < 2:
+        return list(operands)
+    total = sum(mint.sum(x.float()) for x, wanted in zip(operands, is_float) if wanted)
+    return [
+        mint.where(Tensor(True), x, total.to(x.dtype)) if wanted else x
+        for x, wanted in zip(operands, is_float)
+    ]
+
+
 def copy_of(tensor: Tensor) -> Tensor:
     """A differentiable copy. The CPU has no Clone, and on Ascend Identity is a legacy operator."""
     return mint.clone(tensor) if device_target() == "Ascend" else _identity(tensor)
+
+
+def count_write(tensor: Tensor) -> None:
+    """Tells autodiff that values which it may have saved have changed. Before 2.10 it cannot be told."""
+    if VERSION >= (2, 10):
+        _c_expression._unsafe_set_version_counter((tensor,), (tensor._version + 1,))
 
 
 def wait_for_queue() -> None:

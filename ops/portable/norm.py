@@ -111,6 +111,7 @@ def norm_of_difference(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
         difference = ops.cast(a - b, dtype)
         finite, size = finite_part(difference), magnitude(difference)
         y = of_finite(finite, _max(ops.abs(ops.stop_gradient(finite)), -1))
-        return with_nan(ops.select(_max(ops.stop_gradient(size), -1) < infinity, y, infinity), _sum(size, -1))
+        has_infinity = _sum(ops.cast(size == infinity, dtype), -1) > zero
+        return with_nan(ops.select(has_infinity, infinity, y), _sum(size, -1))
 
     return squared if metric.squared else {0.0: count, 1.0: manhattan}.get(p, any_other)

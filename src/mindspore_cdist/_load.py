@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -28,6 +29,7 @@ def load(file_name: str | os.PathLike[str]) -> Any:
     with TemporaryDirectory() as name:
         copy = Path(name, "model.mindir")
         copy.write_bytes(model.SerializeToString())
-        for folder in mindir.weight_folders(model):
-            Path(name, folder).symlink_to(file.resolve().parent / folder)
+        for weights in mindir.weight_files(model):
+            Path(name, weights).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file.resolve().parent / weights, Path(name, weights))
         return ms.load(str(copy))

@@ -7,7 +7,7 @@ import pytest
 from tests.ascend import mock_cann
 from tests.support import ROOT, run_python
 
-pytestmark = pytest.mark.cpu
+pytestmark = [pytest.mark.cpu, pytest.mark.subprocess]
 
 DEVICE_TESTS = ROOT / "tests/ascend/device"
 

@@ -28,7 +28,7 @@ from tests.support import (
     uniform,
 )
 
-pytestmark = pytest.mark.cpu
+pytestmark = [pytest.mark.cpu, pytest.mark.subprocess]
 
 RANKS = 3
 MODES = {"pynative": ms.PYNATIVE_MODE, "graph": ms.GRAPH_MODE}

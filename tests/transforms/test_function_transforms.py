@@ -257,7 +257,13 @@ def test_jacobians():
         assert_close(call(jacobian(distances), A.astype(np.float32), B.astype(np.float32)), want, atol=1e-5)
 
 
-@pytest.mark.parametrize("axes", list(itertools.product((0, None), repeat=3))[:-1], ids=str)
+@pytest.mark.parametrize(
+    ("route", "axes"),
+    [("kernels", axes) for axes in itertools.product((0, None), repeat=3) if 0 in axes]
+    + [("portable", (None, None, 0)), ("portable", (0, 0, None))],  # There the rules are MindSpore's own.
+    ids=str,
+    indirect=["route"],
+)
 def test_derivatives_of_vmap_over_each_subset_of_inputs(axes, route):
     masks = np.array([[1, 1, 0, 0], [0, 0, 1, 1], [0, 1, 1, 1], [1, 0, 1, 0], [1, 1, 1, 1]], bool)
     a, b, mask = (many if axis == 0 else many[0] for many, axis in zip((MANY_A, MANY_B, masks), axes))

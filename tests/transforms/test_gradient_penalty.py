@@ -132,3 +132,13 @@ def test_a_parameter_as_an_argument(route):
     got = to_numpy(ms.grad(penalty)(ms.Parameter(to_tensor(CENTRES))))
     assert np.abs(got).min() > 0
     assert_close(got, call(ms.grad(penalty), CENTRES), atol=1e-5)
+
+
+def test_each_choice_of_inputs_after_another(route):
+    def penalty(x, centres):
+        force = ms.grad(lambda a, b: cdist(a, b, 3).sum())(x, centres)
+        return (force * force).sum()
+
+    by_both = call(ms.grad(penalty, (0, 1)), X, CENTRES)
+    for position in (0, 1):
+        assert_close(call(ms.grad(penalty, position), X, CENTRES), by_both[position], atol=1e-6)

@@ -169,6 +169,7 @@ def peak_growth_mib(p):
     return product(2048) - before
 
 
+@pytest.mark.subprocess
 def test_memory_is_bounded():
     """2048 x 2048 x 128 differences would take 2 GiB."""
     growth = run_python("-c", f"from {__name__} import peak_growth_mib; print(peak_growth_mib(2))")

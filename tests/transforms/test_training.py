@@ -99,6 +99,7 @@ def test_threaded_dataset_workers():
     check_workers(are_forked=False)
 
 
+@pytest.mark.subprocess
 def test_forked_dataset_workers():
     # A new process: once it has run any operator, MindSpore's own hang in its workers too.
     run_python("-c", f"from {__name__} import check_workers; check_workers(are_forked=True)")
