@@ -5,6 +5,7 @@ from __future__ import annotations
 from mindspore import Tensor, ops
 
 from . import Function
+from .zeros import zeros_like
 
 
 def of_place(take: Function) -> Function:
@@ -19,6 +20,6 @@ def of_place(take: Function) -> Function:
 
 def of_take(place: Function) -> Function:
     def bprop(dy: Tensor, x: Tensor, dx: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
-        return place(t), ops.zeros_like(x)
+        return place(t), zeros_like(x)
 
     return bprop

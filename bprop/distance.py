@@ -17,6 +17,7 @@ import mindspore as ms
 from mindspore import Tensor, ops
 
 from . import Function
+from .zeros import zeros_like
 
 Gradients = tuple[Tensor, ...]
 Pair = tuple[Tensor, Tensor]
@@ -45,7 +46,7 @@ def pdist(grad: Function) -> Function:
 def nearest(grad: Function) -> Function:
     def bprop(x1: Tensor, x2: Tensor, mask: Tensor, out: Pair, dout: Pair) -> Gradients:
         dx1, dx2 = grad(x1, x2, ops.stop_gradient(out[1]), ops.stop_gradient(out[0]), dout[0])
-        return _like(dx1, x1), _like(dx2, x2), ops.zeros_like(mask)
+        return _like(dx1, x1), _like(dx2, x2), zeros_like(mask)
 
     return bprop
 
@@ -54,7 +55,7 @@ def of_grad(tangent: Function, curvature: Function) -> Function:
     def bprop(x1: Tensor, x2: Tensor, picks: Tensor, y: Tensor, dy: Tensor, out: Pair, t: Pair) -> Gradients:
         ty = tangent(x1, x2, picks, y, t[0], t[1])
         dx1, dx2 = curvature(x1, x2, picks, y, t[0], t[1], dy, ops.stop_gradient(ty))
-        return _like(dx1, x1), _like(dx2, x2), ops.zeros_like(picks), ops.zeros_like(y), _like(ty, dy)
+        return _like(dx1, x1), _like(dx2, x2), zeros_like(picks), zeros_like(y), _like(ty, dy)
 
     return bprop
 
@@ -65,7 +66,7 @@ def of_tangent(grad: Function, curvature: Function) -> Function:
     ) -> Gradients:
         dx1, dx2 = curvature(x1, x2, picks, y, t1, t2, dy, ops.stop_gradient(ty))
         dt1, dt2 = grad(x1, x2, picks, y, dy)
-        unused = ops.zeros_like(picks), ops.zeros_like(y)
+        unused = zeros_like(picks), zeros_like(y)
         return _like(dx1, x1), _like(dx2, x2), unused[0], unused[1], _like(dt1, t1), _like(dt2, t2)
 
     return bprop
@@ -91,12 +92,12 @@ def of_curvature(tangent: Function, curvature: Function, refuse: Function) -> Fu
         return (
             refuse(x1),
             refuse(x2),
-            ops.zeros_like(picks),
-            ops.zeros_like(y),
+            zeros_like(picks),
+            zeros_like(y),
             _like(dt1, t1),
             _like(dt2, t2),
             refuse(dy),
-            ops.zeros_like(ty),
+            zeros_like(ty),
         )
 
     return bprop

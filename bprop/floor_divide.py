@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from mindspore import Tensor, ops
+from mindspore import Tensor
 
 from . import Function
+from .zeros import zeros_like
 
 
 def floor_divide() -> Function:
     def bprop(a: Tensor, b: Tensor, y: Tensor, dy: Tensor) -> tuple[Tensor, Tensor]:
-        return ops.zeros_like(a), ops.zeros_like(b)
+        return zeros_like(a), zeros_like(b)
 
     return bprop

@@ -24,6 +24,8 @@ MODES = {"pynative": ms.PYNATIVE_MODE, "graph": ms.GRAPH_MODE}
 MARKERS = {
     "kernel": "checks a CPU kernel's values, and runs again on each instruction set of the machine",
     "cpu": "checks something that holds only on the CPU",
+    "every_version": "is in the short set that CI also runs on the oldest MindSpore",
+    "slow": "takes seconds in this process, mostly to compile graphs",
     "subprocess": "starts another interpreter, which takes seconds",
     "large": "needs several GB of memory, and runs only with --large",
 }
@@ -40,7 +42,12 @@ def pytest_configure(config):
     ms.set_device(config.getoption("device"))
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        # The portable route compiles hundreds of primitives where the kernels need one.
+        if "portable" in item.nodeid or "onnx" in item.nodeid:
+            item.add_marker("slow")
     wanted = {"large": config.getoption("large"), "cpu": config.getoption("device") == "CPU"}
     dropped = {item for item in items for mark in item.iter_markers() if not wanted.get(mark.name, True)}
     config.hook.pytest_deselected(items=list(dropped))

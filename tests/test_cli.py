@@ -121,6 +121,7 @@ def test_a_bad_command_line_is_refused_before_any_work(arguments, message, capsy
 
 
 @pytest.mark.subprocess
+@pytest.mark.every_version
 def test_check_passes_and_describes_the_machine(tmp_path):
     environment = {"MINDSPORE_CDIST_ISA": "baseline", "OMP_NUM_THREADS": "1"}
     output = run_python("-m", "mindspore_cdist", "check", "--device", "CPU", env=environment, cwd=tmp_path)

@@ -29,6 +29,7 @@ def run_patched(name, mode, folder):
 
 
 @pytest.mark.parametrize("how", MODES)
+@pytest.mark.every_version
 def test_kmeans_matches_scikit_learn_from_the_same_starts(how, tmp_path):
     output = run_patched("kmeans.py", how, tmp_path)
     pixels = load_digits().data
@@ -51,6 +52,7 @@ def test_chamfer_fits_the_knot_and_draws_it(tmp_path):
     assert matplotlib.image.imread(tmp_path / "knot.png").std() > 0.05
 
 
+@pytest.mark.every_version
 def test_the_vector_quantizer_compresses_the_digits(tmp_path):
     output = run_python(EXAMPLES / "vector_quantizer.py", cwd=tmp_path)
     assert figure(output, "codes in use") >= 24

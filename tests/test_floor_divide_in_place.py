@@ -10,6 +10,7 @@ from mindspore import nn, ops
 from mindspore_cdist import floor_divide_, portable
 from mindspore_cdist._infer.floor_divide import Division
 from mindspore_cdist._ops.floor_divide import _cpu as cpu_route
+from mindspore_cdist._ops.framework.version import VERSION
 from tests import reference
 from tests.support import (
     Call,
@@ -173,7 +174,8 @@ class TestViews:
             floor_divide_(weights[1], 2)
             return y
 
-        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        reason = "modified by an inplace operation" if VERSION >= (2, 10) else "needs MindSpore 2.10"
+        with pytest.raises((RuntimeError, ValueError), match=reason):
             ms.grad(product)(to_tensor(matrix("f4")))
 
     def test_view_is_refused_while_differentiating(self):

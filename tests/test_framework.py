@@ -24,7 +24,7 @@ from mindspore_cdist._ops.framework.amp import mixed_precision
 from mindspore_cdist._ops.framework.overwrite import overwrite
 from tests.support import Call, make_dynamic
 
-pytestmark = pytest.mark.cpu
+pytestmark = [pytest.mark.cpu, pytest.mark.every_version]
 
 X = ms.Tensor([[1.0, 2.0], [3.0, 4.0]])
 

@@ -61,6 +61,7 @@ def test_each_norm(norm, route):
 
 
 @pytest.mark.parametrize("norm", [{"p": 2}, {"p": 1}, {"squared": True}], ids=str)
+@pytest.mark.every_version
 def test_each_mode(norm, mode, route):
     check_padding_is_ignored(uniform(1, (4, 3)), uniform(2, (5, 3)), **norm)
 

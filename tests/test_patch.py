@@ -23,6 +23,8 @@ from tests.support import (
     uniform,
 )
 
+pytestmark = pytest.mark.every_version
+
 NAMES = ("cdist", "pdist", "diagflat", "floor_divide")
 
 

@@ -146,6 +146,7 @@ OF_A_QUERY = {
 
 
 @pytest.mark.parametrize("name", OF_A_QUERY)
+@pytest.mark.slow
 def test_callers_of_equal_shapes_keep_their_own_results(name, route):
     """They share one compiled launch. Without a lock, about one call in a hundred gets another's result."""
     bank, queries = to_tensor(uniform(0, (3000 if route == "kernels" else 30, 16))), uniform(1, (40, 8, 16))

@@ -8,7 +8,8 @@ import numpy as np
 from mindspore import Tensor
 
 from .compiler import InlinedCall, is_tracing
-from .pynative import count_write, is_differentiated, wait_for_queue
+from .pynative import count_write, is_differentiated, is_recording, wait_for_queue
+from .version import VERSION
 
 
 class _Overwrite(InlinedCall):
@@ -26,7 +27,11 @@ class _Overwrite(InlinedCall):
         if target.size == 0:
             return target
         fills_storage = target.is_contiguous() and target.nbytes == target.untyped_storage().size()
-        if fills_storage or target.device != "CPU":
+        if target.device != "CPU":
+            target.copy_(values)
+        elif fills_storage:
+            if VERSION < (2, 10) and not is_differentiated(target):  # There it detaches a reshaped view too.
+                _write_memory(target, values)
             target.copy_(values)
         else:
             _check_writable(target)
@@ -47,6 +52,11 @@ def _check_writable(view: Tensor) -> None:
         raise ValueError(
             "For 'FloorDiv', 'input' must be a whole tensor while it is differentiated, but got a view: "
             "MindSpore cannot record a write through one on the CPU."
+        )
+    if VERSION < (2, 10) and is_recording():
+        raise ValueError(
+            "For 'FloorDiv', 'input' must be a whole tensor while gradients are recorded, but got a view: "
+            "that needs MindSpore 2.10."
         )
 
 

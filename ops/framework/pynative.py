@@ -29,15 +29,20 @@ os.register_at_fork(
 )
 
 
+def is_recording() -> bool:
+    """Whether operators are being recorded for a gradient."""
+    return bool(_executor.requires_grad())
+
+
 def is_differentiated(*operands: object) -> bool:
     """Whether a gradient is being recorded for one of them."""
-    return _executor.requires_grad() and any(isinstance(x, Tensor) and x._requires_grad for x in operands)
+    return is_recording() and any(isinstance(x, Tensor) and x._requires_grad for x in operands)
 
 
 def differentiated_together(*operands: Any) -> list[Any]:
     """The same values, each of whose floats now depends on all the others, with a derivative of 0.
 
-    The second derivative of a compiled function is cached for the operands that its first call differentiated,
+    A compiled function's second derivative is cached for the operands that its first call differentiated,
     and fails for any other choice.
     """
     is_float = [isinstance(x, Tensor) and x.dtype in FLOATS for x in operands]

@@ -131,6 +131,7 @@ def resident_mib():
 @pytest.mark.parametrize(
     ("execution", "calls"), [("pynative", 10_000), ("graph", 10_000), ("gradient", 300), ("ast", 500)]
 )
+@pytest.mark.slow
 def test_changing_shapes_neither_grow_nor_recompile(execution, calls):
     compilations = []
 

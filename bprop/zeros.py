@@ -1,0 +1,11 @@
+from __future__ import annotations
+
+import mindspore as ms
+from mindspore import Tensor, ops
+
+
+def zeros_like(x: Tensor) -> Tensor:
+    """Before MindSpore 2.9, the CPU's has no bfloat16."""
+    if x.dtype == ms.bfloat16:
+        return ops.cast(ops.zeros_like(ops.cast(x, ms.float32)), ms.bfloat16)
+    return ops.zeros_like(x)
