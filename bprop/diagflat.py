@@ -1,8 +1,9 @@
-"""Derivatives of diagflat on the CPU. Placing a diagonal and taking it are each other's gradients."""
+"""Derivatives of diagflat. Placing a diagonal and taking it are each other's gradients."""
 
 from __future__ import annotations
 
-from mindspore import Tensor, ops
+import mindspore as ms
+from mindspore import Tensor, mint, ops
 
 from . import Function
 from .zeros import zeros_like
@@ -21,5 +22,18 @@ def of_place(take: Function) -> Function:
 def of_take(place: Function) -> Function:
     def bprop(dy: Tensor, x: Tensor, dx: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
         return place(t), zeros_like(x)
+
+    return bprop
+
+
+def diagonal_places(count: int, offset: int) -> Tensor:
+    """Where that many values stand in the flattened matrix."""
+    side = count + abs(offset)
+    return mint.arange(count, dtype=ms.int64) * (side + 1) + (max(-offset, 0) * side + max(offset, 0))
+
+
+def of_aclnn(offset: int) -> Function:
+    def bprop(values: Tensor, diagonal: int, y: Tensor, dy: Tensor) -> tuple[Tensor, int]:
+        return mint.index_select(ops.reshape(dy, (-1,)), 0, diagonal_places(values.shape[0], offset)), 0
 
     return bprop

@@ -5,7 +5,7 @@ from mindspore import Tensor, ops
 
 
 def zeros_like(x: Tensor) -> Tensor:
-    """Before MindSpore 2.9, the CPU's has no bfloat16."""
+    """``ops.zeros_like``, whose CPU kernel refuses bfloat16 in some supported versions."""
     if x.dtype == ms.bfloat16:
         return ops.cast(ops.zeros_like(ops.cast(x, ms.float32)), ms.bfloat16)
     return ops.zeros_like(x)

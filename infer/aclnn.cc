@@ -18,6 +18,11 @@ Shape CdistShape(const Shapes& inputs, const Settings&) {
   return AllPairsShape("Cdist", inputs[0], inputs[1]);
 }
 Shape CdistBackwardShape(const Shapes& inputs, const Settings&) { return inputs[1]; }
+Shape CarriedShape(const Shapes& inputs, const Settings&) { return inputs[3]; }
+Shape ProductShape(const Shapes& inputs, const Settings&) {
+  if (!HasRank(inputs[0]) || !HasRank(inputs[1])) return {kUnknownSize, kUnknownSize, kUnknownSize};
+  return {inputs[0][0], inputs[0][1], inputs[1][2]};
+}
 Shape PdistShape(const Shapes& inputs, const Settings&) { return PairsAboveShape(inputs[0]); }
 Shape QuotientShape(const Shapes& inputs, const Settings&) { return FloorDivShape(inputs[0], inputs[1]); }
 
@@ -60,9 +65,30 @@ using In = const aclTensor*;
   }
 
 CDIST_EXPORT_ACLNN(aclnnCdist, 2, CdistShape, In, In, float, int64_t)
+// Only MindIR files of format version 1 call it.
 CDIST_EXPORT_ACLNN(aclnnCdistBackward, 4, CdistBackwardShape, In, In, In, In, float)
 CDIST_EXPORT_ACLNN(aclnnPdist, 1, PdistShape, In, float)
 CDIST_EXPORT_ACLNN(aclnnDiagFlat, 1, MatrixShape, In, int64_t)
 CDIST_EXPORT_ACLNN(aclnnFloorDivide, 2, QuotientShape, In, In)
+
+// Takes (x1, x2, picks, y, p), and copies y. The rest is there for the gradient rule: see
+// ops/ascend/attach.py.
+CDIST_EXPORT_INFERENCE(aclnnAbs, 4, CarriedShape, FirstType)
+CDIST_EXPORT int aclnnAbsGetWorkSpaceSize(void* function, std::vector<void*> inputs,
+                                          std::vector<void*> outputs, uint64_t* workspace_size,
+                                          aclOpExecutor** executor) {
+  return CallFirstPhase<In>(std::index_sequence<3>(), function, inputs, outputs[0], workspace_size, executor);
+}
+
+CDIST_EXPORT_INFERENCE(aclnnBatchMatMul, 2, ProductShape, FirstType)
+CDIST_EXPORT int aclnnBatchMatMulGetWorkSpaceSize(void* function, std::vector<void*> inputs,
+                                                  std::vector<void*> outputs, uint64_t* workspace_size,
+                                                  aclOpExecutor** executor) {
+  constexpr int8_t kKeepDtype = 0;  // The cubeMathType that never multiplies in HF32 or half precision.
+  using FirstPhase = int (*)(In, In, aclTensor*, int8_t, uint64_t*, aclOpExecutor**);
+  return reinterpret_cast<FirstPhase>(function)(Argument<In>(inputs[0]), Argument<In>(inputs[1]),
+                                                Argument<aclTensor*>(outputs[0]), kKeepDtype, workspace_size,
+                                                executor);
+}
 
 }  // namespace cdist

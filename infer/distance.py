@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 
 import mindspore as ms
@@ -36,6 +36,7 @@ class Metric:
     squared: bool
     dtype: ms.Type
     out_dtype: ms.Type
+    may_use_product: bool = True  # The CPU kernels ignore it: their result is the same either way.
 
 
 def cdist(
@@ -47,6 +48,7 @@ def cdist(
         raise ValueError(f"For 'Cdist', 'compute_mode' must be in {COMPUTE_MODES}, but got {compute_mode!r}.")
     left, right = _check_pair("Cdist", x1, x2)
     metric = _metric("Cdist", p, squared, left.dtype, out_dtype)
+    metric = replace(metric, may_use_product=compute_mode != "donot_use_mm_for_euclid_dist")
     return (metric,), TensorSpec(_all_pairs("Cdist", left.shape, right.shape), metric.out_dtype)
 
 

@@ -7,27 +7,28 @@
 namespace cdist {
 
 // Forward blocks.
-inline constexpr int64_t kMaxBlock = 256;  // The most rows, and the most columns.
-inline constexpr int64_t kRowUnit = 8,
-                         kColumnUnit = 32;          // Their sides are multiples: whole tiles on most targets.
-inline constexpr int64_t kFewFeatures = 32;         // With fewer, the time goes to the output, not the rows.
+inline constexpr int64_t kMaxBlock = 256;           // The most rows, and the most columns.
+inline constexpr int64_t kRowUnit = 8;              // Heights are multiples: whole tiles on most targets.
+inline constexpr int64_t kColumnUnit = 32;          // Likewise for widths.
+inline constexpr int64_t kFewFeatures = 32;         // With fewer, the time goes to the output.
 inline constexpr int64_t kStreamedBytes = 4 << 20;  // A larger output does not stay in cache.
 
 // Sums over features (bits).
 inline constexpr int64_t kMaxSlab = 128;          // Features packed at a time, and the longest plain sum.
 inline constexpr int64_t kProductChunk = 32;      // The longest plain sum of products, which may cancel.
 inline constexpr int64_t kPowerChunk = 16;        // The longest plain sum of general powers.
-inline constexpr int64_t kFewestForProduct = 32;  // With fewer features, a product saves less than it costs.
+inline constexpr int64_t kFewestForProduct = 32;  // With fewer features, a product saves too little.
 
 // Backward blocks (bits of the derivatives).
-inline constexpr int64_t kMaxShareColumns =
-    128;                                     // One vector of each, and of its sum, stays in the first cache.
-inline constexpr int64_t kFeatureUnit = 32;  // Threads split the features at multiples of this.
+inline constexpr int64_t kMaxShareColumns = 128;    // A vector of each stays in the first cache.
+inline constexpr int64_t kFeatureUnit = 32;         // Threads split the features at multiples of this.
 inline constexpr int64_t kMostPlainAdditions = 16;  // More blocks' sums than this are compensated.
+inline constexpr int64_t kMostStripes = 64;         // Enough tasks for any number of threads.
+inline constexpr int64_t kSpareElements = 2 << 20;  // The stripes' private sums may always take this many.
+inline constexpr int kTangentThreads = 8;           // A tangent's blocks are sized for these, on any machine.
 
 // Row reductions.
-inline constexpr int64_t kBandValues =
-    1 << 16;  // The values that a band of queries may keep, to stay in cache.
+inline constexpr int64_t kBandValues = 1 << 16;  // What a band of queries may keep, to stay in cache.
 
 // Elementwise operators.
 inline constexpr int64_t kMaxChunk = 512;
@@ -37,6 +38,7 @@ struct Tile {
   int rows, panels;
 };
 inline constexpr int kMaxTileRows = 8;
+inline constexpr int kPanelsOfOneRow = 4;
 
 struct TileSizes {
   Tile difference, product, simple_power, general_power, tangent, general_tangent;

@@ -22,12 +22,11 @@ struct Side {
 
 // A power of two, which most thread counts divide. `other_rows` counts the other input's rows in one group.
 int64_t CountStripes(const Pairs& pairs, double cycles, int64_t groups, int64_t other_rows) {
-  constexpr int64_t kEnoughTasks = 64, kSpareElements = 2 << 20;
   constexpr double kWorthATask = 200'000;
   const int64_t pairs_per_row = pairs.Count() / (groups * other_rows);
   const int64_t limit = std::min({
-      kEnoughTasks / groups,
-      int64_t(std::min(cycles * pairs.Count() / groups / kWorthATask, double(kEnoughTasks))),
+      kMostStripes / groups,
+      int64_t(std::min(cycles * pairs.Count() / groups / kWorthATask, double(kMostStripes))),
       // A copy must take many additions for each that summing it costs. The first few are worth more.
       std::max(pairs_per_row / 256, std::min<int64_t>(pairs_per_row / 32, 4)),
       // The copies take no more than half of y's memory, or a small constant.

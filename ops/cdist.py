@@ -9,7 +9,7 @@ from mindspore import Tensor
 
 from .._bprop import distance as bprop
 from .._infer import distance as infer
-from . import ascend, portable
+from . import ascend, onnx, portable
 from .cpu.distance import gradient_kernel, metric_attributes
 from .cpu.kernel import Kernel
 from .dispatch.operator import Operator, OperatorObject
@@ -30,6 +30,7 @@ _plan = Operator(
     infer.cdist,
     cpu=_cpu,
     ascend=ascend.cdist,
+    onnx=onnx.cdist,
     portable=portable.cdist,
     needs_one_dtype=True,
     saves_operands=True,

@@ -8,21 +8,28 @@ from mindspore import Tensor
 from .._bprop import diagflat as bprop
 from .._infer import diagflat as infer
 from .._infer.tensor import item_size
-from . import ascend, portable
+from . import ascend, onnx, portable
 from .cpu.kernel import Kernel
 from .dispatch.operator import Operator, OperatorObject
 from .framework import Function
 from .framework.compiler import entry_point, public
 
-_PLACE: Kernel = Kernel("DiagFlat", lambda same: bprop.of_place(_TAKE.bind(**same)))
-_TAKE: Kernel = Kernel("DiagFlatGrad", lambda same: bprop.of_take(_PLACE.bind(**same)))
+_PLACE: Kernel = Kernel("DiagFlat", lambda attributes: bprop.of_place(_TAKE.bind(**attributes)))
+_TAKE: Kernel = Kernel("DiagFlatGrad", lambda attributes: bprop.of_take(_PLACE.bind(**attributes)))
 
 
 def _cpu(offset: int, dtype: ms.Type) -> Function:
     return _PLACE.bind(offset=offset, item_size=item_size(dtype))
 
 
-_plan = Operator("DiagFlat", infer.diagflat, cpu=_cpu, ascend=ascend.diagflat, portable=portable.diagflat)
+_plan = Operator(
+    "DiagFlat",
+    infer.diagflat,
+    cpu=_cpu,
+    ascend=ascend.diagflat,
+    onnx=onnx.diagflat,
+    portable=portable.diagflat,
+)
 
 
 @entry_point

@@ -7,11 +7,12 @@ from mindspore import Tensor
 
 from .._bprop import distance as bprop
 from .._infer import distance as infer
-from . import ascend, portable
+from .._infer.tensor import UNKNOWN_SIZE, TensorSpec
+from . import ascend, onnx, portable
 from .cpu.distance import gradient_kernel, metric_attributes
 from .cpu.kernel import Kernel
 from .dispatch.operator import Operator
-from .framework import Function
+from .framework import Function, callers
 from .framework.amp import mixed_precision
 from .framework.compiler import entry_point, public
 
@@ -31,11 +32,19 @@ def _cpu(metric: infer.Metric, k: int) -> Function:
     return run
 
 
+def _infer(x1: object, x2: object, *settings: object) -> tuple[tuple[infer.Metric, int], TensorSpec]:
+    """In an ONNX file with dynamic axes, ``k`` may exceed the rows of the example."""
+    if isinstance(x2, TensorSpec) and len(x2.shape) > 1 and x2.shape[-2] > 0 and callers.has_dynamic_axes():
+        x2 = TensorSpec((*x2.shape[:-2], UNKNOWN_SIZE, x2.shape[-1]), x2.dtype)
+    return infer.nearest(x1, x2, *settings)
+
+
 _plan = Operator(
     "Nearest",
-    infer.nearest,
+    _infer,
     cpu=_cpu,
     ascend=ascend.nearest,
+    onnx=onnx.nearest,
     portable=portable.nearest,
     needs_one_dtype=True,
     saves_operands=True,

@@ -8,7 +8,7 @@ from mindspore import Tensor
 
 from .._bprop import distance as bprop
 from .._infer import distance as infer
-from . import ascend, portable
+from . import ascend, onnx, portable
 from .cpu.distance import gradient_kernel, metric_attributes
 from .cpu.kernel import Kernel
 from .dispatch.operator import Operator, OperatorObject
@@ -25,7 +25,13 @@ def _cpu(metric: infer.Metric) -> Function:
 
 
 _plan = Operator(
-    "Pdist", infer.pdist, cpu=_cpu, ascend=ascend.pdist, portable=portable.pdist, saves_operands=True
+    "Pdist",
+    infer.pdist,
+    cpu=_cpu,
+    ascend=ascend.pdist,
+    onnx=onnx.pdist,
+    portable=portable.pdist,
+    saves_operands=True,
 )
 
 

@@ -1,5 +1,7 @@
 """Networks export to ONNX and MindIR under portable(), and to MindIR with the kernels inside."""
 
+import itertools
+from importlib import import_module
 from importlib.resources import files
 from math import inf, nan
 
@@ -13,6 +15,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
 
 from mindspore_cdist import cdist, diagflat, floor_divide, nearest, pdist, portable
 from tests import reference
+from tests.hard_rows import HARD, assert_distances, assert_neighbours, hard_rows
 from tests.support import Call, assert_accurate, assert_identical, call, run_python, to_tensor, uniform
 from tests.test_portable import (
     EXPONENTS,
@@ -21,7 +24,6 @@ from tests.test_portable import (
     hard_integers,
     hard_search,
     masked_nearest,
-    small_blocks,  # noqa: F401
 )
 from tests.transforms.mindir import kernels_in
 
@@ -44,6 +46,11 @@ def to_onnx(tmp_path):
     return export
 
 
+@pytest.fixture
+def small_parts(monkeypatch):
+    monkeypatch.setattr(import_module("mindspore_cdist._ops.onnx.nearest"), "PART_SIZE", 32)
+
+
 def all_distances(x1, x2):
     return tuple([cdist(x1, x2, p) for p in EXPONENTS] + [pdist(x1, p) for p in EXPONENTS])
 
@@ -63,7 +70,7 @@ def test_onnx_distances_match_the_kernels(dtype, features, to_onnx):
 @pytest.mark.parametrize("blocks", ["one", "many"])
 def test_onnx_nearest_is_a_stable_sort(blocks, to_onnx, request):
     if blocks == "many":
-        request.getfixturevalue("small_blocks")
+        request.getfixturevalue("small_parts")
     inputs = hard_search()
     for got, want in zip(
         to_onnx(masked_nearest, *inputs, k=12, p=1)(*inputs), call(masked_nearest, *inputs, k=12, p=1)
@@ -112,17 +119,42 @@ def test_onnx_cdist_takes_any_rows(to_onnx):
     assert_accurate(run(x1, x2)[0], reference.cdist(x1, x2))
 
 
-def own_neighbours(x):
-    return nearest(x, x, 2)[1]
+def test_onnx_takes_every_size_from_a_small_example(to_onnx):
+    def everything(x1, x2, mask):
+        return cdist(x1, x2), pdist(x2), pdist(x2, 1), *nearest(x1, x2, 3, x2_mask=mask)
+
+    axes = {"input0": {0: "B", 1: "P"}, "input1": {0: "C", 1: "R"}, "input2": {0: "R"}}
+    run = to_onnx(
+        everything, uniform(1, (2, 2, 9)), uniform(2, (2, 2, 9)), np.ones(2, bool), dynamic_axes=axes
+    )
+    for kind, (batch1, batch2) in zip(HARD, itertools.cycle([(1, 1), (3, 1), (1, 2)])):
+        x1, x2 = hard_rows(kind)
+        x1, x2, mask = x1.reshape(batch1, -1, 9), x2.reshape(batch2, -1, 9), uniform(1, 70 // batch2) > -0.8
+        matrix, pairs, manhattan, *neighbours = run(x1, x2, mask)
+        assert_distances(matrix, reference.cdist(x1, x2))
+        assert_distances(pairs, reference.pdist(x2))
+        assert_distances(manhattan, reference.pdist(x2, 1))
+        assert_neighbours(neighbours, x1, x2, 3, mask)
+    assert run(x1[:, :0], x2, mask)[0].shape == (len(x2), 0, x2.shape[1])
 
 
-@pytest.mark.parametrize("function", [pdist, own_neighbours, diagflat])
-@pytest.mark.parametrize("rows", [1, 3, 6])
-@pytest.mark.usefixtures("small_blocks")
-def test_onnx_refuses_other_sizes_where_they_are_built_in(function, rows, to_onnx):
-    run = to_onnx(function, uniform(1, (4, 3)), dynamic_axes={"input0": {0: "rows"}})
-    with pytest.raises((Fail, InvalidArgument)):
-        run(uniform(2, (rows, 3)))
+@pytest.mark.usefixtures("small_parts")
+def test_onnx_knn_graph_takes_any_number_of_points(to_onnx):
+    run = to_onnx(
+        nearest, *[uniform(1, (8, 3))] * 2, k=4, dynamic_axes={"input0": {0: "N"}, "input1": {0: "N"}}
+    )
+    for points in (uniform(2, (5, 3)), uniform(3, (1500, 3))):
+        assert_neighbours(run(points, points), points, points, 4)
+    with pytest.raises((Fail, InvalidArgument), match="k argument"):
+        run(points[:3], points[:3])
+
+
+def test_onnx_diagflat_takes_any_number_of_values(to_onnx):
+    run, x = (
+        to_onnx(diagflat, uniform(1, (4, 3)), offset=2, dynamic_axes={"input0": {0: "rows"}}),
+        uniform(2, (6, 3)),
+    )
+    assert_identical(run(x)[0], reference.diagflat(x, 2))
 
 
 def test_onnx_export_takes_the_portable_route_by_itself(tmp_path):

@@ -180,7 +180,7 @@ class TestViews:
 
     def test_view_is_refused_while_differentiating(self):
         with pytest.raises(ValueError, match="must be a whole tensor"):
-            ms.grad(lambda x: floor_divide_((x * 2)[1], 2))(to_tensor(matrix("f4")))
+            ms.grad(lambda x: floor_divide_(ms.mint.narrow(x * 2, 0, 1, 1), 2))(to_tensor(matrix("f4")))
 
 
 ENLARGING = [((3, 1), (4,)), ((4,), (1, 4)), ((), (1,)), ((1,), (0,))]

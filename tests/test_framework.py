@@ -1,4 +1,7 @@
-"""One test for each thing that ops/framework assumes about MindSpore. On a new version, run these first."""
+"""One test for each thing that ops/framework assumes about MindSpore. On a new version, run these first.
+
+The lock round dispatch is tested in test_threads.py, Aclnn in ascend/, and the ONNX nodes in test_export.py.
+"""
 
 import pickle
 from fractions import Fraction
@@ -9,6 +12,7 @@ from mindspore import mint, nn, ops
 
 from mindspore_cdist._infer.tensor import Opaque, TensorSpec
 from mindspore_cdist._ops.framework import (
+    branches,
     callers,
     compiler,
     custom,
@@ -113,13 +117,36 @@ def test_is_differentiated():
     assert seen == [False, True, False]
 
 
-def test_a_copy_has_its_own_memory_and_a_gradient():
-    x = X.copy()
+def test_linked_gradients_change_no_value():
+    def first(a, b):
+        return pynative.with_linked_gradients(a, None, b)[0]
+
+    assert first(X, -X).tolist() == X.tolist()
+    assert [by.sum().item() for by in ms.grad(first, (0, 1))(X.copy(), -X)] == [4, 0]
+
+
+def test_the_data_steers_a_graph_except_under_vmap():
+    def negate(x):
+        return -x
+
+    def keep(x):
+        return x
+
+    def steered(x):
+        return branches.branch(x[:1] > 2, negate, keep, x)
+
+    assert [ms.jit(steered)(row).tolist() for row in X] == [[1, 2], [-3, -4]]
+    assert ms.vmap(steered)(X).tolist() == X.tolist()
+
+
+@pytest.mark.parametrize("dtype", [ms.float32, ms.bfloat16])
+def test_a_copy_has_its_own_memory_and_a_gradient(dtype):
+    x = ms.Tensor(X.tolist(), dtype)
     copy = pynative.copy_of(x)
     pynative.wait_for_queue()
-    x.asnumpy().fill(0)
-    assert copy.tolist() == X.tolist()
-    assert ms.grad(pynative.copy_of)(x).tolist() == [[1, 1], [1, 1]]
+    x.asnumpy().view("u1").fill(0)
+    assert copy.float().tolist() == X.tolist()
+    assert ms.grad(pynative.copy_of)(x).float().tolist() == [[1, 1], [1, 1]]
 
 
 def test_to_float_can_be_suspended():
@@ -195,7 +222,8 @@ class Scaled(nn.Cell):
         return y
 
 
-def test_level_o1_leaves_an_entry_point_alone():
+def test_level_o1_leaves_an_entry_point_alone(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # The rewriter saves the network's new source there.
     assert ms.amp.auto_mixed_precision(Scaled(), "O1")(X).tolist() == (X * 2).tolist()
 
 
@@ -249,7 +277,6 @@ def test_unpublished_primitives():
     assert [piece.shape for piece in primitives.split_into_copies(X, 1, 0)] == [(1, 2)] * 2
     assert primitives.contiguous(mint.transpose(X, 0, 1)).is_contiguous()
     assert primitives.stock_floor_divide(X, 2).tolist() == [[0, 1], [1, 2]]
-    assert primitives.broadcast_axes((3, 2), (1, 2))[1].tolist() == [0]
     assert primitives.inplace_floor_divide.name == "InplaceFloorDivide"
 
 

@@ -31,8 +31,10 @@ def test_cpp_includes_only_its_own_folder_and_base(folder):
         ("ops/framework", {"_infer"}),
         ("ops/dispatch", {"_infer", "framework"}),
         ("ops/cpu", {"_infer", "_bprop", "framework"}),
-        ("ops/portable", {"_infer", "framework"}),
-        ("ops/ascend", {"_infer", "_bprop", "framework", "portable"}),
+        ("ops/product", {"_infer", "_bprop", "framework"}),
+        ("ops/portable", {"_infer", "framework", "product"}),
+        ("ops/onnx", {"_infer", "framework", "portable"}),
+        ("ops/ascend", {"_infer", "_bprop", "framework", "portable", "product"}),
     ],
 )
 def test_python_imports_only_from_below(folder, allowed):

@@ -12,7 +12,7 @@ import mindspore as ms
 import numpy as np
 import pytest
 
-from mindspore_cdist import cdist, diagflat, floor_divide, nearest, pdist
+from mindspore_cdist import cdist, diagflat, floor_divide, nearest, pdist, portable
 from tests import reference
 from tests.support import (
     assert_close,
@@ -145,20 +145,34 @@ OF_A_QUERY = {
 }
 
 
-@pytest.mark.parametrize("name", OF_A_QUERY)
-@pytest.mark.slow
-def test_callers_of_equal_shapes_keep_their_own_results(name, route):
-    """They share one compiled launch. Without a lock, about one call in a hundred gets another's result."""
-    bank, queries = to_tensor(uniform(0, (3000 if route == "kernels" else 30, 16))), uniform(1, (40, 8, 16))
+def check_callers_keep_their_own_results(name, calls):
+    bank, queries = to_tensor(uniform(0, (3000 if calls > 100 else 30, 16))), uniform(1, (40, 8, 16))
 
     def result(index):
         return to_numpy(OF_A_QUERY[name](to_tensor(queries[index % 40]), bank))
 
     alone = list(map(result, range(40)))
     with ThreadPoolExecutor(4) as callers:
-        calls = range(2000 if route == "kernels" else 80)
-        for index, future in enumerate([callers.submit(copy_context().run, result, i) for i in calls]):
+        for index, future in enumerate([callers.submit(copy_context().run, result, i) for i in range(calls)]):
             assert_identical(future.result(), alone[index % 40])
+
+
+@pytest.mark.parametrize("name", OF_A_QUERY)
+def test_callers_of_equal_shapes_keep_their_own_results(name):
+    """They share one compiled launch. Without a lock, about one call in a hundred gets another's result."""
+    check_callers_keep_their_own_results(name, 2000)
+
+
+def call_the_portable_route_from_threads():
+    ms.runtime.launch_blocking()  # As the manual asks: MindSpore's own operators can otherwise hang.
+    with portable():
+        for name in OF_A_QUERY:
+            check_callers_keep_their_own_results(name, 80)
+
+
+@pytest.mark.subprocess
+def test_callers_of_the_portable_route_keep_their_own_results():
+    run_python("-c", f"import {__name__} as tests; tests.call_the_portable_route_from_threads()")
 
 
 def train_on_rows_from_worker_threads():

@@ -1,7 +1,7 @@
 // The loop that every row reduction shares. It plans the tasks, applies the mask, measures each block and
 // lets it go, so the P x R matrix never exists.
 //
-//              x2: share 0          share 1
+//              x2: span 0           span 1
 //            +------+------+    +------+------+
 //   a band   |block |block |    |block |block |     each task:  Start, then Offer for each row of each block
 //   of x1    +------+------+    +------+------+
@@ -9,7 +9,7 @@
 //
 // A reduction is one struct, with:
 // - State: what a band of queries has gathered so far;
-// - ValuesPerRow(): how much of that each query takes, which sizes the bands and the shares;
+// - ValuesPerRow(): how much of that each query takes, which sizes the bands and the spans;
 // - kTakesSquares: whether Offer can do without the roots of Euclidean distances;
 // - Start(rows, state), Offer(row, offered, state), Merge(later, state) and Write(band, state).
 #pragma once
@@ -32,21 +32,21 @@ struct Offered {
 
 namespace reduce {
 
-// A task takes a band of `height` queries. Where bands are too few for the threads, x2 is cut into shares
+// A task takes a band of `height` queries. Where bands are too few for the threads, x2 is cut into spans
 // too.
 struct Plan {
-  int64_t height, shares;
+  int64_t height, spans;
 };
 
 inline Plan PlanTasks(const Pairs& pairs, int64_t values_per_row) {
   const int64_t entries = pairs.batch.Count(), wanted_tasks = std::max(8 * (ThreadCount() - 1), 1);
-  // Each share fills its state anew, which only pays if it is much longer than that.
-  const int64_t most_shares = std::max<int64_t>(pairs.x2_rows / (kMaxBlock * (values_per_row + 1)), 1);
-  const int64_t wanted_bands = CeilDiv(wanted_tasks, entries * most_shares);  // In each batch entry.
+  // Each span fills its state anew, which only pays if it is much longer than that.
+  const int64_t most_spans = std::max<int64_t>(pairs.x2_rows / (kMaxBlock * (values_per_row + 1)), 1);
+  const int64_t wanted_bands = CeilDiv(wanted_tasks, entries * most_spans);  // In each batch entry.
   const int64_t tallest = std::min({kMaxBlock, RoundUp(CeilDiv(pairs.rows, wanted_bands), kRowUnit),
                                     CeilDiv(kBandValues, values_per_row)});
   const int64_t height = EvenPart(pairs.rows, tallest, kRowUnit);
-  return {height, std::min(CeilDiv(wanted_tasks, entries * CeilDiv(pairs.rows, height)), most_shares)};
+  return {height, std::min(CeilDiv(wanted_tasks, entries * CeilDiv(pairs.rows, height)), most_spans)};
 }
 
 // Offers rows [next, end) of x2 to the queries of a band.
@@ -85,7 +85,7 @@ void ReduceRows(const Distances& job, RowMask mask, const Reduction& reduction) 
   using State = typename Reduction::State;
   const Pairs& pairs = job.pairs;
   const reduce::Plan plan = reduce::PlanTasks(pairs, reduction.ValuesPerRow());
-  const int64_t height = plan.height, shares = plan.shares, share = CeilDiv(pairs.x2_rows, shares);
+  const int64_t height = plan.height, spans = plan.spans, span = CeilDiv(pairs.x2_rows, spans);
   const int64_t down = CeilDiv(pairs.rows, height), bands = pairs.batch.Count() * down;
   const auto band_at = [&](int64_t index) {
     const int64_t row = index % down * height;
@@ -93,22 +93,22 @@ void ReduceRows(const Distances& job, RowMask mask, const Reduction& reduction) 
   };
 
   const KnownLengths<T> known(job);
-  std::vector<State> parts(shares > 1 ? bands * shares : 0);
+  std::vector<State> parts(spans > 1 ? bands * spans : 0);
   const double state_cycles = 50.0 * height * reduction.ValuesPerRow();
-  const double cycles = CyclesPerPair(job) * (height + kRowUnit) * share + state_cycles;
-  ParallelFor(bands * shares, cycles, [&](int64_t begin, int64_t end) {
+  const double cycles = CyclesPerPair(job) * (height + kRowUnit) * span + state_cycles;
+  ParallelFor(bands * spans, cycles, [&](int64_t begin, int64_t end) {
     State whole;
     for (int64_t task = begin; task < end; ++task) {
-      const Block band = band_at(task / shares);
-      const int64_t first = task % shares * share, last = std::min(first + share, pairs.x2_rows);
-      reduce::Scan(job, mask, known, band, first, last, reduction, shares > 1 ? parts[task] : whole);
-      if (shares == 1) reduction.Write(band, whole);
+      const Block band = band_at(task / spans);
+      const int64_t first = task % spans * span, last = std::min(first + span, pairs.x2_rows);
+      reduce::Scan(job, mask, known, band, first, last, reduction, spans > 1 ? parts[task] : whole);
+      if (spans == 1) reduction.Write(band, whole);
     }
   });
-  ParallelFor(parts.size() / shares, state_cycles * shares, [&](int64_t begin, int64_t end) {
+  ParallelFor(parts.size() / spans, state_cycles * spans, [&](int64_t begin, int64_t end) {
     for (int64_t band = begin; band < end; ++band) {
-      State* states = &parts[band * shares];
-      for (int64_t later = 1; later < shares; ++later) reduction.Merge(states[later], states[0]);
+      State* states = &parts[band * spans];
+      for (int64_t later = 1; later < spans; ++later) reduction.Merge(states[later], states[0]);
       reduction.Write(band_at(band), states[0]);
     }
   });

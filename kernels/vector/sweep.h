@@ -164,7 +164,7 @@ template <typename Sum, typename T>
 template <int kRows, typename Sum, typename T>
 int64_t Strips(const Sum& policy, Pass<T>& pass, int64_t row, int64_t rows, int64_t columns) {
   static_assert(kRows <= kMaxTileRows);
-  constexpr int kPanels = kRows == 1 ? 4 : Sum::kTile.panels;
+  constexpr int kPanels = kRows == 1 ? kPanelsOfOneRow : Sum::kTile.panels;
   const int64_t whole = columns - columns % (kPanels * kLanes<T>);
   alignas(64) StripSums<T> strip;
   for (; row + kRows <= rows; row += kRows) {

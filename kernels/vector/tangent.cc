@@ -24,8 +24,8 @@ struct AlongTangents : SumDefaults {
 template <typename T>
 void TangentIn(const Distances& job, InputArrays t, Array ty) {
   const Pairs& pairs = job.pairs;
-  constexpr int kThreads = 8;  // A block chooses its slope, so the blocks must not depend on the machine.
-  pairs.ForEachBlock(2 * CyclesPerPair(job), kThreads, [&](const Block& block) {
+  // A block chooses its slope, so the blocks must not depend on the machine.
+  pairs.ForEachBlock(2 * CyclesPerPair(job), kTangentThreads, [&](const Block& block) {
     const Matrix<T> values = Scratch<BlockBuffer<T>>().matrix();
     BlockRange<T> range;
     if (!job.metric.squared) {  // Otherwise no derivative depends on the distance.

@@ -1,10 +1,9 @@
-"""Cuts pairwise work into blocks, because CANN expands its operands to [..., P, R, M]."""
+"""Cuts work on [B, P, M] and [B, R, M] into blocks, because differences take [B, P, R, M]."""
 
 from __future__ import annotations
 
 import math
 
-import numpy as np
 from mindspore import Tensor, mint, ops
 
 from ..._infer.tensor import Shape
@@ -12,63 +11,75 @@ from ..framework import Function
 from ..framework.primitives import split_into_copies as _split
 from ..portable.common import is_static
 
-# The backward kernel holds four float32 arrays of this size, 512 MiB, and at most as much in copies.
+# Differences in a block: 128 MiB. aclnnCdist's workspace holds two such arrays, and at most as much in copies.
 MAX_TERMS = 2**25
+# Pairs in a block of the product route: 256 MiB.
+MAX_PAIRS = 2**26
 
 
 @ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
-def _square_side(features: int) -> int:
-    return max(math.isqrt(MAX_TERMS // max(features, 1)), 1)
-
-
-@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
-def _first_cut(shape1: Shape, shape2: Shape) -> tuple[int, int, int]:
+def _first_cut(shape1: Shape, shape2: Shape, is_product: bool) -> tuple[int, int, int]:
     """The output's outermost axis that must be cut, the length of a piece, and the number of pieces."""
-    pairs = (*np.broadcast_shapes(shape1[:-2], shape2[:-2]), shape1[-2], shape2[-2])
-    terms = math.prod(pairs) * max(shape1[-1], 1)
-    if terms > MAX_TERMS:
-        for axis, size in enumerate(pairs, -len(pairs)):
+    pairs = (shape1[0], shape1[1], shape2[1])
+    most = MAX_PAIRS if is_product else max(MAX_TERMS // max(shape1[2], 1), 1)
+    if math.prod(pairs) > most:
+        for axis, size in enumerate(pairs):
             # Each block adds a partial gradient for each of its rows, and square blocks have the fewest.
-            length = max(MAX_TERMS * size // terms, _square_side(shape1[-1]) if axis == -2 else 1)
+            length = max(most * size // math.prod(pairs), math.isqrt(most) if axis == 1 else 1)
             if length < size:
                 return axis, length, -(-size // length)
     return 0, 0, 1
 
 
-def _pieces(x: Tensor, axis: int, length: int, count: int) -> tuple[Tensor, ...]:
-    is_broadcast = x.ndim < -axis or x.shape[axis] == 1
-    return (x,) * count if is_broadcast else _split(x, length, axis)
+def _cut(x1: Tensor, x2: Tensor, is_product: bool) -> tuple[int, int, int]:
+    return _first_cut(x1.shape, x2.shape, is_product) if is_static(x1) and is_static(x2) else (0, 0, 1)
 
 
-def in_blocks(launch: Function) -> Function:
-    """`launch` on at most MAX_TERMS at a time, if the shapes are known. Its gradient is cut alike."""
+def _pieces(x1: Tensor, x2: Tensor, axis: int, length: int, count: int) -> tuple[tuple[Tensor, ...], ...]:
+    left = (x1,) * count if axis == 2 else _split(x1, length, axis)
+    right = (x2,) * count if axis == 1 else _split(x2, length, min(axis, 1))
+    return left, right
+
+
+def in_blocks(measure: Function, is_product: bool = False) -> Function:
+    """``measure(x1, x2)`` on one block at a time, if the shapes are known."""
 
     def run(x1: Tensor, x2: Tensor) -> Tensor:
-        if not (is_static(x1) and is_static(x2)):
-            return launch(x1, x2)
-        axis, length, count = _first_cut(x1.shape, x2.shape)
+        axis, length, count = _cut(x1, x2, is_product)
         if count == 1:
-            return launch(x1, x2)
-        left = (x1,) * count if axis == -1 else _pieces(x1, axis, length, count)
-        right = (x2,) * count if axis == -2 else _pieces(x2, min(axis, -2), length, count)
+            return measure(x1, x2)
+        left, right = _pieces(x1, x2, axis, length, count)
         return mint.cat([run(left[i], right[i]) for i in range(count)], axis)
 
     return run
 
 
-def in_square_blocks(gradient: Function) -> Function:
-    """`gradient(dy, x, x, y, p)` for a matrix `x`, on at most MAX_TERMS at a time if its shape is known."""
+def gradients_in_blocks(gradients: Function, is_product: bool = False) -> Function:
+    """Likewise for ``gradients(x1, x2, y, dy)``, which gives a pair of tensors or None."""
 
-    def run(dy: Tensor, x: Tensor, y: Tensor, p: float) -> Tensor:
-        if not is_static(x) or x.shape[0] <= _square_side(x.shape[1]):
-            return gradient(dy, x, x, y, p)
-        side = _square_side(x.shape[1])
-        xs, sums = _split(x, side, 0), []
-        for rows, dy_rows, y_rows in zip(xs, _split(dy, side, 0), _split(y, side, 0)):
-            total = mint.zeros_like(rows)
-            for columns, dy_block, y_block in zip(xs, _split(dy_rows, side, 1), _split(y_rows, side, 1)):
-                total = mint.add(total, gradient(dy_block, rows, columns, y_block, p))
-            sums.append(total)
-        return mint.cat(sums)
+    def gathered(parts: list[Tensor | None], axis: int | None) -> Tensor | None:
+        if parts[0] is None:
+            return None
+        if axis is not None:
+            return mint.cat(parts, axis)
+        total = parts[0]
+        for part in parts[1:]:
+            total = mint.add(total, part)
+        return total
+
+    def run(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> tuple[Tensor | None, ...]:
+        axis, length, count = _cut(x1, x2, is_product)
+        if count == 1:
+            return gradients(x1, x2, y, dy)  # type: ignore[no-any-return]
+        (left, right), ys, dys = (
+            _pieces(x1, x2, axis, length, count),
+            _split(y, length, axis),
+            _split(dy, length, axis),
+        )
+        parts = [run(left[i], right[i], ys[i], dys[i]) for i in range(count)]
+        return (
+            gathered([part[0] for part in parts], None if axis == 2 else axis),
+            gathered([part[1] for part in parts], None if axis == 1 else min(axis, 1)),
+        )
 
     return run

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 import mindspore as ms
-from mindspore import Tensor, ops
+from mindspore import Tensor, mint, ops
 
-from ..._bprop import ascend as bprop
+from ..._bprop import diagflat as bprop
 from ..framework import Function
 from ..framework.custom import Aclnn, Signature
 from . import platform
@@ -16,12 +16,35 @@ DIAG_FLAT = Signature("aclnnDiagFlat", ("self",), (("diagonal", "int"),))
 DTYPES = (*platform.REAL_DTYPES, ms.complex64)
 
 
-def diagflat(offset: int, dtype: Any) -> Function:
-    platform.require("DiagFlat", platform.ELEMENT_RELEASES, dtype, DTYPES)
-    kernel = Aclnn(DIAG_FLAT, DTYPES, bprop.diagflat(offset), offset=offset)
+def _zeros_if_empty(size: int, result: Tensor) -> Tensor:
+    """CANN leaves the result unwritten when the input is empty."""
+    if ops.isconstant(size):
+        return result if size else mint.zeros_like(result)
+    return mint.where(ops.scalar_to_tensor(size > 0, ms.bool_), result, mint.zeros((), dtype=result.dtype))
+
+
+def _by_scatter(offset: int) -> Function:
+    margin = abs(offset)
 
     def run(x: Tensor) -> Tensor:
         values = ops.reshape(x, (-1,))
-        return bprop.zeros_if_empty(values.shape[0], kernel(values, offset))
+        side = values.shape[0] + margin
+        places = bprop.diagonal_places(values.shape[0], offset)
+        return ops.reshape(
+            mint.scatter(mint.zeros((side * side,), dtype=x.dtype), 0, places, values), (side, side)
+        )
+
+    return run
+
+
+def diagflat(offset: int, dtype: Any) -> Function:
+    platform.require_dtype("DiagFlat", dtype, DTYPES)
+    if not platform.has_diagflat():
+        return _by_scatter(offset)
+    kernel = Aclnn(DIAG_FLAT, DTYPES, bprop.of_aclnn(offset), offset=offset)
+
+    def run(x: Tensor) -> Tensor:
+        values = ops.reshape(x, (-1,))
+        return _zeros_if_empty(values.shape[0], kernel(values, offset))
 
     return run

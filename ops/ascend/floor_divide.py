@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mindspore as ms
 from mindspore import Tensor, ops
 
 from ..._infer.floor_divide import Division
@@ -14,9 +15,18 @@ FLOOR_DIVIDE = Signature("aclnnFloorDivide", ("self", "other"))
 DTYPES = platform.REAL_DTYPES
 
 
+def _compute_dtype(division: Division) -> ms.Type:
+    """CANN's manual says that on A2 and A3 the floors of half types have errors."""
+    return ms.float32 if division.compute_dtype in (ms.float16, ms.bfloat16) else division.compute_dtype
+
+
 def floor_divide(division: Division) -> Function:
-    compute_dtype, result_dtype, out_dtype = division.compute_dtype, division.result_dtype, division.out_dtype
-    platform.require("FloorDiv", platform.ELEMENT_RELEASES, result_dtype, DTYPES)
+    compute_dtype, result_dtype, out_dtype = (
+        _compute_dtype(division),
+        division.result_dtype,
+        division.out_dtype,
+    )
+    platform.require_dtype("FloorDiv", result_dtype, DTYPES)
     kernel = Aclnn(FLOOR_DIVIDE, DTYPES, None)
 
     def run(a: Tensor, b: Tensor) -> Tensor:
@@ -27,7 +37,7 @@ def floor_divide(division: Division) -> Function:
 
 
 def floor_divide_(division: Division) -> Function:
-    divide, compute_dtype = floor_divide(division), division.compute_dtype
+    divide, compute_dtype = floor_divide(division), _compute_dtype(division)
 
     def run(input: Tensor, other: Tensor) -> Tensor:
         if input.dtype == compute_dtype:

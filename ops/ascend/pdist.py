@@ -1,24 +1,25 @@
-"""pdist on CANN. What aclnnPdist cannot do is the upper triangle of cdist."""
+"""pdist on CANN. What aclnnPdist cannot do, or a product does sooner, is the upper triangle of cdist."""
 
 from __future__ import annotations
 
-import math
 from functools import cache
 
 import mindspore as ms
 from mindspore import Tensor, mint, ops
 
-from ..._bprop import ascend as bprop
 from ..._infer.distance import Metric
 from ..framework import Function
 from ..framework.custom import Aclnn, Signature
-from ..framework.device import ascend_chip
 from ..portable.common import length
-from . import platform
-from .blocks import in_square_blocks
-from .cdist import DTYPES, exponent, first_gradient, float32_cdist
+from ..product.sizes import product_may_serve
+from . import matrix, platform
+from .attach import Attach, Wanted
+from .batches import stacked
+from .cdist import NO_PICKS
 
 PDIST = Signature("aclnnPdist", ("self",), (("p", "float"),))
+
+_NO_X2 = Tensor([0], ms.float32)
 
 
 def _upper_triangle(side: int) -> Tensor:
@@ -30,29 +31,47 @@ def _upper_triangle(side: int) -> Tensor:
     return pairs + mint.index_select(mint.cumsum(skipped, 0), 0, rows)
 
 
+def _pdist_gradients(metric: Metric, _: Wanted) -> Function:
+    gradients = matrix.gradients(metric, (True, True))
+
+    def square(pairs: Tensor, places: Tensor, entries: int, side: int) -> Tensor:
+        """Zeros below the diagonal, which add nothing."""
+        zeros, values = mint.zeros((entries, side * side)), ops.reshape(pairs, (entries, places.shape[0]))
+        return ops.reshape(mint.index_add(zeros, 1, places, values), (entries, side, side))
+
+    def run(x: Tensor, no_x2: Tensor, picks: Tensor, y: Tensor, dy: Tensor) -> tuple[Tensor, Tensor]:
+        rows = stacked(x, x.shape[:-2], False)
+        entries, side, places = rows.shape[0], rows.shape[1], _upper_triangle(rows.shape[1])
+        as_first, as_second = gradients(
+            rows, rows, square(y, places, entries, side), square(dy, places, entries, side)
+        )
+        return ops.reshape(mint.add(as_first, as_second), x.shape), no_x2
+
+    return run
+
+
 @cache
-def _kernel(is_infinite: bool) -> Aclnn:
-    rule = bprop.pdist(in_square_blocks(first_gradient(is_infinite)), _upper_triangle)
-    return Aclnn(PDIST, (ms.float32, ms.float16), rule, is_infinite=is_infinite)
+def _kernel() -> Aclnn:
+    return Aclnn(PDIST, (ms.float32, ms.float16), None)
 
 
 def pdist(metric: Metric) -> Function:
-    platform.require("Pdist", platform.DISTANCE_RELEASES, metric.dtype, DTYPES)
-    p, out_dtype = exponent(metric), metric.out_dtype
-    distances = float32_cdist(p)
+    platform.require_dtype("Pdist", metric.dtype, matrix.DTYPES)
+    distances, attach = matrix.distances("Pdist", metric), Attach(_pdist_gradients, metric)
+    kernel, has_product = _kernel() if platform.has_pdist() else None, matrix.suits_a_product(metric)
+    p, out_dtype = matrix.exponent(metric), metric.out_dtype
 
     def from_cdist(x: Tensor) -> Tensor:
         batch, side = x.shape[:-2], length(x, -2)
-        matrix = ops.reshape(distances(x, x), batch + (side * side,))  # noqa: RUF005
-        places = _upper_triangle(side)
-        return mint.gather(matrix, -1, ops.broadcast_to(places, batch + places.shape))
-
-    kernel = _kernel(p == math.inf)
-    has_kernel = ascend_chip() != platform.ASCEND_950
+        rows, places = stacked(x, batch, False), _upper_triangle(side)
+        flat = ops.reshape(distances(rows, rows), (rows.shape[0], side * side))
+        return ops.reshape(mint.index_select(flat, 1, places), batch + places.shape)
 
     def run(x: Tensor) -> Tensor:
         x = ops.cast(x, ms.float32)
         is_matrix = not ops.is_sequence_shape_unknown(x.shape) and x.ndim == 2
-        return ops.cast(kernel(x, p) if has_kernel and is_matrix else from_cdist(x), out_dtype)
+        if kernel is None or not is_matrix or (has_product and product_may_serve(x, x)):
+            return ops.cast(attach(x, _NO_X2, NO_PICKS, from_cdist(x)), out_dtype)
+        return ops.cast(attach(x, _NO_X2, NO_PICKS, kernel(x, p)), out_dtype)
 
     return run

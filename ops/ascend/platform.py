@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import mindspore as ms
+from mindspore import Tensor, ops
 
+from ..framework import Function
 from ..framework.device import ascend_chip
 
 A2, A3, ASCEND_950 = "ascend910b", "ascend910_93", "ascend950"
 ASCEND_910, ASCEND_310P = "ascend910", "ascend310p"
-
-# For each chip, the first CANN that has the operators.
-DISTANCE_RELEASES = {A2: (9, 0), A3: (9, 0), ASCEND_950: (9, 1)}
-ELEMENT_RELEASES = dict.fromkeys((A2, A3, ASCEND_950, ASCEND_910, ASCEND_310P), (8, 5))
 
 REAL_DTYPES = (
     ms.float64,
@@ -32,38 +29,58 @@ REAL_DTYPES = (
     ms.bool_,
 )
 
-_ALTERNATIVE = "Inside 'with mindspore_cdist.portable():' it is built from MindSpore's own operators."
+_NEWER_CHIPS = (A2, A3, ASCEND_950)
 
 
-def release() -> tuple[int, int] | None:
-    """CANN's version: that of the package with our operators, or else of the toolkit, if recorded."""
-    for package in ("share/info/ops_math", "compiler"):
-        file = Path(os.environ.get("ASCEND_HOME_PATH", ""), package, "version.info")
-        if file.is_file() and (found := re.search(r"^Version=(\d+)\.(\d+)", file.read_text(), re.MULTILINE)):
-            return int(found[1]), int(found[2])
-    return None
+def _is_installed(header: str) -> bool:
+    """Asked of the operator itself, because the version that CANN's source records lags behind its releases."""
+    return Path(os.environ.get("ASCEND_OPP_PATH", ""), "../include/aclnnop", header).is_file()
 
 
-def require(
-    operator: str, releases: Mapping[str, tuple[int, int]], dtype: Any, dtypes: Sequence[Any]
-) -> None:
-    """Raises an error that says what is needed, unless this machine can run `operator` on `dtype`."""
-    name, installed = ascend_chip(), release()
-    if name not in releases:
+def has_cdist() -> bool:
+    return ascend_chip() in _NEWER_CHIPS and _is_installed("aclnn_cdist.h")
+
+
+def cdist_expands_operands() -> bool:
+    return ascend_chip() != ASCEND_950
+
+
+def has_pdist() -> bool:
+    return ascend_chip() in (A2, A3, ASCEND_910)
+
+
+def has_diagflat() -> bool:
+    return ascend_chip() != ASCEND_950
+
+
+def has_float32_product() -> bool:
+    """The others multiply in half precision only."""
+    return ascend_chip() in _NEWER_CHIPS
+
+
+def refusal_of_cdist(operator: str) -> Function:
+    """Stands in for aclnnCdist, and raises if it is called."""
+    chip = ascend_chip()
+    missing = "CANN 9.0 or later" if chip in _NEWER_CHIPS else f"one of {', '.join(_NEWER_CHIPS)}"
+
+    @ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
+    def refuse() -> None:
         raise RuntimeError(
-            f"For '{operator}', the Ascend chip must be one of {', '.join(releases)}, but got {name}. "
-            + _ALTERNATIVE
+            f"For '{operator}', a 'p' other than 2 needs {missing}, but this {chip} has no aclnnCdist. "
+            "Inside 'with mindspore_cdist.portable():' it is built from MindSpore's own operators."
         )
-    if installed and installed < releases[name]:
-        raise RuntimeError(
-            "For '{}', CANN must be {}.{} or later on {}, but got {}.{}. ".format(
-                operator, *releases[name], name, *installed
-            )
-            + _ALTERNATIVE
-        )
-    supported = [each for each in dtypes if each != ms.bfloat16 or name not in (ASCEND_910, ASCEND_310P)]
+
+    def run(x1: Tensor, x2: Tensor) -> Tensor:
+        return refuse()
+
+    return run
+
+
+def require_dtype(operator: str, dtype: Any, dtypes: Sequence[Any]) -> None:
+    chip = ascend_chip()
+    supported = [each for each in dtypes if each != ms.bfloat16 or chip in _NEWER_CHIPS]
     if dtype not in supported:
         raise TypeError(
-            f"For '{operator}', the dtype on Ascend ({name}) must be one of "
+            f"For '{operator}', the dtype on Ascend ({chip}) must be one of "
             f"{', '.join(map(str, supported))}, but got {dtype}."
         )

@@ -9,14 +9,19 @@ from ..framework import Function
 from .kernel import Attributes, Kernel
 
 _GRAD: Kernel = Kernel(
-    "DistanceGrad", lambda same: bprop.of_grad(_TANGENT.bind(**same), _CURVATURE.bind(**same)), outputs=2
+    "DistanceGrad",
+    lambda attributes: bprop.of_grad(_TANGENT.bind(**attributes), _CURVATURE.bind(**attributes)),
+    outputs=2,
 )
 _TANGENT: Kernel = Kernel(
-    "DistanceTangent", lambda same: bprop.of_tangent(_GRAD.bind(**same), _CURVATURE.bind(**same))
+    "DistanceTangent",
+    lambda attributes: bprop.of_tangent(_GRAD.bind(**attributes), _CURVATURE.bind(**attributes)),
 )
 _CURVATURE: Kernel = Kernel(
     "DistanceCurvature",
-    lambda same: bprop.of_curvature(_TANGENT.bind(**same), _CURVATURE.bind(**same), _THIRD_ORDER.bind()),
+    lambda attributes: bprop.of_curvature(
+        _TANGENT.bind(**attributes), _CURVATURE.bind(**attributes), _THIRD_ORDER.bind()
+    ),
     outputs=2,
 )
 # It raises when it runs.

@@ -20,7 +20,7 @@ def with_private_copies(function: Function) -> Function:
         if not pynative.is_differentiated(*operands):
             return function(*operands)
         result = function(*[pynative.copy_of(x) if isinstance(x, ms.Parameter) else x for x in operands])
-        # Indices are often edited.
+        # The backward pass keeps the first indices, so the caller may edit the copy.
         return (result[0], pynative.copy_of(result[1])) if isinstance(result, tuple) else result
 
     return run
@@ -37,7 +37,7 @@ def as_one_operator(function: Function) -> Function:
     def run(*tensors: Any) -> Any:
         with pynative.dispatching, pynative.without_to_float():
             if callers.is_second_derivative():
-                return compiled(*pynative.differentiated_together(*tensors))
+                return compiled(*pynative.with_linked_gradients(*tensors))
             return function(*tensors)
 
     return run

@@ -35,11 +35,12 @@ class Operator(CompileTimeCall):
         cpu: Builder,
         portable: Builder,
         ascend: Builder | None = None,  # By default the portable one.
+        onnx: Builder | None = None,  # Likewise.
         needs_one_dtype: bool = False,  # For its first two arguments.
         saves_operands: bool = False,  # Its gradient depends on their values.
     ) -> None:
         super().__init__(f"Plan{name}")
-        builders = {"cpu": cpu, "ascend": ascend or portable, "portable": portable}
+        builders = {"cpu": cpu, "ascend": ascend or portable, "onnx": onnx or portable, "portable": portable}
 
         @lru_cache(_CACHE_SIZE)
         def build(route: str, is_eager: bool, settings: tuple[Any, ...]) -> Function:

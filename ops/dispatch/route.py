@@ -26,11 +26,11 @@ def eager_route() -> str:
 
 
 def graph_route() -> str:
-    """The route for the graph that is being compiled. Neither ONNX, AIR nor GE can hold our kernels."""
+    """As `eager_route`, or "onnx", for the graph that is compiling. No ONNX, AIR or GE can hold our kernels."""
     route, export = eager_route(), callers.export()
     if export:
         _exported.add(export.cell)
-        return route if export.file_format == "mindir" else "portable"
+        return {"mindir": route, "onnx": "onnx"}.get(export.file_format, "portable")
     return "portable" if route == "ascend" and is_compiling_for_ge() else route
 
 

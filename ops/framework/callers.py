@@ -15,6 +15,7 @@ from .version import VERSION, api
 
 _CELL_CALL = nn.Cell._complex_call.__code__
 _COMPILE = api._CellGraphExecutor.compile.__code__
+_ONNX_EXPORT = ms.onnx.export.__code__
 _EAGER_GRADIENTS = (
     (gradients._pynative_func_grad_forward.__code__,)
     if VERSION >= (2, 9)
@@ -36,6 +37,11 @@ def export() -> Export | None:
         if frame.f_code is _COMPILE and frame.f_locals["raw_phase"].startswith("export."):
             return Export(frame.f_locals["obj"], frame.f_locals["raw_phase"].removeprefix("export."))
     return None
+
+
+def has_dynamic_axes() -> bool:
+    """During an ONNX export, whether the file may be given other sizes than the example's."""
+    return any(frame.f_code is _ONNX_EXPORT and frame.f_locals["dynamic_axes"] for frame in _frames())
 
 
 def is_second_derivative() -> bool:

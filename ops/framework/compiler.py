@@ -47,12 +47,15 @@ def public(function: _Function) -> _Function:
 
 
 def entry_point(function: _Function) -> _Function:
-    """For a function that users' networks call: it gets the three marks below."""
+    """For a function that users' networks call. Applies the next three decorators."""
     return not_split_by_bytecode_capture(not_rewritten(compiled_at_each_call(function)))
 
 
 def not_split_by_bytecode_capture(function: _Function) -> _Function:
-    """capture_mode="bytecode" would break its graph at an `Operator`. A marked call that fails runs twice."""
+    """capture_mode="bytecode" would break its graph at an `Operator`.
+
+    If the call raises an error, that mode runs it a second time.
+    """
     bytecode_lists._func_map[bytecode_lists.function_id(function)] = bytecode_lists.FUNC_KEY_PSJIT_CODE
     return function
 

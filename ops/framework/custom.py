@@ -39,7 +39,7 @@ class Signature(NamedTuple):
 
 
 class Aclnn(ops.Custom):  # type: ignore[misc]
-    """Takes the tensors, then the scalars. Tensors and output have the same dtype, one of `dtypes`.
+    """Takes the tensors, then the scalars. Each of `dtypes` is for all tensors and the output, or a tuple.
 
     The C++ inference sees no scalars, and MindSpore tells primitives apart by their attributes alone: so
     `attributes` holds whatever the inference or `bprop` depends on.
@@ -54,7 +54,8 @@ class Aclnn(ops.Custom):  # type: ignore[misc]
         for name, kind in signature.scalars:
             info.attr(name, "required", kind)
         for dtype in dtypes:
-            info.dtype_format(*[(str(dtype).lower(), "DefaultFormat")] * (len(signature.tensors) + 1))
+            each = dtype if isinstance(dtype, tuple) else (dtype,) * (len(signature.tensors) + 1)
+            info.dtype_format(*[(str(one).lower(), "DefaultFormat") for one in each])
         super().__init__(f"{LIBRARY}:{signature.name}", None, None, "aot", bprop, info.get_op_info())
 
         c_types = ["aclTensor*"] * len(signature.tensors) + [_C_TYPES[kind] for _, kind in signature.scalars]

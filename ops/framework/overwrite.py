@@ -30,7 +30,8 @@ class _Overwrite(InlinedCall):
         if target.device != "CPU":
             target.copy_(values)
         elif fills_storage:
-            if VERSION < (2, 10) and not is_differentiated(target):  # There it detaches a reshaped view too.
+            # Before 2.10, copy_ also leaves the base of a reshaped view alone.
+            if VERSION < (2, 10) and not is_differentiated(target):
                 _write_memory(target, values)
             target.copy_(values)
         else:

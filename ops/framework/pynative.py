@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import mindspore as ms
 from mindspore import Tensor, _c_expression, mint, ops
 from mindspore._c_expression import MixedPrecisionType
 
@@ -39,7 +40,7 @@ def is_differentiated(*operands: object) -> bool:
     return is_recording() and any(isinstance(x, Tensor) and x._requires_grad for x in operands)
 
 
-def differentiated_together(*operands: Any) -> list[Any]:
+def with_linked_gradients(*operands: Any) -> list[Any]:
     """The same values, each of whose floats now depends on all the others, with a derivative of 0.
 
     A compiled function's second derivative is cached for the operands that its first call differentiated,
@@ -57,7 +58,11 @@ def differentiated_together(*operands: Any) -> list[Any]:
 
 def copy_of(tensor: Tensor) -> Tensor:
     """A differentiable copy. The CPU has no Clone, and on Ascend Identity is a legacy operator."""
-    return mint.clone(tensor) if device_target() == "Ascend" else _identity(tensor)
+    if device_target() == "Ascend":
+        return mint.clone(tensor)
+    if tensor.dtype == ms.bfloat16:  # Which the CPU's Identity refuses.
+        return ops.cast(ops.cast(tensor, ms.float32), ms.bfloat16)
+    return _identity(tensor)
 
 
 def count_write(tensor: Tensor) -> None:

@@ -5,8 +5,8 @@ MindSpore can write to ONNX, and their constants are tensors, since a Python flo
 """
 
 from .diagflat import diagflat
-from .distance import cdist, pdist
+from .distance import cdist, cdist_by_differences, pdist
 from .floor_divide import floor_divide
-from .nearest import blocked_nearest, nearest
+from .nearest import nearest
 
-__all__ = ["blocked_nearest", "cdist", "diagflat", "floor_divide", "nearest", "pdist"]
+__all__ = ["cdist", "cdist_by_differences", "diagflat", "floor_divide", "nearest", "pdist"]

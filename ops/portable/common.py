@@ -50,13 +50,6 @@ def length(x: Tensor, axis: int) -> int:
     return size
 
 
-def with_fixed_rows(x: Tensor) -> Tensor:
-    """`x`. An ONNX file that has its row count built in then fails on another, where it would ignore rows."""
-    if not _is_writing_onnx():
-        return x
-    return ops.select(ops.ones((1,), ms.bool_), x, ops.gather(x, ops.range(0, x.shape[-2], 1), -2))
-
-
 @ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
 def _is_writing_onnx() -> bool:
     export = callers.export()

@@ -11,18 +11,26 @@ from mindspore import Tensor, ops
 from .common import with_axis
 
 
-def diagflat(offset: int, dtype: Any) -> Callable[[Tensor], Tensor]:
+def placed(offset: int, dtype: Any) -> Callable[[Tensor, Tensor], Tensor]:
+    """Builds the matrix from a vector of values, and the positions 0, 1, ... along its side."""
     # The CPU cannot gather bfloat16, all of whose values float32 holds.
     carrier = ms.float32 if dtype == ms.bfloat16 else dtype
     zero, nowhere = Tensor([0], carrier), Tensor(0, ms.int64)
-    first_row, first_column = max(-offset, 0), max(offset, 0)
+    row_shift, column_shift = (Tensor(1 - max(side, 0), ms.int64) for side in (-offset, offset))
+
+    def run(values: Tensor, positions: Tensor) -> Tensor:
+        rows, columns = with_axis(positions + row_shift, -1), positions + column_shift
+        places = ops.select(rows == columns, columns, nowhere)
+        return ops.cast(ops.gather(ops.cat((zero, ops.cast(values, carrier))), places, 0), dtype)
+
+    return run
+
+
+def diagflat(offset: int, dtype: Any) -> Callable[[Tensor], Tensor]:
+    place, margin = placed(offset, dtype), abs(offset)
 
     def run(x: Tensor) -> Tensor:
         count = ops.size(x)
-        values = ops.cat((zero, ops.reshape(ops.cast(x, carrier), (count,))))
-        side = count + first_row + first_column
-        rows = with_axis(ops.range(1 - first_row, 1 - first_row + side, 1), -1)
-        columns = ops.range(1 - first_column, 1 - first_column + side, 1)
-        return ops.cast(ops.gather(values, ops.select(rows == columns, columns, nowhere), 0), dtype)
+        return place(ops.reshape(x, (count,)), ops.range(0, count + margin, 1))
 
     return run

@@ -1,4 +1,4 @@
-"""cdist and pdist as norms of explicit differences.
+"""cdist and pdist as norms of explicit differences, or for large Euclidean calls by a product.
 
 MindSpore's CPU primitives mishandle empty tensors: a sum of no terms is left unwritten. So an input known to
 be empty gives constant zeros, and one whose shape is unknown is padded.
@@ -8,6 +8,7 @@ be empty gives constant zeros, and one whose shape is unknown is padded.
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import mindspore as ms
 import numpy as np
@@ -21,10 +22,10 @@ from .common import (
     length,
     stretched,
     with_axis,
-    with_fixed_rows,
     working_dtype,
 )
 from .norm import norm_of_difference
+from .product import by_product, suits_a_product, takes_matrix_product
 
 
 def _padded(x: Tensor) -> Tensor:
@@ -37,7 +38,7 @@ def _paired_with(x: Tensor, other: Tensor) -> Tensor:
     return ops.select(ops.scalar_to_tensor(ops.size(other), ms.int64) > 0, x, ops.stop_gradient(x))
 
 
-def cdist(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
+def cdist_by_differences(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
     norm, dtype, out_dtype = norm_of_difference(metric), working_dtype(metric.dtype), metric.out_dtype
 
     def run(x1: Tensor, x2: Tensor) -> Tensor:
@@ -55,16 +56,42 @@ def cdist(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
     return run
 
 
+def _by_product(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
+    return by_product(metric, cdist_by_differences(replace(metric, out_dtype=ms.float32)))
+
+
+def cdist(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
+    by_differences, out_dtype = cdist_by_differences(metric), metric.out_dtype
+    if not suits_a_product(metric):
+        return by_differences
+    matrix = _by_product(metric)
+
+    def run(x1: Tensor, x2: Tensor) -> Tensor:
+        return ops.cast(matrix(x1, x2), out_dtype) if takes_matrix_product(x1, x2) else by_differences(x1, x2)
+
+    return run
+
+
 @ops.constexpr  # type: ignore[untyped-decorator]
 def _known_pairs(rows: int) -> tuple[Tensor, Tensor]:
     first, second = np.triu_indices(rows, 1)
     return Tensor(first, ms.int32), Tensor(second, ms.int32)
 
 
+@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
+def _places_above_diagonal(rows: int) -> Tensor:
+    return Tensor(np.flatnonzero(~np.tri(rows, dtype=bool)), ms.int32)
+
+
 def pdist(metric: Metric) -> Callable[[Tensor], Tensor]:
     norm, dtype, out_dtype = norm_of_difference(metric), working_dtype(metric.dtype), metric.out_dtype
+    has_product, matrix = suits_a_product(metric), _by_product(metric)
 
     def run(x: Tensor) -> Tensor:
+        if has_product and takes_matrix_product(x, x):
+            x = ops.cast(x, ms.float64)  # So that its two gradients are added before they are rounded.
+            flat = ops.reshape(matrix(x, x), x.shape[:-2] + (-1,))
+            return ops.cast(ops.gather(flat, _places_above_diagonal(x.shape[-2]), -1), out_dtype)
         x, rows = for_summing(ops.cast(x, dtype)), length(x, -2)
         if not is_static(x):
             positions = ops.range(0, rows, 1)
@@ -74,7 +101,6 @@ def pdist(metric: Metric) -> Callable[[Tensor], Tensor]:
             return ops.zeros(x.shape[:-2] + (rows * (rows - 1) // 2,), out_dtype)
         else:
             first, second = _known_pairs(rows)
-            x = with_fixed_rows(x)
         return ops.cast(norm(ops.gather(x, first, -2), ops.gather(x, second, -2)), out_dtype)
 
     return run

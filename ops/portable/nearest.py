@@ -1,10 +1,11 @@
-"""nearest on any route's cdist: a search in blocks with a running top k, then the winners' distances."""
+"""nearest: a search by a product, or in blocks with a running top k, and then the winners' distances."""
 
 # ruff: noqa: RUF005 (a graph cannot unpack a dynamic shape)
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import mindspore as ms
@@ -12,12 +13,12 @@ import numpy as np
 from mindspore import Tensor, ops
 
 from ..._infer.distance import Metric
-from .common import batch_shape, for_summing, is_static, length, with_axis, with_fixed_rows, working_dtype
-from .distance import cdist
+from .common import batch_shape, for_summing, is_static, length, with_axis, working_dtype
+from .distance import cdist_by_differences
+from .product import search_by_product, suits_a_product, takes_product_search
 
 if TYPE_CHECKING:
     Cdist = Callable[[Tensor, Tensor], Tensor]
-    Sort = Callable[[Tensor], tuple[Tensor, Tensor]]
     Nearest = Callable[[Tensor, Tensor, Tensor | None], tuple[Tensor, Tensor]]
 
 # The coordinate differences in one block: 128 MiB in float32.
@@ -34,7 +35,7 @@ def _blocks(shape1: tuple[int, ...], shape2: tuple[int, ...], k: int) -> tuple[T
     return tuple(Tensor(np.arange(start, min(start + step, rows))) for start in range(0, rows, step))
 
 
-def _scores(dtype: Any) -> Callable[[Tensor, Tensor | None], Tensor]:
+def scores_for(dtype: Any) -> Callable[[Tensor, Tensor | None], Tensor]:
     """Numbers that fall as distances grow, then for infinity, for NaN, and to -inf for a masked row."""
     largest = np.finfo(ms.dtype_to_nptype(dtype)).max
     second = np.nextafter(largest, 0, dtype=largest.dtype)
@@ -60,18 +61,18 @@ def _sort(scores: Tensor) -> tuple[Tensor, Tensor]:
     return scores, positions
 
 
-def _search(distances: Cdist, dtype: Any, k: int, sort: Sort) -> Nearest:
+def _search(distances: Cdist, dtype: Any, k: int) -> Nearest:
     """A function that gives the scores and indices of the k nearest rows."""
-    scores_of, places = _scores(dtype), Tensor(np.arange(k))
+    scores_of, places = scores_for(dtype), Tensor(np.arange(k))
 
     def best_of(scores: Tensor) -> tuple[Tensor, Tensor]:
-        scores, positions = sort(scores)
+        scores, positions = _sort(scores)
         return ops.gather(scores, places, -1), ops.cast(ops.gather(positions, places, -1), ms.int64)
 
     def run(x1: Tensor, x2: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
         if not (is_static(x1) and is_static(x2)) or len(_blocks(x1.shape, x2.shape, k)) == 1:
             return best_of(scores_of(distances(x1, x2), mask))
-        x2, best, indices = with_fixed_rows(x2), None, None
+        best, indices = None, None
         for block in _blocks(x1.shape, x2.shape, k):
             block_mask = None if mask is None else ops.gather(mask, block, -1)
             # A graph would otherwise start all the blocks at once.
@@ -100,17 +101,18 @@ def _rows_at(x: Tensor, indices: Tensor) -> Tensor:
     return ops.gather(ops.reshape(x, (batches * rows, columns)), indices + starts, 0)
 
 
-def blocked_nearest(
-    cdist_builder: Callable[[Metric], Cdist], metric: Metric, k: int, sort: Sort = _sort
-) -> Nearest:
-    """nearest from a builder of cdist, which also gets inputs of one more dimension than the caller's.
-
-    `sort` orders whole rows stably, descending, and returns the values and their positions.
-    """
+def nearest(metric: Metric, k: int) -> Nearest:
     dtype, out_dtype = working_dtype(metric.dtype), metric.out_dtype
-    distances = cdist_builder(Metric(metric.p, metric.squared, dtype, dtype))
-    search = _search(distances, dtype, k, sort)
+    unrounded = replace(metric, dtype=dtype, out_dtype=dtype)
+    distances, has_product = cdist_by_differences(unrounded), suits_a_product(unrounded)
+    search = _search(distances, dtype, k)
     zero, infinity, nowhere = Tensor(0, dtype), Tensor(math.inf, dtype), Tensor(-1, ms.int64)
+
+    def by_differences(x1: Tensor, x2: Tensor, mask: Tensor | None) -> Tensor:
+        scores, indices = search(x1, x2, mask)
+        return ops.select(scores > -infinity, indices, nowhere)
+
+    by_product = search_by_product(metric, k, by_differences)
 
     def run(x1: Tensor, x2: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
         x1, x2 = ops.cast(x1, dtype), ops.cast(x2, dtype)
@@ -119,17 +121,17 @@ def blocked_nearest(
             return ops.zeros(shape, out_dtype), ops.zeros(shape, ms.int64)
         if mask is not None:
             mask = ops.logical_and(mask, ops.ones((x2.shape[-2] if is_static(x2) else 1,), ms.bool_))
-        scores, indices = search(x1, x2, mask)
-        is_found = scores > -infinity
-        # Only these P x k pairs are differentiated. A masked row may hold NaN, which must not reach them.
-        rows = ops.select(with_axis(is_found, -1), ops.cast(_rows_at(for_summing(x2), indices), dtype), zero)
-        found = ops.squeeze(distances(with_axis(x1, -2), rows), -2)
-        return ops.cast(ops.select(is_found, found, infinity), out_dtype), ops.select(
-            is_found, indices, nowhere
+        indices = (by_product if has_product and takes_product_search(x1, x2, k) else by_differences)(
+            x1, x2, mask
         )
+        is_found = indices > nowhere
+        # Only these P x k pairs are differentiated. A masked row may hold NaN, which must not reach them.
+        rows = ops.select(
+            with_axis(is_found, -1),
+            ops.cast(_rows_at(for_summing(x2), indices * ops.cast(is_found, ms.int64)), dtype),
+            zero,
+        )
+        found = ops.squeeze(distances(with_axis(x1, -2), rows), -2)
+        return ops.cast(ops.select(is_found, found, infinity), out_dtype), indices
 
     return run
-
-
-def nearest(metric: Metric, k: int) -> Nearest:
-    return blocked_nearest(cdist, metric, k)

@@ -64,7 +64,7 @@ def norm_of_difference(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
     def finite_part(x: Tensor) -> Tensor:
         return ops.select(ops.abs(x) < infinity, x, zero)
 
-    def steep(x: Tensor) -> Tensor:
+    def with_infinite_slope(x: Tensor) -> Tensor:
         """For 0, inf or NaN: the same value, in finite steps that take every gradient but 0 to infinity."""
         factor = ops.select(x == zero, one, huge)  # A graph would multiply constants together first.
         return x * factor * factor * factor
@@ -73,7 +73,7 @@ def norm_of_difference(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
         """`y`, or NaN where that norm is, and then with a gradient of NaN for every coordinate."""
         # Not `<=`, which ONNX export writes as `not >`.
         is_number = ops.logical_or(manhattan_norm < infinity, manhattan_norm == infinity)
-        return ops.select(is_number, y, steep(manhattan_norm * ops.cast(is_number, dtype)))
+        return ops.select(is_number, y, with_infinite_slope(manhattan_norm * ops.cast(is_number, dtype)))
 
     def count(a: Tensor, b: Tensor) -> Tensor:
         return _sum(ops.cast(ops.not_equal(a, b), dtype), -1)
@@ -86,7 +86,7 @@ def norm_of_difference(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
         difference = ops.cast(a - b, dtype)
         finite = finite_part(difference)
         rest = ops.select(ops.abs(difference) < infinity, zero, difference)
-        return total(finite * finite) + steep(_sum(magnitude(rest), -1))
+        return total(finite * finite) + with_infinite_slope(_sum(magnitude(rest), -1))
 
     def fractional(finite: Tensor, largest: Tensor) -> Tensor:
         terms = total(power(ops.abs(finite), exponent))

@@ -42,9 +42,27 @@ def test_check_command_on_the_950(on_mock):
     assert "30 of 30 checks passed on Ascend." in on_mock(*command, chip="Ascend950PR_9599", version="9.1.0")
 
 
-def test_infinite_p_on_a3_with_a_newer_cann(on_mock):
-    command = pytest_on_ascend(DEVICE_TESTS / "test_values.py", "-k", "test_each_norm and inf")
-    assert_all_passed(on_mock(*command, chip="Ascend910_9391", version="9.2.0"))
+@pytest.mark.parametrize(
+    ("chip", "version", "selection"),
+    [
+        ("Ascend910_9391", "9.2.0", "test_each_norm and inf"),
+        (
+            "Ascend950PR_9599",
+            "9.0.0",
+            "(test_nearest or test_diagflat or test_pdist or test_cdist_shapes) and not Dynamic",
+        ),
+        ("Ascend910B1", "8.5.0", "test_hard_rows and (offset or equal)"),
+    ],
+    ids=["a3", "950", "without_aclnnCdist"],
+)
+def test_other_platforms(on_mock, chip, version, selection):
+    files = DEVICE_TESTS / "test_values.py", DEVICE_TESTS / "test_product.py"
+    assert_all_passed(on_mock(*pytest_on_ascend(*files, "-k", selection), chip=chip, version=version))
+
+
+def test_bench_command(on_mock):
+    command = "-m", "mindspore_cdist", "bench", "--device=Ascend", "--shrink=16", "--seconds=0.01", "cdist-p2"
+    assert re.search(r"mindspore-cdist.*\n.*MindSpore.*\n.*mint.matmul", on_mock(*command))
 
 
 REFUSALS = """
@@ -53,8 +71,10 @@ ms.set_device("Ascend")
 x = ms.Tensor([[3.0, 4.0], [0.0, 0.0]])
 for call in (
     lambda: api.cdist(x, x),
-    lambda: api.pdist(x),
-    lambda: api.nearest(x, x),
+    lambda: api.pdist(x, 1),
+    lambda: api.cdist(x, x, 1),
+    lambda: api.pdist(x[None], 1),
+    lambda: api.nearest(x, x, 1, 1)[0],
     lambda: api.diagflat(ms.Tensor([1.0], ms.bfloat16)),
     lambda: api.floor_divide(x, 2.0),
 ):
@@ -68,20 +88,20 @@ for call in (
 @pytest.mark.parametrize(
     ("chip", "version", "needed", "bfloat16"),
     [
-        ("Ascend910B1", "8.5.0", "CANN must be 9.0 or later on ascend910b, but got 8.5.", "gave [[1.0]]"),
-        ("Ascend950PR_9599", "9.0.0", "CANN must be 9.1 or later on ascend950, but got 9.0.", "gave [[1.0]]"),
+        ("Ascend910B1", "8.5.0", "CANN 9.0 or later, but this ascend910b", "gave [[1.0]]"),
         (
             "Ascend910A",
             "9.0.0",
-            "the Ascend chip must be one of ascend910b, ascend910_93, ascend950, but got ascend910.",
+            "one of ascend910b, ascend910_93, ascend950, but this ascend910",
             "Complex64, but got BFloat16.",
         ),
     ],
-    ids=["old_cann", "old_cann_on_950", "old_chip"],
+    ids=["old_cann", "old_chip"],
 )
 def test_says_what_is_needed(on_mock, chip, version, needed, bfloat16):
     output = on_mock("-c", REFUSALS, chip=chip, version=version)
     for name in ("Cdist", "Pdist", "Nearest"):
-        assert f"RuntimeError For '{name}', {needed}" in output
+        assert f"RuntimeError For '{name}', a 'p' other than 2 needs {needed} has no aclnnCdist." in output
+    assert "gave [[0.0, 5.0], [5.0, 0.0]]\ngave [7.0]" in output
     assert bfloat16 in output
     assert "gave [[1.0, 2.0], [0.0, 0.0]]" in output

@@ -14,3 +14,7 @@ def kernels_in(path):
         for primitive in called
         if primitive and primitive.op_type == "Custom"
     ]
+
+
+def primitives_in(path):
+    return {primitive.op_type for primitive in ModelProto.FromString(path.read_bytes()).primitives}

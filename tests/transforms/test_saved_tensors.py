@@ -84,3 +84,16 @@ def test_edited_indices(shift, route):
         return y
 
     assert_close(gradients(distances, X, CODES)[0], BY_NEAREST, atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [ms.bfloat16, ms.float16, ms.float64], ids=str)
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_a_parameter_of_each_dtype(dtype, requires_grad, route):
+    codes = ms.Parameter(ms.Tensor([[0, 0]], dtype), requires_grad=requires_grad)
+
+    def loss(x):
+        return nearest(x, codes, out_dtype=ms.float32)[0] + cdist(x, codes, out_dtype=ms.float32)
+
+    by_x, by_codes = ms.grad(loss, 0, [codes])(ms.Tensor([[0, 4]], dtype))
+    assert by_x.float().tolist() == [[0, 2]]
+    assert not requires_grad or by_codes[0].float().tolist() == [[0, -2]]

@@ -71,24 +71,45 @@ def _gradient_error(
     return float(np.max([_error(reference.scaled_error, *pair, dtype) for pair in zip(actual, expected)]))
 
 
+def _hard_sets(dtype: str) -> Iterator[tuple[Array, Array]]:
+    """Large enough for a matrix product, on which they would cancel: offset, clustered, and all but equal."""
+    if dtype != "float32":
+        return
+    random = np.random.default_rng(0)
+    noise, centres = random.normal(size=(281, 65)), 50 * random.normal(size=(9, 65))
+    for rows in (
+        noise + 1000,
+        centres[random.integers(9, size=281)] + noise / 1000,
+        centres[0] + (noise > 3),
+    ):
+        rows[140:150] = rows[:10]
+        stored = _array(_tensor(rows, dtype))
+        yield stored[:130], stored[130:]
+
+
+def _cases(dtype: str, x1: Array, x2: Array) -> Iterator[tuple[float, Array, Array]]:
+    yield from ((p, x1, x2) for p in _NORMS)
+    yield from ((2.0, *pair) for pair in _hard_sets(dtype))
+
+
 # Odd sizes reach both the body and the tail of a vector loop.
 def _cdist(dtype: str) -> Iterator[Errors]:
-    x1, x2 = _random(0, (2, 19, 37), dtype), _random(1, (71, 37), dtype)
-    weights = _random(2, (2, 19, 71), dtype)
-    for p in _NORMS:
+    for p, x1, x2 in _cases(dtype, _random(0, (2, 19, 37), dtype), _random(1, (71, 37), dtype)):
+        weights = _random(2, (*x1.shape[:-1], len(x2)), dtype)
         function = partial(api.cdist, p=p)
         first, second = reference.cdist_gradients(x1, x2, weights, p)
         yield (
             _value_error(function, [x1, x2], reference.cdist(x1, x2, p), dtype),
-            _gradient_error(function, [x1, x2], weights, [first, second.sum(0)], dtype),
+            _gradient_error(
+                function, [x1, x2], weights, [first, second.reshape(-1, *x2.shape).sum(0)], dtype
+            ),
         )
 
 
 def _pdist(dtype: str) -> Iterator[Errors]:
-    x = _random(0, (41, 37), dtype)
-    pairs = np.triu_indices(len(x), 1)
-    weights = np.triu(_random(1, (len(x), len(x)), dtype), 1)
-    for p in _NORMS:
+    for p, x, _ in _cases(dtype, *[_random(0, (41, 37), dtype)] * 2):
+        pairs = np.triu_indices(len(x), 1)
+        weights = np.triu(_random(1, (len(x), len(x)), dtype), 1)
         function = partial(api.pdist, p=p)
         first, second = reference.cdist_gradients(x, x, weights, p)
         yield (
@@ -99,8 +120,8 @@ def _pdist(dtype: str) -> Iterator[Errors]:
 
 def _nearest(dtype: str) -> Iterator[Errors]:
     k = 3
-    x1, x2, weights = _random(0, (19, 37), dtype), _random(1, (71, 37), dtype), _random(2, (19, k), dtype)
-    for p in _NORMS:
+    for p, x1, x2 in _cases(dtype, _random(0, (19, 37), dtype), _random(1, (71, 37), dtype)):
+        weights = _random(2, (len(x1), k), dtype)
         function = partial(lambda a, b, p: api.nearest(a, b, k, p)[0], p=p)
         matrix = reference.cdist(x1, x2, p)
         smallest = np.sort(matrix)[:, :k]
@@ -174,14 +195,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     device = arguments.device or ms.get_context("device_target")
-    try:
-        ms.set_device(device)
-    except RuntimeError as error:
-        needs = (
-            "an NPU with its driver, and CANN's set_env.sh sourced" if device == "Ascend" else "its driver"
-        )
-        print(f"MindSpore cannot use the device {device} here. It needs {needs}.", file=sys.stderr)
-        print(*(line for line in str(error).splitlines() if "failed" in line), sep="\n", file=sys.stderr)
+    if not machine.use_device(device):
         return 2
     print(tabulate(list({**machine.describe(), "device": device}.items()), "<<"), end="\n\n", flush=True)
 

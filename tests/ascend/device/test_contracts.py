@@ -6,12 +6,15 @@ import mindspore as ms
 import numpy as np
 import pytest
 
-from mindspore_cdist._ops.ascend.cdist import CDIST, CDIST_BACKWARD, DTYPES
 from mindspore_cdist._ops.ascend.diagflat import DIAG_FLAT
+from mindspore_cdist._ops.ascend.matrix import CDIST, DTYPES
 from mindspore_cdist._ops.ascend.pdist import PDIST
-from mindspore_cdist._ops.framework.custom import Aclnn
+from mindspore_cdist._ops.framework.custom import Aclnn, Signature
 
 pytestmark = pytest.mark.usefixtures("log")
+
+# MindIR files of format version 1 call it.
+CDIST_BACKWARD = Signature("aclnnCdistBackward", ("grad", "x1", "x2", "cdist"), (("p", "float"),))
 
 
 def launch(signature, shapes, *scalars, dtype=ms.float32, **attributes):
@@ -24,6 +27,7 @@ def launch(signature, shapes, *scalars, dtype=ms.float32, **attributes):
     [
         (CDIST, [(2, 2)] * 2, (2.0, 0), "p=2 needs compute_mode 2"),
         (CDIST, [(2, 2)] * 2, (-1.0, 2), "p is negative"),
+        (CDIST, [(1,) * 8] * 2, (1.0, 2), "BroadcastTo stops at rank 8"),
         (CDIST_BACKWARD, [(1,) * 8] * 4, (2.0,), "is outside"),
         (CDIST_BACKWARD, [(1, 2, 2), (1, 2, 2), (2, 2), (1, 2, 2)], (2.0,), "ranks differ"),
         (CDIST_BACKWARD, [(3, 2, 2), (1, 2, 2), (3, 2, 2), (3, 2, 2)], (2.0,), "does not fit"),

@@ -9,7 +9,7 @@ from mindspore import mint
 
 import mindspore_cdist as api
 from mindspore_cdist._ops.ascend import blocks
-from mindspore_cdist._ops.portable import nearest as search
+from mindspore_cdist._ops.product import sizes
 from tests.ascend.device.test_values import check_cdist, check_nearest, check_pdist
 from tests.support import (
     Call,
@@ -34,9 +34,13 @@ def scalars(log, name):
 def test_cdist(p, log, mode):
     gradients(api.cdist, uniform(1, (3, 4)), uniform(2, (5, 4)), weights=uniform(3, (3, 5)), p=p)
     assert set(scalars(log, "aclnnCdist")) == {(p, 2)}
-    backward = log.launches("aclnnCdistBackward")
-    assert [launch.scalars for launch in backward] == [(-1 if p == math.inf else p,)] * 2
-    assert sorted(launch.tensors[-1].shape for launch in backward) == [(1, 3, 4), (1, 5, 4)]
+    assert not log.launches("aclnnCdistBackward")
+
+
+def test_pynative_mode_computes_only_the_wanted_gradient(log):
+    x1, x2 = to_tensor(uniform(1, (3, 4))), to_tensor(uniform(2, (5, 4)))
+    to_numpy(ms.grad(Call(api.cdist), 1)(x1, x2))
+    assert [launch.tensors[-1].shape for launch in log.launches("aclnnReduceSum")] == [(1, 5, 4)]
 
 
 def test_every_compute_mode_is_the_accurate_one(log):
@@ -72,7 +76,7 @@ def test_floor_divide(log, mode):
     assert names == ["aclnnFloorDivide", "aclnnInplaceFloorDivide"]
 
 
-def test_nothing_is_copied_to_the_host(log, mode):
+def test_nothing_is_copied_to_the_host_and_no_operator_is_legacy(log, mode):
     def everything(x1, x2):
         results = api.cdist(x1, x2), api.pdist(x1), api.pdist(x2), api.nearest(x1, x2, 2)[0]
         return sum([mint.sum(result) for result in (*results, api.diagflat(x2, 1), api.floor_divide(x2, x2))])
@@ -80,7 +84,8 @@ def test_nothing_is_copied_to_the_host(log, mode):
     inputs = np.array(1, bfloat16), uniform(1, (2, 3, 4), bfloat16), uniform(2, (5, 4), bfloat16)
     Gradients(Call(everything))(*map(to_tensor, inputs))
     ms.runtime.synchronize()
-    assert log.launches("aclnnCdistBackward")
+    # A graph adds the gradients of an input that this test uses several times by AddN.
+    assert {launch.name for launch in log.launches() if not launch.name.startswith("aclnn")} <= {"AddN"}
     assert set(log.copies_to_host()) <= {4}  # MindSpore reads back a constant scalar to compare with it.
 
 
@@ -97,21 +102,20 @@ def test_nothing_is_copied_to_the_host(log, mode):
 )
 def test_workspace_is_bounded(shape1, shape2, log, mode, monkeypatch):
     monkeypatch.setenv("MOCK_CANN_DRY_RUN", "1")
-    Gradients(Call(api.cdist))(
+    Gradients(Call(api.cdist, p=1))(
         mint.ones(()), mint.empty(shape1, device="Ascend"), mint.empty(shape2, device="Ascend")
     )
     ms.runtime.synchronize()
     pairs = math.prod(np.broadcast_shapes(shape1[:-2], shape2[:-2])) * shape1[-2] * shape2[-2]
-    assert (
-        sum(math.prod(launch.tensors[0].shape) for launch in log.launches("aclnnCdistBackward")) == 2 * pairs
-    )
-    assert GIB // 8 < max(launch.workspace_bytes for launch in log.launches()) <= GIB
+    assert sum(math.prod(launch.tensors[2].shape) for launch in log.launches("aclnnCdist")) == pairs
+    assert max(tensor.bytes for launch in log.launches("aclnnSign") for tensor in launch.tensors) <= GIB // 8
+    assert GIB // 16 < max(launch.workspace_bytes for launch in log.launches()) <= GIB
 
 
 def test_workspace_of_pdist_and_nearest_is_bounded(log, monkeypatch):
     monkeypatch.setenv("MOCK_CANN_DRY_RUN", "1")
     x = mint.empty((1024, 256), device="Ascend")
-    ms.grad(lambda x: mint.sum(api.pdist(x)) + mint.sum(api.nearest(x, x, 200)[0]))(x)
+    ms.grad(lambda x: mint.sum(api.pdist(x, 1)) + mint.sum(api.nearest(x, x, 200, 1)[0]))(x)
     ms.runtime.synchronize()
     assert GIB // 8 < max(launch.workspace_bytes for launch in log.launches()) <= GIB
 
@@ -125,15 +129,14 @@ def test_blocks_add_up(terms, log, mode, monkeypatch):
     monkeypatch.setattr(blocks, "MAX_TERMS", terms)
     check_cdist((2, 1, 3, 4), (2, 5, 4), p=3)
     check_pdist((5, 3))
-    launches = log.launches("aclnnCdist") + log.launches("aclnnCdistBackward")
-    sizes = [
-        math.prod(each.tensors[2 if each.name == "aclnnCdist" else 3].shape) * each.tensors[1].shape[-1]
-        for each in launches
+    forward = [
+        math.prod(each.tensors[2].shape) * each.tensors[1].shape[-1] for each in log.launches("aclnnCdist")
     ]
-    assert max(sizes) <= terms
+    backward = [math.prod(each.tensors[0].shape) for each in log.launches("aclnnSign")]
+    assert max(forward) <= terms and max(backward) <= terms
 
 
-def test_nearest_keeps_a_running_top_k(log, mode, monkeypatch):
-    monkeypatch.setitem(search.__globals__, "BLOCK_TERMS", 60)
+def test_nearest_sorts_a_few_queries_at_a_time(log, mode, monkeypatch):
+    monkeypatch.setattr(sizes, "TURN_TERMS", 70)
     check_nearest((5, 3), (11, 3))
-    assert max(launch.tensors[1].shape[-2] for launch in log.launches("aclnnCdist")) == 4
+    assert max(launch.tensors[0].shape for launch in log.launches("aclnnSort")) == (1, 2, 11)

@@ -65,7 +65,7 @@ def test_patched_network_trains(patched, log, mode):
         pull = reference.cdist_grad(points, want, 2)[1] + reference.cdist_grad(points, want, 1)[1]
         want = want - 0.01 * (pull - reference.pdist_grad(want)[0])
     assert_close(to_numpy(network.prototypes), want, atol=1e-5)
-    assert {launch.scalars for launch in log.launches("aclnnCdistBackward")} == {(1,), (2,)}
+    assert {launch.scalars for launch in log.launches("aclnnCdist")} == {(1, 2), (2, 2)}
 
 
 def penalty(function):
@@ -82,32 +82,44 @@ def penalty(function):
     return total
 
 
+X, CENTRES = uniform(1, (3, 2)), uniform(2, (4, 2))
+_CENTRES = to_tensor(CENTRES)
+
+
 def euclidean(x):
-    return api.cdist(x, x + 1)
+    return api.cdist(x, _CENTRES)
 
 
-def squared(x):
-    return api.cdist(x, x, squared=True)
-
-
-def batched(x):
-    return api.pdist(ops.reshape(x, (1, 3, 2)))
+def cubic(x):
+    return api.pdist(x, 3)
 
 
 def closest(x):
-    return api.nearest(x, x + 1)[0]
+    return api.nearest(x, _CENTRES)[0]
 
 
-@pytest.mark.parametrize("function", [euclidean, squared, api.pdist, batched, closest])
-def test_second_derivative_of_a_distance_is_refused(function, mode):
-    with pytest.raises(RuntimeError, match="second derivatives and jvp are not supported on Ascend"):
-        gradients(penalty(function), uniform(1, (3, 2)), weights=np.ones((), "f"))
+# Each function, and the gradient of the sum of its squares.
+DISTANCES = {
+    "euclidean": (euclidean, lambda x: reference.cdist_grad(x, CENTRES, squared=True)[0]),
+    "cubic": (cubic, lambda x: reference.pdist_grad(x, 3, 2 * reference.pdist(x, 3))[0]),
+    "closest": (closest, lambda x: 2 * (x - CENTRES[reference.nearest(x, CENTRES)[1][:, 0]])),
+}
 
 
-def test_jvp_is_refused():
-    x = to_tensor(uniform(1, (3, 2)))
-    with pytest.raises(RuntimeError, match="second derivatives and jvp are not supported on Ascend"):
-        ms.jvp(api.cdist, (x, x), (x, x))
+@pytest.mark.parametrize("name", DISTANCES)
+def test_second_derivative_of_a_distance(name, mode):
+    function, exact = DISTANCES[name]
+    steps = 1e-7 * np.eye(X.size, dtype=np.longdouble).reshape(-1, *X.shape)
+    want = np.reshape([(exact(X + step) ** 2 - exact(X - step) ** 2).sum() / 2e-7 for step in steps], X.shape)
+    assert_close(
+        gradients(penalty(function), X, weights=np.ones((), "f"))[0], want, atol=1e-5 * np.abs(want).max()
+    )
+
+
+def test_jvp():
+    x, (function, _) = to_tensor(X), DISTANCES["euclidean"]
+    ahead, behind = (reference.cdist(X * (1 + step), CENTRES) for step in np.longdouble([[1e-7], [-1e-7]]))
+    assert_close(to_numpy(ms.jvp(function, (x,), (x,))[1]), (ahead - behind) / 2e-7, atol=1e-5)
 
 
 def test_second_derivative_of_diagflat(mode):

@@ -282,3 +282,8 @@ def test_names_the_dtype_that_cann_lacks(name, count, dtype, mode):
 @pytest.mark.parametrize("norm", [{"p": 1}, {"p": 2}, {"p": 3}, {"p": math.inf}, {"squared": True}], ids=str)
 def test_padding_is_ignored(norm, mode):
     check_padding_is_ignored(uniform(1, (4, 3)), uniform(2, (5, 3)), **norm)
+
+
+def test_half_types_divide_in_float32():
+    a, b = np.float16([2047, 1000]), np.float16([1.001, 0.334])
+    assert_identical(call(api.floor_divide, a, b), reference.floor_divide(a, b))

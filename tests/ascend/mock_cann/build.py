@@ -13,6 +13,8 @@ from pathlib import Path
 # 8.5 has no cdist, 9.1 adds its backward on the 950, and 9.2 changes its spelling of p=inf on A2 and A3.
 VERSIONS = ("8.5.0", "9.0.0", "9.1.0", "9.2.0")
 
+_LAGGING = {"9.1.0": "9.0.0", "9.2.0": "9.1.0"}  # As the source of ops-math records them.
+
 _SOURCES = Path(__file__).parent / "csrc"
 _COMPILE = ("g++", "-std=c++17", "-fPIC", "-Wall", "-Wextra", "-Werror", "-D_GLIBCXX_USE_CXX11_ABI=0")
 _RUNTIME_SOURCES = ("aclop", "dtype", "graph_engine", "log", "operator", "runtime", "tensor")
@@ -47,7 +49,7 @@ _HEADERS = {
 }
 
 
-def build(directory: str | Path) -> None:
+def build(directory: str | Path, *flags: str) -> None:
     """Builds one install tree for each of ``VERSIONS`` under ``directory``."""
     directory = Path(directory).resolve()
     objects = directory / "objects"
@@ -56,7 +58,7 @@ def build(directory: str | Path) -> None:
     stubs.write_text(
         "".join(f'extern "C" [[gnu::weak]] long {name}() {{ return 0; }}\n' for name in _imported_symbols())
     )
-    compiled = _compile([*sorted(_SOURCES.glob("*.cc")), stubs], objects)
+    compiled = _compile([*sorted(_SOURCES.glob("*.cc")), stubs], objects, flags)
 
     runtime = objects / "libascendcl.so"
     _link(
@@ -115,15 +117,15 @@ def _run(*command: str | Path) -> str:
     return result.stdout
 
 
-def _compile(sources: list[Path], objects: Path) -> dict[str, Path]:
+def _compile(sources: list[Path], objects: Path, flags: tuple[str, ...]) -> dict[str, Path]:
     # Parsing the standard headers once, not once a file, saves much of the build time.
     prelude = objects / "prelude.h"
     prelude.write_text(f'#include "{_SOURCES / "operator.h"}"\n')
-    _run(*_COMPILE, "-x", "c++-header", prelude, "-o", f"{prelude}.gch")
+    _run(*_COMPILE, *flags, "-x", "c++-header", prelude, "-o", f"{prelude}.gch")
 
     def compile_one(source: Path) -> tuple[str, Path]:
         output = objects / f"{source.stem}.o"
-        _run(*_COMPILE, "-include", prelude, "-c", source, "-o", output)
+        _run(*_COMPILE, *flags, "-include", prelude, "-c", source, "-o", output)
         return source.stem, output
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -157,7 +159,7 @@ def _imported_symbols() -> list[str]:
 def _write_text_files(home: Path, version: str, absent: tuple[str, ...]) -> None:
     files = {
         "compiler/version.info": f"Version={version}\n",  # The one that MindSpore reads.
-        "share/info/ops_math/version.info": f"Version={version}\n",
+        "share/info/ops_math/version.info": f"Version={_LAGGING.get(version, version)}\n",
         "include/acl/acl_base.h": "#include <cstdint>\n",
     }
     for stem, (name, inputs) in _HEADERS.items():

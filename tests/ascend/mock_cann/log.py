@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import math
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,12 @@ class TensorArgument:
     offset: int
     dtype: str
 
+    @property
+    def bytes(self) -> int:
+        bits = re.search(r"\d+", self.dtype)
+        stored = math.prod(size for size, stride in zip(self.shape, self.strides) if stride or not size)
+        return stored * (int(bits[0]) // 8 if bits else 1)
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -24,6 +32,11 @@ class Launch:
     tensors: tuple[TensorArgument, ...]
     scalars: tuple[Any, ...]
     workspace_bytes: int
+
+    @property
+    def moved_bytes(self) -> int:
+        """Its workspace and its operands."""
+        return self.workspace_bytes + sum(tensor.bytes for tensor in self.tensors)
 
 
 class Log:

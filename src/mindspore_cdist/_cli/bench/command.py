@@ -48,6 +48,12 @@ def _seconds(text: str) -> float:
     return float(text)
 
 
+def _factor(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be at least 1, but got {text}")
+    return int(text)
+
+
 def _output(text: str) -> Path:
     if not Path(text).parent.is_dir() or Path(text).is_dir():
         raise argparse.ArgumentTypeError(f"'{text}' must be a file in a folder that exists")
@@ -74,17 +80,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help=f"measure only this one of {', '.join(LIBRARIES)}; may be repeated",
     )
     add("--seconds", type=_seconds, default=1.0, help="time for each library on each row (default: 1)")
+    add("--device", choices=("CPU", "Ascend"), default="CPU", help="where to compute (default: CPU)")
+    add("--shrink", type=_factor, default=1, metavar="N", help="use N times fewer rows, for a quick trial")
     add("--json", type=_output, metavar="FILE", help="write the results as JSON")
     add("--chart", type=_chart, metavar="FILE", help="draw the results, as .png, .svg or .pdf")
 
 
 def execute(arguments: argparse.Namespace) -> int:
     chosen = {name for names in arguments.rows for name in names} or set(ROWS)
-    rows = [row for name, row in ROWS.items() if name in chosen]
+    rows = [row.on(arguments.device).shrunk(arguments.shrink) for name, row in ROWS.items() if name in chosen]
     if arguments.list:
         print(tabulate([(row.name, row.title, row.size, " ".join(row.peers)) for row in rows], "<<<<"))
         return 0
 
+    if arguments.device != "CPU" and not machine.use_device(arguments.device):
+        return 2
     libraries = _installed(arguments.library or list(LIBRARIES))
     if arguments.chart and OURS not in libraries:
         libraries.append(OURS)  # the chart's times are relative to it
@@ -94,7 +104,11 @@ def execute(arguments: argparse.Namespace) -> int:
         print("None of these rows measures one of these libraries.", file=sys.stderr)
         return 2
 
-    report = Report(machine.describe(*_peer_distributions(libraries)), {})
+    report = Report(
+        {**machine.describe(*_peer_distributions(libraries)), "device": arguments.device},
+        {},
+        {row.name: row for row in rows},
+    )
     measured = 0
     outcomes = ((row, *outcome) for row in rows for outcome in _measure(row, plan[row], arguments.seconds))
     for step, (row, library, outcome) in enumerate(outcomes, 1):
@@ -161,6 +175,6 @@ def _measure(row: Row, libraries: list[str], budget: float) -> Iterator[tuple[st
                 samples=len(result["times"]),
                 peak_bytes=result["peak_bytes"],
                 output_bytes=result["output_bytes"],
-                error=None if library == "sgemm" else sample.error(result["values"]),
+                error=None if LIBRARIES[library].is_yardstick else sample.error(result["values"]),
             )
             yield library, measurement

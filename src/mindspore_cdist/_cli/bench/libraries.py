@@ -21,7 +21,9 @@ class Library:
     module: str
     label: str
 
-    def __init__(self) -> None:
+    is_yardstick = False  # It computes no distance, so it has no error.
+
+    def __init__(self, device: str = "CPU") -> None:
         self.api: Any = importlib.import_module(self.module)
 
     def tensor(self, array: Array, dtype: str) -> Any:
@@ -38,15 +40,20 @@ class MindSpore(Library):
     module = "mindspore.ops"
     label = "MindSpore"
 
-    def __init__(self) -> None:
+    def __init__(self, device: str = "CPU") -> None:
         super().__init__()
         self.ms: Any = importlib.import_module("mindspore")
-        self.ms.set_device("CPU")
+        self.ms.set_device(device)
+        self.device = device
 
     def tensor(self, array: Array, dtype: str) -> Any:
-        return self.ms.Tensor(array, getattr(self.ms, dtype))
+        tensor = self.ms.Tensor(array, getattr(self.ms, dtype))
+        return tensor if self.device == "CPU" else tensor.move_to(self.device)
 
     def wait(self, results: Results) -> None:
+        if self.device != "CPU":
+            self.ms.runtime.synchronize()
+            return
         # On the CPU this shares the tensor's memory.
         for result in results:
             result.asnumpy()
@@ -55,7 +62,7 @@ class MindSpore(Library):
         return super().array(tensor.asnumpy())
 
     def cdist(self, row: Row, x1: Any, x2: Any) -> Results:
-        return (self.api.cdist(x1, x2, row.p),)
+        return (self.ms.mint.cdist(x1, x2, row.p),)
 
     def pdist(self, row: Row, x: Any) -> Results:
         return (self.api.pdist(x, row.p),)
@@ -67,13 +74,30 @@ class MindSpore(Library):
         return (self.api.diagflat(x),)
 
 
+class MatMul(MindSpore):
+    """A yardstick on a device: the matrix product of the same shape."""
+
+    module = "mindspore.mint"
+    label = "mint.matmul"
+    is_yardstick = True
+
+    def cdist(self, row: Row, x1: Any, x2: Any) -> Results:
+        return (self.api.matmul(x1, self.api.transpose(x2, -1, -2)),)
+
+    def nearest(self, row: Row, x1: Any, x2: Any) -> Results:
+        return tuple(self.api.topk(self.cdist(row, x1, x2)[0], row.k))
+
+
 class Ours(MindSpore):
     module = "mindspore_cdist"
     label = OURS
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, device: str = "CPU") -> None:
+        super().__init__(device)
         self.weighted_gradients = self.ms.ops.GradOperation(get_all=True, sens_param=True)
+
+    def cdist(self, row: Row, x1: Any, x2: Any) -> Results:
+        return (self.api.cdist(x1, x2, row.p),)
 
     def cdist_backward(self, row: Row, x1: Any, x2: Any, weights: Any) -> Results:
         return tuple(self.weighted_gradients(lambda a, b: self.api.cdist(a, b, row.p))(x1, x2, weights))
@@ -178,6 +202,7 @@ class Sgemm(Library):
 
     module = "numpy"
     label = "sgemm"
+    is_yardstick = True
     _output: Array = np.empty((0, 0), np.float32)
 
     def cdist(self, row: Row, x1: Any, x2: Any) -> Results:
@@ -194,4 +219,5 @@ LIBRARIES: dict[str, type[Library]] = {
     "faiss": Faiss,
     "numpy": NumPy,
     "sgemm": Sgemm,
+    "matmul": MatMul,
 }

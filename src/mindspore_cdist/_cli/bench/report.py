@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from ..table import tabulate
 from .libraries import LIBRARIES
-from .rows import OURS, ROWS
+from .rows import OURS, ROWS, Row
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,12 @@ class Measurement:
 class Report:
     machine: dict[str, str]
     rows: dict[str, dict[str, Measurement]]  # by row, then by library
+    definitions: dict[str, Row] = field(default_factory=lambda: ROWS)
 
     def table(self) -> str:
         lines = [("row", "size", "library", "median", "/ ours", "samples", "peak memory", "error", "")]
         for name, measurements in self.rows.items():
-            heading = (name, ROWS[name].size)
+            heading = (name, self.definitions[name].size)
             for library, measured in measurements.items():
                 ours = measurements.get(OURS)
                 lines.append(
@@ -49,14 +50,14 @@ class Report:
         return tabulate(lines, "<<<>>>>><")
 
     def _beside_baseline(self, name: str, library: str) -> str:
-        baseline = ROWS[name].baseline or ""
+        baseline = self.definitions[name].baseline or ""
         measured = self.rows.get(baseline, {}).get(library)
         return f"{self.rows[name][library].seconds / measured.seconds:.2f} x {baseline}" if measured else ""
 
     def save(self, path: Path) -> None:
         rows = [
             {
-                **_finite(asdict(ROWS[name])),
+                **_finite(asdict(self.definitions[name])),
                 "results": {library: _finite(asdict(measured)) for library, measured in measurements.items()},
             }
             for name, measurements in self.rows.items()

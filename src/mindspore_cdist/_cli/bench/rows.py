@@ -28,6 +28,22 @@ class Row:
     threads: int | None = None
     burst: int = 1  # calls between two waits for the result
     baseline: str | None = None  # the row that this one is a variation of
+    device: str = "CPU"
+
+    def on(self, device: str) -> Row:
+        """On Ascend the peers are `mint.cdist` and a plain product, for the rows that have them."""
+        if device == "CPU":
+            return self
+        has_product = self.p == 2 and self.operation in ("cdist", "nearest") and self.dtype == "float32"
+        peers = ("mindspore",) * ("mindspore" in self.peers and self.operation == "cdist") + (
+            "matmul",
+        ) * has_product
+        return replace(self, device=device, peers=peers)
+
+    def shrunk(self, factor: int) -> Row:
+        """With that many times fewer rows. The features stay."""
+        counts = (max(size // factor, min(size, 16)) for size in self.shape[: max(len(self.shape) - 1, 1)])
+        return replace(self, shape=(*counts, *self.shape[1:][-1:]))
 
     @property
     def size(self) -> str:

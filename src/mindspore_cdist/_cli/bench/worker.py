@@ -29,7 +29,7 @@ def _wants_more(samples: int, elapsed: float, budget: float) -> bool:
 
 def measure(row: Row, name: str, arrays: list[Any], sample: list[int], budget: float) -> dict[str, Any]:
     """The time of each call, the memory that one call needs, and the rows `sample` of its result."""
-    library = LIBRARIES[name]()
+    library = LIBRARIES[name](row.device)
     operation = getattr(library, row.operation)
 
     def timed(tensors: list[Any], calls: int) -> tuple[float, Results]:

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "operator.h"
+#include "platform.h"
 
 namespace mock {
 namespace {
@@ -215,6 +216,7 @@ int aclopCompileAndExecute(const char* name, int input_count, Tensor** inputs, c
                            int output_count, Tensor** outputs, char*** output_buffers,
                            const Attributes* attributes) {
   const auto fill = [&](Executor& prepared) {
+    Require(!Is950(), "the 950 has no legacy operators");
     const auto found = kOperators.find(name);
     Require(found != kOperators.end(), "this aclop operator is not mocked; its mint spelling may be");
     Call call{{}, {}, WithStorage(*outputs[0], output_buffers[0]), attributes ? *attributes : Attributes{}};

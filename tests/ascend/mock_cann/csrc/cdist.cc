@@ -51,6 +51,7 @@ Plan Cdist(const Tensor& x1, const Tensor& x2, float p, int64_t compute_mode, co
   Require(std::fabs(p - 2.0) >= 1e-6 || compute_mode == kWithoutMatrixProduct, "p=2 needs compute_mode 2");
   if (HasNoRows(x1) || HasNoRows(x2)) return LeaveUnwritten(out);
 
+  Require(Is950() || out.Rank() < kMaxRank, "BroadcastTo stops at rank 8", kInnerError);
   const Shape batch = Broadcast(BatchOf(x1), BatchOf(x2));
   RequireResultFits(Extend(batch, {x1.Size(-2), x2.Size(-2)}), out);
   return {[&, p, batch] { Compute(x1, x2, p, out, batch); }, WorkspaceBytes(x1, x2, out, batch)};

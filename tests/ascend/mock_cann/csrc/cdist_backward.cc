@@ -43,6 +43,10 @@ void Compute(const Tensor& grad, const Tensor& x1, const Tensor& x2, const Tenso
     }
     gradient[element] = total;
   }
+  // torch_npu avoids these for their precision, which nothing public states. The mock keeps 8 bits.
+  if (!Is950() && (is_max_norm || p <= 2)) {
+    for (Number& value : gradient) value = RoundTo(Dtype::kBfloat16, value);
+  }
   out.Write(gradient);
 }
 

@@ -1,5 +1,6 @@
 // aclnnDiagFlat. The contract is that of conversion/diag_flat in CANN's ops-math.
 #include "operator.h"
+#include "platform.h"
 #include "workspace.h"
 
 namespace mock {
@@ -21,6 +22,7 @@ Plan DiagFlat(const Tensor& input, int64_t diagonal, const Tensor& out) {
                            Dtype::kInt16, Dtype::kInt32, Dtype::kInt64, Dtype::kUint8, Dtype::kBool,
                            Dtype::kComplex64});
   }
+  Require(!Is950(), std::string("no kernel for ") + ChipName(), kInnerError);
   // Even when a non-zero diagonal gives the output elements.
   if (input.Count() == 0) return LeaveUnwritten(out);
 

@@ -17,14 +17,16 @@ Dtype Promote(Dtype left, Dtype right) {
   return a.kind == Kind::kFloat ? Dtype::kFloat32 : Dtype::kInt16;  // The two half types; int8 and uint8.
 }
 
-// Floats give the floor of the rounded quotient, so 1.0 // 0.1 is 10 where Python's is 9. Half types divide
-// in float32, as in the 950's kernel, the only one with public source.
+// Floats give the floor of the rounded quotient, so 1.0 // 0.1 is 10 where Python's is 9. The 950's
+// kernel divides half types in float32. On A2 and A3 the manual admits errors, so there the mock rounds the
+// quotient.
 Number FloorQuotient(Number dividend, Number divisor, Dtype dtype) {
   if (dtype == Dtype::kFloat64) {
     return std::floor(static_cast<double>(dividend) / static_cast<double>(divisor));
   }
   if (Info(dtype).kind == Kind::kFloat) {
-    return std::floor(static_cast<float>(dividend) / static_cast<float>(divisor));
+    const float quotient = static_cast<float>(dividend) / static_cast<float>(divisor);
+    return std::floor(Is950() ? quotient : RoundTo(dtype, quotient));
   }
   if (divisor == 0) return kIntegerOverZero;
   const auto a = static_cast<__int128>(dividend), b = static_cast<__int128>(divisor);

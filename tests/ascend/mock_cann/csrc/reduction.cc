@@ -1,4 +1,4 @@
-// Operators that MindSpore's own primitives launch to reduce, sort and multiply along axes.
+// Operators that MindSpore's own primitives launch to reduce and sort along axes.
 #include <numeric>
 
 #include "operator.h"
@@ -92,8 +92,8 @@ void Sort(In x, bool stable, int64_t axis, bool descending, Out values, Out indi
   for (const Numbers& group : Groups(x, {axis})) {
     Shape order(group.size());
     std::iota(order.begin(), order.end(), 0);
-    if (!stable) std::reverse(order.begin(), order.end());
-    std::stable_sort(order.begin(), order.end(), [&](int64_t i, int64_t j) {
+    std::partial_sort(order.begin(), order.begin() + kept, order.end(), [&](int64_t i, int64_t j) {
+      if (!less(group[i], group[j]) && !less(group[j], group[i])) return stable ? i < j : i > j;
       return descending ? less(group[j], group[i]) : less(group[i], group[j]);
     });
     for (int64_t i = 0; i < kept; ++i) {
@@ -124,32 +124,6 @@ void SearchSorted(In sorted, In x, bool /*out_int32*/, bool right, const Tensor*
   out.Write(values);
 }
 
-Numbers MatrixProduct(In x, In y) {
-  const Tensor left = (x.Rank() == 1 ? x.Unsqueeze(0) : x).Unsqueeze(-2);
-  const Tensor right = (y.Rank() == 1 ? y.Unsqueeze(1) : y).MoveToEnd(-2).Unsqueeze(-3);
-  Require(left.Size(-1) == right.Size(-1), "the inner dimensions differ");
-  const Shape terms = Broadcast(left.shape, right.shape);
-  Numbers sums(Product(Shape(terms.begin(), terms.end() - 1)), 0);
-  for (int64_t k = 0; k < terms.back(); ++k) {
-    const Numbers a = left.BroadcastTo(terms).Slice(-1, k, 1).Read();
-    const Numbers b = right.BroadcastTo(terms).Slice(-1, k, 1).Read();
-    for (size_t i = 0; i < sums.size(); ++i) sums[i] += a[i] * b[i];
-  }
-  return sums;
-}
-
-void Matmul(In x, In y, Out out, int8_t /*precision*/) { out.Write(MatrixProduct(x, y)); }
-
-void AddMatmul(In bias, In x, In y, In beta, In alpha, Out out, int8_t /*precision*/) {
-  const Number bias_scale = beta.Item(), product_scale = alpha.Item();
-  const Numbers biases = bias.BroadcastTo(out.shape).Read();
-  Numbers values = MatrixProduct(x, y);
-  for (size_t i = 0; i < values.size(); ++i) {
-    values[i] = product_scale * values[i] + bias_scale * biases.at(i);
-  }
-  out.Write(values);
-}
-
 }  // namespace
 
 ACLNN(ReduceSum, OverAxesWithDtype<Sum>);
@@ -169,12 +143,12 @@ ACLNN(Cumsum, CumulativeSum);
 ACLNN(SearchSorted, SearchSorted);
 ACLNN(Sort, Sort);
 ACLNN(Topk, [](In x, int64_t /*k*/, int64_t axis, bool largest, bool /*sorted*/, Out values, Out indices) {
-  Sort(x, /*stable=*/false, axis, largest, values, indices);
+  if (x.Rank() < 2 || x.Axis(axis) != x.Rank() - 1)
+    return Sort(x, /*stable=*/false, axis, largest, values, indices);
+  for (int64_t row = 0; row < x.Size(-2); ++row) {  // A row at a time, to bound the memory.
+    Sort(x.Slice(-2, row, 1), /*stable=*/false, axis, largest, values.Slice(-2, row, 1),
+         indices.Slice(-2, row, 1));
+  }
 });
-
-ACLNN(Matmul, Matmul);
-ACLNN(Mm, Matmul);
-ACLNN(BatchMatMul, Matmul);
-ACLNN(Addmm, AddMatmul);
 
 }  // namespace mock

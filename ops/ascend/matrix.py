@@ -1,0 +1,95 @@
+"""All distances between [B, P, M] and [B, R, M] in float32, and their gradients."""
+
+from __future__ import annotations
+
+from functools import cache
+
+import mindspore as ms
+import numpy as np
+from mindspore import Tensor, mint, ops
+
+from ..._bprop.pairs import pair_gradients
+from ..._infer.distance import Metric
+from ..framework import Function
+from ..framework.custom import Aclnn, Signature
+from ..framework.primitives import contiguous
+from ..product import matrix as product
+from ..product.sizes import product_may_serve
+from . import platform, steps
+from .attach import Wanted
+from .blocks import gradients_in_blocks, in_blocks
+
+CDIST = Signature("aclnnCdist", ("x1", "x2"), (("p", "float"), ("compute_mode", "int")))
+DTYPES = (ms.float32, ms.float16, ms.bfloat16)
+
+_NO_MATRIX_PRODUCT = 2  # The only compute_mode that CANN takes at p=2.
+
+
+@np.errstate(over="ignore")
+def exponent(metric: Metric) -> float:
+    """`p` as CANN receives it."""
+    return float(np.float32(metric.p))
+
+
+def suits_a_product(metric: Metric) -> bool:
+    return metric.p == 2 and metric.may_use_product and platform.has_float32_product()
+
+
+@cache
+def _kernel() -> Aclnn:
+    return Aclnn(CDIST, DTYPES, None)
+
+
+def _differences(x1: Tensor, x2: Tensor) -> Tensor:
+    return mint.sub(ops.expand_dims(x1, 2), ops.expand_dims(x2, 1))
+
+
+def by_differences(operator: str, metric: Metric) -> Function:
+    p, squared = exponent(metric), metric.squared
+
+    def plain(x1: Tensor, x2: Tensor) -> Tensor:
+        differences = _differences(x1, x2)
+        squares = mint.sum(mint.mul(differences, differences), 3)
+        return squares if squared else mint.sqrt(squares)
+
+    if not platform.has_cdist():
+        return in_blocks(plain) if p == 2 else platform.refusal_of_cdist(operator)
+    kernel = _kernel()
+
+    def launch(x1: Tensor, x2: Tensor) -> Tensor:
+        # In PyNative mode a Custom would copy a view itself, and wait for the device.
+        y = kernel(contiguous(x1), contiguous(x2), p, _NO_MATRIX_PRODUCT)
+        return mint.mul(y, y) if squared else y
+
+    return in_blocks(launch) if platform.cdist_expands_operands() else launch
+
+
+def distances(operator: str, metric: Metric) -> Function:
+    directly = by_differences(operator, metric)
+    if not suits_a_product(metric):
+        return directly
+    by_product = in_blocks(product.distances(steps, metric.squared, directly), is_product=True)
+
+    def run(x1: Tensor, x2: Tensor) -> Tensor:
+        return by_product(x1, x2) if product_may_serve(x1, x2) else directly(x1, x2)
+
+    return run
+
+
+def gradients(metric: Metric, wanted: Wanted) -> Function:
+    """Not by aclnnCdistBackward, which Huawei's own frameworks avoid for its precision."""
+    terms_of, (wants_x1, wants_x2) = pair_gradients(exponent(metric), metric.squared, ms.float32), wanted
+
+    def of_block(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        terms = terms_of(_differences(x1, x2), ops.expand_dims(y, 3), ops.expand_dims(dy, 3))
+        return mint.sum(terms, 2) if wants_x1 else None, -mint.sum(terms, 1) if wants_x2 else None
+
+    directly = gradients_in_blocks(of_block)
+    if not suits_a_product(metric):
+        return directly
+    by_product = gradients_in_blocks(product.gradients(steps, metric.squared, wanted), is_product=True)
+
+    def run(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        return (by_product if product_may_serve(x1, x2) else directly)(x1, x2, y, dy)  # type: ignore[no-any-return]
+
+    return run

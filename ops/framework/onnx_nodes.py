@@ -1,0 +1,26 @@
+"""Standard ONNX nodes that MindSpore's exporter has no primitive for, or would write with fixed sizes.
+
+It writes a Custom as the node that ``reg_op_name`` names. The node never runs in MindSpore, and the shape that it
+declares is only that of the export's example.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from mindspore import Tensor, ops
+
+from ..._infer.tensor import Shape
+
+
+def node(kind: str, shape: Shape, dtype: Any, *inputs: Tensor) -> Tensor:
+    return _primitive(kind, shape, dtype, len(inputs))(*inputs)
+
+
+@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
+def _primitive(kind: str, shape: Shape, dtype: Any, count: int) -> ops.Custom:
+    primitive = ops.Custom(f"onnx.so:{kind}", lambda *_: list(shape), lambda *_: dtype, "aot")
+    primitive.add_prim_attr("reg_op_name", kind)
+    primitive.add_prim_attr("input_names", [f"input{place}" for place in range(count)])
+    primitive.add_prim_attr("declared", f"{shape} {dtype}")  # MindSpore tells primitives apart by attributes.
+    return primitive

@@ -1,0 +1,22 @@
+"""diagflat, as the portable one with the number of values read when the file runs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from mindspore import Tensor, ops
+
+from ..framework import Function
+from ..portable.diagflat import placed
+from .shapes import counting_to, declared_as, flattened, integers, size_of
+
+
+def diagflat(offset: int, dtype: Any) -> Function:
+    place = placed(offset, dtype)
+
+    def run(x: Tensor) -> Tensor:
+        values = flattened(x, x.ndim)
+        positions = counting_to(size_of(values, 0) + integers(abs(offset)))
+        return declared_as(place(values, positions), (ops.size(x) + abs(offset),) * 2)
+
+    return run

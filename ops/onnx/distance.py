@@ -1,0 +1,50 @@
+"""cdist and pdist."""
+
+# ruff: noqa: RUF005 (a graph cannot unpack a shape)
+from __future__ import annotations
+
+import mindspore as ms
+from mindspore import Tensor, ops
+
+from ..._infer.distance import Metric
+from .. import portable
+from ..framework import Function
+from ..portable.common import with_axis, working_dtype
+from ..portable.norm import norm_of_difference
+from ..portable.product import suits_a_product
+from .product import euclidean
+from .shapes import counting_to, declared_as, flattened, integers, size_of, where_true
+
+
+def cdist(metric: Metric) -> Function:
+    by_differences, by_product = portable.cdist_by_differences(metric), euclidean(metric.squared)
+    has_product, out_dtype = suits_a_product(metric), metric.out_dtype
+
+    def run(x1: Tensor, x2: Tensor) -> Tensor:
+        if not has_product or 0 in x1.shape + x2.shape:
+            return by_differences(x1, x2)
+        return ops.cast(by_product(ops.cast(x1, ms.float32), ops.cast(x2, ms.float32)), out_dtype)
+
+    return run
+
+
+def pdist(metric: Metric) -> Function:
+    matrix, norm, has_product = cdist(metric), norm_of_difference(metric), suits_a_product(metric)
+    dtype, out_dtype = working_dtype(metric.dtype), metric.out_dtype
+
+    def run(x: Tensor) -> Tensor:
+        shape = x.shape[:-2] + (x.shape[-2] * (x.shape[-2] - 1) // 2,)
+        if 0 in x.shape:
+            return ops.zeros(shape, out_dtype)
+        rows = size_of(x, -2)
+        positions = counting_to(rows)
+        pairs = where_true(with_axis(positions, -1) < positions)
+        first, second = ops.gather(pairs, integers(0), 0), ops.gather(pairs, integers(1), 0)
+        if has_product:
+            y = ops.gather(flattened(matrix(x, x), 2), first * rows + second, -1)
+        else:
+            x = ops.cast(x, dtype)
+            y = ops.cast(norm(ops.gather(x, first, -2), ops.gather(x, second, -2)), out_dtype)
+        return declared_as(y, shape)
+
+    return run

@@ -1,0 +1,109 @@
+"""p=2 by one float64 matrix product, and then the near pairs by their differences: see docs/numerics.md."""
+
+# ruff: noqa: RUF005 (a graph cannot unpack a shape)
+from __future__ import annotations
+
+import math
+
+import mindspore as ms
+from mindspore import Tensor, ops
+
+from ..framework import Function
+from ..framework.onnx_nodes import node
+from ..portable.common import batch_shape, with_axis
+from .shapes import ANY, integers, pieces, shape_of, size_of, where_true
+
+# A file has no loop, so near pairs are measured in this many turns, however many they are.
+_TURNS = 16
+_SAMPLED_ROWS = 32
+
+_INFINITY, _ZERO, _ONE, _MINUS_TWO = (Tensor(value, ms.float64) for value in (math.inf, 0, 1, -2))
+# The squared length given to a row that holds inf. Its root is inf in float32.
+_HUGE = Tensor(1e200, ms.float64)
+# Two such rows may have a NaN difference. This squared, and negated, makes them near.
+_HUGER = Tensor(1e120, ms.float64)
+
+_ZERO_32, _INFINITY_32 = Tensor(0, ms.float32), Tensor(math.inf, ms.float32)
+_SPARE_ROUNDINGS, _SHARE_PER_ROUNDING = Tensor(8, ms.float64), Tensor(2.0**-29, ms.float64)
+
+_sum, _max = ops.ReduceSum(keep_dims=True), ops.ReduceMax()
+
+
+def _sample(x: Tensor) -> Tensor:
+    """A few rows, evenly spaced."""
+    rows = with_axis(size_of(x, -2), 0)
+    step = node("Div", (1,), ms.int64, rows, integers(_SAMPLED_ROWS)) + integers(1)
+    shape = x.shape[:-2] + (ANY, x.shape[-1])
+    return node("Slice", shape, x.dtype, x, integers((0,)), rows, integers((-2,)), step)
+
+
+def _centre_of(rows: Tensor) -> Tensor:
+    """In each feature, the value nearest to 0 that the rows' range holds.
+
+    That takes away an offset, but leaves rows that are all equal, or padded with zeros, exactly 0.
+    """
+    finite, axes = ops.select(ops.abs(rows) < _INFINITY_32, rows, _ZERO_32), tuple(range(rows.ndim - 1))
+    highest, lowest = _max(finite, axes), -_max(-finite, axes)
+    return ops.select(lowest > _ZERO_32, lowest, ops.select(highest < _ZERO_32, highest, _ZERO_32))
+
+
+def _near_share(features: Tensor) -> Tensor:
+    """A pair is near if the product gives less than this share of |a|^2 for its squared distance d^2.
+
+    In any order of summing, the product is off by under 3 (M + 8) 2^-53 (|a|^2 + |b|^2), and |b|^2 is at most
+    2 |a|^2 + 2 d^2. So the square of a pair that is not near is off by under 9 parts in 2^24.
+    """
+    return (features + _SPARE_ROUNDINGS) * _SHARE_PER_ROUNDING
+
+
+def _centred(x: Tensor, centre: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The rows, their squared lengths, and 1 for each row that holds inf, which is replaced by zeros."""
+    rows = ops.cast(x, ms.float64) - centre
+    lengths = _sum(rows * rows, -1)
+    is_infinite = lengths == _INFINITY
+    return (
+        ops.select(is_infinite, _ZERO, rows),
+        ops.select(is_infinite, _HUGE, lengths),
+        ops.cast(is_infinite, ms.float64),
+    )
+
+
+def _rows_at(x: Tensor, pairs: Tensor, axis: int) -> Tensor:
+    """The rows of `x` in these pairs, whose coordinates are [count, rank]. `axis` is that of its rows there."""
+    rank = pairs.shape[1]
+    own = ops.gather(pairs, integers(tuple(range(rank - x.ndim, rank - 2)) + (rank + axis,)), 1)
+    if x.ndim > 2:  # A batch dimension may be broadcast.
+        own = node(
+            "Mod", own.shape, ms.int64, own, ops.gather(shape_of(x), integers(tuple(range(x.ndim - 1))), 0)
+        )
+    return node("GatherND", (ANY, ANY), x.dtype, x, own)
+
+
+def _squares_of_pairs(x1: Tensor, x2: Tensor, pairs: Tensor) -> Tensor:
+    differences = ops.cast(_rows_at(x1, pairs, -2) - _rows_at(x2, pairs, -1), ms.float64)
+    return ops.ReduceSum()(differences * differences, -1)
+
+
+def euclidean(squared: bool) -> Function:
+    """From two float32 tensors to their float32 distances."""
+
+    def finished(squares: Tensor) -> Tensor:
+        return ops.cast(squares if squared else ops.sqrt(squares), ms.float32)
+
+    def run(x1: Tensor, x2: Tensor) -> Tensor:
+        shape = batch_shape(x1.shape, x2.shape) + (x1.shape[-2], x2.shape[-2])
+        centre = ops.cast(_centre_of(_sample(x2)), ms.float64)
+        a, a_lengths, a_is_infinite = _centred(x1, centre)
+        b, b_lengths, b_is_infinite = _centred(x2, centre)
+        # The lengths ride in the product as more features, which saves two passes over its result.
+        left = ops.cat((a * _MINUS_TWO, a_lengths, a_is_infinite * _ZERO + _ONE, a_is_infinite * _HUGER), -1)
+        right = ops.cat((b, b_is_infinite * _ZERO + _ONE, b_lengths, b_is_infinite * -_HUGER), -1)
+        right = ops.transpose(right, tuple(range(x2.ndim - 2)) + (x2.ndim - 1, x2.ndim - 2))
+        squares = node("MatMul", shape, ms.float64, left, right)
+
+        share = _near_share(ops.cast(size_of(x1, -1), ms.float64))
+        pairs = ops.transpose(where_true(squares < a_lengths * share), (1, 0))
+        exact = ops.cat([_squares_of_pairs(x1, x2, turn) for turn in pieces(pairs, 0, _TURNS)])
+        return node("ScatterND", shape, ms.float32, finished(squares), pairs, finished(exact))
+
+    return run

@@ -1,0 +1,104 @@
+"""The k nearest rows: a few more than k by a lower bound, those exactly, and a redo where that proves nothing."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import mindspore as ms
+from mindspore import Tensor, ops
+
+from ..._infer.tensor import item_size
+from ..framework import Function
+from ..framework.branches import loop_bounds
+from .rows import LARGEST, centred
+from .sizes import SPARE, queries_in_a_matrix, queries_in_a_turn
+
+
+def search(steps: Any, k: int, squared: bool, exactly: Function) -> Function:
+    """Builds (x1, x2, mask) -> indices, with -1 for an empty place. The mask is [B, R].
+
+    ``exactly`` does the same from all differences. It gets the queries that the bound cannot certify.
+    """
+    prepare, dtype, pair_bytes = centred(steps), steps.DTYPE, item_size(steps.DTYPE)
+    zero, one, two, none = Tensor(0, dtype), Tensor(1, dtype), Tensor(2, dtype), Tensor([0], ms.int32)
+    # Squared: a row that was left out of the product is over `far_off` from any query that is `short`.
+    far_off, short = Tensor(LARGEST**2 / 10, dtype), Tensor(LARGEST**2 / 100, dtype)
+    # A row that rounds to the same float32 distance as the last one kept might have to come before it.
+    margin, smallest = Tensor(1 + 2.0**-16, dtype), Tensor(steps.SMALLEST_SQUARE, dtype)
+    infinity, kept = Tensor(math.inf, dtype), k + SPARE
+
+    def candidates(a: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
+        """Their indices in ascending order, and a score that no other row exceeds."""
+        left = steps.joined((a, steps.total(a * zero, 2) + one), 2)
+        scores, indices = steps.top(steps.product(left, right), kept)
+        indices = ops.cast(indices, ms.int64)
+        return steps.along(
+            indices, steps.stable_order(ops.cast(indices, steps.INDEX_KEY))
+        ), steps.last_column(scores)
+
+    def best_of(x1: Tensor, x2: Tensor, mask: Tensor, indices: Tensor) -> tuple[Tensor, Tensor]:
+        """The best k of these rows, and the squared distance of the last, which is huge if it is of no use."""
+        (entries, rows, features), columns = x1.shape, x2.shape[1]
+        flat = ops.reshape(indices + ops.reshape(steps.counting(entries) * columns, (-1, 1, 1)), (-1,))
+        others = steps.rows_at(ops.reshape(x2, (-1, features)), flat)
+        differences = ops.reshape(others, (entries * rows, kept, features)) - ops.reshape(
+            x1, (-1, 1, features)
+        )
+        squares = ops.reshape(steps.total(differences * differences, 2), indices.shape)
+        is_admitted = ops.reshape(steps.rows_at(ops.reshape(mask, (-1, 1)), flat), indices.shape)
+        squares = ops.select(ops.logical_and(is_admitted, squares < far_off), squares, far_off * two)
+        order = steps.first_columns(
+            steps.stable_order(ops.cast(squares if squared else ops.sqrt(squares), ms.float32)), k
+        )
+        return steps.along(indices, order), steps.last_column(steps.along(squares, order))
+
+    def redone(
+        indices: Tensor, is_sure: Tensor, done: Any, end: Any, x1: Tensor, x2: Tensor, mask: Tensor
+    ) -> Tensor:
+        (entries, rows, features), step = x1.shape, queries_in_a_turn(x1.shape, x2.shape)
+        starts = ops.reshape(steps.counting(entries) * rows, (-1, 1))
+        # In each batch entry, the unsure queries first. Those that fill a turn are searched for nothing.
+        queue = steps.transposed(
+            ops.reshape(steps.stable_order(ops.cast(is_sure, ms.float32)) + starts, (1, entries, rows))
+        )
+        queue, queries, indices = (
+            ops.reshape(queue, (rows, entries)),
+            ops.reshape(x1, (-1, features)),
+            ops.reshape(indices, (-1, k)),
+        )
+        while done < end:
+            first = (
+                min(done, rows - step) if isinstance(done, int) else ops.minimum(done, none + (rows - step))
+            )
+            chosen = steps.rows_at(queue, steps.counting(step) + first)
+            chosen = ops.reshape(steps.transposed(ops.reshape(chosen, (1, step, entries))), (-1,))
+            found = exactly(ops.reshape(steps.rows_at(queries, chosen), (entries, step, features)), x2, mask)
+            indices = steps.added_at(
+                indices, chosen, ops.reshape(found, (-1, k)) - steps.rows_at(indices, chosen)
+            )
+            done = done + step
+        return ops.reshape(indices, (entries, rows, k))
+
+    def run(x1: Tensor, x2: Tensor, mask: Tensor) -> Tensor:
+        a, a_lengths, b, b_lengths = prepare(x1, x2)
+        # |a|^2 - score, with both lengths shrunk by more than the product's error, is below the squared distance.
+        shrink = steps.shrink(x1.shape[2])
+        is_usable = ops.logical_and(ops.reshape(mask, b_lengths.shape), b_lengths < infinity)
+        costs = ops.select(is_usable, b_lengths * shrink, far_off)
+        right = steps.transposed(steps.joined((ops.select(is_usable, b * two, zero), -costs), 2))
+
+        parts = [
+            candidates(part, right)
+            for part in steps.split(a, queries_in_a_matrix(x1.shape, x2.shape, pair_bytes), 1)
+        ]
+        indices, last = best_of(x1, x2, mask, steps.joined([part[0] for part in parts], 1))
+        bounds = a_lengths * shrink - steps.joined([part[1] for part in parts], 1)
+        is_sure = ops.logical_and(last * margin + smallest < ops.minimum(bounds, far_off), a_lengths < short)
+        is_sure = ops.reshape(is_sure, x1.shape[:2])
+        done, end = loop_bounds(steps.most_false_in_a_row(is_sure), x1.shape[1])
+        if done < end:
+            indices = redone(indices, is_sure, done, end, x1, x2, mask)
+        return indices
+
+    return run
