@@ -28,6 +28,15 @@ def pair_gradients(p: float, squared: bool, dtype: Any) -> Function:
     def power(d: Tensor, y: Tensor, dy: Tensor) -> Tensor:
         return ops.sign(d) * ops.pow(ops.select(d == zero, one, ops.abs(d) / y), exponent) * dy
 
+    def fractional(d: Tensor, y: Tensor, dy: Tensor) -> Tensor:
+        """The ratio itself could underflow, where its negative power is finite."""
+        return (
+            ops.sign(d)
+            * ops.pow(ops.select(d == zero, one, ops.abs(d)), exponent)
+            / ops.pow(y, exponent)
+            * dy
+        )
+
     def hamming(d: Tensor, y: Tensor, dy: Tensor) -> Tensor:
         return ops.select(y < zero, d, zero)
 
@@ -40,7 +49,9 @@ def pair_gradients(p: float, squared: bool, dtype: Any) -> Function:
     def chebyshev(d: Tensor, y: Tensor, dy: Tensor) -> Tensor:
         return manhattan(ops.select(ops.abs(d) == y, d, zero), y, dy)
 
-    terms = {0: hamming, 1: manhattan, 2: euclidean, math.inf: chebyshev}.get(p, power)
+    terms = {0: hamming, 1: manhattan, 2: euclidean, math.inf: chebyshev}.get(
+        p, power if p > 1 else fractional
+    )
 
     def run(differences: Tensor, y: Tensor, dy: Tensor) -> Tensor:
         idle = is_idle(y, dy)

@@ -50,7 +50,7 @@ def assert_distances(got, want):
 
 
 def assert_neighbours(got, x1, x2, k, mask=None):
-    """Near ties may round either way, so the indices are judged by their distances. Equal rows keep their order."""
+    """Near ties may round either way, so indices are judged by their distances. True ties keep order."""
     (distances, indices), matrix = got, reference.cdist(x1, x2)
     want, order = reference.smallest(reference.rounded(matrix, np.float32), k, mask)
     assert_distances(distances, want)

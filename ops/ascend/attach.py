@@ -26,7 +26,7 @@ Wanted = tuple[bool, bool]
 
 
 class Attach(InlinedCall):
-    """``(x1, x2, picks, y) -> y``, with the gradients that ``builder(metric, wanted)(x1, x2, picks, y, dy)`` gives."""
+    """``(x1, x2, picks, y) -> y``, whose gradients are ``builder(metric, wanted)(x1, x2, picks, y, dy)``."""
 
     def __init__(self, builder: Function, metric: Metric) -> None:
         kernel, p = _kernel(builder, metric.squared, metric.may_use_product, (True, True)), metric.p

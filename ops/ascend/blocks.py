@@ -6,12 +6,12 @@ import math
 
 from mindspore import Tensor, mint, ops
 
-from ..._infer.tensor import Shape
+from ..._infer.tensor import MAX_RANK, Shape
 from ..framework import Function
 from ..framework.primitives import split_into_copies as _split
-from ..portable.common import is_static
+from ..portable.common import batch_shape, is_static
 
-# Differences in a block: 128 MiB. aclnnCdist's workspace holds two such arrays, and at most as much in copies.
+# Differences in a block: 128 MiB. aclnnCdist's workspace holds two such arrays, and as much in copies.
 MAX_TERMS = 2**25
 # Pairs in a block of the product route: 256 MiB.
 MAX_PAIRS = 2**26
@@ -29,6 +29,13 @@ def _first_cut(shape1: Shape, shape2: Shape, is_product: bool) -> tuple[int, int
             if length < size:
                 return axis, length, -(-size // length)
     return 0, 0, 1
+
+
+@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
+def is_one_launch(shape1: Shape, shape2: Shape) -> bool:
+    """For static shapes of any rank."""
+    pairs = math.prod(batch_shape(shape1, shape2)) * shape1[-2] * shape2[-2]
+    return max(len(shape1), len(shape2)) < MAX_RANK and pairs * max(shape1[-1], 1) <= MAX_TERMS
 
 
 def _cut(x1: Tensor, x2: Tensor, is_product: bool) -> tuple[int, int, int]:

@@ -8,10 +8,12 @@ from mindspore import Tensor, ops
 
 from ..._infer.distance import Metric
 from ..framework import Function
-from ..portable.common import length
+from ..portable.common import is_static, length
+from ..product.sizes import product_may_serve
 from . import matrix, platform
 from .attach import Attach, Wanted
 from .batches import batch_of, is_one_entry, stacked, unstacked
+from .blocks import is_one_launch
 
 NO_PICKS = Tensor([0], ms.int64)
 
@@ -33,15 +35,20 @@ def _cdist_gradients(metric: Metric, wanted: Wanted) -> Function:
 def cdist(metric: Metric) -> Function:
     platform.require_dtype("Cdist", metric.dtype, matrix.DTYPES)
     distances, attach = matrix.distances("Cdist", metric), Attach(_cdist_gradients, metric)
-    out_dtype = metric.out_dtype
+    launch = matrix.one_launch(metric) if platform.has_cdist() else None
+    has_product, out_dtype = matrix.suits_a_product(metric), metric.out_dtype
+
+    def measured(x1: Tensor, x2: Tensor) -> Tensor:
+        is_small = is_static(x1) and is_static(x2) and is_one_launch(x1.shape, x2.shape)
+        if launch is not None and is_small and not (has_product and product_may_serve(x1, x2)):
+            return launch(x1, x2)  # Without the copies that a change of rank costs.
+        batch, as_one = batch_of(x1, x2), is_one_entry(x2)
+        y = distances(stacked(x1, batch, as_one), stacked(x2, batch, as_one))
+        return ops.reshape(y, batch + (length(x1, -2), length(x2, -2)))
 
     def run(x1: Tensor, x2: Tensor) -> Tensor:
         # In float32, half types round once, and the backward pass gets unrounded distances.
         x1, x2 = ops.cast(x1, ms.float32), ops.cast(x2, ms.float32)
-        batch, as_one = batch_of(x1, x2), is_one_entry(x2)
-        y = distances(stacked(x1, batch, as_one), stacked(x2, batch, as_one))
-        return ops.cast(
-            attach(x1, x2, NO_PICKS, ops.reshape(y, batch + (length(x1, -2), length(x2, -2)))), out_dtype
-        )
+        return ops.cast(attach(x1, x2, NO_PICKS, measured(x1, x2)), out_dtype)
 
     return run

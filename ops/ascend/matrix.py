@@ -37,15 +37,30 @@ def suits_a_product(metric: Metric) -> bool:
 
 @cache
 def _kernel() -> Aclnn:
-    return Aclnn(CDIST, DTYPES, None)
+    def no_gradient(x1: Tensor, x2: Tensor, p: float, mode: int, y: Tensor, dy: Tensor) -> tuple[object, ...]:
+        """attach.py gives the gradient. Only zeros arrive here, in a second derivative."""
+        return mint.zeros_like(x1), mint.zeros_like(x2), 0.0, 0
+
+    return Aclnn(CDIST, DTYPES, no_gradient)
 
 
 def _differences(x1: Tensor, x2: Tensor) -> Tensor:
     return mint.sub(ops.expand_dims(x1, 2), ops.expand_dims(x2, 1))
 
 
+def one_launch(metric: Metric) -> Function:
+    """aclnnCdist itself, which also takes batches that broadcast, up to rank 7."""
+    kernel, p, squared = _kernel(), exponent(metric), metric.squared
+
+    def launch(x1: Tensor, x2: Tensor) -> Tensor:
+        y = kernel(contiguous(x1), contiguous(x2), p, _NO_MATRIX_PRODUCT)
+        return mint.mul(y, y) if squared else y
+
+    return launch
+
+
 def by_differences(operator: str, metric: Metric) -> Function:
-    p, squared = exponent(metric), metric.squared
+    squared = metric.squared
 
     def plain(x1: Tensor, x2: Tensor) -> Tensor:
         differences = _differences(x1, x2)
@@ -53,15 +68,8 @@ def by_differences(operator: str, metric: Metric) -> Function:
         return squares if squared else mint.sqrt(squares)
 
     if not platform.has_cdist():
-        return in_blocks(plain) if p == 2 else platform.refusal_of_cdist(operator)
-    kernel = _kernel()
-
-    def launch(x1: Tensor, x2: Tensor) -> Tensor:
-        # In PyNative mode a Custom would copy a view itself, and wait for the device.
-        y = kernel(contiguous(x1), contiguous(x2), p, _NO_MATRIX_PRODUCT)
-        return mint.mul(y, y) if squared else y
-
-    return in_blocks(launch) if platform.cdist_expands_operands() else launch
+        return in_blocks(plain) if metric.p == 2 else platform.refusal_of_cdist(operator)
+    return in_blocks(one_launch(metric)) if platform.cdist_expands_operands() else one_launch(metric)
 
 
 def distances(operator: str, metric: Metric) -> Function:

@@ -42,7 +42,7 @@ def _by_sorting(distances: Function, k: int) -> Function:
 
 
 def _neighbours(x1: Tensor, x2: Tensor, indices: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Each query as [B P, 1, M], its neighbours as [B P, k, M], and their rows in all of x2. -1 gives the first."""
+    """Each query as [B P, 1, M], its neighbours as [B P, k, M], and their rows in all of x2."""
     (entries, rows, features), columns, k = x1.shape, x2.shape[1], indices.shape[2]
     starts = ops.reshape(mint.arange(entries, dtype=ms.int64) * columns, (entries, 1, 1))
     places = ops.reshape(mint.add(mint.clamp(indices, 0), starts), (entries * rows * k,))

@@ -52,7 +52,11 @@ def _pdist_gradients(metric: Metric, _: Wanted) -> Function:
 
 @cache
 def _kernel() -> Aclnn:
-    return Aclnn(PDIST, (ms.float32, ms.float16), None)
+    def no_gradient(x: Tensor, p: float, y: Tensor, dy: Tensor) -> tuple[Tensor, float]:
+        """As for aclnnCdist."""
+        return mint.zeros_like(x), 0.0
+
+    return Aclnn(PDIST, (ms.float32, ms.float16), no_gradient)
 
 
 def pdist(metric: Metric) -> Function:

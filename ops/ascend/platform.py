@@ -33,7 +33,7 @@ _NEWER_CHIPS = (A2, A3, ASCEND_950)
 
 
 def _is_installed(header: str) -> bool:
-    """Asked of the operator itself, because the version that CANN's source records lags behind its releases."""
+    """Asked of the operator itself, because the version in CANN's source lags behind its releases."""
     return Path(os.environ.get("ASCEND_OPP_PATH", ""), "../include/aclnnop", header).is_file()
 
 

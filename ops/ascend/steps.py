@@ -29,7 +29,6 @@ def _product_kernel() -> Aclnn:
 
 
 def product(a: Tensor, b: Tensor) -> Tensor:
-    # In PyNative mode a Custom would copy a view itself, and wait for the device.
     return _product_kernel()(contiguous(a), contiguous(b))
 
 

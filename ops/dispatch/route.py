@@ -26,7 +26,7 @@ def eager_route() -> str:
 
 
 def graph_route() -> str:
-    """As `eager_route`, or "onnx", for the graph that is compiling. No ONNX, AIR or GE can hold our kernels."""
+    """As `eager_route`, or "onnx", for the graph that is compiling. ONNX, AIR and GE take no kernels."""
     route, export = eager_route(), callers.export()
     if export:
         _exported.add(export.cell)

@@ -14,7 +14,7 @@ _switch = ops.Primitive("Switch")
 
 
 def branch(condition: Tensor, usual: Function, general: Function, *operands: Any) -> Any:
-    """``usual(*operands)`` if the bool [1] holds, else ``general(*operands)``. ``vmap`` compiles only the last."""
+    """``usual(*operands)`` if the bool [1] holds, else ``general(*operands)``, as always under ``vmap``."""
     if ops.isconstant(condition):
         return (usual if condition.item() else general)(*operands)
     flag = ops.stop_gradient(ops.cast(condition, ms.int32))  # Or vmap of a gradient crashes.
@@ -22,7 +22,7 @@ def branch(condition: Tensor, usual: Function, general: Function, *operands: Any
 
 
 def loop_bounds(count: Tensor, most: int | None = None) -> tuple[Any, Any]:
-    """0 and the int32 [1] ``count``, for a ``while`` loop. Under ``vmap`` it needs ``most``, and runs to that."""
+    """0 and the int32 [1] ``count``, for a ``while`` loop. Under ``vmap`` it runs to ``most``."""
     if ops.isconstant(count):
         return 0, count.item()
     if most is None:

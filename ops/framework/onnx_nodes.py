@@ -1,7 +1,7 @@
 """Standard ONNX nodes that MindSpore's exporter has no primitive for, or would write with fixed sizes.
 
-It writes a Custom as the node that ``reg_op_name`` names. The node never runs in MindSpore, and the shape that it
-declares is only that of the export's example.
+It writes a Custom as the node that ``reg_op_name`` names. The node never runs in MindSpore, and the shape
+that it declares is only that of the export's example.
 """
 
 from __future__ import annotations

@@ -49,7 +49,7 @@ def with_linked_gradients(*operands: Any) -> list[Any]:
     is_float = [isinstance(x, Tensor) and x.dtype in FLOATS for x in operands]
     if sum(is_float) < 2:
         return list(operands)
-    total = sum(mint.sum(x.float()) for x, wanted in zip(operands, is_float) if wanted)
+    total: Tensor = sum(mint.sum(x.float()) for x, wanted in zip(operands, is_float) if wanted)
     return [
         mint.where(Tensor(True), x, total.to(x.dtype)) if wanted else x
         for x, wanted in zip(operands, is_float)

@@ -69,13 +69,12 @@ def _centred(x: Tensor, centre: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _rows_at(x: Tensor, pairs: Tensor, axis: int) -> Tensor:
-    """The rows of `x` in these pairs, whose coordinates are [count, rank]. `axis` is that of its rows there."""
+    """The rows of `x` in the pairs at these coordinates, [count, rank], where its rows are on `axis`."""
     rank = pairs.shape[1]
     own = ops.gather(pairs, integers(tuple(range(rank - x.ndim, rank - 2)) + (rank + axis,)), 1)
     if x.ndim > 2:  # A batch dimension may be broadcast.
-        own = node(
-            "Mod", own.shape, ms.int64, own, ops.gather(shape_of(x), integers(tuple(range(x.ndim - 1))), 0)
-        )
+        sizes = ops.gather(shape_of(x), integers(tuple(range(x.ndim - 1))), 0)
+        own = own * ops.cast(sizes > integers(1), ms.int64)
     return node("GatherND", (ANY, ANY), x.dtype, x, own)
 
 

@@ -131,5 +131,5 @@ def along(x: Tensor, indices: Tensor) -> Tensor:
 
 
 def stable_order(keys: Tensor) -> Tensor:
-    """The places of each row's keys in ascending order. TopK keeps ties in order when it sorts a whole row."""
+    """The places of each row's keys, ascending. TopK keeps ties in order when it sorts a whole row."""
     return ops.cast(top(-keys, keys.shape[-1])[1], ms.int64)

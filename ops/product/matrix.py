@@ -21,7 +21,7 @@ def _near_pairs(steps: Any) -> tuple[Function, Function]:
         return steps.running_total(ops.cast(ops.reshape(is_near, (-1,)), ms.int32))
 
     def turn(counts: Tensor, done: Tensor, x1: Tensor, x2: Tensor) -> tuple[Tensor, ...]:
-        """Pairs' places in the matrix, their rows, their differences, and which of them are not just filling."""
+        """Pairs' places in the matrix, their rows, their differences, and which are not just filling."""
         (_, rows, features), columns = x1.shape, x2.shape[1]
         wanted, count = steps.counting(pairs_in_a_turn(x1.shape, x2.shape)) + (done + 1), steps.last(counts)
         places = steps.first_reaching(counts, ops.minimum(wanted, count))
@@ -46,7 +46,7 @@ def _far_test(steps: Any) -> Function:
 
 
 def distances(steps: Any, squared: bool, directly: Function) -> Function:
-    """``directly`` gives the same from all differences: under ``vmap``, and if `steps` would not list so many."""
+    """``directly`` gives the same from all differences: under ``vmap``, or if `steps` would not list."""
     prepare, is_far, (tally, turn) = centred(steps), _far_test(steps), _near_pairs(steps)
     zero, minus_two = Tensor(0, steps.DTYPE), Tensor(-2, steps.DTYPE)
 

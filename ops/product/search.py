@@ -1,4 +1,4 @@
-"""The k nearest rows: a few more than k by a lower bound, those exactly, and a redo where that proves nothing."""
+"""The k nearest rows: a few more than k by a lower bound, those exactly, and a redo of unsure queries."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def search(steps: Any, k: int, squared: bool, exactly: Function) -> Function:
         ), steps.last_column(scores)
 
     def best_of(x1: Tensor, x2: Tensor, mask: Tensor, indices: Tensor) -> tuple[Tensor, Tensor]:
-        """The best k of these rows, and the squared distance of the last, which is huge if it is of no use."""
+        """The best k of these rows, and the last one's squared distance, which is huge if it is masked."""
         (entries, rows, features), columns = x1.shape, x2.shape[1]
         flat = ops.reshape(indices + ops.reshape(steps.counting(entries) * columns, (-1, 1, 1)), (-1,))
         others = steps.rows_at(ops.reshape(x2, (-1, features)), flat)
@@ -82,7 +82,7 @@ def search(steps: Any, k: int, squared: bool, exactly: Function) -> Function:
 
     def run(x1: Tensor, x2: Tensor, mask: Tensor) -> Tensor:
         a, a_lengths, b, b_lengths = prepare(x1, x2)
-        # |a|^2 - score, with both lengths shrunk by more than the product's error, is below the squared distance.
+        # With both lengths shrunk by more than the product's error, |a|^2 - score is below d^2.
         shrink = steps.shrink(x1.shape[2])
         is_usable = ops.logical_and(ops.reshape(mask, b_lengths.shape), b_lengths < infinity)
         costs = ops.select(is_usable, b_lengths * shrink, far_off)

@@ -57,7 +57,7 @@ def test_a_plain_tensor_that_is_written_in_place():
     def loss(x):
         codes = to_tensor(CODES)
         y = cdist(x, codes)
-        codes.copy_(x[:4])
+        codes.copy_(to_tensor(X[:4]))
         return y.sum()
 
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):

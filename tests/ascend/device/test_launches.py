@@ -39,7 +39,7 @@ def test_cdist(p, log, mode):
 
 def test_pynative_mode_computes_only_the_wanted_gradient(log):
     x1, x2 = to_tensor(uniform(1, (3, 4))), to_tensor(uniform(2, (5, 4)))
-    to_numpy(ms.grad(Call(api.cdist), 1)(x1, x2))
+    to_numpy(ms.grad(lambda x: api.cdist(x1, x))(x2))
     assert [launch.tensors[-1].shape for launch in log.launches("aclnnReduceSum")] == [(1, 5, 4)]
 
 

@@ -119,7 +119,7 @@ def test_second_derivative_of_a_distance(name, mode):
 def test_jvp():
     x, (function, _) = to_tensor(X), DISTANCES["euclidean"]
     ahead, behind = (reference.cdist(X * (1 + step), CENTRES) for step in np.longdouble([[1e-7], [-1e-7]]))
-    assert_close(to_numpy(ms.jvp(function, (x,), (x,))[1]), (ahead - behind) / 2e-7, atol=1e-5)
+    assert_close(to_numpy(ms.jvp(function, x, x)[1]), (ahead - behind) / 2e-7, atol=1e-5)
 
 
 def test_second_derivative_of_diagflat(mode):

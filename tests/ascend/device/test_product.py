@@ -54,7 +54,7 @@ def test_long_rows():
 
 def test_vmap_of_a_gradient(product):
     def force(x1, x2):
-        return ms.grad(Call(api.cdist))(x1, x2)
+        return ms.grad(counts.distances)(x1, x2)
 
     x1, x2 = uniform(1, (2, 6, 4)), uniform(2, (8, 4))
     assert_close(call(ms.vmap(force, (0, None)), x1, x2), reference.cdist_grad(x1, x2)[0], atol=1e-5)

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 
 from .libraries import LIBRARIES
 from .report import Measurement, Report, duration
-from .rows import GROUPS, OURS, ROWS
+from .rows import GROUPS, OURS, Row
 
 _INK, _MUTED, _RULE, _BAND, _BLUE, _RED = "#1f2328", "#6b7480", "#d5dae0", "#f3f5f8", "#0b62d6", "#c4372f"
 _TIMES = "\N{MULTIPLICATION SIGN}"
@@ -34,6 +34,7 @@ _MARKS: dict[str, dict[str, Any]] = {
         "markeredgewidth": 1.2,
     },
 }
+_MARKS["matmul"] = _MARKS["sgemm"]
 _PLAIN: dict[str, Any] = {"linestyle": "", "markeredgecolor": "white", "markeredgewidth": 0.6, "zorder": 3}
 
 
@@ -88,7 +89,7 @@ def draw(report: Report, path: Path) -> None:
         page.axhspan(y - 0.42, y + 0.42, 0.008, 0.992, color=_BAND, linewidth=0)
         _write(page, 0.015, y, heading, weight="bold")
     for y, name in lines.items():
-        _write_line(page, y, name, report.rows[name])
+        _write_line(page, y, report.definitions[name], report.rows[name])
     for panel in _PANELS:
         _write(page, sum(panel.span) / 2, -2, panel.title, weight="bold", ha="center")
         _plot(add_axes(*panel.span), panel, {y: report.rows[name] for y, name in lines.items()})
@@ -144,12 +145,16 @@ def _write_head(page: Any, report: Report) -> None:
     )
 
 
-def _write_line(page: Any, y: int, name: str, measurements: dict[str, Measurement]) -> None:
-    _write(page, 0.025, y, ROWS[name].title)
-    _write(page, 0.268, y, ROWS[name].size.replace(" x ", _TIMES), color=_MUTED, size=7.5, ha="right")
+def _write_line(page: Any, y: int, row: Row, measurements: dict[str, Measurement]) -> None:
+    _write(page, 0.025, y, row.title)
+    _write(page, 0.268, y, row.size.replace(" x ", _TIMES), color=_MUTED, size=7.5, ha="right")
     ours = measurements[OURS].seconds
     _write(page, 0.606, y, duration(ours).replace("us", "µs"), ha="right")
-    peers = [measured.seconds for library, measured in measurements.items() if library not in (OURS, "sgemm")]
+    peers = [
+        measured.seconds
+        for library, measured in measurements.items()
+        if library != OURS and not LIBRARIES[library].is_yardstick
+    ]
     if peers:
         ratio = min(peers) / ours
         text = f"{ratio:.{1 if ratio >= 1 else 2}f}{_TIMES}"

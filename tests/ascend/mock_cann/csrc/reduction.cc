@@ -114,12 +114,13 @@ void CumulativeSum(In x, int64_t axis, Dtype, Out out) {
 }
 
 void SearchSorted(In sorted, In x, bool /*out_int32*/, bool right, const Tensor* /*sorter*/, Out out) {
-  RequireRank(sorted, 1, 1);
-  const Numbers bounds = sorted.Read();
+  Require(sorted.Rank() == 1 || sorted.Rank() == x.Rank(), "the ranks differ");
+  const std::vector<Numbers> rows = Groups(sorted, {-1});
   Numbers values = x.Read();
-  for (Number& value : values) {
-    const auto [first, last] = std::equal_range(bounds.begin(), bounds.end(), value);
-    value = (right ? last : first) - bounds.begin();
+  for (size_t i = 0; i < values.size(); ++i) {
+    const Numbers& bounds = rows.at(sorted.Rank() == 1 ? 0 : i / x.Size(-1));
+    const auto [first, last] = std::equal_range(bounds.begin(), bounds.end(), values[i]);
+    values[i] = (right ? last : first) - bounds.begin();
   }
   out.Write(values);
 }
