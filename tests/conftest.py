@@ -1,5 +1,6 @@
 """Options, markers and fixtures of the whole suite."""
 
+import gc
 from contextlib import nullcontext
 
 import mindspore as ms
@@ -52,6 +53,12 @@ def pytest_collection_modifyitems(config, items):
     dropped = {item for item in items for mark in item.iter_markers() if not wanted.get(mark.name, True)}
     config.hook.pytest_deselected(items=list(dropped))
     items[:] = [item for item in items if item not in dropped]
+
+
+@pytest.fixture(autouse=True)
+def _freeze_garbage():
+    """MindSpore collects garbage before every compilation, which would walk all that earlier tests left."""
+    gc.freeze()
 
 
 @pytest.fixture(params=MODES)

@@ -110,6 +110,7 @@ def test_onnx_dynamic_batch(to_onnx):
     for values, want in zip(got, (reference.cdist(x1, x2), reference.pdist(x1), distances)):
         assert_accurate(values, want)
     assert_identical(got[3], indices)
+    assert [values.shape for values in run(x1[:0], x2)] == [(0, 4, 5), (0, 6), (0, 4, 2), (0, 4, 2)]
 
 
 def test_onnx_cdist_takes_any_rows(to_onnx):

@@ -149,13 +149,14 @@ def test_a_copy_has_its_own_memory_and_a_gradient(dtype):
     assert ms.grad(pynative.copy_of)(x).float().tolist() == [[1, 1], [1, 1]]
 
 
-def test_to_float_can_be_suspended():
+def test_mixed_precision_can_be_suspended():
     def dtypes(x):
-        with pynative.without_to_float():
-            inside = ops.add(X, X).dtype
-        return inside, ops.add(X, X).dtype
+        with pynative.without_mixed_precision():
+            inside = ops.matmul(X, X).dtype
+        return inside, ops.matmul(X, X).dtype
 
     assert Call(dtypes).to_float(ms.float16)(X) == (ms.float32, ms.float16)
+    assert ms.amp.auto_mixed_precision(Call(dtypes), "auto")(X) == (ms.float32, ms.float16)
 
 
 def test_a_library_call_infers_in_cpp_with_static_and_dynamic_launches():

@@ -100,3 +100,10 @@ def test_a_mindir_file_holds_the_product(mode, tmp_path):
     for x1, x2 in map(hard_rows, ("offset", "duplicates")):
         for got, want in zip(run(loaded, x1, x2), (reference.cdist(x1, x2), reference.nearest(x1, x2, 2)[0])):
             assert_accurate(got, want)
+
+
+def test_mixed_precision_does_not_narrow_the_product(mode):
+    x1, x2 = (100 * x for x in hard_rows("random"))
+    assert_accurate(
+        run(ms.amp.auto_mixed_precision(Call(distances), "auto"), x1, x2), reference.cdist(x1, x2)
+    )

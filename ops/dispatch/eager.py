@@ -27,15 +27,15 @@ def with_private_copies(function: Function) -> Function:
 
 
 def as_one_operator(function: Function) -> Function:
-    """Shields a function of many primitives from other threads, and from two things that PyNative mode does.
+    """Shields a function of many primitives from other callers, and from two things that PyNative mode does.
 
-    Inside ``Cell.to_float`` it narrows the operands of every step. In a second derivative it silently drops
+    Under mixed precision it narrows the operands of every step. In a second derivative it silently drops
     the terms that pass through the gradient of a reshape, a sum or a gather, which a compiled function keeps.
     """
     compiled = ms.jit(function)
 
     def run(*tensors: Any) -> Any:
-        with pynative.dispatching, pynative.without_to_float():
+        with pynative.dispatching, pynative.without_mixed_precision():
             if callers.is_second_derivative():
                 return compiled(*pynative.with_linked_gradients(*tensors))
             return function(*tensors)

@@ -10,7 +10,7 @@ from typing import Any
 
 import mindspore as ms
 from mindspore import Tensor, _c_expression, mint, ops
-from mindspore._c_expression import MixedPrecisionType
+from mindspore._c_expression import MixedPrecisionType, amp
 
 from ..._infer.tensor import FLOATS
 from . import callers
@@ -87,10 +87,12 @@ def dynamic_launches() -> Iterator[None]:
 
 
 @contextmanager
-def without_to_float() -> Iterator[None]:
-    """Inside, an enclosing ``Cell.to_float`` no longer narrows the operands of every primitive."""
+def without_mixed_precision() -> Iterator[None]:
+    """Inside, neither an enclosing ``Cell.to_float`` nor level "auto" narrows any primitive's operands."""
     _executor.set_mixed_precision_type(MixedPrecisionType.NOTSET)
+    amp.push_amp_strategy(amp.AmpLevel.AmpO0, ms.float32, [], [])
     try:
         yield
     finally:
+        amp.pop_amp_strategy()
         _executor.set_mixed_precision_type(MixedPrecisionType.NOTSET, is_push=False)

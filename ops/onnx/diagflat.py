@@ -15,7 +15,7 @@ def diagflat(offset: int, dtype: Any) -> Function:
     place = placed(offset, dtype)
 
     def run(x: Tensor) -> Tensor:
-        values = flattened(x, x.ndim)
+        values = flattened(x)
         positions = counting_to(size_of(values, 0) + integers(abs(offset)))
         return declared_as(place(values, positions), (ops.size(x) + abs(offset),) * 2)
 

@@ -13,7 +13,7 @@ from ..portable.common import with_axis, working_dtype
 from ..portable.norm import norm_of_difference
 from ..portable.product import suits_a_product
 from .product import euclidean
-from .shapes import counting_to, declared_as, flattened, integers, size_of, where_true
+from .shapes import counting_to, declared_as, integers, size_of, where_true, with_flat_matrices
 
 
 def cdist(metric: Metric) -> Function:
@@ -41,7 +41,7 @@ def pdist(metric: Metric) -> Function:
         pairs = where_true(with_axis(positions, -1) < positions)
         first, second = ops.gather(pairs, integers(0), 0), ops.gather(pairs, integers(1), 0)
         if has_product:
-            y = ops.gather(flattened(matrix(x, x), 2), first * rows + second, -1)
+            y = ops.gather(with_flat_matrices(matrix(x, x)), first * rows + second, -1)
         else:
             x = ops.cast(x, dtype)
             y = ops.cast(norm(ops.gather(x, first, -2), ops.gather(x, second, -2)), out_dtype)

@@ -32,10 +32,14 @@ def declared_as(x: Tensor, shape: Shape) -> Tensor:
     return node("Identity", shape, x.dtype, x)
 
 
-def flattened(x: Tensor, axes: int) -> Tensor:
-    """With its last `axes` dimensions as one."""
-    kept = x.shape[: x.ndim - axes]
-    return node("Reshape", kept + (ANY,), x.dtype, x, integers((0,) * len(kept) + (-1,)))
+def flattened(x: Tensor) -> Tensor:
+    return node("Reshape", (ANY,), x.dtype, x, integers((-1,)))
+
+
+def with_flat_matrices(x: Tensor) -> Tensor:
+    """With its last two dimensions as one. A size of -1 would be ambiguous for an empty batch."""
+    size = size_of(x, -1) * size_of(x, -2) * integers((0,) * (x.ndim - 2) + (1,))  # 0 keeps a dimension.
+    return node("Reshape", x.shape[:-2] + (ANY,), x.dtype, x, size)
 
 
 def counting_to(count: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
 
-from ..framework import callers
+from ..framework import callers, pynative
 from ..framework.device import device_target
 
 
@@ -22,12 +22,18 @@ def for_summing(x: Tensor) -> Tensor:
 
     So it becomes float64, except on Ascend and in an exported file, which may go where there is none.
     """
-    return ops.cast(x, ms.float64) if _has_float64() else x
+    return ops.cast(x, ms.float64) if _needs_float64(ops.isconstant(x)) else x
 
 
 @ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
-def _has_float64() -> bool:
-    return device_target() != "Ascend" and callers.export() is None
+def _needs_float64(is_eager: bool) -> bool:
+    may_be_differentiated = not is_eager or pynative.is_recording()
+    return may_be_differentiated and device_target() != "Ascend" and callers.export() is None
+
+
+def zeroed_unless(is_kept: Tensor, x: Tensor) -> Tensor:
+    """For operands of one shape. On the CPU, a Select that broadcasts a scalar takes six times the memory."""
+    return ops.select(is_kept, x, ops.cast(is_kept, x.dtype))
 
 
 def with_axis(x: Tensor, axis: int) -> Tensor:

@@ -14,7 +14,7 @@ import numpy as np
 from mindspore import Tensor, ops
 
 from ..._infer.distance import Metric
-from .common import is_static, stretched, with_axis, working_dtype
+from .common import is_static, stretched, with_axis, working_dtype, zeroed_unless
 
 # Up to this many terms, a plain float32 sum stays within 1e-5.
 _SHORT_ROW = 256
@@ -62,7 +62,7 @@ def norm_of_difference(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
         return x * (ops.cast(x > zero, dtype) - ops.cast(x < zero, dtype))
 
     def finite_part(x: Tensor) -> Tensor:
-        return ops.select(ops.abs(x) < infinity, x, zero)
+        return zeroed_unless(ops.abs(x) < infinity, x)
 
     def with_infinite_slope(x: Tensor) -> Tensor:
         """For 0, inf or NaN: the same value, in finite steps that take every gradient but 0 to infinity."""
@@ -85,7 +85,7 @@ def norm_of_difference(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
     def squared(a: Tensor, b: Tensor) -> Tensor:
         difference = ops.cast(a - b, dtype)
         finite = finite_part(difference)
-        rest = ops.select(ops.abs(difference) < infinity, zero, difference)
+        rest = zeroed_unless(ops.logical_not(ops.abs(difference) < infinity), difference)
         return total(finite * finite) + with_infinite_slope(_sum(magnitude(rest), -1))
 
     def fractional(finite: Tensor, largest: Tensor) -> Tensor:
@@ -103,7 +103,7 @@ def norm_of_difference(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
         size = ops.abs(finite)
         frozen = ops.stop_gradient(size)
         # Adds zero, and gives every tied coordinate the full gradient.
-        return largest + _sum(ops.select(frozen == _along(largest, size), size - frozen, zero), -1)
+        return largest + _sum(zeroed_unless(frozen == _along(largest, size), size - frozen), -1)
 
     of_finite = chebyshev if p == math.inf else fractional if p < 1 else scaled
 

@@ -44,8 +44,8 @@ def total(x: Tensor, axis: int) -> Tensor:
 
 def root(squares: Tensor) -> Tensor:
     """Its derivative at 0 is 0."""
-    is_zero = squares == _ZERO
-    return ops.select(is_zero, _ZERO, ops.sqrt(ops.select(is_zero, _ONE, squares)))
+    is_zero = ops.cast(squares == _ZERO, DTYPE)
+    return ops.sqrt(squares + is_zero) * (_ONE - is_zero)
 
 
 def transposed(x: Tensor) -> Tensor:

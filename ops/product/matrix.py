@@ -10,7 +10,7 @@ from mindspore import Tensor, ops
 from ..._bprop.pairs import pair_gradients
 from ..framework import Function
 from ..framework.branches import branch, loop_bounds
-from .rows import centred
+from .rows import LARGEST, centred
 from .sizes import pairs_in_a_turn
 
 
@@ -50,6 +50,10 @@ def distances(steps: Any, squared: bool, directly: Function) -> Function:
     prepare, is_far, (tally, turn) = centred(steps), _far_test(steps), _near_pairs(steps)
     zero, minus_two = Tensor(0, steps.DTYPE), Tensor(-2, steps.DTYPE)
 
+    def without(is_near: Tensor, squares: Tensor) -> Tensor:
+        """Zeros in their places. The CPU's Select is slow to broadcast a scalar."""
+        return ops.select(is_near, ops.cast(ops.logical_not(is_near), squares.dtype), squares)
+
     def with_turn(squares: Tensor, counts: Tensor, done: Any, x1: Tensor, x2: Tensor) -> Tensor:
         places, _, _, differences, is_used = turn(counts, done, x1, x2)
         differences = ops.select(is_used, differences, zero)
@@ -59,9 +63,9 @@ def distances(steps: Any, squared: bool, directly: Function) -> Function:
         (done, end), shape = loop_bounds(count), squares.shape
         squares, is_near = ops.reshape(squares, (-1, 1)), ops.reshape(is_near, (-1, 1))
         if not steps.can_loop(count):
-            squares = with_turn(ops.select(is_near, zero, squares), tally(is_near), done, x1, x2)
+            squares = with_turn(without(is_near, squares), tally(is_near), done, x1, x2)
         elif done < end:
-            squares, counts = ops.select(is_near, zero, squares), tally(is_near)
+            squares, counts = without(is_near, squares), tally(is_near)
             while done < end:
                 squares = with_turn(squares, counts, done, x1, x2)
                 done = done + pairs_in_a_turn(x1.shape, x2.shape)
@@ -87,7 +91,8 @@ def gradients(steps: Any, squared: bool, wanted: tuple[bool, bool]) -> Function:
     """Builds (x1, x2, y, dy) -> (dx1, dx2), with None for one that is not `wanted`."""
     prepare, is_far, (tally, turn) = centred(steps), _far_test(steps), _near_pairs(steps)
     terms_of, (wants_x1, wants_x2) = pair_gradients(2, squared, steps.DTYPE), wanted
-    zero, one = Tensor(0, steps.DTYPE), Tensor(1, steps.DTYPE)
+    # A pair with a heavier weight is treated as near, since its product with a row could overflow.
+    zero, one, heaviest = (Tensor(value, steps.DTYPE) for value in (0, 1, LARGEST))
 
     def with_near_pairs(
         sums: Tensor, is_near: Tensor, done: Any, end: Any, x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor
@@ -106,7 +111,9 @@ def gradients(steps: Any, squared: bool, wanted: tuple[bool, bool]) -> Function:
     def run(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> tuple[Tensor | None, Tensor | None]:
         a, a_lengths, b, b_lengths = prepare(x1, x2)
         far = is_far(y if squared else y * y, a_lengths, b_lengths, x1.shape[2])
-        weights = ops.select(far, dy + dy if squared else dy / ops.select(far, y, one), zero)
+        weights = dy + dy if squared else dy / ops.select(far, y, one)
+        far = ops.logical_and(far, ops.abs(weights) < heaviest)
+        weights = ops.select(far, weights, zero)
         dx1, dx2 = a, b
         if wants_x1:
             dx1 = a * steps.total(weights, 2) - steps.product(weights, b)

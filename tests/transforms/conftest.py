@@ -1,6 +1,5 @@
 """The five ways to run a function, which are the columns of the table in docs/transforms.md."""
 
-import gc
 import inspect
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
@@ -10,8 +9,6 @@ import pytest
 
 import mindspore_cdist
 from tests.support import Call, to_numpy, to_tensor
-
-gc.freeze()  # MindSpore collects garbage before every compilation, which would walk all that is imported.
 
 
 class Execution:

@@ -10,7 +10,7 @@ from tests import reference
 from tests.ascend import counts
 from tests.ascend.device import test_values
 from tests.hard_rows import HARD, check_gradients, check_values, hard_rows, take_the_product
-from tests.support import Call, assert_accurate, assert_close, bfloat16, call, run, uniform
+from tests.support import Call, assert_accurate, assert_close, bfloat16, call, gradients, run, uniform
 
 
 @pytest.fixture
@@ -90,3 +90,11 @@ def test_costs(function, shape, most_launches, most_matrices, log, mode):
     assert launches <= most_launches and reads <= 8
     assert moved <= most_matrices * 4 * np.prod(shape[:2])
     assert all(launch.name.startswith("aclnn") for launch in log.launches())
+
+
+def test_large_weights_on_small_rows(product):
+    (x1, x2), weights = (x * np.float32(1e-11) for x in hard_rows("random")), uniform(1, (45, 70), scale=1e30)
+    for got, want in zip(
+        gradients(api.cdist, x1, x2, weights=weights), reference.cdist_grad(x1, x2, weights=weights)
+    ):
+        assert_close(got, want, atol=1e-5 * np.abs(want).max())
