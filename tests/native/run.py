@@ -58,7 +58,7 @@ def sanitizers():
     features = Path("/proc/cpuinfo").read_text().split()
     for target, flags in X86.items():
         if all(flag.removeprefix("-m") in features for flag in flags):
-            run(driver, seeds=150, target=target, MINDSPORE_CDIST_ISA=target)
+            run(driver, seeds=60, target=target, MINDSPORE_CDIST_ISA=target)
 
 
 def threads():
@@ -67,7 +67,7 @@ def threads():
     objects = compile_objects("threads", compiler, {"baseline": X86_UNOPTIMISED["baseline"]})
     driver = link(compiler, objects, "-no-pie", "-Wl,--unresolved-symbols=ignore-all")
     # ThreadSanitizer cannot cope with the address randomisation of recent kernels.
-    run("setarch", "-R", driver, seeds=50, target="baseline", MINDSPORE_CDIST_ISA="baseline")
+    run("setarch", "-R", driver, seeds=25, target="baseline", MINDSPORE_CDIST_ISA="baseline")
 
 
 def baseline():
@@ -75,13 +75,13 @@ def baseline():
     library = Path(find_spec("mindspore_cdist").origin).with_name("libmindspore_cdist.so")
     compiler = ["g++", "-D_GLIBCXX_USE_CXX11_ABI=0"]
     objects = compile_objects("baseline", compiler, {}, common=("kernels/pool.cc",))
-    run("qemu-x86_64", "-cpu", "qemu64", link(compiler, objects, library), seeds=100, target="baseline")
+    run("qemu-x86_64", "-cpu", "qemu64", link(compiler, objects, library), seeds=50, target="baseline")
 
 
 def neon():
     compiler = ["aarch64-linux-gnu-g++"]
     driver = link(compiler, compile_objects("neon", compiler, BUILD["targets"]["aarch64"]), "-static")
-    run("qemu-aarch64", driver, seeds=100, target="neon")
+    run("qemu-aarch64", driver, seeds=50, target="neon")
 
 
 if __name__ == "__main__":

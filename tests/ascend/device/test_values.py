@@ -52,8 +52,15 @@ def is_promised(case):
 
 
 # The slow cases would take the mock's loops a minute each.
+PROMISED = [case for case in CASES if is_promised(case) and not (case.raises or case.slow)]
+
+
+# Both modes launch the same operators, and a graph takes seconds to compile.
 @pytest.mark.parametrize(
-    "case", [case for case in CASES if is_promised(case) and not (case.raises or case.slow)], ids=str
+    ("mode", "case"),
+    [("pynative", case) for case in PROMISED] + [("graph", case) for case in PROMISED[::4]],
+    ids=str,
+    indirect=["mode"],
 )
 def test_case(case, mode):
     if case.inplace:  # A graph writes only to a tensor that is already on the device.
