@@ -28,11 +28,12 @@ def _by_scatter(offset: int) -> Function:
 
     def run(x: Tensor) -> Tensor:
         values = ops.reshape(x, (-1,))
-        side = values.shape[0] + margin
-        places = bprop.diagonal_places(values.shape[0], offset)
-        return ops.reshape(
-            mint.scatter(mint.zeros((side * side,), dtype=x.dtype), 0, places, values), (side, side)
-        )
+        count = values.shape[0]
+        side = count + margin
+        if ops.isconstant(count) and count == 0:  # Scatter refuses an empty source.
+            return mint.zeros((side, side), dtype=x.dtype)
+        zeros = mint.zeros((side * side,), dtype=x.dtype)
+        return ops.reshape(mint.scatter(zeros, 0, bprop.diagonal_places(count, offset), values), (side, side))
 
     return run
 

@@ -123,6 +123,12 @@ enum Reduction : int64_t { kReplace, kAdd, kMultiply };
 void Scatter(In x, int64_t axis, In index, In source, int64_t reduction, Out out) {
   out.CopyFrom(x);
   if (index.Count() == 0) return;
+  if (reduction == kReplace && !source.is_scalar && source.dtype == out.dtype) {  // Bits are kept.
+    const std::vector<char*> from = Crop(source, index.shape).Addresses(),
+                             to = IndexedAddresses(out, axis, index);
+    for (size_t i = 0; i < to.size(); ++i) std::copy_n(from[i], Info(out.dtype).bytes, to[i]);
+    return;
+  }
   const Numbers values =
       (source.is_scalar ? source.BroadcastTo(index.shape) : Crop(source, index.shape)).Read();
   const DtypeInfo& info = Info(out.dtype);
