@@ -7,8 +7,8 @@ import mindspore as ms
 from mindspore import Tensor, ops
 
 from ..._infer.distance import Metric
-from .. import portable
 from ..framework import Function
+from ..portable import cdist_by_differences
 from ..portable.common import with_axis, working_dtype
 from ..portable.norm import norm_of_difference
 from ..portable.product import suits_a_product
@@ -17,7 +17,7 @@ from .shapes import counting_to, declared_as, integers, size_of, where_true, wit
 
 
 def cdist(metric: Metric) -> Function:
-    by_differences, by_product = portable.cdist_by_differences(metric), euclidean(metric.squared)
+    by_differences, by_product = cdist_by_differences(metric), euclidean(metric.squared)
     has_product, out_dtype = suits_a_product(metric), metric.out_dtype
 
     def run(x1: Tensor, x2: Tensor) -> Tensor:
