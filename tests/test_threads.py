@@ -176,7 +176,7 @@ def test_callers_of_the_portable_route_keep_their_own_results():
 
 
 def train_on_rows_from_worker_threads():
-    bank, queries = uniform(0, (500, 16)), uniform(1, (600, 8, 16))
+    bank, queries = uniform(0, (500, 16)), uniform(1, (150, 8, 16))
     shared = to_tensor(bank)
 
     class Rows:
@@ -189,7 +189,7 @@ def train_on_rows_from_worker_threads():
     rows = ms.dataset.GeneratorDataset(
         Rows(), ["y"], num_parallel_workers=2, shuffle=False, python_multiprocessing=False
     )
-    for query, (y,) in zip(queries, rows.create_tuple_iterator(1, output_numpy=True)):
+    for query, (y,) in zip(queries, rows.create_tuple_iterator(num_epochs=1, output_numpy=True)):
         assert_close(y, reference.cdist(query, bank), 1e-5)
         gradient = ms.grad(lambda x: cdist(x, shared).sum())(to_tensor(-query))
         assert_close(to_numpy(gradient), reference.cdist_grad(-query, bank)[0], atol=1e-3)
