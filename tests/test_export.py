@@ -144,10 +144,11 @@ def test_onnx_knn_graph_takes_any_number_of_points(to_onnx):
     run = to_onnx(
         nearest, *[uniform(1, (8, 3))] * 2, k=4, dynamic_axes={"input0": {0: "N"}, "input1": {0: "N"}}
     )
-    for points in (uniform(2, (5, 3)), uniform(3, (1500, 3))):
-        assert_neighbours(run(points, points), points, points, 4)
+    few, many = uniform(2, (5, 3)), uniform(3, (5000, 3))
+    assert_neighbours(run(few, few), few, few, 4)
+    assert_neighbours([found[::25] for found in run(many, many)], many[::25], many, 4)
     with pytest.raises((Fail, InvalidArgument), match="k argument"):
-        run(points[:3], points[:3])
+        run(few[:3], few[:3])
 
 
 def test_onnx_diagflat_takes_any_number_of_values(to_onnx):

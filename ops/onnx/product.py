@@ -6,6 +6,7 @@ from __future__ import annotations
 import math
 
 import mindspore as ms
+import numpy as np
 from mindspore import Tensor, ops
 
 from ..framework import Function
@@ -24,6 +25,7 @@ _HUGE = Tensor(1e200, ms.float64)
 _HUGER = Tensor(1e120, ms.float64)
 
 _ZERO_32, _INFINITY_32 = Tensor(0, ms.float32), Tensor(math.inf, ms.float32)
+_LARGEST_32, _SUMMABLE = Tensor(np.finfo(np.float32).max), Tensor(2.0**-32, ms.float32)
 _SPARE_ROUNDINGS, _SHARE_PER_ROUNDING = Tensor(8, ms.float64), Tensor(2.0**-29, ms.float64)
 
 _sum, _max = ops.ReduceSum(keep_dims=True), ops.ReduceMax()
@@ -57,15 +59,29 @@ def _near_share(features: Tensor) -> Tensor:
 
 
 def _centred(x: Tensor, centre: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The rows, their squared lengths, and 1 for each row that holds inf, which is replaced by zeros."""
-    rows = ops.cast(x, ms.float64) - centre
-    lengths = _sum(rows * rows, -1)
-    is_infinite = lengths == _INFINITY
-    return (
-        ops.select(is_infinite, _ZERO, rows),
-        ops.select(is_infinite, _HUGE, lengths),
-        ops.cast(is_infinite, ms.float64),
-    )
+    """The rows, with inf made finite, their squared lengths, and 1 for each row that held inf."""
+    rows = ops.cast(node("Clip", x.shape, x.dtype, x, -_LARGEST_32, _LARGEST_32), ms.float64) - centre
+    # Finite unless the row holds inf or NaN.
+    size = ops.cast(_sum(ops.abs(x * _SUMMABLE), -1), ms.float64)
+    is_infinite = size == _INFINITY
+    lengths = ops.select(is_infinite, _HUGE, _sum(rows * rows, -1) + size * _ZERO)
+    return rows, lengths, ops.cast(is_infinite, ms.float64)
+
+
+def _may_be_below(y: Tensor, limits: Tensor) -> Tensor:
+    """For each row. ONNX does not say what a maximum makes of NaN, but a sum keeps it."""
+    total = _sum(y, -1)
+    return ops.select(total == total, with_axis(-_max(-y, -1), -1), _ZERO_32) <= limits
+
+
+def _pairs_below(squares: Tensor, limits: Tensor, is_suspect: Tensor) -> Tensor:
+    """Their coordinates, [count, rank]. NonZero is slow, so it sees only the suspect rows."""
+    rows = ops.transpose(where_true(ops.squeeze(is_suspect, -1)), (1, 0))
+    limits = limits + ops.cast(is_suspect, ms.float64) * _ZERO  # Broadcast to the whole batch.
+    suspects = node("GatherND", (ANY, ANY), ms.float64, squares, rows)
+    found = where_true(suspects < node("GatherND", (ANY, 1), ms.float64, limits, rows))
+    columns = with_axis(ops.gather(found, integers(1), 0), -1)
+    return ops.cat((ops.gather(rows, ops.gather(found, integers(0), 0), 0), columns), 1)
 
 
 def _rows_at(x: Tensor, pairs: Tensor, axis: int) -> Tensor:
@@ -100,9 +116,9 @@ def euclidean(squared: bool) -> Function:
         right = ops.transpose(right, tuple(range(x2.ndim - 2)) + (x2.ndim - 1, x2.ndim - 2))
         squares = node("MatMul", shape, ms.float64, left, right)
 
-        share = _near_share(ops.cast(size_of(x1, -1), ms.float64))
-        pairs = ops.transpose(where_true(squares < a_lengths * share), (1, 0))
+        y, limits = finished(squares), a_lengths * _near_share(ops.cast(size_of(x1, -1), ms.float64))
+        pairs = _pairs_below(squares, limits, _may_be_below(y, finished(limits)))
         exact = ops.cat([_squares_of_pairs(x1, x2, turn) for turn in pieces(pairs, 0, _TURNS)])
-        return node("ScatterND", shape, ms.float32, finished(squares), pairs, finished(exact))
+        return node("ScatterND", shape, ms.float32, y, pairs, finished(exact))
 
     return run
