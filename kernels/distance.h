@@ -30,6 +30,8 @@ struct InputArrays {
 struct RowMask {
   const uint8_t* data;
   int64_t step;
+
+  bool Admits(Origin origin, int64_t row) const { return data[origin.mask + row * step] != 0; }
 };
 
 // Writes y, in the layouts kAll and kAbove.

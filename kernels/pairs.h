@@ -61,6 +61,12 @@ struct Rows {
   }
 };
 
+// The rows at these ascending places after `first`. Consecutive ones are read in place, which is quicker.
+inline Rows RowsAt(Array x, int64_t features, int64_t first, const int64_t* places, int64_t count) {
+  const bool has_gaps = places[count - 1] - places[0] >= count;
+  return has_gaps ? Rows{x, features, first, count, places} : Rows{x, features, first + places[0], count};
+}
+
 // A rectangle of pairs within one batch entry.
 struct Block {
   Origin origin;

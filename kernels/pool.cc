@@ -31,6 +31,8 @@ void SpinBrieflyUntil(Condition is_met) {
   }
 }
 
+thread_local bool is_sharing_a_job = false;
+
 struct Job {
   const std::function<void(int64_t, int64_t)>& body;
   const int64_t count, step;
@@ -99,7 +101,9 @@ class Pool {
     ++posted_;
     lock.unlock();
     for (int i = 0; i < wanted; ++i) job_posted_.notify_one();
+    is_sharing_a_job = true;
     job.Work();
+    is_sharing_a_job = false;
     SpinBrieflyUntil([&] { return job.helpers == 0; });
     lock.lock();
     Withdraw(job);
@@ -109,6 +113,7 @@ class Pool {
  private:
   void Serve() {
     pthread_setname_np(pthread_self(), "mindspore-cdist");
+    is_sharing_a_job = true;
     std::unique_lock lock(mutex_);
     for (;;) {
       job_posted_.wait(lock, [&] { return !jobs_.empty(); });
@@ -158,7 +163,7 @@ void LimitThreads(const char* setting) { thread_limit = std::atoi(setting); }
 
 void ParallelFor(int64_t count, double cycles, const std::function<void(int64_t, int64_t)>& body) {
   Job job{body, count, int64_t(std::max(kRangeCycles / std::max(cycles, 0.01), 1.0))};
-  if (count <= job.step || ThreadCount() == 1) {
+  if (count <= job.step || is_sharing_a_job || ThreadCount() == 1) {
     job.Work();
   } else {
     Pool::Get().Run(job);

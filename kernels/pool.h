@@ -15,6 +15,7 @@ extern "C" [[gnu::visibility("default")]] void LimitThreads(const char* setting)
 
 // Calls body(begin, end) on ranges that cover [0, count), in the default float mode, and rethrows the first
 // exception. `cycles` is a rough cost of one item: it sizes the ranges, and keeps small jobs on the caller.
+// Inside a loop that the threads already share, it stays on the caller too.
 void ParallelFor(int64_t count, double cycles, const std::function<void(int64_t, int64_t)>& body);
 
 // This thread's own instance of a set of buffers. It starts uninitialised, so unused parts take no memory.

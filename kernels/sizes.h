@@ -30,6 +30,20 @@ inline constexpr int kTangentThreads = 8;           // A tangent's blocks are si
 // Row reductions.
 inline constexpr int64_t kBandValues = 1 << 16;  // What a band of queries may keep, to stay in cache.
 
+// Searches.
+inline constexpr int64_t kMostInList = 32;            // A larger k is kept in a reservoir.
+inline constexpr int64_t kMostIndexedRows = 1ll << 31;  // The screen and the tree number x2's rows in 32 bits.
+inline constexpr int64_t kSmallEntryValues = 1 << 18;  // A thread indexes a smaller batch entry alone.
+inline constexpr int64_t kLeafRows = 24;              // Of the tree over x2, at most, on average.
+inline constexpr int64_t kCachedPoints = 4096;  // Scattered rows that the second cache holds.
+inline constexpr int64_t kGroupRows = 32;             // Queries that walk the tree together.
+inline constexpr int64_t kScreenColumns = 256;        // The most rows of x2 in a block of the screen,
+inline constexpr int64_t kScreenBlockBytes = 192 << 10;  // which stays in the second cache.
+inline constexpr int64_t kScreenBand = 192;           // The most queries in a task.
+inline constexpr int64_t kScreenSlabBytes = 8 << 20;  // Of rounded rows of x2 at a time.
+inline constexpr int64_t kScreenQueryBytes = 8 << 20;  // What queries may keep from one slab to the next.
+inline constexpr int64_t kMostScreenedFeatures = 16384;
+
 // Elementwise operators.
 inline constexpr int64_t kMaxChunk = 512;
 
@@ -41,7 +55,7 @@ inline constexpr int kMaxTileRows = 8;
 inline constexpr int kPanelsOfOneRow = 4;
 
 struct TileSizes {
-  Tile difference, product, simple_power, general_power, tangent, general_tangent;
+  Tile difference, product, simple_power, general_power, tangent, general_tangent, screen;
   // A backward tile keeps one vector of features, and of its sum, for this many rows.
   int gradient_rows, curvature_rows, general_rows;
 };
@@ -49,13 +63,13 @@ struct TileSizes {
 // One row for each Target, in its order.
 // clang-format off
 inline constexpr TileSizes kTileSizes[] = {
-    // difference  product  simple  general  tangent  general   gradient  curvature  general
+    // difference  product  simple  general  tangent  general  screen    gradient  curvature  general
 #ifdef __x86_64__
-    {{4, 2},       {6, 2},  {4, 1}, {2, 1},  {2, 2},  {2, 1},   5,        3,         2},  // baseline, 16 registers
-    {{4, 2},       {6, 2},  {4, 1}, {2, 1},  {2, 2},  {2, 1},   5,        3,         2},  // avx2, 16
-    {{6, 4},       {6, 4},  {8, 1}, {4, 1},  {4, 4},  {4, 1},   12,       8,         2},  // avx512, 32
+    {{4, 2},       {6, 2},  {4, 1}, {2, 1},  {2, 2},  {2, 1},  {4, 2},   5,        3,         2},  // baseline, 16 registers
+    {{4, 2},       {6, 2},  {4, 1}, {2, 1},  {2, 2},  {2, 1},  {6, 2},   5,        3,         2},  // avx2, 16
+    {{6, 4},       {6, 4},  {8, 1}, {4, 1},  {4, 4},  {4, 1},  {6, 4},   12,       8,         2},  // avx512, 32
 #else
-    {{6, 4},       {6, 4},  {8, 1}, {4, 1},  {4, 4},  {4, 1},   12,       8,         2},  // neon, 32
+    {{6, 4},       {6, 4},  {8, 1}, {4, 1},  {4, 4},  {4, 1},  {6, 2},   12,       8,         2},  // neon, 32
 #endif
 };
 // clang-format on

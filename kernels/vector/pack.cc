@@ -20,7 +20,7 @@ void Scale(T* values, int64_t count, int shift) {
 
 template <typename T>
 Matrix<const T> Stage(const Rows& rows, Slab slab, T* buffer) {
-  if (rows.picks == nullptr && rows.x.dtype == kDTypeOf<T> && rows.shift == 0) {
+  if ((rows.picks == nullptr || rows.count == 1) && rows.x.dtype == kDTypeOf<T> && rows.shift == 0) {
     return {rows.x.As<T>() + rows.Offset(0) + slab.first, rows.features};
   }
   if (rows.picks == nullptr && slab.count == rows.features) {
@@ -39,14 +39,8 @@ void PackPanels(const Rows& rows, Slab slab, T* panels) {
   constexpr int kWidth = kLanes<T>;
   alignas(kVectorBytes) T buffer[kWidth * kMaxSlab];
   for (int64_t row = 0; row < rows.count; row += kWidth) {
-    const Rows part = rows.Part(row, kWidth);
-    const bool is_ready = rows.x.dtype == kDTypeOf<T> && rows.shift == 0;
-    const Matrix<const T> staged = is_ready ? Matrix<const T>{} : Stage(part, slab, buffer);
     const T* sources[kWidth];
-    for (int lane = 0; lane < kWidth; ++lane) {
-      const int64_t source = std::min<int64_t>(lane, part.count - 1);
-      sources[lane] = is_ready ? rows.x.As<T>() + part.Offset(source) + slab.first : staged[source];
-    }
+    StageLanes(rows.Part(row, kWidth), slab, buffer, sources);
     T* panel = panels + row * slab.count;
     int64_t feature = 0;
     for (; feature + kWidth <= slab.count; feature += kWidth) {

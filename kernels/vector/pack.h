@@ -29,6 +29,26 @@ void Scale(T* values, int64_t count, int shift);
 template <typename T>
 Matrix<const T> Stage(const Rows& rows, Slab slab, T* buffer);
 
+// Where each lane finds the slab of its row, of at most kLanes rows. The last row fills spare lanes.
+template <typename T>
+CDIST_INLINE void StageLanes(const Rows& rows, Slab slab, T* buffer, const T* (&sources)[kLanes<T>]) {
+  const bool is_ready = rows.x.dtype == kDTypeOf<T> && rows.shift == 0;
+  const Matrix<const T> staged = is_ready ? Matrix<const T>{} : Stage(rows, slab, buffer);
+  for (int lane = 0; lane < kLanes<T>; ++lane) {
+    const int64_t row = std::min<int64_t>(lane, rows.count - 1);
+    sources[lane] = is_ready ? rows.x.As<T>() + rows.Offset(row) + slab.first : staged[row];
+  }
+}
+
+// Asks for these rows to be brought into the second cache.
+inline void Prefetch(const Rows& rows) {
+  const int64_t size = Info(rows.x.dtype).size;
+  for (int64_t row = 0; row < rows.count; ++row) {
+    const char* start = rows.x.As<char>() + rows.Offset(row) * size;
+    for (int64_t byte = 0; byte < rows.features * size; byte += 64) __builtin_prefetch(start + byte, 0, 2);
+  }
+}
+
 // The slab as panels of kLanes rows, each panel holding one vector a feature. The last row fills spare lanes.
 template <typename T>
 void PackPanels(const Rows& rows, Slab slab, T* panels);

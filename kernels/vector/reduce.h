@@ -7,10 +7,8 @@
 //   of x1    +------+------+    +------+------+
 //                 State     <-Merge-  State         then Write
 //
-// A reduction is one struct, with:
+// A reduction is one struct, with those of ReductionDefaults and:
 // - State: what a band of queries has gathered so far;
-// - ValuesPerRow(): how much of that each query takes, which sizes the bands and the spans;
-// - kTakesSquares: whether Offer can do without the roots of Euclidean distances;
 // - Start(rows, state), Offer(row, offered, state), Merge(later, state) and Write(band, state).
 #pragma once
 
@@ -21,14 +19,58 @@
 namespace cdist {
 inline namespace CDIST_TARGET {
 
-// One query's distances to some rows of x2, whose indices are above all those offered to that state before.
+// Some queries of one batch entry.
+struct Band {
+  Origin origin;
+  Rows queries;
+
+  int64_t RowInEntry(int64_t query) const { return queries.Index(query) - origin.x1; }
+};
+
+// One query's distances to some rows of x2.
 template <typename T>
 struct Offered {
   const T* values;  // Inf fills their last vector.
   const int64_t* indices;
   int64_t count;
   bool are_squares;
+  bool are_in_order;  // The indices ascend, from above all that this query was offered before.
 };
+
+struct ReductionDefaults {
+  // How much of the state each query takes, which sizes the bands and the spans.
+  int64_t ValuesPerRow() const { return 1; }
+
+  // Whether Offer can do without the roots of Euclidean distances.
+  bool TakesSquares() const { return false; }
+
+  // May drop rows of x2 that cannot matter to the band, before they are measured. Returns how many are left.
+  template <typename State>
+  int64_t Narrow(const Band&, int64_t* /*indices*/, int64_t count, State&) const {
+    return count;
+  }
+};
+
+// The pairs that a reduction visits: all of a job's, or some of one batch entry's.
+struct Scope {
+  Batch batch;
+  Origin origin;
+  int64_t rows, x2_rows;
+  const int64_t* chosen = nullptr;  // The `rows` queries, in ascending order, unless they are the first ones.
+
+  static Scope Whole(const Pairs& pairs) { return {pairs.batch, {}, pairs.rows, pairs.x2_rows}; }
+};
+
+// Measures a block, and returns whether it holds squares, which it tries for if `wants_squares`.
+template <typename T>
+bool MeasureToOffer(Metric metric, const Rows& first, const Rows& second, const KnownLengths<T>& known,
+                    bool wants_squares, Matrix<T> values) {
+  const bool are_squares = wants_squares && IsEuclidean(metric) && !metric.squared &&
+                           Euclidean::MeasureBeforeRoots(first, second, known, values);
+  if (!are_squares) MeasureBlock(metric, first, second, values, known);
+  for (int64_t row = 0; row < first.count; ++row) Store(values[row] + second.count, Splat(kInfinity<T>));
+  return are_squares;
+}
 
 namespace reduce {
 
@@ -38,42 +80,41 @@ struct Plan {
   int64_t height, spans;
 };
 
-inline Plan PlanTasks(const Pairs& pairs, int64_t values_per_row) {
-  const int64_t entries = pairs.batch.Count(), wanted_tasks = std::max(8 * (ThreadCount() - 1), 1);
+inline Plan PlanTasks(const Scope& scope, int64_t values_per_row) {
+  const int64_t entries = scope.batch.Count(), wanted_tasks = std::max(8 * (ThreadCount() - 1), 1);
   // Each span fills its state anew, which only pays if it is much longer than that.
-  const int64_t most_spans = std::max<int64_t>(pairs.x2_rows / (kMaxBlock * (values_per_row + 1)), 1);
+  const int64_t most_spans = std::max<int64_t>(scope.x2_rows / (kMaxBlock * (values_per_row + 1)), 1);
   const int64_t wanted_bands = CeilDiv(wanted_tasks, entries * most_spans);  // In each batch entry.
-  const int64_t tallest = std::min({kMaxBlock, RoundUp(CeilDiv(pairs.rows, wanted_bands), kRowUnit),
+  const int64_t tallest = std::min({kMaxBlock, RoundUp(CeilDiv(scope.rows, wanted_bands), kRowUnit),
                                     CeilDiv(kBandValues, values_per_row)});
-  const int64_t height = EvenPart(pairs.rows, tallest, kRowUnit);
-  return {height, std::min(CeilDiv(wanted_tasks, entries * CeilDiv(pairs.rows, height)), most_spans)};
+  const int64_t height = EvenPart(scope.rows, tallest, kRowUnit);
+  return {height, std::min(CeilDiv(wanted_tasks, entries * CeilDiv(scope.rows, height)), most_spans)};
 }
 
 // Offers rows [next, end) of x2 to the queries of a band.
 template <typename T, typename Reduction>
-void Scan(const Distances& job, RowMask mask, const KnownLengths<T>& known, const Block& band, int64_t next,
+void Scan(const Distances& job, RowMask mask, const KnownLengths<T>& known, const Band& band, int64_t next,
           int64_t end, const Reduction& reduction, typename Reduction::State& state) {
-  const Rows first = job.pairs.FirstRows(job.x1, band);
+  const Rows& first = band.queries;
   const Matrix<T> values = Scratch<BlockBuffer<T>>().matrix();
-  const uint8_t* is_admitted = mask.data + band.origin.mask;
-  bool are_squares = Reduction::kTakesSquares && IsEuclidean(job.metric) && !job.metric.squared;
+  bool are_squares = reduction.TakesSquares();
   int64_t indices[kMaxBlock];
-  reduction.Start(band.rows, state);
+  reduction.Start(first.count, state);
   while (next < end) {
     int64_t count = 0;
-    for (; next < end && count < kMaxBlock; ++next) {
-      indices[count] = next;
-      count += is_admitted[next * mask.step] != 0;
+    while (next < end && count < kLanes<T> / 2) {
+      const int64_t kept = count;
+      for (; next < end && count < kMaxBlock; ++next) {
+        indices[count] = next;
+        count += mask.Admits(band.origin, next);
+      }
+      if (count > kept) count = kept + reduction.Narrow(band, indices + kept, count - kept, state);
     }
     if (count == 0) return;
-    const bool has_gaps = indices[count - 1] - indices[0] >= count;
-    const Rows second = has_gaps ? Rows{job.x2, first.features, band.origin.x2, count, indices}
-                                 : Rows{job.x2, first.features, band.origin.x2 + indices[0], count};
-    are_squares = are_squares && Euclidean::MeasureBeforeRoots(first, second, known, values);
-    if (!are_squares) MeasureBlock(job.metric, first, second, values, known);
-    for (int64_t row = 0; row < band.rows; ++row) Store(values[row] + count, Splat(kInfinity<T>));
-    for (int64_t row = 0; row < band.rows; ++row) {
-      reduction.Offer(row, {values[row], indices, count, are_squares}, state);
+    const Rows second = RowsAt(job.x2, first.features, band.origin.x2, indices, count);
+    are_squares = MeasureToOffer(job.metric, first, second, known, are_squares, values);
+    for (int64_t row = 0; row < first.count; ++row) {
+      reduction.Offer(row, {values[row], indices, count, are_squares, /*are_in_order=*/true}, state);
     }
   }
 }
@@ -81,26 +122,28 @@ void Scan(const Distances& job, RowMask mask, const KnownLengths<T>& known, cons
 }  // namespace reduce
 
 template <typename T, typename Reduction>
-void ReduceRows(const Distances& job, RowMask mask, const Reduction& reduction) {
+void ReduceRows(const Distances& job, RowMask mask, const Reduction& reduction, const Scope& scope,
+                const KnownLengths<T>& known) {
   using State = typename Reduction::State;
-  const Pairs& pairs = job.pairs;
-  const reduce::Plan plan = reduce::PlanTasks(pairs, reduction.ValuesPerRow());
-  const int64_t height = plan.height, spans = plan.spans, span = CeilDiv(pairs.x2_rows, spans);
-  const int64_t down = CeilDiv(pairs.rows, height), bands = pairs.batch.Count() * down;
+  const reduce::Plan plan = reduce::PlanTasks(scope, reduction.ValuesPerRow());
+  const int64_t height = plan.height, spans = plan.spans, span = CeilDiv(scope.x2_rows, spans);
+  const int64_t down = CeilDiv(scope.rows, height), bands = scope.batch.Count() * down;
   const auto band_at = [&](int64_t index) {
-    const int64_t row = index % down * height;
-    return Block{pairs.batch.Locate(index / down), row, std::min(height, pairs.rows - row), 0, pairs.columns};
+    const Origin origin = scope.origin.Plus(scope.batch.Locate(index / down));
+    const int64_t row = index % down * height, count = std::min(height, scope.rows - row);
+    const int64_t features = job.pairs.features;
+    return Band{origin, scope.chosen != nullptr ? RowsAt(job.x1, features, origin.x1, scope.chosen + row, count)
+                                                : Rows{job.x1, features, origin.x1 + row, count}};
   };
 
-  const KnownLengths<T> known(job);
   std::vector<State> parts(spans > 1 ? bands * spans : 0);
   const double state_cycles = 50.0 * height * reduction.ValuesPerRow();
   const double cycles = CyclesPerPair(job) * (height + kRowUnit) * span + state_cycles;
   ParallelFor(bands * spans, cycles, [&](int64_t begin, int64_t end) {
     State whole;
     for (int64_t task = begin; task < end; ++task) {
-      const Block band = band_at(task / spans);
-      const int64_t first = task % spans * span, last = std::min(first + span, pairs.x2_rows);
+      const Band band = band_at(task / spans);
+      const int64_t first = task % spans * span, last = std::min(first + span, scope.x2_rows);
       reduce::Scan(job, mask, known, band, first, last, reduction, spans > 1 ? parts[task] : whole);
       if (spans == 1) reduction.Write(band, whole);
     }
@@ -112,6 +155,11 @@ void ReduceRows(const Distances& job, RowMask mask, const Reduction& reduction) 
       reduction.Write(band_at(band), states[0]);
     }
   });
+}
+
+template <typename T, typename Reduction>
+void ReduceRows(const Distances& job, RowMask mask, const Reduction& reduction) {
+  ReduceRows(job, mask, reduction, Scope::Whole(job.pairs), KnownLengths<T>(job));
 }
 
 }  // namespace CDIST_TARGET

@@ -102,11 +102,16 @@ class EuclideanBlock {
     if (LaneBits(range.low < trusted) == 0) return false;
     // The small results are usually exact zeros, from equal rows.
     V lowest = Splat(trusted);
+    int64_t zeros = 0;
     ForEachVector([&, out = out_](int64_t row, int64_t column) {
-      lowest = LowestAboveZero(Load(out[row] + column), lowest);
+      const V y = Load(out[row] + column);
+      lowest = LowestAboveZero(y, lowest);
+      zeros += LaneBits(y == 0) != 0;
     });
-    // Only beside a tiny value can a difference square to zero.
-    return LaneBits(lowest < trusted) != 0 || HasValues(0, TwoTo<T>(kFractionBits<T> + 2 - kBias<T> / 2));
+    if (LaneBits(lowest < trusted) != 0) return true;
+    // Only beside a tiny value can a difference square to zero. With few zeros, comparing rows is quicker.
+    const bool are_few = zeros <= first_.count + second_.count;
+    return (are_few || HasValues(0, TwoTo<T>(kFractionBits<T> + 2 - kBias<T> / 2))) && !AreZerosOfCopies();
   }
 
   // Without huge finite values, an infinite result comes from padding with inf, and is right.
@@ -134,6 +139,19 @@ class EuclideanBlock {
 
   bool HasValues(T above, T below) const {
     return HasValuesBetween(above, below, first_) || HasValuesBetween(above, below, second_);
+  }
+
+  bool AreZerosOfCopies() const {
+    const int64_t size = Info(first_.x.dtype).size;
+    bool are_copies = true;
+    ForEachVector([&](int64_t row, int64_t column) {
+      unsigned lanes = LaneBits(Load(out_[row] + column) == 0);
+      for (; lanes != 0 && are_copies && column + __builtin_ctz(lanes) < second_.count; lanes &= lanes - 1) {
+        const char* other = second_.x.As<char>() + second_.Offset(column + __builtin_ctz(lanes)) * size;
+        are_copies = std::memcmp(first_.x.As<char>() + first_.Offset(row) * size, other, first_.features * size) == 0;
+      }
+    });
+    return are_copies;
   }
 
   // Calls visit(row, column) for each vector of the block.

@@ -18,11 +18,12 @@ void MeasureLengths(const Rows& rows, T* lengths) {
     V total = {}, excess = {};
     for (int64_t feature = 0; feature < rows.features; feature += kMaxSlab) {
       const int64_t count = std::min(kMaxSlab, rows.features - feature);
-      const Matrix<const T> staged = Stage(part, {feature, count}, buffer);
+      const T* sources[kWidth];
+      StageLanes(part, {feature, count}, buffer, sources);
       const FloatMode mode(Denormals::kMayFlush);
       V square[kWidth];
       for (int lane = 0; lane < kWidth; ++lane) {
-        const T* values = staged[std::min<int64_t>(lane, part.count - 1)];
+        const T* values = sources[lane];
         V sums[kParts] = {};
         const auto add = [&](int part, V x) { sums[part] = MulAdd(x, x, sums[part]); };
         int64_t i = 0;

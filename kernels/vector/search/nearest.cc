@@ -1,0 +1,112 @@
+// nearest: chooses a shortcut, and measures every pair for the queries that it leaves.
+#include "kernels/vector/search/shortcuts.h"
+
+namespace cdist {
+namespace {
+
+template <typename T>
+struct Nearest : ReductionDefaults {
+  struct State {
+    Neighbours<T> found;
+    int64_t blocks_to_skip;  // Before the next glance.
+  };
+
+  const Search& search;
+
+  int64_t ValuesPerRow() const { return search.k(); }
+  bool TakesSquares() const { return search.UsesLists(); }
+
+  void Start(int64_t rows, State& state) const {
+    state.found.Start(search, rows);
+    state.blocks_to_skip = CeilDiv(search.k(), kMaxBlock / 2);
+  }
+
+  int64_t Narrow(const Band& band, int64_t* indices, int64_t count, State& state) const {
+    constexpr int64_t kRest = 15;  // After a glance that did not pay.
+    if (--state.blocks_to_skip >= 0 || !GlancePays(search, band.queries.count)) return count;
+    const int64_t left = Glance(search.job, band, state.found, indices, count);
+    if (left > count / 2) state.blocks_to_skip = kRest;
+    return left;
+  }
+
+  void Offer(int64_t row, const Offered<T>& offered, State& state) const { state.found.Offer(row, offered); }
+  void Merge(const State& later, State& state) const { state.found.Merge(later.found); }
+
+  void Write(const Band& band, State& state) const {
+    for (int64_t row = 0; row < band.queries.count; ++row) state.found.Write(band, row);
+  }
+};
+
+template <typename T>
+bool IsFinite(Array x, int64_t features, int64_t row) {
+  alignas(kVectorBytes) T buffer[kMaxSlab];
+  for (int64_t feature = 0; feature < features; feature += kMaxSlab) {
+    const int64_t count = std::min(kMaxSlab, features - feature);
+    const T* values = Stage({x, features, row, 1}, {feature, count}, buffer).data;
+    if (!std::all_of(values, values + count, [](T value) { return std::isfinite(value); })) return false;
+  }
+  return true;
+}
+
+// A query that holds inf or NaN is equally far from every finite row, and no nearer to any other. So it need
+// not look past the k-th finite one.
+template <typename T>
+int64_t RowsThatPaddingNeeds(const Search& search, Origin origin) {
+  const Pairs& pairs = search.job.pairs;
+  int64_t row = 0;
+  for (int64_t found = 0; row < pairs.x2_rows && found < search.k(); ++row) {
+    found += search.mask.Admits(origin, row) && IsFinite<T>(search.job.x2, pairs.features, origin.x2 + row);
+  }
+  return row;
+}
+
+template <typename T>
+void SearchEntry(const Search& search, Origin origin, Shortcut* shortcut) {
+  constexpr size_t kListed = 1 << 16;
+  const Distances& job = search.job;
+  std::vector<uint8_t> is_answered(job.pairs.rows);
+  shortcut(search, origin, is_answered.data());
+  for (int64_t row = 0; row < job.pairs.rows;) {
+    std::vector<int64_t> finite, padding;
+    for (; row < job.pairs.rows && finite.size() + padding.size() < kListed; ++row) {
+      if (is_answered[row]) continue;
+      (IsFinite<T>(job.x1, job.pairs.features, origin.x1 + row) ? finite : padding).push_back(row);
+    }
+    const auto scan = [&](const std::vector<int64_t>& queries, int64_t x2_rows) {
+      const Scope scope{{}, origin, int64_t(queries.size()), x2_rows, queries.data()};
+      ReduceRows<T>(job, search.mask, Nearest<T>{{}, search}, scope, {});
+    };
+    if (!finite.empty()) scan(finite, job.pairs.x2_rows);
+    if (!padding.empty()) scan(padding, RowsThatPaddingNeeds<T>(search, origin));
+  }
+}
+
+template <typename T>
+void Find(const Search& search) {
+  const Pairs& pairs = search.job.pairs;
+  Shortcut* shortcut = pairs.x2_rows > kMostIndexedRows ? nullptr
+                       : TreePays(search)               ? SearchByTree<T>
+                       : ScreenPays(search)             ? SearchByScreen<T>
+                                                        : nullptr;
+  if (shortcut == nullptr) return ReduceRows<T>(search.job, search.mask, Nearest<T>{{}, search});
+  const auto search_entries = [&](int64_t begin, int64_t end) {
+    for (int64_t entry = begin; entry < end; ++entry) {
+      SearchEntry<T>(search, pairs.batch.Locate(entry), shortcut);
+    }
+  };
+  // Threads share a large entry, so that only one is indexed at a time.
+  const int64_t entries = pairs.batch.Count();
+  const bool are_small = (pairs.rows + pairs.x2_rows) * pairs.features < kSmallEntryValues;
+  are_small && entries >= 2 * ThreadCount() ? ParallelFor(entries, INFINITY, search_entries)
+                                            : search_entries(0, entries);
+}
+
+}  // namespace
+
+template <>
+void FindNearest<kTarget>(const Distances& job, RowMask mask, int64_t* picks) {
+  const Search search{job, mask, picks};
+  job.InDouble() ? Find<double>(search) : Find<float>(search);
+}
+
+}  // namespace cdist

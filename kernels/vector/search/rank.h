@@ -1,0 +1,57 @@
+// Selection by counting, which vectorises, and which no order of the keys can slow down.
+#pragma once
+
+#include "kernels/vector/simd.h"
+
+namespace cdist {
+inline namespace CDIST_TARGET {
+
+// The bits of a float that is not negative. They sort as it does, with NaN last.
+template <typename T>
+using KeyOf = Lane<Mask<Vector<T>>>;
+
+template <typename Key>
+inline constexpr Key kNoKey = std::numeric_limits<Key>::max();
+
+// A bit for each of the first `count` values, at most 64, that is at or below the limit. It reads whole vectors.
+template <typename T>
+CDIST_INLINE uint64_t LanesAtOrBelow(const T* values, int64_t count, T limit) {
+  uint64_t lanes = 0;
+  for (int64_t i = 0; i < count; i += kLanes<T>) lanes |= uint64_t(LaneBits(Load(values + i) <= limit)) << i;
+  return lanes & UINT64_MAX >> (64 - count);
+}
+
+template <typename Key>
+struct Rank {
+  Key key;
+  int64_t count;  // Of the keys at or below it.
+};
+
+// A key of rank `fewest` to `most`. If ties leave none, it is that of the smallest rank above them.
+// It overwrites the vector after the last key.
+template <typename Key>
+Rank<Key> FindRank(Key* keys, int64_t count, int64_t fewest, int64_t most) {
+  using V = Vector<Key>;
+  Store(keys + count, Splat(keys[0]));
+  V lowest = Load(keys), highest = lowest;
+  for (int64_t i = kLanes<Key>; i < count; i += kLanes<Key>) {
+    lowest = Min(Load(keys + i), lowest), highest = Max(Load(keys + i), highest);
+  }
+  Store(keys + count, Splat(kNoKey<Key>));
+  Key low = Lowest(lowest);
+  Rank<Key> high{Key(~Lowest(~highest)), count};
+  while (low < high.key && high.count > most) {
+    const Key middle = (low & high.key) + ((low ^ high.key) >> 1);
+    int64_t rank = 0;
+    for (int64_t i = 0; i < count; i += kLanes<Key>) {
+      rank += __builtin_popcount(LaneBits(Load(keys + i) <= middle));
+    }
+    const bool is_enough = rank >= fewest;
+    low = is_enough ? low : middle + 1;
+    high = is_enough ? Rank<Key>{middle, rank} : high;
+  }
+  return high;
+}
+
+}  // namespace CDIST_TARGET
+}  // namespace cdist

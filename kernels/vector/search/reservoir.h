@@ -1,0 +1,125 @@
+// One query's k best candidates, for a large k: they are appended, and cut back when they have tripled.
+#pragma once
+
+#include "kernels/vector/search/sorted_list.h"
+
+namespace cdist {
+inline namespace CDIST_TARGET {
+
+template <typename T>
+class Reservoir {
+  using Key = KeyOf<T>;
+  static constexpr int64_t kGrowth = 3;
+
+ public:
+  // It will be offered no more than `most` candidates.
+  void Start(int64_t k, int64_t most) {
+    k_ = k, count_ = 0, limit_ = kNoKey<Key>;
+    keys_.resize(std::min(kGrowth * k + kMaxBlock, most) + kLanes<T>);
+    indices_.resize(keys_.size());
+  }
+
+  // It takes no squares.
+  void Offer(const Offered<T>& offered) {
+    // A tie matters only if its index could be the lower.
+    const Key limit = limit_ - offered.are_in_order;
+    const Key* values = reinterpret_cast<const Key*>(offered.values);
+    Key* keys = keys_.data();
+    int64_t *indices = indices_.data(), count = count_;
+    for (int64_t first = 0; first < offered.count; first += 64) {
+      const int64_t size = std::min<int64_t>(64, offered.count - first);
+      uint64_t passed = LanesAtOrBelow(values + first, size, limit);
+      if (passed == UINT64_MAX) {
+        std::copy_n(values + first, 64, keys + count);
+        std::copy_n(offered.indices + first, 64, indices + count);
+        count += 64;
+        continue;
+      }
+      for (; passed != 0; passed &= passed - 1, ++count) {
+        const int64_t place = first + __builtin_ctzll(passed);
+        keys[count] = values[place], indices[count] = offered.indices[place];
+      }
+    }
+    count_ = count;
+    if (count >= kGrowth * k_) Cut();
+  }
+
+  void Merge(const Reservoir& other) {
+    for (int64_t i = 0; i < other.count_; ++i) {
+      keys_[count_] = other.keys_[i], indices_[count_] = other.indices_[i];
+      if (++count_ >= kGrowth * k_) Cut();
+    }
+  }
+
+  // NaN until it has k.
+  T Limit() {
+    if (count_ >= (limit_ == kNoKey<Key> ? k_ : k_ + k_ / 4)) Cut();
+    return BitCast<T>(limit_);
+  }
+
+  // Gives k, best first, with vacant ones for those that are missing.
+  void Sort(std::vector<Candidate<T>>& sorted) {
+    if (count_ > k_ + k_ / 8) Cut();
+    sorted.resize(count_);
+    if (count_ > 0) SortByBuckets(sorted.data());
+    sorted.resize(k_, kVacant<T>);
+  }
+
+ private:
+  // With about one in each bucket, little is left for comparisons to do.
+  void SortByBuckets(Candidate<T>* sorted) const {
+    constexpr int64_t kMostInserted = 32;
+    const Key* keys = keys_.data();
+    const int64_t count = count_;
+    Key low = keys[0], high = low;
+    for (int64_t i = 0; i < count; ++i) low = std::min(low, keys[i]), high = std::max(high, keys[i]);
+    int shift = 0;
+    while ((high - low) >> shift > 2 * count) ++shift;
+    std::vector<int64_t> ends(((high - low) >> shift) + 1);
+    for (int64_t i = 0; i < count; ++i) ++ends[(keys[i] - low) >> shift];
+    int64_t total = 0, fullest = 0;
+    for (int64_t& end : ends) fullest = std::max(fullest, end), total += std::exchange(end, total);
+    for (int64_t i = 0; i < count; ++i) sorted[ends[(keys[i] - low) >> shift]++] = {BitCast<T>(keys[i]), indices_[i]};
+    for (size_t i = 0; fullest > kMostInserted && i < ends.size(); ++i) {
+      const int64_t begin = i > 0 ? ends[i - 1] : 0;
+      if (ends[i] - begin > kMostInserted) std::sort(sorted + begin, sorted + ends[i]);
+    }
+    for (int64_t i = 1; i < count; ++i) {
+      if (sorted[i] < sorted[i - 1]) SortedList<T>(sorted, i + 1).Insert(sorted[i]);
+    }
+  }
+
+  // Keeps the best k, and perhaps a few more.
+  void Cut() {
+    const int64_t most = k_ + k_ / 8;
+    const Rank<Key> rank = FindRank(keys_.data(), count_, k_, most);
+    const int64_t last = rank.count > most ? LastTie(rank) : INT64_MAX;
+    Key* keys = keys_.data();
+    int64_t *indices = indices_.data(), kept = 0;
+    for (int64_t i = 0, count = count_; i < count; ++i) {
+      const Key key = keys[kept] = keys[i];
+      const int64_t index = indices[kept] = indices[i];
+      kept += key <= rank.key - (index > last);
+    }
+    count_ = kept, limit_ = rank.key;
+  }
+
+  // The highest index that is among the best k, of those at this key.
+  int64_t LastTie(Rank<Key> rank) const {
+    std::vector<int64_t> ties;
+    for (int64_t i = 0; i < count_; ++i) {
+      if (keys_[i] == rank.key) ties.push_back(indices_[i]);
+    }
+    const auto last = ties.end() - (rank.count - k_ + 1);
+    std::nth_element(ties.begin(), last, ties.end());
+    return *last;
+  }
+
+  std::vector<Key> keys_;
+  std::vector<int64_t> indices_;
+  int64_t k_, count_;
+  Key limit_;  // At least k are at or below it.
+};
+
+}  // namespace CDIST_TARGET
+}  // namespace cdist

@@ -1,0 +1,99 @@
+// The rows of x2 that one query's scores have not ruled out.
+#pragma once
+
+#include "kernels/vector/search/rounding.h"
+#include "kernels/vector/search/shortcuts.h"
+
+namespace cdist {
+inline namespace CDIST_TARGET {
+
+// What is the same for every query of a screen. Lengths are in the frame's units.
+struct Slack {
+  // Rounding moves a row x by at most relative |x| + absolute. That also covers what cdist loses to underflow.
+  double relative, absolute;
+  int64_t k;
+  int64_t most_in_doubt;  // Measuring more rows than this one by one would not pay.
+
+  int64_t Capacity() const { return most_in_doubt + k + 8 + kPanelRows; }
+};
+
+class Shortlist {
+ public:
+  // `square` is the query's, and `storage` has twice the capacity.
+  Shortlist(const Slack& slack, float square, int32_t* storage)
+      : slack_(slack),
+        square_(square),
+        keys_(storage),
+        rows_(storage + slack.Capacity()),
+        next_cut_(2 * slack.k + 8) {}
+
+  // No row that scores above it can be among the k nearest.
+  float bound() const { return bound_; }
+  bool has_failed() const { return has_failed_; }
+  int64_t size() const { return count_; }
+  const int32_t* rows() const { return rows_; }
+
+  void Offer(const float* scores, const int32_t* rows, int64_t count) {
+    for (int64_t first = 0; first < count; first += 64) {
+      const int64_t size = std::min<int64_t>(64, count - first);
+      for (uint64_t passed = LanesAtOrBelow(scores + first, size, bound_); passed != 0;) {
+        const int64_t place = first + __builtin_ctzll(passed);
+        keys_[count_] = Flip(BitCast<int32_t>(scores[place])), rows_[count_] = rows[place];
+        passed &= passed - 1;
+        if (++count_ < next_cut_) continue;
+        Cut(slack_.k + std::min(slack_.k, slack_.most_in_doubt - slack_.k) / 4);
+        if (has_failed_) return;
+        passed &= LanesAtOrBelow(scores + first, size, bound_);
+      }
+    }
+  }
+
+  // After the last offer.
+  void Close() {
+    has_failed_ |= count_ < slack_.k;
+    if (!has_failed_) Cut(slack_.k);
+    // A row that was too long to round is beyond this.
+    has_failed_ |= !(std::sqrt(square_) + std::sqrt(double(square_) + bound_) < kLongest / 2);
+  }
+
+ private:
+  // Between a float's bits and an integer that sorts as it does, either way.
+  static int32_t Flip(int32_t bits) { return bits ^ (bits >> 31 & INT32_MAX); }
+
+  void Cut(int64_t most) {
+    bound_ = std::min(bound_, BoundFor(BitCast<float>(Flip(FindRank(keys_, count_, slack_.k, most).key))));
+    const int32_t limit = Flip(BitCast<int32_t>(bound_));
+    int64_t kept = 0;
+    for (int64_t i = 0; i < count_; ++i) {
+      const int32_t key = keys_[kept] = keys_[i];
+      rows_[kept] = rows_[i];
+      kept += key <= limit;
+    }
+    count_ = kept, next_cut_ = kept + slack_.k + 8;
+    has_failed_ = kept > slack_.most_in_doubt;
+  }
+
+  // Given that k rows score at most `score`, the highest score of a row that cdist could put as near.
+  //
+  // With a the query and d its distance to b, |b| is at most |a| + d. So rounding both moves d by at most
+  // relative (2 |a| + d) + 2 absolute, and a score in float is off by under 32 * 2^-24 (|a'|^2 + |a' - b'|^2).
+  float BoundFor(float score) const {
+    const double noise = 0x1p-19 * square_, growth = 1 + 1.1 * slack_.relative + kDistanceMargin;
+    const double shift = 2 * (slack_.relative * std::sqrt(double(square_)) + slack_.absolute);
+    const double kth = (std::sqrt(std::max(double(score) + square_ + noise, 0.0)) + shift) * growth;
+    const double reach = kth * growth + shift;
+    return float(std::min<double>(reach * reach + noise - square_, kAnyScore));
+  }
+
+  static constexpr float kAnyScore = std::numeric_limits<float>::max();
+
+  const Slack& slack_;
+  const float square_;
+  float bound_ = kAnyScore;
+  int32_t *const keys_, *const rows_;
+  int64_t count_ = 0, next_cut_;
+  bool has_failed_ = false;
+};
+
+}  // namespace CDIST_TARGET
+}  // namespace cdist

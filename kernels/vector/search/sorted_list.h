@@ -1,0 +1,151 @@
+// One query's k best candidates, for a small k.
+#pragma once
+
+#include <cmath>
+
+#include "kernels/vector/reduce.h"
+#include "kernels/vector/search/rank.h"
+
+namespace cdist {
+inline namespace CDIST_TARGET {
+
+template <typename T>
+struct Candidate {
+  T distance;
+  int64_t index;
+
+  // Distances are not negative and have one NaN, so their bits sort them, with NaN last.
+  bool operator<(const Candidate& other) const {
+    const auto key = [](const Candidate& c) {
+      return __uint128_t(BitCast<UnsignedOf<T>>(c.distance)) << 64 | uint64_t(c.index);
+    };
+    return key(*this) < key(other);
+  }
+};
+
+// An empty place, which is worse than any candidate.
+template <typename T>
+inline constexpr Candidate<T> kVacant{std::numeric_limits<T>::quiet_NaN(), INT64_MAX};
+
+// Best first, in k places that start out vacant.
+template <typename T>
+class SortedList {
+  using V = Vector<T>;
+  using Key = KeyOf<T>;
+  using Limits = std::numeric_limits<T>;
+
+ public:
+  SortedList(Candidate<T>* list, int64_t k) : list_(list), k_(k) {}
+
+  bool Offer(Candidate<T> candidate) {
+    const bool is_better = candidate < list_[k_ - 1];
+    if (is_better) Insert(candidate);
+    return is_better;
+  }
+
+  // In place of the last.
+  void Insert(Candidate<T> candidate) {
+    Candidate<T>* place = list_ + k_ - 1;
+    for (; place > list_ && candidate < place[-1]; --place) *place = place[-1];
+    *place = candidate;
+  }
+
+  // Most rows need no closer look than their minimum.
+  void Offer(const Offered<T>& offered) {
+    const T* values = offered.values;
+    const int64_t count = offered.count;
+    V even = Splat(kInfinity<T>), odd = even;
+    for (int64_t column = 0; column < count; column += 2 * kLanes<T>) {
+      even = Min(Load(values + column), even);
+      if (column + kLanes<T> < count) odd = Min(Load(values + column + kLanes<T>), odd);
+    }
+    Key bound = Bound(offered);
+    const auto lanes_below = [&](V x) { return LaneBits(Mask<V>(x) < bound); };
+    if (lanes_below(Min(even, odd)) == 0) return;
+    // The lanes' minima are different columns, so k of them rule out everything above them.
+    if (__builtin_popcount(lanes_below(even) | lanes_below(odd) << kLanes<T>) > k_) {
+      const T enough = Above(KthLowest(even, odd));
+      if (enough < kInfinity<T>) bound = std::min(bound, BitCast<Key>(enough));
+    }
+    // A list that is still filling takes many at once. Otherwise few pass, unless they tie.
+    const bool is_filling = !offered.are_in_order || list_[k_ - 1].index == kVacant<T>.index;
+    const int64_t batch = is_filling && k_ > 2 ? kBatch : 1;
+    const Key* keys = reinterpret_cast<const Key*>(values);
+    Candidate<T> waiting[kBatch + kMostInList];
+    int64_t size = 0;
+    for (int64_t first = 0; first < count; first += 64) {
+      const auto passing = [&] { return LanesAtOrBelow(keys + first, std::min<int64_t>(64, count - first), bound - 1); };
+      for (uint64_t passed = passing(); passed != 0; passed &= passed - 1) {
+        const int64_t place = first + __builtin_ctzll(passed);
+        waiting[size++] = {offered.are_squares ? std::sqrt(values[place]) : values[place], offered.indices[place]};
+        if (size < batch) continue;
+        if (batch > 1) {
+          OfferMany(waiting, size);
+        } else if (!Offer(waiting[0]) && offered.are_in_order) {
+          bound = std::min(bound, keys[place]);
+        }
+        size = 0, bound = std::min(bound, Bound(offered));
+        passed &= passing() | (passed & -passed);
+      }
+    }
+    OfferMany(waiting, size);
+  }
+
+ private:
+  static constexpr int64_t kBatch = 64 - kMostInList;
+
+  // `candidates` has room for k more.
+  void OfferMany(Candidate<T>* candidates, int64_t count) {
+    if (count > 3 && MergeByCounting(candidates, count)) return;
+    for (int64_t i = 0; i < count; ++i) Offer(candidates[i]);
+  }
+
+  // A candidate's place is the number that are nearer, which takes no branch. It fails if two of them tie.
+  bool MergeByCounting(Candidate<T>* all, int64_t count) {
+    if (list_[0].index != kVacant<T>.index) count = std::copy_n(list_, k_, all + count) - all;
+    Key keys[64 + kLanes<T>], places[64];
+    for (int64_t i = 0; i < count; ++i) keys[i] = BitCast<Key>(all[i].distance);
+    Store(keys + count, Mask<V>{});
+    for (int64_t first = 0; first < count; first += kLanes<T>) {
+      const Mask<V> some = Load(keys + first);
+      Mask<V> nearer = {};
+      for (int64_t i = 0; i < count; ++i) nearer = keys[i] < some ? nearer + 1 : nearer;
+      Store(places + first, nearer);
+    }
+    uint64_t taken = 0;
+    for (int64_t i = 0; i < count; ++i) taken |= uint64_t(1) << places[i];
+    if (taken != UINT64_MAX >> (64 - count)) return false;
+    Candidate<T> sorted[64];
+    for (int64_t i = 0; i < count; ++i) sorted[places[i]] = all[i];
+    std::copy_n(sorted, std::min(count, k_), list_);
+    return true;
+  }
+
+  // Above every square that has the same root.
+  static T Above(T square) { return square * (1 + 4 * Limits::epsilon()) + Limits::min(); }
+
+  // What a value must be below to matter. A tie matters only if its index could be the lower.
+  Key Bound(const Offered<T>& offered) const {
+    const T worst = list_[k_ - 1].distance;
+    if (list_[k_ - 1].index == kVacant<T>.index) return kNoKey<Key>;
+    return BitCast<Key>(offered.are_squares && worst > 0 ? Above(worst * worst) : worst) + !offered.are_in_order;
+  }
+
+  T KthLowest(V even, V odd) const {
+    if (k_ == 1) return Lowest(Min(even, odd));
+    T all[2 * kLanes<T>];
+    Store(all, even), Store(all + kLanes<T>, odd);
+    const auto with_k_at_or_below = [&](V x) {
+      Mask<V> count = {};
+      for (T value : all) count -= value <= x;
+      return count >= Key(k_) ? x : Splat(kInfinity<T>);
+    };
+    return Lowest(Min(with_k_at_or_below(even), with_k_at_or_below(odd)));
+  }
+
+  Candidate<T>* list_;
+  int64_t k_;
+};
+
+}  // namespace CDIST_TARGET
+}  // namespace cdist
