@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numeric>
 
 #include "kernels/pool.h"
 
@@ -34,13 +35,15 @@ struct Halves {
   bool IsFinite(float value) const { return std::abs(value) < (is_float16 ? 0x1p-96f : INFINITY); }
 };
 
-// Without branches, which would go either way at random.
+// Without branches, which would go either way at random. Testing many rows first overlaps their cache misses.
 template <typename Test>
 uint32_t* Partition(uint32_t* begin, uint32_t* end, Test comes_first) {
-  for (uint32_t* place = begin; place < end; ++place) {
-    const uint32_t row = *place;
-    *place = *begin, *begin = row;
-    begin += comes_first(row);
+  for (uint32_t* places = begin; places < end;) {
+    const int64_t count = std::min(kMaxBlock, end - places);
+    bool is_first[kMaxBlock];
+    for (int64_t i = 0; i < count; ++i) is_first[i] = comes_first(places[i]);
+    for (int64_t i = 0; i < count; ++i) std::swap(places[i], *begin), begin += is_first[i];
+    places += count;
   }
   return begin;
 }
@@ -99,13 +102,13 @@ uint32_t* Halve(const Points& points, uint32_t* begin, uint32_t* end) {
   const int64_t feature = Sample(begin, end).WidestFeature(points);
   for (int round = 0; round < kMostRounds; ++round) {
     const auto pivot = Sample(begin, end).Quantile(points, feature, double(middle - begin) / (end - begin));
-    uint32_t* const ties = Partition(begin, end, [&](uint32_t row) { return points.At(row, feature) < pivot; });
+    uint32_t* const ties = Partition(begin, end, [=](uint32_t row) { return points.At(row, feature) < pivot; });
     if (ties > highest) {
       end = ties;
       continue;
     }
     if (ties >= lowest) return ties;
-    begin = Partition(ties, end, [&](uint32_t row) { return points.At(row, feature) <= pivot; });
+    begin = Partition(ties, end, [=](uint32_t row) { return points.At(row, feature) <= pivot; });
     if (begin >= lowest) return begin <= highest ? begin : middle;
   }
   return middle;
@@ -141,22 +144,45 @@ void SpatialOrder::Build(const Points& points, int64_t count, RowMask mask, Orig
   edges_.resize(leaves() + 1);
   edges_.back() = kept;
 
-  const auto halve = [&](int64_t cell, int level) {
-    const Cell rows = (*this)[cell];
-    edges_[((2 * cell + 1) << (depth_ - level - 1)) - leaves()] = Halve(points, rows.begin, rows.end) - rows_.data();
-  };
-  // A few levels at a time, so that a cell's rows are still in cache for its parts.
-  for (int top = 0; top < depth_;) {
-    const int bottom = kept >> top > kCachedPoints || top < 3 ? top + 1 : depth_;
-    ParallelFor(int64_t(1) << top, 10.0 * (kept >> top) * (bottom - top), [&](int64_t begin, int64_t end) {
-      for (int64_t root = (int64_t(1) << top) + begin; root < (int64_t(1) << top) + end; ++root) {
-        for (int level = top; level < bottom; ++level) {
-          for (int64_t cell = root << (level - top); cell < (root + 1) << (level - top); ++cell) halve(cell, level);
-        }
-      }
-    });
-    top = bottom;
+  // A level at a time, until the cells are small, and enough for the threads.
+  int level = 0;
+  for (; level < depth_ && (kept >> level > kCachedPoints || level < 3); ++level) {
+    ForEachCell(level, 1, [&](int64_t cell) { Divide(points, cell, level, level + 1); });
   }
+  ForEachCell(level, depth_ - level, [&](int64_t cell) {
+    // Scattered over a large array, its rows would each take a cache line, and a page. So it works on a copy.
+    const Cell rows = (*this)[cell];
+    const std::vector<uint32_t> originals(rows.begin, rows.end);
+    std::vector<std::decay_t<decltype(*points.values)>> values(rows.size() * points.features);
+    for (int64_t i = 0; i < rows.size(); ++i) {
+      for (int64_t feature = 0; feature < points.features; ++feature) {
+        values[i * points.features + feature] = points.values[originals[i] * points.features + feature];
+      }
+    }
+    std::iota(rows.begin, rows.end, 0);
+    Points copy = points;
+    copy.values = values.data();
+    Divide(copy, cell, level, depth_);
+    std::transform(rows.begin, rows.end, rows.begin, [&](uint32_t i) { return originals[i]; });
+  });
+}
+
+void SpatialOrder::ForEachCell(int level, int levels_below, const std::function<void(int64_t)>& visit) {
+  if (levels_below == 0) return;
+  const int64_t first = int64_t(1) << level;
+  ParallelFor(first, 10.0 * (edges_.back() >> level) * levels_below, [&](int64_t begin, int64_t end) {
+    for (int64_t cell = first + begin; cell < first + end; ++cell) visit(cell);
+  });
+}
+
+template <typename Points>
+void SpatialOrder::Divide(const Points& points, int64_t cell, int level, int last_level) {
+  if (level == last_level) return;
+  const Cell rows = (*this)[cell];
+  const int64_t middle_leaf = ((2 * cell + 1) << (depth_ - level - 1)) - leaves();
+  edges_[middle_leaf] = Halve(points, rows.begin, rows.end) - rows_.data();
+  Divide(points, 2 * cell, level + 1, last_level);
+  Divide(points, 2 * cell + 1, level + 1, last_level);
 }
 
 }  // namespace cdist

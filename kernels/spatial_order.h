@@ -31,6 +31,9 @@ class SpatialOrder {
  private:
   template <typename Points>
   void Build(const Points& points, int64_t count, RowMask mask, Origin origin, int64_t leaf_rows);
+  template <typename Points>
+  void Divide(const Points& points, int64_t cell, int level, int last_level);
+  void ForEachCell(int level, int levels_below, const std::function<void(int64_t)>& visit);
 
   int depth_ = 0;
   std::vector<uint32_t> rows_, edges_;

@@ -23,10 +23,18 @@ struct Nearest : ReductionDefaults {
 
   int64_t Narrow(const Band& band, int64_t* indices, int64_t count, State& state) const {
     constexpr int64_t kRest = 15;  // After a glance that did not pay.
+    if (HaveOnlyCopies(band, state.found)) return 0;
     if (--state.blocks_to_skip >= 0 || !GlancePays(search, band.queries.count)) return count;
     const int64_t left = Glance(search.job, band, state.found, indices, count);
     if (left > count / 2) state.blocks_to_skip = kRest;
     return left;
+  }
+
+  // No later row can displace one at distance 0.
+  bool HaveOnlyCopies(const Band& band, Neighbours<T>& found) const {
+    int64_t row = 0;
+    while (search.UsesLists() && row < band.queries.count && found.Limit(row) == 0) ++row;
+    return row == band.queries.count;
   }
 
   void Offer(int64_t row, const Offered<T>& offered, State& state) const { state.found.Offer(row, offered); }

@@ -33,6 +33,16 @@ void Neighbours<T>::Merge(const Neighbours& other) {
 }
 
 template <typename T>
+void Neighbours<T>::PrefetchResults(const Band& band) const {
+  const int64_t k = search_->k(), size = Info(search_->job.y.dtype).size;
+  for (int64_t query = 0; query < band.queries.count; ++query) {
+    const int64_t offset = band.origin.y + band.RowInEntry(query) * k;
+    __builtin_prefetch(search_->job.y.As<char>() + offset * size, 1);
+    __builtin_prefetch(search_->picks + offset, 1);
+  }
+}
+
+template <typename T>
 void Neighbours<T>::Write(const Band& band, int64_t query) {
   const int64_t k = search_->k(), offset = band.origin.y + band.RowInEntry(query) * k;
   if (!search_->UsesLists()) reservoirs_[query].Sort(sorted_);

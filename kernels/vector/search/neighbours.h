@@ -36,6 +36,9 @@ class Neighbours {
 
   void Merge(const Neighbours& other);
 
+  // Asks for the places of these queries' results, which lie scattered.
+  void PrefetchResults(const Band& band) const;
+
   // It ends that query's search.
   void Write(const Band& band, int64_t query);
 

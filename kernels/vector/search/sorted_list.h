@@ -62,6 +62,7 @@ class SortedList {
     Key bound = Bound(offered);
     const auto lanes_below = [&](V x) { return LaneBits(Mask<V>(x) < bound); };
     if (lanes_below(Min(even, odd)) == 0) return;
+    if (offered.are_squares && offered.are_in_order && std::sqrt(Lowest(Min(even, odd))) >= list_[k_ - 1].distance) return;
     // The lanes' minima are different columns, so k of them rule out everything above them.
     if (__builtin_popcount(lanes_below(even) | lanes_below(odd) << kLanes<T>) > k_) {
       const T enough = Above(KthLowest(even, odd));

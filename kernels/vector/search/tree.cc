@@ -36,6 +36,8 @@ class Tree {
   // For each feature, its lowest value negated, and its highest.
   T* Box(int64_t cell) { return &boxes_[2 * cell * rows_.features]; }
 
+  void Prefetch(int64_t row) const { __builtin_prefetch(rows_.x.As<char>() + (rows_.first + row) * row_bytes_); }
+
   // Of copies of one row, only the first k can be found.
   SpatialOrder::Cell RowsOf(int64_t leaf, int64_t k) {
     const SpatialOrder::Cell rows = order_[leaf];
@@ -79,6 +81,7 @@ class Tree {
   }
 
   const Rows rows_;
+  const int64_t row_bytes_ = rows_.features * Info(rows_.x.dtype).size;
   SpatialOrder order_;
   std::vector<T> boxes_;
   std::vector<uint8_t> copies_;
@@ -135,6 +138,7 @@ class Walk {
     panels_ = CeilDiv(group.queries.count, kWidth);
     PackPanels(group.queries, {0, features_}, queries_);
     found_.Start(search_, group.queries.count);
+    found_.PrefetchResults(group);
     std::fill_n(bounds_, kGroupRows, T(-1));
     std::fill_n(bounds_, group.queries.count, kInfinity<T>);
     widest_bound_ = kInfinity<T>, count_ = 0, lanes_ = 0, round_ = 0;
@@ -189,7 +193,7 @@ class Walk {
     for (const uint32_t* next = rows.begin; next < rows.end;) {
       if (count_ == kMaxBlock) Measure(group);
       const int64_t count = std::min<int64_t>(rows.end - next, kMaxBlock - count_);
-      std::copy_n(next, count, indices_ + count_);
+      for (int64_t i = 0; i < count; ++i) indices_[count_ + i] = next[i], tree_.Prefetch(next[i]);
       next += count, count_ += count, lanes_ |= leaf.lanes;
     }
     return rows.size();
@@ -234,8 +238,8 @@ class Walk {
 bool TreePays(const Search& search) {
   const Pairs& pairs = search.job.pairs;
   if (search.job.metric.p == 0 || pairs.features == 0 || pairs.features > kMostFeatures) return false;
-  // What a query meets grows with k, and about doubles with each feature.
-  return pairs.rows >= 768 && pairs.x2_rows >= (256 + 16 * search.k()) << std::max<int64_t>(pairs.features, 2);
+  // What a query meets grows with k, and more than doubles with each feature.
+  return pairs.rows >= 768 && pairs.x2_rows >= (1024 + 64 * search.k()) * std::pow(2.4, std::max<int64_t>(pairs.features - 2, 0));
 }
 
 template <typename T>
