@@ -1,6 +1,6 @@
 """Builds the C++ driver in several ways, with warnings as errors, and runs it. Needs an x86-64 host.
 
-Usage: python tests/native/run.py [sanitizers] [threads] [baseline] [neon]
+Usage: python tests/native/run.py [sanitizers] [threads] [baseline] [neon] [vnni]
 """
 
 import json
@@ -17,6 +17,20 @@ FLAGS = [*BUILD["flags"], "-Wall", "-Wextra", "-Werror", f"-I{ROOT}"]
 X86 = BUILD["targets"]["x86_64"]
 # Optimising the unrolled tiles together with a sanitizer's checks takes many minutes.
 X86_UNOPTIMISED = {target: [*flags, "-O0"] for target, flags in X86.items()}
+DISK_LAYOUT = """
+OUTPUT_FORMAT(binary)
+SECTIONS { . = 0x7c00; .all : { *(.text) *(.text.*) *(.rodata*) *(.data*) *(.bss*) } /DISCARD/ : { *(*) } }
+"""
+MACHINE = """
+cpu: model=corei7_icelake_u, reset_on_triple_fault=0
+ata0-master: type=disk, path=disk, cylinders=20, heads=16, spt=63
+boot: disk
+display_library: term
+port_e9_hack: enabled=1
+panic: action=fatal
+speaker: enabled=0
+sound: driver=dummy
+"""
 
 
 def sources(*patterns):
@@ -84,8 +98,27 @@ def neon():
     run("qemu-aarch64", driver, seeds=50, target="neon")
 
 
+def vnni():
+    """The one tile that uses VNNI, which QEMU lacks, as a disk that Bochs boots."""
+    folder = ROOT / "build/native/vnni"
+    folder.mkdir(parents=True, exist_ok=True)
+    units = ROOT / "tests/native/bare/boot.S", *sources("tests/native/bare/*.cc", "kernels/**/integer_product.cc")
+    bare = "-static", "-nostdlib", "-fno-stack-protector", "-fno-pie", "-no-pie"
+    linking = "-lgcc", "-Wl,-T,disk.ld,--build-id=none,--unresolved-symbols=ignore-all", "-o", "disk"
+    (folder / "disk.ld").write_text(DISK_LAYOUT)
+    flags = *FLAGS, *X86["avx512"], "-DCDIST_TARGET=avx512"
+    subprocess.run(["g++", *flags, *bare, *units, *linking], cwd=folder, check=True)
+    os.truncate(folder / "disk", 20 * 16 * 63 * 512)
+    (folder / "bochsrc").write_text(MACHINE)
+    command = "bochs", "-q", "-unlock", "-f", "bochsrc"
+    options = {"input": "continue\n", "capture_output": True, "text": True, "timeout": 120}
+    said = subprocess.run(command, cwd=folder, env={**os.environ, "TERM": "vt100"}, **options)
+    assert "scores are right with VNNI" in said.stdout, said.stdout + said.stderr
+    print("scores are right with VNNI")
+
+
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (sanitizers, threads, baseline, neon)}
+    checks = {check.__name__: check for check in (sanitizers, threads, baseline, neon, vnni)}
     for name in sys.argv[1:] or checks:
         print(f"== {name}", flush=True)
         checks[name]()

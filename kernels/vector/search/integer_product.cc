@@ -46,6 +46,9 @@ void ScoreTiles(const RoundedRows& x2, int64_t first, int64_t count, Strip& stri
 }  // namespace
 
 void Score(const RoundedRows& x2, int64_t first, int64_t count, Strip& strip) {
+#ifdef __AVX512F__
+  if (__builtin_cpu_supports("avx512vnni")) return ScoreTiles<true>(x2, first, count, strip);
+#endif
   ScoreTiles<false>(x2, first, count, strip);
 }
 

@@ -12,6 +12,11 @@ using Integers = Vector<int32_t>;
 template <bool kHasVnni>
 CDIST_INLINE Integers AddProducts(Integers sum, Integers a, Integers b) {
 #if defined(__AVX512F__)
+  if constexpr (kHasVnni) {
+    // In assembly, so that one instruction does not need a target of its own.
+    asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+  }
   sum += Integers(_mm512_madd_epi16(__m512i(a), __m512i(b)));
 #elif defined(__AVX2__)
   sum += Integers(_mm256_madd_epi16(__m256i(a), __m256i(b)));
