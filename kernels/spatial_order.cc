@@ -53,7 +53,10 @@ class Sample {
  public:
   static constexpr int kMost = 63;
 
-  Sample(const uint32_t* begin, const uint32_t* end) : size(end - begin < 256 ? 9 : end - begin < 8192 ? 21 : kMost) {
+  Sample(const uint32_t* begin, const uint32_t* end)
+      : size(end - begin < 256    ? 9
+             : end - begin < 8192 ? 21
+                                  : kMost) {
     uint32_t fraction = 0;
     for (int i = 0; i < size; ++i) rows[i] = begin[uint64_t(end - begin) * (fraction += 0x9e3779b9) >> 32];
   }
@@ -97,12 +100,14 @@ template <typename Points>
 uint32_t* Halve(const Points& points, uint32_t* begin, uint32_t* end) {
   constexpr int kMostRounds = 8;  // A poor division costs only speed.
   const int64_t size = end - begin, leeway = size / (size < 256 ? 6 : 16);
-  uint32_t *const middle = begin + size / 2, *const lowest = middle - leeway, *const highest = middle + leeway;
+  uint32_t *const middle = begin + size / 2, *const lowest = middle - leeway,
+                  *const highest = middle + leeway;
   if (size < 2) return middle;
   const int64_t feature = Sample(begin, end).WidestFeature(points);
   for (int round = 0; round < kMostRounds; ++round) {
     const auto pivot = Sample(begin, end).Quantile(points, feature, double(middle - begin) / (end - begin));
-    uint32_t* const ties = Partition(begin, end, [=](uint32_t row) { return points.At(row, feature) < pivot; });
+    uint32_t* const ties =
+        Partition(begin, end, [=](uint32_t row) { return points.At(row, feature) < pivot; });
     if (ties > highest) {
       end = ties;
       continue;
@@ -129,7 +134,8 @@ SpatialOrder::SpatialOrder(const Rows& rows, RowMask mask, Origin origin, int64_
 }
 
 template <typename Points>
-void SpatialOrder::Build(const Points& points, int64_t count, RowMask mask, Origin origin, int64_t leaf_rows) {
+void SpatialOrder::Build(const Points& points, int64_t count, RowMask mask, Origin origin,
+                         int64_t leaf_rows) {
   rows_.resize(count);
   int64_t kept = 0;
   for (int64_t row = 0; row < count; ++row) {

@@ -14,21 +14,23 @@ from mindspore_cdist._cli.bench import chart, libraries, worker
 from mindspore_cdist._cli.bench.accuracy import Sample
 from mindspore_cdist._cli.bench.libraries import LIBRARIES
 from mindspore_cdist._cli.bench.report import Measurement, Report
-from mindspore_cdist._cli.bench.rows import OURS, ROWS
+from mindspore_cdist._cli.bench.rows import OURS, ROWS, rows_on_features
 
 pytestmark = pytest.mark.cpu
 
 TOLERANCES = {"bfloat16": 2**-8 + 1e-5, "float16": 2**-11 + 1e-5, "float32": 1e-5, "int32": 0}
 MACHINE = {"processor": "A processor", "instruction set": "neon", "threads": "2", "mindspore": "2.10.0"}
-SMALL_ROWS = [replace(row, shape=tuple(min(size, 40) for size in row.shape)) for row in ROWS.values()]
+SMALL_ROWS = [
+    replace(row, shape=tuple(min(size, 40) for size in row.shape), k=min(row.k, 20)) for row in ROWS.values()
+]
 
 
 @pytest.mark.parametrize("row", SMALL_ROWS, ids=lambda row: row.name)
 def test_the_libraries_compute_what_a_row_says(row):
     inputs = row.inputs()
     sample = Sample(row, inputs)
-    for library in (OURS, *(peer for peer in row.peers if peer in ("mindspore", "scipy", "numpy"))):
-        values = worker.measure(row, library, inputs, sample.indices, budget=0)["values"]
+    for library in (OURS, *(peer for peer in row.peers if peer in ("mindspore", "scipy", "kdtree", "numpy"))):
+        values = worker.Trial(row, library, inputs).first_call(sample.indices)["values"]
         assert sample.error(values) <= TOLERANCES[row.dtype]
         assert sample.error(values * 1.1 + 1e-3) > 0.05 or row.data == "equal"
 
@@ -62,9 +64,9 @@ class Lazy(libraries.NumPy):
 
 def test_time_and_memory_include_the_wait(monkeypatch):
     monkeypatch.setitem(LIBRARIES, "lazy", Lazy)
-    result = worker.measure(ROWS["diagflat"], "lazy", [np.ones(2000)], [0], budget=0.05)
-    assert min(result["times"]) >= 0.01
-    assert result["peak_bytes"] == pytest.approx(64e6, rel=0.1)
+    trial = worker.Trial(ROWS["diagflat"], "lazy", [np.ones(2000)])
+    assert trial.first_call([0])["peak_bytes"] == pytest.approx(64e6, rel=0.1)
+    assert min(trial.turn(0.05)) >= 0.01
 
 
 @pytest.mark.subprocess
@@ -73,7 +75,7 @@ def test_a_run_reports_as_a_table_as_json_and_as_a_chart(tmp_path, capsys, monke
     results, picture = tmp_path / "results.json", tmp_path / "chart.png"
     chosen = [f"--library={name}" for name in (OURS, "sgemm", "faiss")]
     files = [f"--json={results}", f"--chart={picture}"]
-    assert main(["bench", "cdist-p2", "*-one-thread", "--seconds=0.05", *chosen, *files]) == 0
+    assert main(["bench", "cdist-p2", "cdist-one-thread", "--seconds=0.05", *chosen, *files]) == 0
 
     printed = capsys.readouterr()
     assert "Not installed, so left out: faiss." in printed.err
@@ -118,7 +120,7 @@ def test_list_shows_the_rows_that_match(capsys):
 def test_a_report_of_every_row_keeps_ratios_infinities_and_nan(tmp_path):
     ours, peer = Measurement(0.002, 0.001, 9, 0, 4, 0.0), Measurement(0.007, 0.006, 3, 10**9, 4, math.nan)
     report = Report(MACHINE, {name: {OURS: ours, **dict.fromkeys(ROWS[name].peers, peer)} for name in ROWS})
-    assert " ".join(report.table().splitlines()[2].split()) == "MindSpore 7.00 ms 3.50 3 1000.0 MB nan"
+    assert "MindSpore 7.00 ms 3.50 3 1000.0 MB nan" in " ".join(report.table().split())
 
     report.save(tmp_path / "results.json")
     saved = json.loads((tmp_path / "results.json").read_text(), parse_constant=pytest.fail)
@@ -129,3 +131,26 @@ def test_a_report_of_every_row_keeps_ratios_infinities_and_nan(tmp_path):
     drawn = (tmp_path / "chart.svg").read_text()
     assert all(row.title in drawn for row in ROWS.values())
     assert "3.5\N{MULTIPLICATION SIGN}" in drawn
+
+
+def test_no_ratio_is_quoted_against_a_peer_far_below_its_matrix_product(tmp_path):
+    seconds = {OURS: 0.001, "sgemm": 0.002, "torch": 0.004, "faiss": 0.012}
+    report = Report(
+        MACHINE, {"nearest-k10": {name: Measurement(t, t, 1, 0, 0, 0.0) for name, t in seconds.items()}}
+    )
+    *_, torch, faiss = (" ".join(line.split()) for line in report.table().splitlines())
+    assert torch == "PyTorch 4.00 ms 4.00 1 0.0 MB 0.0e+00"
+    assert faiss == "faiss 12.00 ms 1 0.0 MB 0.0e+00 far below its matrix product: no ratio"
+
+
+def test_rows_on_given_features(tmp_path, capsys):
+    features = np.arange(200.0).reshape(100, 2)
+    np.save(tmp_path / "mine.npy", features)
+    assert main(["bench", "--list", f"--features={tmp_path}/mine.npy"]) == 0
+    assert len(capsys.readouterr().out.splitlines()) == 3
+    own, held_out, _ = rows_on_features(tmp_path / "mine.npy", 100, 2)
+    assert all(sorted(x[:, 0]) == list(features[:, 0]) for x in own.inputs())
+    assert sorted(np.concatenate(held_out.inputs())[:, 0]) == list(features[:, 0])
+    with pytest.raises(SystemExit):
+        main(["bench", f"--features={tmp_path}/missing.npy"])
+    assert "missing.npy" in capsys.readouterr().err

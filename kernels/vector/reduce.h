@@ -132,8 +132,9 @@ void ReduceRows(const Distances& job, RowMask mask, const Reduction& reduction, 
     const Origin origin = scope.origin.Plus(scope.batch.Locate(index / down));
     const int64_t row = index % down * height, count = std::min(height, scope.rows - row);
     const int64_t features = job.pairs.features;
-    return Band{origin, scope.chosen != nullptr ? RowsAt(job.x1, features, origin.x1, scope.chosen + row, count)
-                                                : Rows{job.x1, features, origin.x1 + row, count}};
+    return Band{origin, scope.chosen != nullptr
+                            ? RowsAt(job.x1, features, origin.x1, scope.chosen + row, count)
+                            : Rows{job.x1, features, origin.x1 + row, count}};
   };
 
   std::vector<State> parts(spans > 1 ? bands * spans : 0);

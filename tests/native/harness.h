@@ -45,6 +45,8 @@ class Buffer {
     }
   }
 
+  uint64_t Bits(int64_t i) const { return dtype == DType::kFloat64 ? Get<uint64_t>(i) : Get<uint32_t>(i); }
+
   // Half types round towards zero.
   void Set(int64_t i, double value) {
     switch (dtype) {
@@ -93,6 +95,8 @@ class Buffer {
   }
 
   static uint16_t Encode(double value, int fraction_bits, int bias) {
+    if (!std::isfinite(value))
+      return std::signbit(value) << 15 | (2 * bias + 1) << fraction_bits | std::isnan(value);
     const int exponent = std::max(value == 0 ? -bias : std::ilogb(value), 1 - bias);
     const int digits = std::ldexp(std::abs(value), fraction_bits - exponent);
     return std::signbit(value) << 15 | (((exponent + bias - 1) << fraction_bits) + digits);
@@ -158,6 +162,7 @@ class Random {
 };
 
 void CheckDistances(int seed);
+void CheckSearch(int seed);
 void CheckFloorDivide(int seed);
 void CheckDiagFlat(int seed);
 

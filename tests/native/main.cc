@@ -54,7 +54,8 @@ int main(int, char** arguments) {
   std::atomic<int> next = 0;
   const auto work = [&] {
     for (int seed; (seed = next++) < seeds;) {
-      for (auto check : {CheckDistances, CheckFloorDivide, CheckDiagFlat, CheckPool}) check(seed);
+      for (auto check : {CheckDistances, CheckSearch, CheckFloorDivide, CheckDiagFlat, CheckPool})
+        check(seed);
     }
   };
   std::thread other(work);

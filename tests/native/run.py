@@ -102,7 +102,10 @@ def vnni():
     """The one tile that uses VNNI, which QEMU lacks, as a disk that Bochs boots."""
     folder = ROOT / "build/native/vnni"
     folder.mkdir(parents=True, exist_ok=True)
-    units = ROOT / "tests/native/bare/boot.S", *sources("tests/native/bare/*.cc", "kernels/**/integer_product.cc")
+    units = (
+        ROOT / "tests/native/bare/boot.S",
+        *sources("tests/native/bare/*.cc", "kernels/**/integer_product.cc"),
+    )
     bare = "-static", "-nostdlib", "-fno-stack-protector", "-fno-pie", "-no-pie"
     linking = "-lgcc", "-Wl,-T,disk.ld,--build-id=none,--unresolved-symbols=ignore-all", "-o", "disk"
     (folder / "disk.ld").write_text(DISK_LAYOUT)

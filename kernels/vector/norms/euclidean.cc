@@ -148,7 +148,8 @@ class EuclideanBlock {
       unsigned lanes = LaneBits(Load(out_[row] + column) == 0);
       for (; lanes != 0 && are_copies && column + __builtin_ctz(lanes) < second_.count; lanes &= lanes - 1) {
         const char* other = second_.x.As<char>() + second_.Offset(column + __builtin_ctz(lanes)) * size;
-        are_copies = std::memcmp(first_.x.As<char>() + first_.Offset(row) * size, other, first_.features * size) == 0;
+        are_copies =
+            std::memcmp(first_.x.As<char>() + first_.Offset(row) * size, other, first_.features * size) == 0;
       }
     });
     return are_copies;

@@ -46,7 +46,8 @@ bool GlancePays(const Search& search, int64_t queries) {
 }
 
 template <typename T>
-int64_t Glance(const Distances& job, const Band& band, Neighbours<T>& found, int64_t* indices, int64_t count) {
+int64_t Glance(const Distances& job, const Band& band, Neighbours<T>& found, int64_t* indices,
+               int64_t count) {
   using Limits = std::numeric_limits<T>;
   constexpr int kWidth = kLanes<T>;
   const int64_t features = job.pairs.features;

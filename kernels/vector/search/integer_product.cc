@@ -23,7 +23,8 @@ void ScoreTiles(const RoundedRows& x2, int64_t first, int64_t count, Strip& stri
         const Integers query = Splat(strip.words[row][word]);
         CDIST_UNROLL
         for (int panel = 0; panel < kPanels; ++panel) {
-          sums[row][panel] = AddProducts<kHasVnni>(sums[row][panel], query, Load(panels + panel * panel_size + word));
+          sums[row][panel] =
+              AddProducts<kHasVnni>(sums[row][panel], query, Load(panels + panel * panel_size + word));
         }
       }
     } while ((word += kPanelRows) < panel_size);

@@ -105,8 +105,8 @@ void Find(const Search& search) {
   // Threads share a large entry, so that only one is indexed at a time.
   const int64_t entries = pairs.batch.Count();
   const bool are_small = (pairs.rows + pairs.x2_rows) * pairs.features < kSmallEntryValues;
-  are_small && entries >= 2 * ThreadCount() ? ParallelFor(entries, INFINITY, search_entries)
-                                            : search_entries(0, entries);
+  are_small&& entries >= 2 * ThreadCount() ? ParallelFor(entries, INFINITY, search_entries)
+                                           : search_entries(0, entries);
 }
 
 }  // namespace

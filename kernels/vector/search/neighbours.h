@@ -31,7 +31,8 @@ class Neighbours {
 
   // No farther row is among the k nearest. It is NaN until k have been offered.
   T Limit(int64_t query) {
-    return search_->UsesLists() ? lists_[(query + 1) * search_->k() - 1].distance : reservoirs_[query].Limit();
+    return search_->UsesLists() ? lists_[(query + 1) * search_->k() - 1].distance
+                                : reservoirs_[query].Limit();
   }
 
   void Merge(const Neighbours& other);

@@ -13,7 +13,8 @@ using KeyOf = Lane<Mask<Vector<T>>>;
 template <typename Key>
 inline constexpr Key kNoKey = std::numeric_limits<Key>::max();
 
-// A bit for each of the first `count` values, at most 64, that is at or below the limit. It reads whole vectors.
+// A bit for each of the first `count` values, at most 64, that is at or below the limit. It reads whole
+// vectors.
 template <typename T>
 CDIST_INLINE uint64_t LanesAtOrBelow(const T* values, int64_t count, T limit) {
   uint64_t lanes = 0;

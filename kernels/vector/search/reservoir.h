@@ -79,7 +79,8 @@ class Reservoir {
     for (int64_t i = 0; i < count; ++i) ++ends[(keys[i] - low) >> shift];
     int64_t total = 0, fullest = 0;
     for (int64_t& end : ends) fullest = std::max(fullest, end), total += std::exchange(end, total);
-    for (int64_t i = 0; i < count; ++i) sorted[ends[(keys[i] - low) >> shift]++] = {BitCast<T>(keys[i]), indices_[i]};
+    for (int64_t i = 0; i < count; ++i)
+      sorted[ends[(keys[i] - low) >> shift]++] = {BitCast<T>(keys[i]), indices_[i]};
     for (size_t i = 0; fullest > kMostInserted && i < ends.size(); ++i) {
       const int64_t begin = i > 0 ? ends[i - 1] : 0;
       if (ends[i] - begin > kMostInserted) std::sort(sorted + begin, sorted + ends[i]);

@@ -86,7 +86,8 @@ void RoundedRows::Fill(int64_t row, const Rows& rows, const Frame<T>& frame) {
   }
   const V step = is_rounded ? 1 / factor : V{};
   Store(Steps(row), step);
-  Store(Squares(row), length < kLongest ? step * step * __builtin_convertvector(square, V) : Splat(kInfinity<float>));
+  Store(Squares(row),
+        length < kLongest ? step * step * __builtin_convertvector(square, V) : Splat(kInfinity<float>));
   std::fill(Squares(row + rows.count), Squares(row + kPanelRows), kInfinity<float>);
 }
 

@@ -35,7 +35,8 @@ class RoundedRows {
         panels_(CeilDiv(rows, kPanelRows)),
         vectors_(new Vector<int32_t>[panels_ * (pairs + 2)]) {}
 
-  // Rounds at most kPanelRows rows, or none, into the panel that starts at `row`. Spare lanes get a square of inf.
+  // Rounds at most kPanelRows rows, or none, into the panel that starts at `row`. Spare lanes get a square of
+  // inf.
   template <typename T>
   void Fill(int64_t row, const Rows& rows, const Frame<T>& frame);
 

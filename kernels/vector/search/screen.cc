@@ -13,7 +13,11 @@ namespace {
 class ScatteredRows {
  public:
   ScatteredRows(const Search& search, Origin origin, int64_t run)
-      : search_(search), origin_(origin), run_(run), runs_(CeilDiv(search.job.pairs.x2_rows, run)), left_(runs_) {
+      : search_(search),
+        origin_(origin),
+        run_(run),
+        runs_(CeilDiv(search.job.pairs.x2_rows, run)),
+        left_(runs_) {
     for (step_ = 0.618 * runs_; std::gcd(step_, runs_) != 1;) ++step_;
   }
 
@@ -127,10 +131,13 @@ class Screen {
     // With one slab, a band ends in the task that starts it.
     const int64_t query_bytes = 8 * slack_.Capacity() + 2 * pairs_.features + sizeof(Shortlist);
     const int64_t fitting = std::max<int64_t>(kScreenQueryBytes / query_bytes, 1);
-    const int64_t most = pairs_.x2_rows + kRun <= slab_rows_ ? pairs_.rows : EvenPart(pairs_.rows, fitting, 1);
-    const int64_t tallest = std::min({kScreenBand, CeilDiv(most, 4 * ThreadCount()), CeilDiv(fitting, ThreadCount())});
+    const int64_t most =
+        pairs_.x2_rows + kRun <= slab_rows_ ? pairs_.rows : EvenPart(pairs_.rows, fitting, 1);
+    const int64_t tallest =
+        std::min({kScreenBand, CeilDiv(most, 4 * ThreadCount()), CeilDiv(fitting, ThreadCount())});
     for (int64_t first = 0; first < pairs_.rows; first += most) {
-      const Rows queries{search_.job.x1, pairs_.features, origin_.x1 + first, std::min(most, pairs_.rows - first)};
+      const Rows queries{search_.job.x1, pairs_.features, origin_.x1 + first,
+                         std::min(most, pairs_.rows - first)};
       Answer(queries, RoundUp(tallest, kStripRows), is_answered);
     }
   }
@@ -162,12 +169,14 @@ class Screen {
       ParallelFor(bands.size(), cycles, [&](int64_t begin, int64_t end) {
         for (int64_t index = begin; index < end; ++index) {
           auto& band = bands[index];
-          if (!band) band.reset(new ScreenedBand<T>({origin_, queries.Part(index * height, height)}, frame_, slack_));
+          if (!band)
+            band.reset(new ScreenedBand<T>({origin_, queries.Part(index * height, height)}, frame_, slack_));
           band->Screen(slab_);
           if (x2.has_ended()) band->Answer(search_, is_answered), band.reset();
         }
       });
-    } while (!x2.has_ended() && !std::all_of(bands.begin(), bands.end(), [](auto& band) { return band->has_failed(); }));
+    } while (!x2.has_ended() &&
+             !std::all_of(bands.begin(), bands.end(), [](auto& band) { return band->has_failed(); }));
   }
 
   void Round(ScatteredRows& x2) {
@@ -197,9 +206,11 @@ class Screen {
 
 bool ScreenPays(const Search& search) {
   const Pairs& pairs = search.job.pairs;
-  if (!IsEuclidean(search.job.metric) || pairs.features < 4 || pairs.features > kMostScreenedFeatures) return false;
+  if (!IsEuclidean(search.job.metric) || pairs.features < 4 || pairs.features > kMostScreenedFeatures)
+    return false;
   // Enough queries to repay rounding x2, and enough of x2 to repay each query's shortlist.
-  return pairs.rows >= 96 && pairs.x2_rows * (pairs.features + 8) >= 100 * (search.k() + 8) * (pairs.features + 64);
+  return pairs.rows >= 96 &&
+         pairs.x2_rows * (pairs.features + 8) >= 100 * (search.k() + 8) * (pairs.features + 64);
 }
 
 template <typename T>

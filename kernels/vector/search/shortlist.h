@@ -9,7 +9,8 @@ inline namespace CDIST_TARGET {
 
 // What is the same for every query of a screen. Lengths are in the frame's units.
 struct Slack {
-  // Rounding moves a row x by at most relative |x| + absolute. That also covers what cdist loses to underflow.
+  // Rounding moves a row x by at most relative |x| + absolute. That also covers what cdist loses to
+  // underflow.
   double relative, absolute;
   int64_t k;
   int64_t most_in_doubt;  // Measuring more rows than this one by one would not pay.
@@ -76,7 +77,8 @@ class Shortlist {
   // Given that k rows score at most `score`, the highest score of a row that cdist could put as near.
   //
   // With a the query and d its distance to b, |b| is at most |a| + d. So rounding both moves d by at most
-  // relative (2 |a| + d) + 2 absolute, and a score in float is off by under 32 * 2^-24 (|a'|^2 + |a' - b'|^2).
+  // relative (2 |a| + d) + 2 absolute, and a score in float is off by under 32 * 2^-24 (|a'|^2 + |a' -
+  // b'|^2).
   float BoundFor(float score) const {
     const double noise = 0x1p-19 * square_, growth = 1 + 1.1 * slack_.relative + kDistanceMargin;
     const double shift = 2 * (slack_.relative * std::sqrt(double(square_)) + slack_.absolute);

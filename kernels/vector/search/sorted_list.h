@@ -62,7 +62,9 @@ class SortedList {
     Key bound = Bound(offered);
     const auto lanes_below = [&](V x) { return LaneBits(Mask<V>(x) < bound); };
     if (lanes_below(Min(even, odd)) == 0) return;
-    if (offered.are_squares && offered.are_in_order && std::sqrt(Lowest(Min(even, odd))) >= list_[k_ - 1].distance) return;
+    if (offered.are_squares && offered.are_in_order &&
+        std::sqrt(Lowest(Min(even, odd))) >= list_[k_ - 1].distance)
+      return;
     // The lanes' minima are different columns, so k of them rule out everything above them.
     if (__builtin_popcount(lanes_below(even) | lanes_below(odd) << kLanes<T>) > k_) {
       const T enough = Above(KthLowest(even, odd));
@@ -75,10 +77,13 @@ class SortedList {
     Candidate<T> waiting[kBatch + kMostInList];
     int64_t size = 0;
     for (int64_t first = 0; first < count; first += 64) {
-      const auto passing = [&] { return LanesAtOrBelow(keys + first, std::min<int64_t>(64, count - first), bound - 1); };
+      const auto passing = [&] {
+        return LanesAtOrBelow(keys + first, std::min<int64_t>(64, count - first), bound - 1);
+      };
       for (uint64_t passed = passing(); passed != 0; passed &= passed - 1) {
         const int64_t place = first + __builtin_ctzll(passed);
-        waiting[size++] = {offered.are_squares ? std::sqrt(values[place]) : values[place], offered.indices[place]};
+        waiting[size++] = {offered.are_squares ? std::sqrt(values[place]) : values[place],
+                           offered.indices[place]};
         if (size < batch) continue;
         if (batch > 1) {
           OfferMany(waiting, size);
@@ -129,7 +134,8 @@ class SortedList {
   Key Bound(const Offered<T>& offered) const {
     const T worst = list_[k_ - 1].distance;
     if (list_[k_ - 1].index == kVacant<T>.index) return kNoKey<Key>;
-    return BitCast<Key>(offered.are_squares && worst > 0 ? Above(worst * worst) : worst) + !offered.are_in_order;
+    return BitCast<Key>(offered.are_squares && worst > 0 ? Above(worst * worst) : worst) +
+           !offered.are_in_order;
   }
 
   T KthLowest(V even, V odd) const {

@@ -36,7 +36,9 @@ class Tree {
   // For each feature, its lowest value negated, and its highest.
   T* Box(int64_t cell) { return &boxes_[2 * cell * rows_.features]; }
 
-  void Prefetch(int64_t row) const { __builtin_prefetch(rows_.x.As<char>() + (rows_.first + row) * row_bytes_); }
+  void Prefetch(int64_t row) const {
+    __builtin_prefetch(rows_.x.As<char>() + (rows_.first + row) * row_bytes_);
+  }
 
   // Of copies of one row, only the first k can be found.
   SpatialOrder::Cell RowsOf(int64_t leaf, int64_t k) {
@@ -47,7 +49,8 @@ class Tree {
  private:
   // The boxes take at most a quarter of x2's own bytes, or a few megabytes.
   static int64_t LeafRows(const Rows& rows) {
-    return rows.count * rows.features < 1 << 22 ? kLeafRows : kLeafRows * 4 * sizeof(T) / Info(rows.x.dtype).size;
+    return rows.count * rows.features < 1 << 22 ? kLeafRows
+                                                : kLeafRows * 4 * sizeof(T) / Info(rows.x.dtype).size;
   }
 
   void Enclose(int64_t leaf) {
@@ -56,7 +59,8 @@ class Tree {
     const SpatialOrder::Cell rows = order_[leaf];
     for (const uint32_t* first = rows.begin; first < rows.end; first += kLanes<T>) {
       int64_t picks[kLanes<T>];
-      const int64_t count = std::copy(first, std::min<const uint32_t*>(first + kLanes<T>, rows.end), picks) - picks;
+      const int64_t count =
+          std::copy(first, std::min<const uint32_t*>(first + kLanes<T>, rows.end), picks) - picks;
       alignas(kVectorBytes) T panel[kMostFeatures][kLanes<T>];
       PackPanels({rows_.x, rows_.features, rows_.first, count, picks}, {0, rows_.features}, panel[0]);
       for (int64_t feature = 0; feature < rows_.features; ++feature) {
@@ -152,8 +156,7 @@ class Walk {
     uint32_t lanes = 0;
     for (int64_t panel = 0; panel < panels_; ++panel) {
       V sum = {};
-      _Pragma("GCC unroll 3")
-      for (int64_t feature = 0; feature < features; ++feature) {
+      _Pragma("GCC unroll 3") for (int64_t feature = 0; feature < features; ++feature) {
         const V x = Load(queries_ + (panel * features + feature) * kWidth);
         sum = add(sum, x - Min(Max(x, Splat(-box[2 * feature])), Splat(box[2 * feature + 1])));
       }
@@ -219,7 +222,9 @@ class Walk {
   const Search& search_;
   Tree<T>& tree_;
   const int64_t features_ = search_.job.pairs.features;
-  const Gap gap_ = search_.job.metric.p <= 1 ? Gap::kSum : search_.job.metric.p <= 2 ? Gap::kSquares : Gap::kLargest;
+  const Gap gap_ = search_.job.metric.p <= 1   ? Gap::kSum
+                   : search_.job.metric.p <= 2 ? Gap::kSquares
+                                               : Gap::kLargest;
 
   alignas(kVectorBytes) T queries_[kGroupRows * kMostFeatures], bounds_[kGroupRows];
   int64_t panels_;
@@ -239,7 +244,8 @@ bool TreePays(const Search& search) {
   const Pairs& pairs = search.job.pairs;
   if (search.job.metric.p == 0 || pairs.features == 0 || pairs.features > kMostFeatures) return false;
   // What a query meets grows with k, and more than doubles with each feature.
-  return pairs.rows >= 768 && pairs.x2_rows >= (1024 + 64 * search.k()) * std::pow(2.4, std::max<int64_t>(pairs.features - 2, 0));
+  return pairs.rows >= 768 &&
+         pairs.x2_rows >= (1024 + 64 * search.k()) * std::pow(2.4, std::max<int64_t>(pairs.features - 2, 0));
 }
 
 template <typename T>

@@ -14,7 +14,9 @@ void Send(uint16_t port, const char* text) {
 uintptr_t heap;
 uint32_t state = 1;
 
-int Between(int low, int high) { return low + ((state = state * 1664525 + 1013904223) >> 8) % (high - low + 1); }
+int Between(int low, int high) {
+  return low + ((state = state * 1664525 + 1013904223) >> 8) % (high - low + 1);
+}
 
 int16_t& At(const RoundedRows& rows, int64_t row, int64_t feature) {
   return reinterpret_cast<int16_t*>(rows.Words(row) + feature / 2 * kPanelRows)[feature % 2];
@@ -22,7 +24,8 @@ int16_t& At(const RoundedRows& rows, int64_t row, int64_t feature) {
 
 void Fill(const RoundedRows& rows, int64_t count, int largest) {
   for (int64_t row = 0; row < count; ++row) {
-    for (int64_t feature = 0; feature < 2 * rows.pairs; ++feature) At(rows, row, feature) = Between(-largest, largest);
+    for (int64_t feature = 0; feature < 2 * rows.pairs; ++feature)
+      At(rows, row, feature) = Between(-largest, largest);
     // Powers of two, and no squares, so that only the conversion to float rounds.
     *rows.Steps(row) = 1 << Between(0, 3), *rows.Squares(row) = 0;
   }
@@ -51,7 +54,9 @@ bool ScoresAreRight(int64_t features, int largest) {
 
 }  // namespace
 
-void* operator new[](size_t size, std::align_val_t) { return reinterpret_cast<void*>(std::exchange(heap, heap + size)); }
+void* operator new[](size_t size, std::align_val_t) {
+  return reinterpret_cast<void*>(std::exchange(heap, heap + size));
+}
 void operator delete[](void*, std::align_val_t) noexcept {}
 
 extern "C" void Main() {

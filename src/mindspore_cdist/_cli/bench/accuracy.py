@@ -8,7 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from .. import reference
-from .rows import Array, Row
+from .data import Array
+from .rows import Row
 
 _SAMPLED_ROWS = 16
 _SAMPLED_PAIRS = 4096

@@ -35,6 +35,7 @@ _MARKS: dict[str, dict[str, Any]] = {
     },
 }
 _MARKS["matmul"] = _MARKS["sgemm"]
+_MARKS["kdtree"] = {**_MARKS["scipy"], "marker": "<"}
 _PLAIN: dict[str, Any] = {"linestyle": "", "markeredgecolor": "white", "markeredgewidth": 0.6, "zorder": 3}
 
 
@@ -88,15 +89,24 @@ def draw(report: Report, path: Path) -> None:
     for y, heading in headings.items():
         page.axhspan(y - 0.42, y + 0.42, 0.008, 0.992, color=_BAND, linewidth=0)
         _write(page, 0.015, y, heading, weight="bold")
+    trusted = {
+        y: {
+            library: each
+            for library, each in report.rows[name].items()
+            if not report.is_suspect(name, library)
+        }
+        for y, name in lines.items()
+    }
     for y, name in lines.items():
-        _write_line(page, y, report.definitions[name], report.rows[name])
+        _write_line(page, y, report.definitions[name], trusted[y])
     for panel in _PANELS:
         _write(page, sum(panel.span) / 2, -2, panel.title, weight="bold", ha="center")
-        _plot(add_axes(*panel.span), panel, {y: report.rows[name] for y, name in lines.items()})
+        _plot(add_axes(*panel.span), panel, trusted)
     notes = (
         "Left is better in each panel. Sizes are P x R x M. Memory includes the output. "
         "Errors are relative, against float64. Data is float32 unless a line says otherwise.\n"
-        "sgemm is a matrix product of the same shape, shown as a yardstick: it computes no distance."
+        "sgemm is a matrix product of the same shape, shown as a yardstick: it computes no distance. "
+        "A peer that ran far below it is left out."
     )
     _write(page, 0.015, count + 0.9, notes, color=_MUTED, size=8, linespacing=1.5)
     figure.savefig(path, dpi=150)
@@ -106,7 +116,8 @@ def _layout(report: Report) -> tuple[dict[int, str], dict[int, str]]:
     """The headings of groups and the names of rows, each by its line."""
     headings: dict[int, str] = {}
     lines: dict[int, str] = {}
-    for heading, rows in GROUPS.items():
+    on_features = [row for row in report.definitions.values() if row.file]
+    for heading, rows in [("on given features", on_features), *GROUPS.items()]:
         names = [row.name for row in rows if OURS in report.rows.get(row.name, ())]
         if names:
             y = len(headings) + len(lines)

@@ -3,14 +3,7 @@
 from __future__ import annotations
 
 import argparse
-import os
-import pickle
-import statistics
-import subprocess
 import sys
-import tempfile
-from collections.abc import Iterator
-from dataclasses import asdict
 from fnmatch import fnmatchcase
 from importlib.metadata import distributions
 from importlib.util import find_spec
@@ -20,19 +13,10 @@ import numpy as np
 
 from .. import machine
 from ..table import tabulate
-from .accuracy import Sample
 from .libraries import LIBRARIES
-from .report import Measurement, Report, duration
-from .rows import OURS, ROWS, Row
-
-# Leaves at once: tearing a framework down takes longer than most measurements.
-_WORKER = f"""
-import os, pathlib, sys
-sys.path[0] = {str(Path(__file__).parents[1])!r}
-from bench import worker
-worker.main(pathlib.Path(sys.argv[1]))
-os._exit(0)
-"""
+from .report import Report, duration
+from .rows import OURS, ROWS, Row, rows_on_features
+from .turns import measure
 
 
 def _matching_rows(pattern: str) -> list[str]:
@@ -68,6 +52,16 @@ def _chart(text: str) -> Path:
     return _output(text)
 
 
+def _features(text: str) -> list[Row]:
+    try:
+        features = np.load(text, mmap_mode="r")
+    except (OSError, ValueError, EOFError) as error:
+        raise argparse.ArgumentTypeError(f"cannot read '{text}' as a .npy file: {error}") from None
+    if getattr(features, "ndim", 0) != 2 or len(features) < 64 or features.dtype.kind not in "fiu":
+        raise argparse.ArgumentTypeError(f"'{text}' must hold a matrix of numbers with at least 64 rows")
+    return rows_on_features(Path(text), *features.shape)
+
+
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("rows", nargs="*", type=_matching_rows, metavar="ROW", help="a name or a glob (default: all rows)")
@@ -79,6 +73,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help=f"measure only this one of {', '.join(LIBRARIES)}; may be repeated",
     )
+    add(
+        "--features",
+        action="extend",
+        default=[],
+        type=_features,
+        metavar="FILE",
+        help="add rows on your own features, a matrix in a .npy file; may be repeated",
+    )
     add("--seconds", type=_seconds, default=1.0, help="time for each library on each row (default: 1)")
     add("--device", choices=("CPU", "Ascend"), default="CPU", help="where to compute (default: CPU)")
     add("--shrink", type=_factor, default=1, metavar="N", help="use N times fewer rows, for a quick trial")
@@ -87,8 +89,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    chosen = {name for names in arguments.rows for name in names} or set(ROWS)
-    rows = [row.on(arguments.device).shrunk(arguments.shrink) for name, row in ROWS.items() if name in chosen]
+    chosen = {name for names in arguments.rows for name in names} or set(() if arguments.features else ROWS)
+    rows = [row for name, row in ROWS.items() if name in chosen] + arguments.features
+    rows = [row.on(arguments.device).shrunk(arguments.shrink) for row in rows]
     if arguments.list:
         print(tabulate([(row.name, row.title, row.size, " ".join(row.peers)) for row in rows], "<<<<"))
         return 0
@@ -98,6 +101,11 @@ def execute(arguments: argparse.Namespace) -> int:
     libraries = _installed(arguments.library or list(LIBRARIES))
     if arguments.chart and OURS not in libraries:
         libraries.append(OURS)  # the chart's times are relative to it
+    if "sgemm" not in libraries and any(LIBRARIES[name].multiplies for name in libraries):
+        libraries.append("sgemm")  # it shows whether they run at their best
+    if any(row.needs_photographs for row in rows) and not find_spec("sklearn"):
+        print("Not installed, so the rows on its photographs are left out: scikit-learn.", file=sys.stderr)
+        rows = [row for row in rows if not row.needs_photographs]
     plan = {row: [name for name in (OURS, *row.peers) if name in libraries] for row in rows}
     total = sum(map(len, plan.values()))
     if not total:
@@ -110,7 +118,9 @@ def execute(arguments: argparse.Namespace) -> int:
         {row.name: row for row in rows},
     )
     measured = 0
-    outcomes = ((row, *outcome) for row in rows for outcome in _measure(row, plan[row], arguments.seconds))
+    outcomes = (
+        (row, *outcome) for row in rows for outcome in measure(row, plan[row], arguments.seconds).items()
+    )
     for step, (row, library, outcome) in enumerate(outcomes, 1):
         if isinstance(outcome, str):
             result = f"failed: {outcome}"
@@ -141,40 +151,3 @@ def _peer_distributions(libraries: list[str]) -> list[str]:
     """The names that pip knows them by: faiss has several."""
     names = {str(distribution.metadata["Name"]) for distribution in distributions()}
     return sorted(name for name in names if name.removesuffix("-cpu").removesuffix("-gpu") in libraries)
-
-
-def _measure(row: Row, libraries: list[str], budget: float) -> Iterator[tuple[str, Measurement | str]]:
-    """Gives each library with its measurement, or with what its process said as it failed."""
-    inputs = row.inputs()
-    sample = Sample(row, inputs)
-    # A forced OpenBLAS kernel would slow the peers down.
-    environment = {
-        name: value
-        for name, value in os.environ.items()
-        if name not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
-    }
-    if row.threads:
-        environment["OMP_NUM_THREADS"] = environment["MKL_NUM_THREADS"] = str(row.threads)
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for index, array in enumerate(inputs):
-            np.save(folder / f"{index}.npy", array)
-        for library in libraries:
-            job = {"row": asdict(row), "library": library, "sample": sample.indices, "budget": budget}
-            (folder / "job").write_bytes(pickle.dumps(job))
-            process = subprocess.run(
-                [sys.executable, "-c", _WORKER, name], env=environment, capture_output=True, text=True
-            )
-            if process.returncode:
-                yield library, f"status {process.returncode}\n{process.stderr}"
-                continue
-            result = pickle.loads((folder / "result").read_bytes())
-            measurement = Measurement(
-                seconds=statistics.median(result["times"]),
-                fastest_seconds=min(result["times"]),
-                samples=len(result["times"]),
-                peak_bytes=result["peak_bytes"],
-                output_bytes=result["output_bytes"],
-                error=None if LIBRARIES[library].is_yardstick else sample.error(result["values"]),
-            )
-            yield library, measurement

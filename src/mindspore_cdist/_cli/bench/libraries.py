@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from .rows import OURS, Array, Row
+from .data import Array
+from .rows import OURS, Row
 
 Results = Sequence[Any]
 
@@ -22,6 +23,7 @@ class Library:
     label: str
 
     is_yardstick = False  # It computes no distance, so it has no error.
+    multiplies = False  # At p=2 it is built on a matrix product, and should run near that speed.
 
     def __init__(self, device: str = "CPU") -> None:
         self.api: Any = importlib.import_module(self.module)
@@ -118,6 +120,7 @@ class Ours(MindSpore):
 class PyTorch(Library):
     module = "torch"
     label = "PyTorch"
+    multiplies = True
 
     def tensor(self, array: Array, dtype: str) -> Any:
         return self.api.from_numpy(array).to(getattr(self.api, dtype))
@@ -166,11 +169,23 @@ class SciPy(Library):
         return (self.api.pdist(x, "minkowski", p=row.p),)
 
 
+class KdTree(SciPy):
+    """Builds the tree, and searches it on every core."""
+
+    module = "scipy.spatial"
+    label = "SciPy k-d tree"
+
+    def nearest(self, row: Row, x1: Any, x2: Any) -> Results:
+        found = self.api.cKDTree(x2).query(x1, row.k, p=row.p, workers=-1)
+        return tuple(part.reshape(len(x1), row.k) for part in found)
+
+
 class Faiss(Library):
     """Returns Euclidean distances squared. Their roots are not charged to it."""
 
     module = "faiss"
     label = "faiss"
+    multiplies = True
     _squared = True
 
     def array(self, tensor: Any) -> Array:
@@ -210,12 +225,15 @@ class Sgemm(Library):
             self._output = np.empty((len(x1), len(x2)), np.float32)
         return (np.matmul(x1, x2.T, out=self._output),)
 
+    nearest = cdist
+
 
 LIBRARIES: dict[str, type[Library]] = {
     OURS: Ours,
     "mindspore": MindSpore,
     "torch": PyTorch,
     "scipy": SciPy,
+    "kdtree": KdTree,
     "faiss": Faiss,
     "numpy": NumPy,
     "sgemm": Sgemm,

@@ -11,6 +11,9 @@ from ..table import tabulate
 from .libraries import LIBRARIES
 from .rows import OURS, ROWS, Row
 
+# Times the matrix product's time. A peer that is slower still may be badly built or set up.
+_SUSPECT_SLOWNESS = 3
+
 
 @dataclass(frozen=True)
 class Measurement:
@@ -28,12 +31,22 @@ class Report:
     rows: dict[str, dict[str, Measurement]]  # by row, then by library
     definitions: dict[str, Row] = field(default_factory=lambda: ROWS)
 
+    def is_suspect(self, name: str, library: str) -> bool:
+        """Whether it ran so far below its own matrix product that a ratio to it would flatter us."""
+        measured, product = self.rows[name][library], self.rows[name].get("sgemm")
+        return bool(
+            LIBRARIES[library].multiplies
+            and product
+            and measured.seconds > _SUSPECT_SLOWNESS * product.seconds
+        )
+
     def table(self) -> str:
         lines = [("row", "size", "library", "median", "/ ours", "samples", "peak memory", "error", "")]
         for name, measurements in self.rows.items():
             heading = (name, self.definitions[name].size)
             for library, measured in measurements.items():
-                ours = measurements.get(OURS)
+                is_suspect = self.is_suspect(name, library)
+                ours = None if is_suspect else measurements.get(OURS)
                 lines.append(
                     (
                         *heading,
@@ -43,7 +56,9 @@ class Report:
                         str(measured.samples),
                         f"{measured.peak_bytes / 1e6:.1f} MB",
                         "" if measured.error is None else f"{measured.error:.1e}",
-                        self._beside_baseline(name, library),
+                        "far below its matrix product: no ratio"
+                        if is_suspect
+                        else self._beside_baseline(name, library),
                     )
                 )
                 heading = ("", "")
@@ -58,7 +73,10 @@ class Report:
         rows = [
             {
                 **_finite(asdict(self.definitions[name])),
-                "results": {library: _finite(asdict(measured)) for library, measured in measurements.items()},
+                "results": {
+                    library: _finite({**asdict(measured), "is_suspect": self.is_suspect(name, library)})
+                    for library, measured in measurements.items()
+                },
             }
             for name, measurements in self.rows.items()
         ]

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from .data import DATA, PHOTOGRAPHS, Array
 
 OURS = "mindspore-cdist"
 
@@ -25,6 +25,10 @@ class Row:
     k: int = 1
     dtype: str = "float32"
     data: str = "random"
+    query_scale: float = 1.0
+    file: str | None = (
+        None  # holds the rows, of which `data` says whether the queries are "own" or "held out"
+    )
     threads: int | None = None
     burst: int = 1  # calls between two waits for the result
     baseline: str | None = None  # the row that this one is a variation of
@@ -42,8 +46,15 @@ class Row:
 
     def shrunk(self, factor: int) -> Row:
         """With that many times fewer rows. The features stay."""
-        counts = (max(size // factor, min(size, 16)) for size in self.shape[: max(len(self.shape) - 1, 1)])
+        counts = (
+            max(size // factor, min(size, max(16, self.k)))
+            for size in self.shape[: max(len(self.shape) - 1, 1)]
+        )
         return replace(self, shape=(*counts, *self.shape[1:][-1:]))
+
+    @property
+    def needs_photographs(self) -> bool:
+        return self.data in PHOTOGRAPHS
 
     @property
     def size(self) -> str:
@@ -58,37 +69,37 @@ class Row:
         if self.operation in ("pdist", "diagflat"):
             return [self._floats(random, self.shape)]
         *batch, rows1, rows2, features = self.shape
+        if self.file:
+            rows = random.permutation(np.load(self.file).astype(np.float32))
+            return [
+                rows[:rows1].copy(),
+                rows[-rows2:] if self.data == "held out" else random.permutation(rows[:rows2]),
+            ]
         shapes = [(rows1, features), (rows2, features)]
         if self.operation in ("cdist_backward", "cdist_second_derivative"):
             shapes.append((rows1, rows2))
         if self.operation == "nearest_backward":
             shapes.append((rows1, self.k))
         arrays = [self._floats(random, (*batch, *shape)) for shape in shapes]
+        arrays[0] *= self.query_scale
         if self.data == "padded":
             arrays[1][::_PADDING_STEP], arrays[2][:, ::_PADDING_STEP] = np.inf, 0
         return arrays
 
     def _floats(self, random: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        values = _DATA[self.data](random.standard_normal(shape)).astype(np.float32)
+        values = DATA[self.data](random, shape).astype(np.float32)
         if self.dtype == "bfloat16":
             return np.asarray((values.view(np.uint32) & 0xFFFF0000).view(np.float32))
         return np.asarray(values.astype(self.dtype).astype(np.float32))
 
 
 _PADDING_STEP = 200
-_DATA: dict[str, Any] = {
-    "random": lambda normal: normal,
-    "padded": lambda normal: normal,
-    "equal": lambda normal: np.broadcast_to(np.cos(np.arange(normal.shape[-1])), normal.shape).copy(),
-    "offset": lambda normal: normal + 1000,
-    "denormal": lambda normal: normal * 1e-39,
-}
-
 _SQUARE = (2048, 2048, 128)
 _ALL = ("mindspore", "torch", "scipy", "faiss")
 _TORCH = ("torch",)
 _FRAMEWORKS = ("mindspore", "torch")
 _ARRAYS = (*_FRAMEWORKS, "numpy")
+_SEARCHERS = ("faiss", "sgemm")
 _EUCLIDEAN = Row("cdist-p2", "p=2", "cdist", _SQUARE, (*_ALL, "sgemm"))
 
 
@@ -96,10 +107,80 @@ def _variation(name: str, title: str, **changes: Any) -> Row:
     return replace(_EUCLIDEAN, name=name, title=title, peers=_TORCH, baseline=_EUCLIDEAN.name, **changes)
 
 
+def _search(name: str, title: str, shape: tuple[int, ...], k: int, **rest: Any) -> Row:
+    peers = rest.pop("peers", ("kdtree",) if shape[-1] == 3 else _SEARCHERS)
+    return Row(f"nearest-{name}", f"k={k}, {title}", "nearest", shape, peers, k=k, **rest)
+
+
+def rows_on_features(file: Path, rows: int, features: int) -> list[Row]:
+    name, queries = file.stem, min(rows, 4096)
+    own, held_out = ({"file": str(file), "data": data} for data in ("own", "held out"))
+    return [
+        _search(f"{name}-own", name, (queries, rows, features), 10, **own),
+        _search(
+            f"{name}-held-out",
+            f"{name}, held out",
+            (queries // 4, rows - queries // 4, features),
+            10,
+            **held_out,
+        ),
+        Row(
+            f"cdist-{name}-own",
+            f"p=2, {name}",
+            "cdist",
+            (queries, queries, features),
+            ("torch", "sgemm"),
+            file=str(file),
+            data="own",
+        ),
+    ]
+
+
+_CLOUDS, _WIDE = (100_000, 100_000, 3), (512, 50_000, 64)
+
 GROUPS = {
+    "nearest, on photographs": (
+        _search(
+            "patches", "8 x 8 patches", (4096, 20_000, 192), 10, data="patches", peers=("torch", *_SEARCHERS)
+        ),
+        _search("colours", "pixels' colours", _CLOUDS, 16, data="colours"),
+    ),
+    "nearest": (
+        _search("k10", "random", (4096, 50_000, 64), 10, peers=("torch", *_SEARCHERS)),
+        _search("offset", "offset of 1000", (4096, 50_000, 64), 10, data="offset", baseline="nearest-k10"),
+        _search("query", "one query", (1, 100_000, 384), 10, peers=("faiss",)),
+        _search("query-one-thread", "and one thread", (1, 100_000, 384), 10, peers=("faiss",), threads=1),
+        _search("k1000", "random", _WIDE, 1000, peers=_TORCH),
+        _search(
+            "farthest-first",
+            "farthest first",
+            _WIDE,
+            1000,
+            peers=_TORCH,
+            data="farthest first",
+            query_scale=0.01,
+        ),
+        _search("shell", "all equally far", (1024, 20_000, 64), 10, data="surface", query_scale=1e-7),
+    ),
+    "nearest, in 3-D": (
+        _search("3d", "a volume", (16_000, 16_000, 3), 1, data="volume"),
+        _search("3d-k16", "a volume", (16_000, 16_000, 3), 16, data="volume"),
+        _search("cloud", "a volume", _CLOUDS, 1, data="volume"),
+        _search("surface", "a sorted surface", _CLOUDS, 16, data="sorted surface"),
+        _search("million", "a volume", (1_000_000, 1_000_000, 3), 1, data="volume"),
+        Row("nearest-backward", "k=1, with backward", "nearest_backward", _CLOUDS, ()),
+    ),
     "cdist": (
         _EUCLIDEAN,
         Row("cdist-long", "p=2, long rows", "cdist", (1024, 1024, 768), (*_ALL, "sgemm")),
+        Row(
+            "cdist-patches",
+            "p=2, 8 x 8 patches",
+            "cdist",
+            (2048, 2048, 192),
+            ("torch", "sgemm"),
+            data="patches",
+        ),
         Row("cdist-3d", "p=2, 3-D points", "cdist", (4096, 4096, 3), _ALL),
         Row("cdist-p1", "p=1", "cdist", _SQUARE, _ALL, p=1.0),
         Row("cdist-pinf", "p=inf", "cdist", _SQUARE, _ALL, p=math.inf),
@@ -140,11 +221,6 @@ GROUPS = {
             _TORCH,
             baseline="backward-p2",
         ),
-    ),
-    "nearest": (
-        Row("nearest-k10", "k=10", "nearest", (4096, 50_000, 64), ("torch", "faiss"), k=10),
-        Row("nearest-3d", "k=1", "nearest", (16_384, 16_384, 3), ("torch", "faiss")),
-        Row("nearest-backward", "k=1, with backward", "nearest_backward", (100_000, 100_000, 3), ()),
     ),
     "other operators": (
         Row("pdist", "pdist", "pdist", (2048, 128), (*_FRAMEWORKS, "scipy")),

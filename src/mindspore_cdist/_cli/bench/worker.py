@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import pickle
 import re
 import time
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from .libraries import LIBRARIES, Results
 from .rows import Row
 
 _WARM_UP_EXTENT = 32
-_FEWEST_SAMPLES = 3
-_LONGEST_OVERRUN = 4  # of the time budget, to reach the fewest samples
 
 
 def _resident_bytes(field: str) -> int:
@@ -23,45 +19,52 @@ def _resident_bytes(field: str) -> int:
     return int(kibibytes) * 1024
 
 
-def _wants_more(samples: int, elapsed: float, budget: float) -> bool:
-    return elapsed < budget * (1 if samples >= _FEWEST_SAMPLES else _LONGEST_OVERRUN)
+class Trial:
+    def __init__(self, row: Row, name: str, arrays: list[Any]) -> None:
+        self._row, self._library = row, LIBRARIES[name](row.device)
+        # A small call loads code and starts threads, but leaves no pool to hide the real one's memory.
+        extent = slice(max(_WARM_UP_EXTENT, row.k))
+        self._load([array[(extent,) * array.ndim].copy() for array in arrays])
+        self._timed(1)
+        self._load(arrays)
 
+    def first_call(self, sample: list[int]) -> dict[str, Any]:
+        """Its time, the memory that it needs, and the rows `sample` of its result."""
+        Path("/proc/self/clear_refs").write_text("5")  # resets VmHWM, the peak
+        before = _resident_bytes("VmRSS")
+        seconds, results = self._timed(1)
+        return {
+            "seconds": seconds,
+            "peak_bytes": max(_resident_bytes("VmHWM") - before, 0),
+            "output_bytes": sum(result.nbytes for result in results),
+            "values": None if self._library.is_yardstick else self._library.array(results[0])[sample],
+        }
 
-def measure(row: Row, name: str, arrays: list[Any], sample: list[int], budget: float) -> dict[str, Any]:
-    """The time of each call, the memory that one call needs, and the rows `sample` of its result."""
-    library = LIBRARIES[name](row.device)
-    operation = getattr(library, row.operation)
+    def turn(self, budget: float) -> list[float]:
+        """The times of at least one call."""
+        times: list[float] = []
+        while not times or sum(times) * self._row.burst < budget:
+            times.append(self._timed(self._row.burst)[0])
+        return times
 
-    def timed(tensors: list[Any], calls: int) -> tuple[float, Results]:
+    def _load(self, arrays: list[Any]) -> None:
+        self._tensors = [self._library.tensor(array, self._row.dtype) for array in arrays]
+        self._library.wait(self._tensors)
+
+    def _timed(self, calls: int) -> tuple[float, Results]:
+        operation = getattr(self._library, self._row.operation)
         start = time.perf_counter()
         for _ in range(calls):
-            results = operation(row, *tensors)
-        library.wait(results)
+            results = operation(self._row, *self._tensors)
+        self._library.wait(results)
         return (time.perf_counter() - start) / calls, results
 
-    # A small call loads code and starts threads, but leaves no pool that would hide what the real one needs.
-    corners = [array[(slice(_WARM_UP_EXTENT),) * array.ndim].copy() for array in arrays]
-    timed([library.tensor(corner, row.dtype) for corner in corners], 1)
-    tensors = [library.tensor(array, row.dtype) for array in arrays]
-    library.wait(tensors)
 
-    Path("/proc/self/clear_refs").write_text("5")  # resets VmHWM, the peak
-    before = _resident_bytes("VmRSS")
-    first, results = timed(tensors, 1)
-    peak = _resident_bytes("VmHWM") - before
-    values = library.array(results[0])[sample]
-    output = sum(result.nbytes for result in results)
-    del results
-
-    times = [first]
-    start = time.perf_counter() - first
-    while _wants_more(len(times), time.perf_counter() - start, budget):
-        times.append(timed(tensors, row.burst)[0])
-    return {"times": times, "peak_bytes": max(peak, 0), "output_bytes": output, "values": values}
-
-
-def main(folder: Path) -> None:
-    job = pickle.loads((folder / "job").read_bytes())
-    arrays = [np.load(path) for path in sorted(folder.glob("*.npy"))]
-    result = measure(Row(**job["row"]), job["library"], arrays, job["sample"], job["budget"])
-    (folder / "result").write_bytes(pickle.dumps(result))
+def main(descriptor: int) -> None:
+    """Takes a turn for each budget that arrives, until it is killed."""
+    parent = Connection(descriptor)
+    row, name, arrays, sample = parent.recv()
+    trial = Trial(Row(**row), name, arrays)
+    parent.send(trial.first_call(sample))
+    while True:
+        parent.send(trial.turn(parent.recv()))

@@ -1,0 +1,58 @@
+"""The rows of numbers that are measured."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Maker = Callable[[np.random.Generator, tuple[int, ...]], Array]
+
+_PATCH_SIDE = 8
+
+
+def _from_normal(change: Callable[[Array], Array]) -> Maker:
+    return lambda random, shape: change(random.standard_normal(shape))
+
+
+def _photographs(side: int) -> Maker:
+    """Square patches, from anywhere in scikit-learn's two sample photographs."""
+
+    def make(random: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        from sklearn.datasets import load_sample_images  # optional
+
+        images = np.stack(load_sample_images().images)
+        image, top, left = (
+            random.integers(size, size=(shape[0], 1, 1))
+            for size in np.subtract(images.shape[:3], (0, side, side))
+        )
+        patches = images[image, top + np.arange(side)[:, None], left + np.arange(side)]
+        return np.asarray(patches.reshape(shape[0], -1)[:, : shape[1]] / 255)
+
+    return make
+
+
+def _on_a_sphere(normal: Array) -> Array:
+    return np.asarray(normal / np.linalg.norm(normal, axis=-1, keepdims=True))
+
+
+def _sorted(x: Array) -> Array:
+    return np.asarray(x[np.argsort(x[:, 0])])
+
+
+PHOTOGRAPHS = {"patches": _photographs(_PATCH_SIDE), "colours": _photographs(1)}
+DATA: dict[str, Maker] = {
+    "random": _from_normal(lambda normal: normal),
+    "padded": _from_normal(lambda normal: normal),
+    "equal": lambda random, shape: np.broadcast_to(np.cos(np.arange(shape[-1])), shape).copy(),
+    "offset": _from_normal(lambda normal: normal + 1000),
+    "denormal": _from_normal(lambda normal: normal * 1e-39),
+    "volume": lambda random, shape: random.random(shape),
+    "surface": _from_normal(_on_a_sphere),
+    "sorted surface": _from_normal(lambda normal: _sorted(_on_a_sphere(normal))),
+    "farthest first": _from_normal(lambda normal: normal[np.argsort(-np.linalg.norm(normal, axis=-1))]),
+    **PHOTOGRAPHS,
+}

@@ -1,0 +1,84 @@
+// nearest at sizes where it skips pairs, against a stable sort of cdist.
+#include <algorithm>
+
+#include "tests/native/harness.h"
+
+namespace cdist {
+namespace {
+
+struct Sizes {
+  int64_t rows, columns, features, k;
+};
+
+// The smallest that each way of searching takes, since an emulator runs them too.
+constexpr Sizes kSizes[] = {
+    {770, 1100, 2, 1},  // The tree.
+    {97, 2300, 37, 2},  // The screen.
+    {2, 3000, 35, 3},   // A glance.
+    {3, 2000, 2, 90},   // Reservoirs.
+    {770, 1500, 1, 6},  // The tree, with longer lists.
+};
+
+enum Kind { kPlain, kLattice, kUlpsApart, kShell, kOutliers, kMixedScales, kDenormal, kNotFinite, kKinds };
+
+Buffer Points(Random& random, Kind kind, DType dtype, int64_t rows, int64_t features, bool are_queries) {
+  const bool is_double = dtype == DType::kFloat64, is_float16 = dtype == DType::kFloat16;
+  const double ulp = is_double ? 0x1p-52 : dtype == DType::kFloat32 ? 0x1p-23 : 0x1p-7;
+  const double denormal = is_double ? 1e-310 : is_float16 ? 1e-5 : 1e-39;
+  const int exponents = is_double ? 900 : is_float16 ? 14 : 120;
+  Buffer points(dtype, {rows, features});
+  for (int64_t row = 0; row < rows; ++row) {
+    const bool is_scaled = kind == kMixedScales || (kind == kOutliers && random.Below(50) == 0);
+    const double scale = is_scaled           ? std::exp2(random.Uniform() * exponents)
+                         : kind == kDenormal ? denormal
+                                             : 1;
+    for (int64_t i = row * features; i < (row + 1) * features; ++i) {
+      const double x = random.Uniform();
+      points.Set(i, kind == kLattice     ? random.Below(5)
+                    : kind == kUlpsApart ? 1 + random.Below(40) * ulp
+                    : kind == kShell     ? (are_queries ? x * ulp : std::copysign(1, x))
+                                         : x * scale);
+    }
+    if (kind == kNotFinite && random.Below(9) == 0) {
+      points.Set(row * features, random.OneOf<double>({NAN, INFINITY, -INFINITY}));
+    }
+  }
+  return points;
+}
+
+}  // namespace
+
+void CheckSearch(int seed) {
+  Random random(seed);
+  const auto [rows, columns, features, k] = kSizes[seed % std::size(kSizes)];
+  const Kind kind = Kind(seed % kKinds);
+  const DType dtype =
+      random.OneOf({DType::kFloat32, DType::kFloat32, DType::kFloat64, DType::kFloat16, DType::kBFloat16});
+  const DType wide = dtype == DType::kFloat64 ? dtype : DType::kFloat32;
+  const double p = features > 2 ? 2 : random.OneOf<double>({2, 2, 1, INFINITY});
+  const GivenAttributes metric{
+      {{"p", std::to_string(p)}, {"squared", p == 2 && random.Below(3) == 0 ? "1" : "0"}}};
+  Buffer x1 = Points(random, kind, dtype, rows, features, true);
+  Buffer x2 = Points(random, kind, dtype, columns, features, false), mask(DType::kBool, {columns});
+  const int64_t gaps = random.OneOf({2, 1000});
+  for (int64_t j = 0; j < columns; ++j) mask.Set(j, random.Below(gaps) != 0);
+  Buffer y(wide, {rows, k}), picks(DType::kInt64, y.shape);
+  Launch(Nearest, {&x1, &x2, &mask, &y, &picks}, metric);
+
+  for (int64_t row = 0; row < rows; row += CeilDiv(rows, 24)) {
+    Buffer query(dtype, {1, features}), all(wide, {1, columns});
+    std::memcpy(query.bytes.data(), &x1.bytes[row * query.bytes.size()], query.bytes.size());
+    Launch(Cdist, {&query, &x2, &all}, metric);
+    std::vector<std::pair<uint64_t, int64_t>> order;  // The bits of a distance sort it, with NaN last.
+    for (int64_t j = 0; j < columns; ++j) {
+      if (mask[j] != 0) order.emplace_back(all.Bits(j), j);
+    }
+    std::partial_sort(order.begin(), order.begin() + k, order.end());
+    for (int64_t i = 0; i < k; ++i) {
+      random.Expect("search's picks", row * k + i, picks[row * k + i], order[i].second);
+      random.Expect("search's bits", row * k + i, y.Bits(row * k + i) == order[i].first, true);
+    }
+  }
+}
+
+}  // namespace cdist

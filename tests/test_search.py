@@ -1,0 +1,137 @@
+"""nearest at sizes where it skips pairs, on rows that test each bound."""
+
+import itertools
+from math import inf, nan
+
+import mindspore as ms
+import ml_dtypes
+import numpy as np
+import pytest
+from scipy.spatial import cKDTree
+
+from mindspore_cdist import cdist, nearest
+from tests import reference
+from tests.support import FLOATS, assert_accurate, assert_identical, call, to_numpy, to_tensor, uniform
+
+pytestmark = [pytest.mark.cpu, pytest.mark.kernel]
+
+# P, R, M and k.
+SIZES = {
+    "tree": (800, 4000, 3, 5),
+    "tree with reservoirs": (800, 4000, 2, 40),
+    "screen": (100, 4200, 71, 10),
+    "screen with reservoirs": (100, 9000, 70, 35),
+    "glance": (2, 9000, 50, 4),
+    "large k": (5, 6000, 4, 700),
+}
+
+
+def on_a_sphere(normal):
+    return normal / np.linalg.norm(normal, axis=-1, keepdims=True)
+
+
+def with_some(x, share, values, random):
+    rows = np.nonzero(random.random(len(x)) < share)[0]
+    x[rows, random.integers(x.shape[1], size=len(rows))] = random.choice(values, len(rows))
+    return x
+
+
+def mixed_scales(x, info, random):
+    return x * np.exp2(random.integers(info.minexp, info.maxexp - 3, (len(x), 1)))
+
+
+# From normal rows, whether they are the queries, the dtype's limits, and a generator.
+KINDS = {
+    "offset": lambda x, *_: x + 20,
+    "lattice": lambda x, *_: np.round(2 * x),
+    "ulps apart": lambda x, _, info, random: 1 + np.round(3 * x) * float(info.eps),
+    "shell": lambda x, are_queries, info, _: x * float(info.eps) if are_queries else on_a_sphere(x),
+    "outliers": lambda x, _, info, random: with_some(
+        x, 0.02, [1e4, float(info.max) ** 0.5, info.max], random
+    ),
+    "mixed scales": lambda x, _, info, random: mixed_scales(x, info, random),
+    "denormal": lambda x, _, info, random: x * float(info.tiny) / 4,
+    "huge": lambda x, _, info, random: np.clip(x, -4, 4) * (float(info.max) / 4),
+    "not finite": lambda x, _, info, random: with_some(x, 0.2, [nan, inf, -inf], random),
+    "padded": lambda x, *_: x * (np.arange(len(x)) % 3 > 0)[:, None],
+    "clusters": lambda x, *_: x * 1e-3 + np.cos(np.arange(x.size).reshape(x.shape) % (7 * x.shape[1])),
+    "farthest first": lambda x, are_queries, *_: x / 100 if are_queries else x[np.argsort(-(x**2).sum(1))],
+}
+
+
+def assert_sorts_cdist(x1, x2, k, mask=None, **metric):
+    """On a sample of the queries, since sorting is slow."""
+    unrounded, sample = (
+        ms.float64 if x1.dtype == np.float64 else ms.float32,
+        slice(None, None, 1 + x1.shape[-2] // 30),
+    )
+    first, second = to_tensor(x1), to_tensor(x2)
+    got = to_numpy(nearest(first, second, k, x2_mask=to_tensor(mask), out_dtype=unrounded, **metric))
+    matrix = to_numpy(cdist(to_tensor(x1[..., sample, :]), second, out_dtype=unrounded, **metric))
+    for part, want in zip(got, reference.smallest(matrix, k, mask)):
+        assert_identical(part[..., sample, :], want)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("way", SIZES)
+def test_hard_rows(way, kind):
+    rows, columns, features, k = SIZES[way]
+    random = np.random.default_rng([list(SIZES).index(way), list(KINDS).index(kind)])
+    metrics = [{"p": 2}, {"p": 2, "squared": True}]
+    if way.startswith("tree"):
+        metrics += [{"p": p} for p in (1, inf, 3, 1.5)]
+    masks = [None, random.random(columns) < 0.7]
+    for dtype, mask in zip(random.permutation(FLOATS), itertools.cycle(masks)):
+        x1, x2 = (
+            KINDS[kind](
+                random.standard_normal((count, features)), are_queries, ml_dtypes.finfo(dtype), random
+            ).astype(dtype)
+            for count, are_queries in ((rows, True), (columns, False))
+        )
+        x1[1::2] = x1[1::2] if kind == "shell" else x2[: rows // 2]
+        assert_sorts_cdist(x1, x2, k, mask, **random.choice(metrics))
+
+
+@pytest.mark.parametrize("way", ["tree", "screen"])
+@pytest.mark.parametrize("entries", [2, 9])
+def test_batches_whose_masks_leave_many_few_or_no_rows(way, entries):
+    rows, columns, features, k = SIZES[way]
+    mask = np.arange(columns) < np.resize([columns, k - 1, 0, k, 300], (entries, 1))
+    assert_sorts_cdist(uniform(1, (entries, rows, features)), uniform(2, (columns, features)), k, mask)
+
+
+def test_a_screen_over_more_rows_than_it_rounds_at_a_time():
+    x2 = uniform(2, (12_000, 385))
+    assert_sorts_cdist(x2[::100] + np.float32(0.01), x2, 3)
+
+
+def test_more_padded_queries_than_are_listed_at_a_time():
+    x1, x2 = uniform(1, (70_000, 2)), uniform(2, (1200, 2))
+    x1[100:], x2[:3], x2[5] = inf, inf, nan
+    assert_sorts_cdist(x1, x2, 2)
+
+
+@pytest.mark.parametrize("p", [1, 2, inf])
+def test_the_tree_finds_what_scipy_finds(p, mode):
+    x1, x2 = uniform(1, (3000, 3), np.float64), uniform(2, (40_000, 3), np.float64)
+    distances, indices = call(nearest, x1, x2, k=8, p=p)
+    want_distances, want_indices = cKDTree(x2).query(x1, 8, p=p)
+    assert_identical(indices, want_indices)
+    assert_accurate(distances, want_distances)
+
+
+def test_the_screen_finds_what_exact_arithmetic_finds(mode):
+    x1, x2 = (np.round(uniform(seed, (count, 48), scale=200)) for seed, count in ((1, 100), (2, 5000)))
+    a, b = x1.astype(np.int64), x2.astype(np.int64)
+    squares = (a * a).sum(1)[:, None] + (b * b).sum(1) - 2 * a @ b.T
+    distances, indices = call(nearest, x1, x2, k=5, squared=True)
+    assert_identical(indices, np.argsort(squares, kind="stable")[:, :5])
+    assert_identical(distances, np.sort(squares)[:, :5].astype(np.float32))
+
+
+@pytest.mark.parametrize("features", [2, 40])
+def test_a_difference_that_underflows_beside_copies_is_not_zero(features):
+    x1 = np.ones((1, features), np.float32)
+    x2 = x1.repeat(3, 0)
+    x1[0, 0], x2[:, 0] = 2.0**-110, [2.0**-110, 2.0**-109, 2.0**-110]
+    assert call(cdist, x1, x2).tolist() == [[0, 2.0**-110, 0]]
