@@ -53,6 +53,8 @@ def test_the_hard_data_is_as_hard_as_its_name():
 class Lazy(libraries.NumPy):
     """Returns at once, and needs 10 ms and 64 MB only when it is waited for."""
 
+    size = 0
+
     def diagflat(self, row, x):
         self.size = len(x)
         return (x,)
