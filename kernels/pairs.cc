@@ -48,6 +48,10 @@ Pairs::Pairs(Layout layout, const Shape& x1, const Shape& x2, int64_t mapped, co
                       third[axis] == 1 ? 0 : extent.mask};
     if (batch.axes.empty() && first[axis] == size && second[axis] == 1 && third[axis] == 1) {
       rows *= size;  // Against one x2, a batch of x1 is just more rows, which makes for fuller blocks.
+    } else if (batch.axes.empty() && layout == Layout::kAll && rows == 1 && first[axis] == 1) {
+      columns *= size, x2_rows *= size;  // Likewise for one row against a batch of x2.
+    } else if (!batch.axes.empty() && batch.axes.back().IsContinuedBy(step)) {
+      batch.axes.back().size *= size;
     } else if (size != 1) {
       batch.axes.push_back({size, step});
     }
@@ -73,9 +77,63 @@ Block Pairs::BlockAt(Origin origin, int64_t row, int64_t max_rows, int64_t colum
   return block;
 }
 
+bool Pairs::SuitsAList(int64_t pairs) const {
+  // A list packs both rows of every pair. A block has a fixed cost, and packs a whole vector of rows.
+  return pairs <= ListLength() && pairs * (features + 8) <= 300 + 10 * features;
+}
+
+void Pairs::ForEachListOfPicks(Origin origin, int64_t begin, int64_t end, const std::function<void(const Block&)>& visit) const {
+  PairList list;
+  Block block{{}, 0, 1, 0, 0, &list};
+  for (int64_t row = begin; row < end; ++row) {
+    const int64_t offset = origin.y + row * columns;
+    if (block.columns == 0) block.origin.y = offset;
+    int64_t column = 0, count = block.columns;
+    for (; column < columns && picks[offset + column] >= 0; ++column, ++count) {
+      list.first[count] = origin.x1 + row, list.second[count] = origin.x2 + picks[offset + column];
+    }
+    block.columns = count;
+    // A list has no gaps in y, so it ends at an empty place.
+    const bool has_ended = column < columns || count + columns > ListLength() || row + 1 == end;
+    if (has_ended && count > 0) visit(block), block.columns = 0;
+  }
+}
+
+void Pairs::ForEachList(double cycles, const std::function<void(const Block&)>& visit) const {
+  PairList entry;
+  int64_t size = 0;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = layout == Layout::kAbove ? row + 1 : 0; column < columns; ++column, ++size) {
+      entry.first[size] = row, entry.second[size] = column;
+    }
+  }
+  const int64_t entries = batch.Count(), per_list = ListLength() / size;
+  ParallelFor(CeilDiv(entries, per_list), (5 * cycles + 10) * ListLength(), [&](int64_t begin, int64_t end) {
+    PairList list;
+    const Batch::Axis inner = batch.axes[0];
+    const int64_t pairs = size;
+    int64_t x1 = 0, x2 = 0;
+    for (int64_t index = begin * per_list, run = 0; begin < end; ++begin) {
+      const int64_t first = index, last = std::min(index + per_list, entries);
+      for (int64_t count = 0; index < last; ++index, --run, count += pairs) {
+        x1 += inner.step.x1, x2 += inner.step.x2;
+        if (run == 0) {  // Of entries along the innermost axis.
+          const Origin origin = batch.Locate(index);
+          x1 = origin.x1, x2 = origin.x2, run = inner.size - index % inner.size;
+        }
+        for (int64_t i = 0; i < pairs; ++i) {
+          list.first[count + i] = x1 + entry.first[i], list.second[count + i] = x2 + entry.second[i];
+        }
+      }
+      visit({{0, 0, first * pairs, 0}, 0, 1, 0, (last - first) * pairs, &list});
+    }
+  });
+}
+
 void Pairs::ForEachBlock(double cycles, int threads, const std::function<void(const Block&)>& visit) const {
   constexpr double kBlockOverhead = 300, kWorthSplitting = 200'000;
   if (Count() == 0) return;
+  if (IsThin()) return ForEachList(cycles, visit);
   // A block on the diagonal measures a square of pairs to keep a triangle, so it must be low.
   const int64_t max_rows = layout == Layout::kPicked  ? 1
                            : layout == Layout::kAbove ? std::min(RoundUp(CeilDiv(rows, 8), 32), kMaxBlock)

@@ -23,6 +23,11 @@ struct Batch {
   struct Axis {
     int64_t size;
     Origin step;  // Zero for an operand that is broadcast along the axis.
+
+    bool IsContinuedBy(const Origin& outer) const {
+      const Origin end = Origin().Plus(step, size);
+      return end.x1 == outer.x1 && end.x2 == outer.x2 && end.y == outer.y && end.mask == outer.mask;
+    }
   };
   std::vector<Axis> axes;  // Innermost first.
 
@@ -38,14 +43,18 @@ struct Rows {
   int64_t features, first, count;
   const int64_t* picks = nullptr;  // Relative to `first`.
   int shift = 0;                   // Values are read times 2^shift. Those that would overflow saturate.
+  bool is_paired = false;  // Each meets only the row in the same place of the other set: see PairList.
+
+  // Of the block in which these are the first rows.
+  int64_t Height() const { return is_paired ? 1 : count; }
 
   int64_t Index(int64_t row) const { return first + (picks != nullptr ? picks[row] : row); }
   int64_t Offset(int64_t row) const { return Index(row) * features; }
 
   // The same rows of another array.
-  Rows In(Array other) const { return {other, features, first, count, picks, shift}; }
+  Rows In(Array other) const { return {other, features, first, count, picks, shift, is_paired}; }
 
-  Rows Scaled(int more) const { return {x, features, first, count, picks, shift + more}; }
+  Rows Scaled(int more) const { return {x, features, first, count, picks, shift + more, is_paired}; }
 
   // Those at the given places. `storage` has room for their picks.
   Rows Select(const int64_t* places, int64_t size, int64_t* storage) const {
@@ -67,10 +76,17 @@ inline Rows RowsAt(Array x, int64_t features, int64_t first, const int64_t* plac
   return has_gaps ? Rows{x, features, first, count, places} : Rows{x, features, first + places[0], count};
 }
 
-// A rectangle of pairs within one batch entry.
+// Pairs that follow each other in y, by their rows in all of x1 and x2. Where batch entries are too small to
+// fill a vector, such a list stands in for a block of one row.
+struct PairList {
+  int64_t first[kMaxListed], second[kMaxListed];
+};
+
+// A rectangle of pairs within one batch entry, or a list whose first pair is at origin.y.
 struct Block {
   Origin origin;
   int64_t row, rows, column, columns;
+  const PairList* list = nullptr;
 };
 
 // The part of a block's row that y holds: `count` columns from `column`, stored from `offset`.
@@ -103,20 +119,39 @@ struct Pairs {
 
   Run RunOf(const Block& block, int64_t block_row) const {
     const int64_t row = block.row + block_row;
-    if (layout != Layout::kAbove) return {0, block.columns, block.origin.y + row * columns + block.column};
+    if (layout != Layout::kAbove || block.list != nullptr) {
+      return {0, block.columns, block.origin.y + row * columns + block.column};
+    }
     const int64_t skipped = std::clamp<int64_t>(row + 1 - block.column, 0, block.columns);
     const int64_t row_start = row * (2 * rows - row - 1) / 2;
     return {skipped, block.columns - skipped, block.origin.y + row_start + block.column + skipped - row - 1};
   }
 
   Rows FirstRows(Array x1, const Block& block) const {
+    if (block.list != nullptr) return {x1, features, 0, block.columns, block.list->first, 0, true};
     return {x1, features, block.origin.x1 + block.row, block.rows};
   }
 
   Rows SecondRows(Array x2, const Block& block) const {
+    if (block.list != nullptr) return {x2, features, 0, block.columns, block.list->second};
     if (layout != Layout::kPicked) return {x2, features, block.origin.x2 + block.column, block.columns};
     return {x2, features, block.origin.x2, block.columns, picks + RunOf(block, 0).offset};
   }
+
+  // Long rows go fewer at a time, to stay in the first cache.
+  int64_t ListLength() const { return features < kFewFeatures ? kMaxListed : kColumnUnit; }
+
+  // Whether so many pairs are better put in a list than made a block of their own.
+  bool SuitsAList(int64_t pairs) const;
+
+  // Visits, in order, the picks of rows [begin, end) of one batch entry, as lists.
+  void ForEachListOfPicks(Origin origin, int64_t begin, int64_t end, const std::function<void(const Block&)>& visit) const;
+
+  // Whether the batch entries are so many and so small that ForEachList is the way to visit them.
+  bool IsThin() const { return layout != Layout::kPicked && batch.Count() > 1 && SuitsAList(CountPerEntry()); }
+
+  // Visits lists of whole batch entries, in parallel.
+  void ForEachList(double cycles, const std::function<void(const Block&)>& visit) const;
 
   // Visits the blocks in parallel. They are sized for `threads`, and `cycles` is a rough cost of one pair.
   void ForEachBlock(double cycles, int threads, const std::function<void(const Block&)>& visit) const;

@@ -12,10 +12,13 @@ inline constexpr int64_t kRowUnit = 8;              // Heights are multiples: wh
 inline constexpr int64_t kColumnUnit = 32;          // Likewise for widths.
 inline constexpr int64_t kFewFeatures = 32;         // With fewer, the time goes to the output.
 inline constexpr int64_t kStreamedBytes = 4 << 20;  // A larger output does not stay in cache.
+inline constexpr int64_t kMaxListed = 128;          // Pairs in a list (bits of the derivatives).
 
 // Sums over features (bits).
 inline constexpr int64_t kMaxSlab = 128;          // Features packed at a time, and the longest plain sum.
 inline constexpr int64_t kProductChunk = 32;      // The longest plain sum of products, which may cancel.
+inline constexpr int64_t kPlainProductSlabs = 8;  // The sum of more slabs of products is compensated.
+inline constexpr int64_t kNearSlab = 256;         // The features of a near pair that one vector sums.
 inline constexpr int64_t kPowerChunk = 16;        // The longest plain sum of general powers.
 inline constexpr int64_t kFewestForProduct = 32;  // With fewer features, a product saves too little.
 
@@ -41,8 +44,8 @@ inline constexpr int64_t kGroupRows = 32;              // Queries that walk the 
 inline constexpr int64_t kScreenColumns = 256;         // The most rows of x2 in a block of the screen,
 inline constexpr int64_t kScreenBlockBytes = 192 << 10;  // which stays in the second cache.
 inline constexpr int64_t kScreenBand = 192;              // The most queries in a task.
-inline constexpr int64_t kScreenSlabBytes = 8 << 20;     // Of rounded rows of x2 at a time.
-inline constexpr int64_t kScreenQueryBytes = 8 << 20;    // What queries may keep from one slab to the next.
+inline constexpr int64_t kScreenPartBytes = 8 << 20;     // Of rounded rows of x2 at a time.
+inline constexpr int64_t kScreenQueryBytes = 8 << 20;    // What queries may keep from one part to the next.
 inline constexpr int64_t kMostScreenedFeatures = 16384;
 
 // Elementwise operators.

@@ -117,7 +117,17 @@ class Stripes {
   void ForEachBlock(int64_t group, int64_t stripe, Visit visit) const {
     const Origin origin = groups_.Locate(group);
     const auto [cut, other] = cuts_first_ ? std::tie(first_, second_) : std::tie(second_, first_);
-    for (int64_t own = stripe * cut.Count() / count_; own < (stripe + 1) * cut.Count() / count_; ++own) {
+    const int64_t begin = stripe * cut.Count() / count_, end = (stripe + 1) * cut.Count() / count_;
+    if (pairs_.layout == Layout::kPicked && pairs_.SuitsAList(pairs_.columns) && other.Count() == 1) {
+      // Each query would be a block of its own.
+      for (int64_t own = begin; own < end;) {
+        const int64_t row = cut.Start(own), rows = std::min(end - own, pairs_.rows - row);
+        pairs_.ForEachListOfPicks(origin.Plus(cut.Entry(own)), row, row + rows, visit);
+        own += rows;
+      }
+      return;
+    }
+    for (int64_t own = begin; own < end; ++own) {
       for (int64_t across = 0; across < other.Count(); ++across) {
         const Block block = cuts_first_ ? BlockAt(origin, own, across) : BlockAt(origin, across, own);
         if (block.columns > 0) visit(block);
@@ -178,6 +188,9 @@ void ForEachShareIn(const Pairs& pairs, double cycles, InputArrays dx,
 void ForEachShare(const Pairs& pairs, double cycles, InputArrays dx,
                   const std::function<void(const Share&)>& visit) {
   if (pairs.Count() == 0 || pairs.features == 0) return;
+  if (pairs.IsThin() && pairs.batch.Varying(true, true).Count() == pairs.batch.Count()) {  // No entries share a row.
+    return pairs.ForEachList(cycles, [&](const Block& list) { visit({list, 0, pairs.features, dx, {}}); });
+  }
   const auto run = dx.first.dtype == DType::kFloat64 ? ForEachShareIn<double> : ForEachShareIn<float>;
   run(pairs, cycles, dx, visit);
 }

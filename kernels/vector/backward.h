@@ -35,11 +35,13 @@ struct Buffers {
 };
 
 template <typename T, int64_t kStride>
-void ReadSlab(const Rows& rows, Slab slab, T (*to)[kStride]) {
-  for (int64_t row = 0; row < rows.count; ++row) {
-    Store(to[row] + (slab.count - 1) / kLanes<T> * kLanes<T>, Vector<T>{});
-    ReadFloats(rows.x, rows.Offset(row) + slab.first, slab.count, to[row]);
+void ReadSlab(const Rows rows, Slab slab, T (*to)[kStride]) {
+  if (rows.x.dtype == kDTypeOf<T> && slab.count <= kLanes<T>) {
+    const T* from = rows.x.As<T>() + slab.first;
+    for (int64_t row = 0; row < rows.count; ++row) Store(to[row], LoadFirst(from + rows.Offset(row), slab.count));
+    return;
   }
+  for (int64_t row = 0; row < rows.count; ++row) ReadPadded(rows, row, slab, to[row]);
 }
 
 // Whether a value is NaN, or so large that a term of its differences could overflow.
@@ -65,7 +67,14 @@ void AddCompensatedRow(const T* sums, T factor, int64_t count, T* to, T* excess)
 }
 
 template <typename T, int64_t kStride>
-void AddSlab(const T (*sums)[kStride], T factor, const Rows& rows, Array excess, Slab slab) {
+void AddSlab(const T (*sums)[kStride], T factor, const Rows rows, Array excess, Slab slab) {
+  if (excess.data == nullptr && slab.count < kLanes<T> / 2) {
+    for (int64_t i = 0; i < slab.count; ++i) {
+      T* to = rows.x.As<T>() + slab.first + i;
+      for (int64_t row = 0; row < rows.count; ++row) to[rows.Offset(row)] += factor * sums[row][i];
+    }
+    return;
+  }
   for (int64_t row = 0; row < rows.count; ++row) {
     const int64_t offset = rows.Offset(row) + slab.first;
     T* to = rows.x.As<T>() + offset;
@@ -133,6 +142,28 @@ void SumSlab(const Term& term, PairValues<T>& values, Buffers<T>& buffers, int64
   }
 }
 
+// For a list, where no row meets a second one. It leaves each pair's terms in the first sums.
+template <typename Term, typename T>
+[[gnu::noinline]] void WeighPairs(const Term term, PairValues<T>& pairs, Buffers<T>& buffers, int64_t count,
+                                  int64_t features) {
+  using V = Vector<T>;
+  auto& [first, second] = buffers;
+  const FloatMode mode(term.denormals());
+  for (int64_t pair = 0; pair < count; ++pair) {
+    const V weight = Splat(pairs.weights[0][pair]), y = Splat(pairs.y[0][pair]);
+    for (int64_t feature = 0; feature < features; feature += kLanes<T>) {
+      V value = Load(first.x[pair] + feature) - Load(second.x[pair] + feature);
+      if constexpr (Term::kHasTangents) {
+        value = term.Of(value, y, Load(first.t[pair] + feature) - Load(second.t[pair] + feature),
+                        Splat(pairs.ty[0][pair]));
+      } else {
+        value = term.Of(value, y);
+      }
+      Store(first.sums[pair] + feature, weight != 0 ? weight * value : V{});
+    }
+  }
+}
+
 }  // namespace backward
 
 // Adds one share's terms to the gradients. A term is a Slope, or a Curve, which also reads the tangents `t`.
@@ -147,8 +178,8 @@ void AddTerms(const Term& term, const Distances& job, const Share& share, PairVa
     bool is_unsafe = false;
     const auto read = [&](const Rows& rows, auto& to) {
       backward::ReadSlab(rows, slab, to);
-      is_unsafe =
-          is_unsafe || (!Term::kIsAlwaysFinite && backward::HasUnsafeValues(to, rows.count, slab.count));
+      is_unsafe = is_unsafe || (!Term::kIsAlwaysFinite && !first.is_paired &&
+                                backward::HasUnsafeValues(to, rows.count, slab.count));
     };
     read(first, buffers.first.x);
     read(second, buffers.second.x);
@@ -158,10 +189,11 @@ void AddTerms(const Term& term, const Distances& job, const Share& share, PairVa
     }
     const auto sum =
         is_unsafe ? backward::SumSlab<!Term::kIsAlwaysFinite, Term, T> : backward::SumSlab<false, Term, T>;
-    sum(term, values, buffers, first.count, second.count, slab.count);
+    first.is_paired ? backward::WeighPairs(term, values, buffers, first.count, slab.count)
+                    : sum(term, values, buffers, first.count, second.count, slab.count);
     backward::AddSlab(buffers.first.sums, values.unit, first.In(share.dx.first), share.excess.first, slab);
-    backward::AddSlab(buffers.second.sums, -values.unit, second.In(share.dx.second), share.excess.second,
-                      slab);
+    backward::AddSlab(first.is_paired ? buffers.first.sums : buffers.second.sums, -values.unit,
+                      second.In(share.dx.second), share.excess.second, slab);
   }
 }
 

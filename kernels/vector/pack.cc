@@ -4,6 +4,35 @@
 
 namespace cdist {
 inline namespace CDIST_TARGET {
+namespace {
+
+#ifdef __AVX2__
+// Packs the features from `feature` on, four at a time, and returns where it ended.
+CDIST_INLINE int64_t PackQuads(const float* const* sources, int64_t feature, int64_t end, float* panel) {
+  for (; feature < end; feature += 4) {
+    const Vector<int32_t, 4> is_used = Vector<int32_t, 4>{0, 1, 2, 3} < int32_t(end - feature);
+    const auto quad = [&](int row) { return _mm_maskload_ps(sources[row] + feature, __m128i(is_used)); };
+    const auto octet = [&](int row) { return _mm256_set_m128(quad(row + 4), quad(row)); };
+    Vector<float> rows[4];
+    CDIST_UNROLL
+    for (int row = 0; row < 4; ++row) {
+#ifdef __AVX512F__
+      rows[row] = _mm512_insertf32x8(_mm512_castps256_ps512(octet(row)), octet(row + 8), 1);
+#else
+      rows[row] = octet(row);
+#endif
+    }
+    Transpose(rows);
+    CDIST_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      if (feature + i < end) Store(panel + (feature + i) * kLanes<float>, rows[i]);
+    }
+  }
+  return end;
+}
+#endif
+
+}  // namespace
 
 template <typename T>
 void Scale(T* values, int64_t count, int shift) {
@@ -51,6 +80,9 @@ void PackPanels(const Rows& rows, Slab slab, T* panels) {
       CDIST_UNROLL
       for (int i = 0; i < kWidth; ++i) Store(panel + (feature + i) * kWidth, square[i]);
     }
+#ifdef __AVX2__
+    if constexpr (std::is_same_v<T, float>) feature = PackQuads(sources, feature, slab.count, panel);
+#endif
     for (; feature < slab.count; ++feature) {
       CDIST_UNROLL
       for (int lane = 0; lane < kWidth; ++lane) {

@@ -29,14 +29,32 @@ void Scale(T* values, int64_t count, int shift);
 template <typename T>
 Matrix<const T> Stage(const Rows& rows, Slab slab, T* buffer);
 
+// Copies one row's slab, and fills its last vector with zeros. It ignores the shift.
+template <typename T>
+CDIST_INLINE void ReadPadded(const Rows& rows, int64_t row, Slab slab, T* to) {
+  const int64_t offset = rows.Offset(row) + slab.first;
+  if (rows.x.dtype == kDTypeOf<T>) {
+    const T* from = rows.x.As<T>() + offset;
+    for (int64_t i = 0; i < slab.count; i += kLanes<T>) Store(to + i, LoadFirst(from + i, slab.count - i));
+  } else {
+    Store(to + (slab.count - 1) / kLanes<T> * kLanes<T>, Vector<T>{});
+    ReadFloats(rows.x, offset, slab.count, to);
+  }
+}
+
 // Where each lane finds the slab of its row, of at most kLanes rows. The last row fills spare lanes.
 template <typename T>
 CDIST_INLINE void StageLanes(const Rows& rows, Slab slab, T* buffer, const T* (&sources)[kLanes<T>]) {
-  const bool is_ready = rows.x.dtype == kDTypeOf<T> && rows.shift == 0;
-  const Matrix<const T> staged = is_ready ? Matrix<const T>{} : Stage(rows, slab, buffer);
-  for (int lane = 0; lane < kLanes<T>; ++lane) {
-    const int64_t row = std::min<int64_t>(lane, rows.count - 1);
-    sources[lane] = is_ready ? rows.x.As<T>() + rows.Offset(row) + slab.first : staged[row];
+  const bool is_picked_in_place = rows.picks != nullptr && rows.x.dtype == kDTypeOf<T> && rows.shift == 0;
+  const int64_t last = rows.count - 1, *picks = rows.picks;
+  if (is_picked_in_place) {
+    const Matrix<const T> all{rows.x.As<T>() + rows.first * rows.features + slab.first, rows.features};
+    CDIST_UNROLL
+    for (int lane = 0; lane < kLanes<T>; ++lane) sources[lane] = all[picks[std::min<int64_t>(lane, last)]];
+  } else {
+    const Matrix<const T> staged = Stage(rows, slab, buffer);
+    CDIST_UNROLL
+    for (int lane = 0; lane < kLanes<T>; ++lane) sources[lane] = staged[std::min<int64_t>(lane, last)];
   }
 }
 

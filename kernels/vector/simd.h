@@ -270,11 +270,11 @@ CDIST_INLINE Lane<V> Lowest(V x) {
 }
 
 // Transposes a square of vectors, by swapping its off-diagonal blocks of side kSide, then those of half that.
-template <int kSide, typename V, int... kLane>
-CDIST_INLINE void SwapBlocks(V* rows, std::integer_sequence<int, kLane...> lanes) {
+template <int kSide, typename V, int kRows, int... kLane>
+CDIST_INLINE void SwapBlocks(V (&rows)[kRows], std::integer_sequence<int, kLane...> lanes) {
   constexpr int kCount = sizeof...(kLane);
   CDIST_UNROLL
-  for (int row = 0; row < kCount; ++row) {
+  for (int row = 0; row < kRows; ++row) {
     if (row & kSide) continue;
     const V upper = rows[row], lower = rows[row + kSide];
     rows[row] = Shuffle<(kLane & kSide ? kCount + kLane - kSide : kLane)...>(upper, lower);
@@ -283,9 +283,29 @@ CDIST_INLINE void SwapBlocks(V* rows, std::integer_sequence<int, kLane...> lanes
   if constexpr (kSide > 1) SwapBlocks<kSide / 2>(rows, lanes);
 }
 
-template <typename V, int kCount>
-CDIST_INLINE void Transpose(V (&rows)[kCount]) {
-  SwapBlocks<kCount / 2>(rows, std::make_integer_sequence<int, kCount>());
+// With fewer rows than lanes, it transposes each of the squares that lie side by side.
+template <typename V, int kRows>
+CDIST_INLINE void Transpose(V (&rows)[kRows]) {
+  SwapBlocks<kRows / 2>(rows, std::make_integer_sequence<int, kLanes<Lane<V>>>());
+}
+
+template <int kSide, typename V, int... kLane>
+CDIST_INLINE V FoldSums(V* rows, std::integer_sequence<int, kLane...> lanes) {
+  constexpr int kCount = sizeof...(kLane);
+  CDIST_UNROLL
+  for (int row = 0; row < kSide; ++row) {
+    const V upper = rows[row], lower = rows[row + kSide];
+    rows[row] = Shuffle<(kLane & kSide ? kCount + kLane : kLane)...>(upper, lower) +
+                Shuffle<(kLane & kSide ? kCount + kLane - kSide : kLane + kSide)...>(upper, lower);
+  }
+  if constexpr (kSide > 1) return FoldSums<kSide / 2>(rows, lanes);
+  return rows[0];
+}
+
+// Lane i is the sum of the lanes of rows[i], in the same tree for every i. It overwrites the rows.
+template <typename V>
+CDIST_INLINE V SumLanes(V* rows) {
+  return FoldSums<kLanes<Lane<V>> / 2>(rows, std::make_integer_sequence<int, kLanes<Lane<V>>>());
 }
 
 }  // namespace CDIST_TARGET

@@ -58,7 +58,7 @@ struct Pass {
   Matrix<T> out;
   Matrix<const T> rows[2];
   int64_t features;
-  bool is_first, is_last;
+  bool is_first, is_last, is_compensated;
   Extremes<T> extremes = {};
 };
 
@@ -82,8 +82,8 @@ CDIST_INLINE void Accumulate(const Sum& policy, V sum, bool is_first, T* totals,
 template <typename T>
 using StripSums = T[kMaxTileRows][kMaxBlock];
 
-// kRows rows against kPanels panels, with the sums in registers.
-template <int kRows, int kPanels, typename Sum, typename T>
+// kRows rows against kPanels panels, with the sums in registers. Paired rows are in panels too.
+template <int kRows, int kPanels, bool kArePaired = false, typename Sum, typename T>
 [[gnu::noinline]] void Tiles(const Sum policy, const Pass<T>& pass, int64_t row, int64_t begin, int64_t end,
                              StripSums<T>& strip) {
   using V = Vector<T>;
@@ -113,10 +113,11 @@ template <int kRows, int kPanels, typename Sum, typename T>
       for (; feature < chunk_end; ++feature) {
         CDIST_UNROLL
         for (int i = 0; i < kCount; ++i) {
-          const auto first = [&](int plane) { return Splat(rows[plane][i / kPanels][feature]); };
-          const auto second = [&](int plane) {
-            return Load(panels[plane] + column_of(i) * features + feature * kWidth);
+          const int64_t place = column_of(i) * features + feature * kWidth;
+          const auto first = [&](int plane) {
+            return kArePaired ? Load(rows[plane].data + place) : Splat(rows[plane][i / kPanels][feature]);
           };
+          const auto second = [&](int plane) { return Load(panels[plane] + place); };
           if constexpr (Sum::kHasTangents) {
             sums[i] = policy.Add(sums[i], first(0) - second(0), first(1) - second(1), anchors[i]);
           } else {
@@ -143,9 +144,14 @@ template <typename Sum, typename T>
   for (int i = 0; i < rows; ++i) {
     T *out = pass.out[row + i], *totals = pass.buffers.totals[row + i],
       *errors = pass.buffers.errors[row + i];
-    if (!is_first || !is_last) {
+    if (pass.is_compensated) {
       for (int64_t column = 0; column < columns; column += kLanes<T>) {
         Accumulate(policy, Load(strip[i] + column), is_first, totals + column, errors + column);
+      }
+    }
+    if (Sum::kPlainSlabs > 1 && !pass.is_compensated && !(is_first && is_last)) {
+      for (int64_t column = 0; column < columns; column += kLanes<T>) {
+        Store(totals + column, Load(strip[i] + column) + (is_first ? Vector<T>{} : Load(totals + column)));
       }
     }
     if (!is_last) continue;
@@ -177,50 +183,38 @@ int64_t Strips(const Sum& policy, Pass<T>& pass, int64_t row, int64_t rows, int6
 
 }  // namespace sweep
 
-// Writes out[i][j] for each row i of `first` and j of `second`, in whole vectors.
+// Writes out[i][j] for each row i of `first` and j of `second`, in whole vectors. For paired rows it
+// writes out[0][j] for row j of both.
 template <typename Sum, typename T>
 Extremes<T> Sweep(const Sum& policy, const Rows& first, const Rows& second, Matrix<T> out,
                   const SweepOptions& options = {}) {
   const int64_t columns = RoundUp(second.count, kLanes<T>);
-  sweep::Pass<T> pass{Scratch<sweep::Buffers<T>>(), out, {}, 0, true, false};
+  sweep::Pass<T> pass{Scratch<sweep::Buffers<T>>(), out, {}, 0, true, false, first.features > Sum::kPlainSlabs * kMaxSlab};
   for (int64_t feature = 0; !pass.is_last; feature += kMaxSlab, pass.is_first = false) {
     const Slab slab{feature, std::min(kMaxSlab, first.features - feature)};
     pass.features = slab.count;
     pass.is_last = feature + slab.count == first.features;
     const auto prepare = [&](int plane, const Rows& left, const Rows& right) {
-      pass.rows[plane] = Stage(left, slab, pass.buffers.rows[plane]);
+      T* buffer = pass.buffers.rows[plane];
+      if (first.is_paired) PackPanels(left, slab, buffer);
+      pass.rows[plane] = first.is_paired ? Matrix<const T>{buffer, 0} : Stage(left, slab, buffer);
       PackPanels(right, slab, pass.buffers.panels[plane]);
     };
     if (slab.count > 0) prepare(0, first, second);
     if (Sum::kHasTangents) prepare(1, first.In(options.first_tangent), second.In(options.second_tangent));
 
     const FloatMode mode(options.denormals);
+    if (first.is_paired) {
+      alignas(64) sweep::StripSums<T> strip;
+      sweep::Tiles<1, 1, true>(policy, pass, 0, 0, columns, strip);
+      sweep::Conclude(policy, pass, 0, 1, columns, strip);
+      continue;
+    }
     int64_t row = sweep::Strips<Sum::kTile.rows>(policy, pass, 0, first.count, columns);
     row = sweep::Strips<2>(policy, pass, row, first.count, columns);
     sweep::Strips<1>(policy, pass, row, first.count, columns);
   }
   return pass.extremes;
-}
-
-// What Sweep gives for row i of `first` and row i of `second`, in lane i. It is for a few scattered pairs.
-template <typename T, typename Sum>
-Vector<T> SweepPairs(const Sum& policy, const Rows& first, const Rows& second, Denormals denormals) {
-  using V = Vector<T>;
-  auto& buffers = Scratch<sweep::Buffers<T>>();
-  T *a = buffers.rows[0], *b = buffers.panels[0], *total = buffers.totals[0];
-  for (int64_t feature = 0; feature < first.features; feature += kMaxSlab) {
-    const Slab slab{feature, std::min(kMaxSlab, first.features - feature)};
-    PackPanels(first, slab, a);
-    PackPanels(second, slab, b);
-    const FloatMode mode(denormals);
-    V sum = {};
-    for (int64_t i = 0; i < slab.count * kLanes<T>; i += kLanes<T>) {
-      sum = policy.Add(sum, Load(a + i), Load(b + i), V{});
-    }
-    sweep::Accumulate(policy, sum, feature == 0, total, buffers.errors[0]);
-    if (feature + slab.count == first.features) Store(total, policy.Finish(Load(total), V{}));
-  }
-  return Load(total);
 }
 
 }  // namespace CDIST_TARGET

@@ -1,5 +1,7 @@
 #include "kernels/vector/norms/euclidean.h"
 
+#include "kernels/vector/norms/near_pairs.h"
+
 namespace cdist {
 inline namespace CDIST_TARGET {
 namespace {
@@ -12,18 +14,19 @@ constexpr int kTrustedExponent = sizeof(T) == 4 ? 80 : 900;
 template <typename T>
 constexpr int kRescueShift = sizeof(T) == 4 ? 100 : 900;
 
-// The share of |a|^2 + |b|^2 that a far pair's squared distance exceeds. In units of 2^-24 of that sum, a
-// float result is off by at most 37 from the product (32 within a chunk, 3 to add a slab's chunks and 2 to
-// add the slabs), 14 from the lengths and 1 from adding those. Three times 52 units is 0.93e-5, and a root
-// halves that.
-constexpr double kFarShareOfSquares = 1.0 / 3, kFarShareOfRoots = 1.0 / 6;
+// A far pair's square may be off by this many units of its last place. In float, with the final roundings,
+// that is 0.97e-5. A root halves the error.
+constexpr int kUnitsOfSquares = 160, kUnitsBeforeRoots = 320;
+
+// A bit for each lane of a vector.
+template <typename T>
+using LaneSet = std::conditional_t<(kLanes<T> > 8), uint16_t, uint8_t>;
 
 template <typename T>
 struct Buffers {
-  alignas(64) T first_lengths[kMaxBlock], second_lengths[kMaxBlock];  // Squared.
+  alignas(64) T squares[2][kMaxBlock], errors[2][kMaxBlock];  // Of the first rows and the second.
   BlockBuffer<T> other;
-  // Near pairs, to be measured one by one: their rows, and their columns.
-  int64_t near_rows[kMaxBlock * kMaxBlock / 8], near_columns[kMaxBlock * kMaxBlock / 8];
+  LaneSet<T> near[kMaxBlock / kLanes<T>][kMaxBlock + 64];  // By vector of columns, and then by row.
   bool all_were_near = false;  // In this thread's last block: a hint, which changes no result.
 };
 
@@ -32,22 +35,29 @@ template <typename T>
 struct Product : SumDefaults {
   using V = Vector<T>;
   static constexpr Tile kTile = kTiles.product;
-  static constexpr int64_t kChunk = kProductChunk;
+  static constexpr int64_t kChunk = kProductChunk, kPlainSlabs = kPlainProductSlabs;
   static constexpr bool kFindsExtremes = true;
-  bool squared;
-  const T *first_lengths, *second_lengths;
-  T share, smallest;
+  bool squared, are_paired;
+  Buffers<T>& buffers;  // Whose errors have become limits.
 
-  CDIST_INLINE V Anchor(int64_t row, int64_t column, const T*) const {
-    return first_lengths[row] + Load(second_lengths + column);
+  struct Sums {
+    V lengths, limit;  // The pair is far if its square is above the limit.
+    LaneSet<T>* near;
+  };
+
+  CDIST_INLINE Sums Anchor(int64_t row, int64_t column, const T*) const {
+    const auto sum = [=](const T(*values)[kMaxBlock]) {
+      return (are_paired ? Load(values[0] + column) : Splat(values[0][row])) + Load(values[1] + column);
+    };
+    return {sum(buffers.squares), sum(buffers.errors), &buffers.near[uint64_t(column) / kLanes<T>][row]};
   }
 
   CDIST_INLINE V Add(V sum, V a, V b, V) const { return MulAdd(a, b, sum); }
 
-  CDIST_INLINE V Finish(V product, V lengths) const {
-    const V square = MulAdd(product, Splat<T>(-2), lengths);
-    return square > MulAdd(lengths, Splat(share), Splat(smallest)) ? (squared ? square : Sqrt(square))
-                                                                   : Splat<T>(-1);
+  CDIST_INLINE V Finish(V product, Sums sums) const {
+    const V square = MulAdd(product, Splat<T>(-2), sums.lengths);
+    *sums.near = ~LaneBits(square > sums.limit);
+    return square > sums.limit ? (squared ? square : Sqrt(square)) : Splat<T>(-1);
   }
 };
 
@@ -88,9 +98,9 @@ class EuclideanBlock {
   using V = Vector<T>;
 
  public:
-  EuclideanBlock(bool squared, T far_share, const Rows& first, const Rows& second,
-                 const KnownLengths<T>& known, Matrix<T> out)
-      : sum_{{}, squared}, far_share_(far_share), first_(first), second_(second), known_(known), out_(out) {}
+  EuclideanBlock(bool squared, int units, const Rows& first, const Rows& second, const KnownLengths<T>& known,
+                 Matrix<T> out)
+      : sum_{{}, squared}, units_(units), first_(first), second_(second), known_(known), out_(out) {}
 
   // Returns the range of the results that Rescue must look at.
   Extremes<T> Measure() {
@@ -141,15 +151,19 @@ class EuclideanBlock {
     return HasValuesBetween(above, below, first_) || HasValuesBetween(above, below, second_);
   }
 
-  bool AreZerosOfCopies() const {
+  bool AreCopies(int64_t first, int64_t second) const {
     const int64_t size = Info(first_.x.dtype).size;
+    const char* own = first_.x.As<char>() + first_.Offset(first) * size;
+    return std::memcmp(own, second_.x.As<char>() + second_.Offset(second) * size, first_.features * size) == 0;
+  }
+
+  bool AreZerosOfCopies() const {
     bool are_copies = true;
     ForEachVector([&](int64_t row, int64_t column) {
       unsigned lanes = LaneBits(Load(out_[row] + column) == 0);
       for (; lanes != 0 && are_copies && column + __builtin_ctz(lanes) < second_.count; lanes &= lanes - 1) {
-        const char* other = second_.x.As<char>() + second_.Offset(column + __builtin_ctz(lanes)) * size;
-        are_copies =
-            std::memcmp(first_.x.As<char>() + first_.Offset(row) * size, other, first_.features * size) == 0;
+        const int64_t place = column + __builtin_ctz(lanes);
+        are_copies = AreCopies(first_.is_paired ? place : row, place);
       }
     });
     return are_copies;
@@ -158,7 +172,7 @@ class EuclideanBlock {
   // Calls visit(row, column) for each vector of the block.
   template <typename Visit>
   CDIST_INLINE void ForEachVector(Visit visit) const {
-    for (int64_t row = 0, rows = first_.count, columns = second_.count; row < rows; ++row) {
+    for (int64_t row = 0, rows = first_.Height(), columns = second_.count; row < rows; ++row) {
       for (int64_t column = 0; column < columns; column += kLanes<T>) visit(row, column);
     }
   }
@@ -166,24 +180,35 @@ class EuclideanBlock {
   // Sets each result to choose(result, its counterpart in `other`).
   template <typename Choose>
   void Merge(Choose choose) const {
-    UpdateBlock(first_.count, second_.count, out_, other_, choose);
+    UpdateBlock(first_.Height(), second_.count, out_, other_, choose);
   }
 
   Extremes<T> SumDifferences(Matrix<T> to, int shift = 0) const {
-    return Sweep(sum_, first_.Scaled(shift), second_.Scaled(shift), to, {Denormals::kMayFlush});
+    const Rows first = first_.Scaled(shift), second = second_.Scaled(shift);
+    if (first.features < kFewestForProduct) return Sweep(sum_, first, second, to, {Denormals::kMayFlush});
+    return MeasureEveryPair(sum_.squared, first, second, to);
+  }
+
+  // Turns the rows' errors into their parts of a pair's limit, and returns their largest square.
+  T FindLimits(const Rows& rows, Lengths<T> known, int side) const {
+    T *squares = buffers_.squares[side], *errors = buffers_.errors[side];
+    const T largest = GetLengths(rows, known, {squares, errors}), trusted = TwoTo<T>(-kTrustedExponent<T>);
+    const FloatMode mode(Denormals::kMayFlush);
+    for (int64_t row = 0; row < rows.count; row += kLanes<T>) {
+      const V limit = Load(errors + row) * (T(1) / units_) + trusted;
+      Store(errors + row, Load(squares + row) < kInfinity<T> ? limit : Splat(kInfinity<T>));
+    }
+    return largest;
   }
 
   // Returns the range of the near pairs, the only ones that may need rescuing.
   Extremes<T> MeasureFarAndNear() {
-    const T trusted = TwoTo<T>(-kTrustedExponent<T>);
-    const T longest = GetLengths(first_, known_.first.get(), buffers_.first_lengths) +
-                      GetLengths(second_, known_.second.get(), buffers_.second_lengths);
-    if (longest < trusted / 4) {  // Every pair will need rescuing.
+    const T longest = FindLimits(first_, known_.first, 0) + FindLimits(second_, known_.second, 1);
+    if (longest < TwoTo<T>(-kTrustedExponent<T>) / 4) {  // Every pair will need rescuing.
       ForEachVector([out = out_](int64_t row, int64_t column) { Store(out[row] + column, V{}); });
       return {V{}, V{}};
     }
-    const Product<T> product{{},         sum_.squared, buffers_.first_lengths, buffers_.second_lengths,
-                             far_share_, 2 * trusted};
+    const Product<T> product{{}, sum_.squared, first_.is_paired, buffers_};
     const auto multiply = [&](Matrix<T> to) {
       return Sweep(product, first_, second_, to, {Denormals::kMayFlush});
     };
@@ -199,11 +224,24 @@ class EuclideanBlock {
     }
     const Extremes<T> range = multiply(out_);
     if (LaneBits(range.low < 0) == 0) return {};
-    if (const int64_t count = ListNearPairs(); count >= 0) return MeasureListed(count);
     buffers_.all_were_near = LaneBits(range.high > 0) == 0;
+    ListedPairs& near = Scratch<ListedPairs>();
+    if (ListNearPairs(near)) return MeasureListed(near);
     const Extremes<T> near_range = SumDifferences(other_);
     Merge([](V far, V near) { return far < 0 ? near : far; });
     return near_range;
+  }
+
+  Extremes<T> MeasureListed(ListedPairs& pairs) const {
+    Extremes<T> range = MeasureListedPairs(sum_.squared, first_, second_, pairs, out_);
+    const auto is_trusted = [&, trusted = Trusted()](ListedPairs::Places pair) {
+      return !(out_[first_.is_paired ? 0 : pair.first][pair.second] < trusted) || AreCopies(pair.first, pair.second);
+    };
+    // This spares Rescue a look at the whole block.
+    if (LaneBits(range.low < Trusted()) != 0 && std::all_of(pairs.places, pairs.places + pairs.count, is_trusted)) {
+      range.low = Splat(kInfinity<T>);
+    }
+    return range;
   }
 
   // Judged from the summed differences, with a margin for the rounding errors of both ways.
@@ -212,45 +250,40 @@ class EuclideanBlock {
     const FloatMode mode(Denormals::kMayFlush);
     ForEachVector([&, out = out_](int64_t row, int64_t column) {
       const V y = Load(out[row] + column), square = product.squared ? y : y * y;
-      excess = Max(square - product.Anchor(row, column, nullptr) * (T(0.999) * product.share), excess);
+      excess = Max(square - product.Anchor(row, column, nullptr).limit * T(0.999), excess);
     });
     return LaneBits(excess > 0) == 0;
   }
 
-  // Returns how many there are, or -1 if they are so many that a sweep of the whole block is quicker.
-  int64_t ListNearPairs() const {
-    const int64_t limit = first_.count * second_.count / 8;
+  // A few columns at a time, whose rows then stay in the first cache. It fails if the pairs are so many that
+  // measuring all is quicker.
+  bool ListNearPairs(ListedPairs& pairs) const {
+    constexpr unsigned kSetBits = 8 * sizeof(LaneSet<T>), kRowsAtOnce = 64 / kSetBits;
+    constexpr uint64_t kInEachSet = UINT64_MAX / ((1 << kSetBits) - 1);
+    const int64_t rows = first_.Height(), most = rows * second_.count / 2;
+    const bool are_paired = first_.is_paired;
     int64_t count = 0;
-    for (int64_t row = 0; row < first_.count; ++row) {
-      for (int64_t column = 0; column < second_.count; column += kLanes<T>) {
-        for (unsigned lanes = LaneBits(Load(out_[row] + column) < 0); lanes != 0; lanes &= lanes - 1) {
-          const int64_t place = column + __builtin_ctz(lanes);
-          if (place >= second_.count) break;
-          if (count == limit) return -1;
-          buffers_.near_rows[count] = row;
-          buffers_.near_columns[count++] = place;
+    for (int64_t column = 0; column < second_.count; column += kLanes<T>) {
+      const uint64_t used = ((1u << std::min<int64_t>(kLanes<T>, second_.count - column)) - 1) * kInEachSet;
+      LaneSet<T>* sets = buffers_.near[column / kLanes<T>];
+      std::fill_n(sets + rows, kRowsAtOnce, 0);
+      for (int64_t row = 0; row < rows; row += kRowsAtOnce) {
+        uint64_t near;
+        std::memcpy(&near, sets + row, sizeof near);
+        for (near &= used; near != 0; near &= near - 1) {
+          const unsigned bit = __builtin_ctzll(near);
+          const uint8_t second = column + bit % kSetBits;
+          pairs.places[count++] = {are_paired ? second : uint8_t(row + bit / kSetBits), second};
         }
+        if (count > most) return false;
       }
     }
-    return count;
-  }
-
-  Extremes<T> MeasureListed(int64_t count) const {
-    Extremes<T> range;
-    for (int64_t start = 0; start < count; start += kLanes<T>) {
-      const int64_t *rows = buffers_.near_rows + start, *columns = buffers_.near_columns + start;
-      const int64_t lanes = std::min<int64_t>(kLanes<T>, count - start);
-      int64_t picks[2][kLanes<T>];
-      const V y = SweepPairs<T>(sum_, first_.Select(rows, lanes, picks[0]),
-                                second_.Select(columns, lanes, picks[1]), Denormals::kMayFlush);
-      range.Include(y);
-      for (int lane = 0; lane < lanes; ++lane) out_[rows[lane]][columns[lane]] = y[lane];
-    }
-    return range;
+    pairs.count = count;
+    return true;
   }
 
   const Euclidean::Sum sum_;
-  const T far_share_;
+  const int units_;
   const Rows &first_, &second_;
   const KnownLengths<T>& known_;
   const Matrix<T> out_;
@@ -263,15 +296,15 @@ class EuclideanBlock {
 template <typename T>
 void Euclidean::Measure(const Rows& first, const Rows& second, const KnownLengths<T>& known,
                         Matrix<T> out) const {
-  const T far_share = metric.squared ? kFarShareOfSquares : kFarShareOfRoots;
-  EuclideanBlock<T> block(metric.squared, far_share, first, second, known, out);
+  EuclideanBlock<T> block(metric.squared, metric.squared ? kUnitsOfSquares : kUnitsBeforeRoots, first, second,
+                          known, out);
   block.Rescue(block.Measure());
 }
 
 template <typename T>
 bool Euclidean::MeasureBeforeRoots(const Rows& first, const Rows& second, const KnownLengths<T>& known,
                                    Matrix<T> out) {
-  EuclideanBlock<T> block(/*squared=*/true, kFarShareOfRoots, first, second, known, out);
+  EuclideanBlock<T> block(/*squared=*/true, kUnitsBeforeRoots, first, second, known, out);
   const Extremes<T> range = block.Measure();
   return !block.MayHaveUnderflowed(range) && !block.MayHaveOverflowed(range);
 }

@@ -8,49 +8,92 @@ namespace cdist {
 inline namespace CDIST_TARGET {
 namespace {
 
+// A partial sum of products is at most half the sum of the squares of both rows' features so far. So each
+// rounding on the way to |a|^2 + |b|^2 - 2 a.b costs at most one unit for each square that it covers. These
+// are the roundings that cover a feature, by its place in a slab. They average 21.
 template <typename T>
-void MeasureLengths(const Rows& rows, T* lengths) {
+constexpr auto kRoundings = [] {
+  constexpr int kChunks = kMaxSlab / kProductChunk, kUnfused = kVectorBytes == 16;
+  constexpr int kOfLengths = 1, kAddingLengths = 1;
+  std::array<T, kMaxSlab> roundings{};
+  for (int i = 0; i < kMaxSlab; ++i) {
+    const int in_chunk = kProductChunk - i % kProductChunk,
+              adding_chunks = kChunks - std::max<int>(i / kProductChunk, 1);
+    roundings[i] = in_chunk + kUnfused + adding_chunks + kOfLengths + kAddingLengths;
+  }
+  return roundings;
+}();
+
+// One of the vectors of doubles that `x` fills.
+template <typename V>
+CDIST_INLINE Vector<double> Widen(V x, int part) {
+  Vector<Lane<V>, kLanes<double>> lanes;
+  std::memcpy(&lanes, reinterpret_cast<const char*>(&x) + part * sizeof lanes, sizeof lanes);
+#ifdef __AVX512F__
+  if constexpr (std::is_same_v<Lane<V>, float>)
+    return _mm512_cvtps_pd(lanes);  // GCC would convert it in two.
+#elif defined(__AVX2__)
+  if constexpr (std::is_same_v<Lane<V>, float>) return _mm256_cvtps_pd(lanes);
+#endif
+  return __builtin_convertvector(lanes, Vector<double>);
+}
+
+// The squares are summed in double, so that a float has only its last rounding.
+template <typename T>
+void MeasureLengths(const Rows& rows, Lengths<T> lengths) {
   using V = Vector<T>;
-  constexpr int kWidth = kLanes<T>, kParts = 16 / kWidth;  // 16 sums of 8 squares, then a tree 4 deep.
+  using Wide = Vector<double>;
+  constexpr int kWidth = kLanes<T>, kParts = kWidth / kLanes<double>;
   alignas(kVectorBytes) T buffer[kWidth * kMaxSlab];
   for (int64_t row = 0; row < rows.count; row += kWidth) {
     const Rows part = rows.Part(row, kWidth);
-    V total = {}, excess = {};
+    Wide squares[kWidth], totals[kParts] = {}, excess[kParts] = {};
+    V errors[kWidth];
+    Store(lengths.errors + row, V{});
     for (int64_t feature = 0; feature < rows.features; feature += kMaxSlab) {
       const int64_t count = std::min(kMaxSlab, rows.features - feature);
       const T* sources[kWidth];
       StageLanes(part, {feature, count}, buffer, sources);
       const FloatMode mode(Denormals::kMayFlush);
-      V square[kWidth];
-      for (int lane = 0; lane < kWidth; ++lane) {
-        const T* values = sources[lane];
-        V sums[kParts] = {};
-        const auto add = [&](int part, V x) { sums[part] = MulAdd(x, x, sums[part]); };
-        int64_t i = 0;
-        for (; i + 16 <= count; i += 16) {
+      for (int lane = 0; lane < part.count; ++lane) {
+        Wide square[kParts] = {};
+        V error = {};
+        const auto add = [&](V x, int64_t i) {
+          error = MulAdd(x * x, Load(&kRoundings<T>[i]), error);
           CDIST_UNROLL
-          for (int j = 0; j < kParts; ++j) add(j, Load(values + i + j * kWidth));
-        }
-        CDIST_UNROLL
-        for (int j = 0; j < kParts; ++j, i += kWidth) {
-          if (i < count) add(j, LoadFirst(values + i, count - i));
-        }
-        square[lane] = SumPairwise(sums);
+          for (int j = 0; j < kParts; ++j) square[j] = MulAdd(Widen(x, j), Widen(x, j), square[j]);
+        };
+        int64_t i = 0;
+        for (; i + kWidth <= count; i += kWidth) add(Load(sources[lane] + i), i);
+        if (i < count) add(LoadFirst(sources[lane] + i, count - i), i);
+        squares[lane] = SumPairwise(square), errors[lane] = error;
       }
-      Transpose(square);
-      AddCompensated(SumPairwise(square), total, excess);
-      Store(lengths + row, total);  // Inside the float mode.
+      for (int lane = part.count; lane < kWidth; ++lane)
+        squares[lane] = squares[lane - 1], errors[lane] = errors[lane - 1];
+      Store(lengths.errors + row, Load(lengths.errors + row) + SumLanes(errors));
+      for (int j = 0; j < kParts; ++j) {
+        AddCompensated(SumLanes(squares + j * kLanes<double>), totals[j], excess[j]);
+        Store(lengths.squares + row + j * kLanes<double>,
+              __builtin_convertvector(totals[j], Vector<T, kLanes<double>>));
+      }
     }
-    Store(lengths + row, total < std::numeric_limits<T>::max() / 8 ? total : Splat(kInfinity<T>));
+    const V total = Load(lengths.squares + row);
+    // Adding the slabs takes one rounding each, or two in all if it is compensated.
+    const int64_t slabs = CeilDiv(rows.features, kMaxSlab), adding_slabs = slabs > kPlainProductSlabs ? 2 : slabs - 1;
+    const FloatMode mode(Denormals::kMayFlush);
+    Store(lengths.errors + row, MulAdd(Load(lengths.squares + row), Splat<T>(adding_slabs), Load(lengths.errors + row)));
+    Store(lengths.squares + row, total < std::numeric_limits<T>::max() / 8 ? total : Splat(kInfinity<T>));
   }
 }
 
 template <typename T>
-std::unique_ptr<T[]> MeasureAllLengths(const Rows& rows) {
+Lengths<T> MeasureAllLengths(const Rows& rows, std::unique_ptr<T[]>& storage) {
   constexpr int kWidth = kLanes<T>;
-  std::unique_ptr<T[]> lengths(new T[RoundUp(rows.count, kWidth)]);
-  ParallelFor(CeilDiv(rows.count, kWidth), 0.3 * kWidth * rows.features, [&](int64_t begin, int64_t end) {
-    MeasureLengths(rows.Part(begin * kWidth, (end - begin) * kWidth), &lengths[begin * kWidth]);
+  const int64_t padded = RoundUp(rows.count, kWidth);
+  storage.reset(new T[2 * padded]);
+  const Lengths<T> lengths{storage.get(), storage.get() + padded};
+  ParallelFor(padded / kWidth, 0.5 * kWidth * rows.features, [&](int64_t begin, int64_t end) {
+    MeasureLengths(rows.Part(begin * kWidth, (end - begin) * kWidth), lengths.From(begin * kWidth));
   });
   return lengths;
 }
@@ -64,29 +107,30 @@ KnownLengths<T>::KnownLengths(const Distances& job) {
   const int64_t shared = pairs.batch.Varying(true, true).Count();
   const int64_t first_rows = pairs.batch.Varying(true, false).Count() * pairs.rows;
   const int64_t second_rows = pairs.batch.Varying(false, true).Count() * pairs.x2_rows;
-  if (second_rows > kMaxBlock) first = MeasureAllLengths<T>({job.x1, pairs.features, 0, shared * first_rows});
-  if (first_rows > kMaxBlock) {
-    second = MeasureAllLengths<T>({job.x2, pairs.features, 0, shared * second_rows});
-  }
+  if (second_rows > kMaxBlock)
+    first = MeasureAllLengths({job.x1, pairs.features, 0, shared * first_rows}, storage_[0]);
+  if (first_rows > kMaxBlock)
+    second = MeasureAllLengths({job.x2, pairs.features, 0, shared * second_rows}, storage_[1]);
 }
 
 template <typename T>
-T GetLengths(const Rows& rows, const T* known, T* lengths) {
-  if (known == nullptr) {
+T GetLengths(const Rows& rows, Lengths<T> known, Lengths<T> lengths) {
+  if (known.squares == nullptr) {
     MeasureLengths(rows, lengths);
   } else {
     const int64_t padded = RoundUp(rows.count, kLanes<T>);
     for (int64_t row = 0; row < padded; ++row) {
-      lengths[row] = known[rows.Index(std::min(row, rows.count - 1))];
+      const int64_t index = rows.Index(std::min(row, rows.count - 1));
+      lengths.squares[row] = known.squares[index], lengths.errors[row] = known.errors[index];
     }
   }
-  return *std::max_element(lengths, lengths + rows.count);
+  return *std::max_element(lengths.squares, lengths.squares + rows.count);
 }
 
-template struct KnownLengths<float>;
-template struct KnownLengths<double>;
-template float GetLengths(const Rows&, const float*, float*);
-template double GetLengths(const Rows&, const double*, double*);
+template class KnownLengths<float>;
+template class KnownLengths<double>;
+template float GetLengths(const Rows&, Lengths<float>, Lengths<float>);
+template double GetLengths(const Rows&, Lengths<double>, Lengths<double>);
 
 }  // namespace CDIST_TARGET
 }  // namespace cdist

@@ -1,4 +1,4 @@
-// The squared lengths of rows, for measuring far pairs by a product: see euclidean.h.
+// What a product needs to know of each row, to measure far pairs: see euclidean.h.
 #pragma once
 
 #include <memory>
@@ -8,20 +8,33 @@
 namespace cdist {
 inline namespace CDIST_TARGET {
 
-// The squared lengths of all the rows of x1 and x2, or null for each block to find its own.
 template <typename T>
-struct KnownLengths {
-  std::unique_ptr<T[]> first, second;
+struct Lengths {
+  T* squares;  // One that is NaN or near overflow is inf, which makes all its pairs near.
+  // A squared distance from the product is off by at most the sum of its rows' errors, in units of the last
+  // place, beside its own rounding.
+  T* errors;
 
+  Lengths From(int64_t row) const { return {squares + row, errors + row}; }
+};
+
+// Those of all the rows of x1 and x2, or null for each block to find its own.
+template <typename T>
+class KnownLengths {
+ public:
   KnownLengths() = default;
   // Finds those that several blocks will need.
   explicit KnownLengths(const Distances& job);
+
+  Lengths<T> first = {}, second = {};
+
+ private:
+  std::unique_ptr<T[]> storage_[2];
 };
 
-// Writes the rows' squared lengths, in whole vectors, and returns the largest. One that is NaN or near
-// overflow becomes inf, which makes all its pairs near. `known` is a member of KnownLengths.
+// Writes whole vectors, and returns the largest square. `known` is a member of KnownLengths.
 template <typename T>
-T GetLengths(const Rows& rows, const T* known, T* lengths);
+T GetLengths(const Rows& rows, Lengths<T> known, Lengths<T> lengths);
 
 }  // namespace CDIST_TARGET
 }  // namespace cdist

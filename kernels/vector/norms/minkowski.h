@@ -95,7 +95,7 @@ struct Minkowski : NormDefaults {
     struct Widened : BlockBuffer<double> {};
     const Matrix<double> wide = Scratch<Widened>().matrix();
     SumPowers(first, second, wide);
-    for (int64_t row = 0; row < first.count; ++row)
+    for (int64_t row = 0; row < first.Height(); ++row)
       WriteFloats(wide[row], second.count, {out[row], kDTypeOf<T>}, 0);
   }
 

@@ -36,6 +36,7 @@ CDIST_INLINE V WithOneNaN(V x) {
 struct SumDefaults {
   static constexpr Tile kTile = kTiles.difference;
   static constexpr int64_t kChunk = kMaxSlab;  // A slab is summed in chunks of this many features.
+  static constexpr int64_t kPlainSlabs = 1;    // The sum of more slabs than this is compensated.
   static constexpr bool kTakesMaximum = false, kHasTangents = false, kFindsExtremes = false;
 
   // What the output held beforehand.

@@ -74,8 +74,7 @@ int64_t Glance(const Distances& job, const Band& band, Neighbours<T>& found, int
       for (int lane = 0; lane < kWidth; ++lane) {
         sums[lane] = lane < size ? PartialSquares(queries[query], rows[lane], features) : Splat(kInfinity<T>);
       }
-      Transpose(sums);
-      passed |= LaneBits(SumPairwise(sums) <= bounds[query]);
+      passed |= LaneBits(SumLanes(sums) <= bounds[query]);
     }
     for (; passed != 0; passed &= passed - 1) indices[left++] = indices[first + __builtin_ctz(passed)];
   }

@@ -8,7 +8,7 @@ template <bool kHasVnni>
 void ScoreTiles(const RoundedRows& x2, int64_t first, int64_t count, Strip& strip) {
   using V = Vector<float>;
   constexpr int kPanels = kTiles.screen.panels;
-  const int64_t panel_size = x2.pairs * kPanelRows;
+  const int64_t panel_size = x2.words_per_row * kPanelRows;
   const int32_t* panels = x2.Words(first);
   const float *steps = x2.Steps(first), *squares = x2.Squares(first);
   for (auto& lowest : strip.lowest) Store(lowest, Splat(kInfinity<float>));

@@ -59,7 +59,7 @@ bool IsFinite(Array x, int64_t features, int64_t row) {
 // A query that holds inf or NaN is equally far from every finite row, and no nearer to any other. So it need
 // not look past the k-th finite one.
 template <typename T>
-int64_t RowsThatPaddingNeeds(const Search& search, Origin origin) {
+int64_t RowsToKthFinite(const Search& search, Origin origin) {
   const Pairs& pairs = search.job.pairs;
   int64_t row = 0;
   for (int64_t found = 0; row < pairs.x2_rows && found < search.k(); ++row) {
@@ -75,17 +75,17 @@ void SearchEntry(const Search& search, Origin origin, Shortcut* shortcut) {
   std::vector<uint8_t> is_answered(job.pairs.rows);
   shortcut(search, origin, is_answered.data());
   for (int64_t row = 0; row < job.pairs.rows;) {
-    std::vector<int64_t> finite, padding;
-    for (; row < job.pairs.rows && finite.size() + padding.size() < kListed; ++row) {
+    std::vector<int64_t> finite, not_finite;
+    for (; row < job.pairs.rows && finite.size() + not_finite.size() < kListed; ++row) {
       if (is_answered[row]) continue;
-      (IsFinite<T>(job.x1, job.pairs.features, origin.x1 + row) ? finite : padding).push_back(row);
+      (IsFinite<T>(job.x1, job.pairs.features, origin.x1 + row) ? finite : not_finite).push_back(row);
     }
     const auto scan = [&](const std::vector<int64_t>& queries, int64_t x2_rows) {
       const Scope scope{{}, origin, int64_t(queries.size()), x2_rows, queries.data()};
       ReduceRows<T>(job, search.mask, Nearest<T>{{}, search}, scope, {});
     };
     if (!finite.empty()) scan(finite, job.pairs.x2_rows);
-    if (!padding.empty()) scan(padding, RowsThatPaddingNeeds<T>(search, origin));
+    if (!not_finite.empty()) scan(not_finite, RowsToKthFinite<T>(search, origin));
   }
 }
 
@@ -105,8 +105,8 @@ void Find(const Search& search) {
   // Threads share a large entry, so that only one is indexed at a time.
   const int64_t entries = pairs.batch.Count();
   const bool are_small = (pairs.rows + pairs.x2_rows) * pairs.features < kSmallEntryValues;
-  are_small&& entries >= 2 * ThreadCount() ? ParallelFor(entries, INFINITY, search_entries)
-                                           : search_entries(0, entries);
+  if (!are_small || entries < 2 * ThreadCount()) return search_entries(0, entries);
+  ParallelFor(entries, INFINITY, search_entries);
 }
 
 }  // namespace

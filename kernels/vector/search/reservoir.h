@@ -68,13 +68,13 @@ class Reservoir {
  private:
   // With about one in each bucket, little is left for comparisons to do.
   void SortByBuckets(Candidate<T>* sorted) const {
-    constexpr int64_t kMostInserted = 32;
+    constexpr int64_t kMostInserted = 32, kMostBuckets = 1 << 16;
     const Key* keys = keys_.data();
     const int64_t count = count_;
     Key low = keys[0], high = low;
     for (int64_t i = 0; i < count; ++i) low = std::min(low, keys[i]), high = std::max(high, keys[i]);
     int shift = 0;
-    while ((high - low) >> shift > 2 * count) ++shift;
+    while ((high - low) >> shift > std::min(2 * count, kMostBuckets)) ++shift;
     std::vector<int64_t> ends(((high - low) >> shift) + 1);
     for (int64_t i = 0; i < count; ++i) ++ends[(keys[i] - low) >> shift];
     int64_t total = 0, fullest = 0;

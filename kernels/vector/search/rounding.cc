@@ -65,11 +65,11 @@ void RoundedRows::Fill(int64_t row, const Rows& rows, const Frame<T>& frame) {
   using V = Vector<float>;
   using Bits = Vector<uint32_t>;
   std::vector<float>& x = Scratch<std::vector<float>>();
-  x.resize(2 * pairs * kPanelRows);
-  Store(&x[(2 * pairs - 1) * kPanelRows], V{});  // For an odd number of features.
+  x.resize(2 * words_per_row * kPanelRows);
+  Store(&x[(2 * words_per_row - 1) * kPanelRows], V{});  // For an odd number of features.
   const V length = rows.count > 0 ? Sqrt(Centre(rows, frame, x.data())) : V{};
   const Mask<V> is_rounded = (length >= kShortest) & (length < kLongest);
-  const V factor = is_rounded ? kLength / length : V{};
+  const V factor = is_rounded ? kRoundedLength / length : V{};
   Integers square = {};
   {
     const FloatMode mode(Denormals::kMayFlush);
@@ -78,9 +78,9 @@ void RoundedRows::Fill(int64_t row, const Rows& rows, const Frame<T>& frame) {
       return Bits(MulAdd(Load(&x[feature * kPanelRows]), factor, Splat(0x1.8p23f)));
     };
     int32_t* words = Words(row);
-    for (int64_t pair = 0, end = pairs; pair < end; ++pair) {
-      const Integers word = Integers((rounded(2 * pair) & 0xffff) | rounded(2 * pair + 1) << 16) & is_rounded;
-      Store(words + pair * kPanelRows, word);
+    for (int64_t i = 0, end = words_per_row; i < end; ++i) {
+      const Integers word = Integers((rounded(2 * i) & 0xffff) | rounded(2 * i + 1) << 16) & is_rounded;
+      Store(words + i * kPanelRows, word);
       square = AddProducts<false>(square, word, word);
     }
   }

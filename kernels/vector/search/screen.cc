@@ -50,26 +50,26 @@ struct RoundedPart {
 template <typename T>
 class ScreenedBand {
  public:
-  ScreenedBand(const Band& band, const Frame<T>& frame, const Slack& slack)
+  ScreenedBand(const Band& band, const Frame<T>& frame, const Tolerance& tolerance)
       : band_(band),
         queries_(band.queries.count, band.queries.features),
-        storage_(new int32_t[band.queries.count * 2 * slack.Capacity()]) {
+        storage_(new int32_t[band.queries.count * 2 * tolerance.Capacity()]) {
     lists_.reserve(band.queries.count);
     for (int64_t query = 0; query < band.queries.count; ++query) {
       if (query % kPanelRows == 0) queries_.Fill(query, band.queries.Part(query, kPanelRows), frame);
-      lists_.emplace_back(slack, *queries_.Squares(query), &storage_[query * 2 * slack.Capacity()]);
+      lists_.emplace_back(tolerance, *queries_.Squares(query), &storage_[query * 2 * tolerance.Capacity()]);
       if (*queries_.Squares(query) < kInfinity<float>) live_.push_back(query);
     }
   }
 
   bool has_failed() const { return live_.empty(); }
 
-  void Screen(const RoundedPart& slab) {
-    const int64_t fitting = kScreenBlockBytes / (4 * queries_.pairs) / kTileColumns * kTileColumns;
-    const int64_t width = std::clamp<int64_t>(fitting, kTileColumns, kScreenColumns), size = slab.rows.size();
+  void Screen(const RoundedPart& part) {
+    const int64_t fitting = kScreenBlockBytes / (4 * queries_.words_per_row) / kTileColumns * kTileColumns;
+    const int64_t width = std::clamp<int64_t>(fitting, kTileColumns, kScreenColumns), size = part.rows.size();
     for (int64_t first = 0; first < size && !has_failed(); first += width) {
       for (size_t next = 0; next < live_.size(); next += kStripRows) {
-        ScreenStrip(slab, first, std::min(width, size - first), next);
+        ScreenStrip(part, first, std::min(width, size - first), next);
       }
       const auto has_failed = [&](int64_t query) { return lists_[query].has_failed(); };
       live_.erase(std::remove_if(live_.begin(), live_.end(), has_failed), live_.end());
@@ -99,17 +99,17 @@ class ScreenedBand {
   }
 
  private:
-  void ScreenStrip(const RoundedPart& slab, int64_t first, int64_t count, size_t next) {
+  void ScreenStrip(const RoundedPart& part, int64_t first, int64_t count, size_t next) {
     Strip strip;
     for (int row = 0; row < kStripRows; ++row) {
       const int64_t query = live_[std::min(next + row, live_.size() - 1)];
       strip.words[row] = queries_.Words(query), strip.factors[row] = -2 * *queries_.Steps(query);
     }
-    Score(slab.rounded, first, RoundUp(count, kTileColumns), strip);
+    Score(part.rounded, first, RoundUp(count, kTileColumns), strip);
     for (int row = 0; row < kStripRows && next + row < live_.size(); ++row) {
       Shortlist& list = lists_[live_[next + row]];
       if (LaneBits(Load(strip.lowest[row]) <= list.bound()) != 0) {
-        list.Offer(strip.scores[row], &slab.rows[first], count);
+        list.Offer(strip.scores[row], &part.rows[first], count);
       }
     }
   }
@@ -127,12 +127,12 @@ class Screen {
   Screen(const Search& search, Origin origin) : search_(search), origin_(origin) {}
 
   void Answer(uint8_t* is_answered) {
-    if (slack_.absolute > 0x1p-6) return;  // The distances underflow, and would all be in doubt.
-    // With one slab, a band ends in the task that starts it.
-    const int64_t query_bytes = 8 * slack_.Capacity() + 2 * pairs_.features + sizeof(Shortlist);
+    if (tolerance_.absolute > 0x1p-6) return;  // The distances underflow, and would all be in doubt.
+    // With one part, a band ends in the task that starts it.
+    const int64_t query_bytes = 8 * tolerance_.Capacity() + 2 * pairs_.features + sizeof(Shortlist);
     const int64_t fitting = std::max<int64_t>(kScreenQueryBytes / query_bytes, 1);
     const int64_t most =
-        pairs_.x2_rows + kRun <= slab_rows_ ? pairs_.rows : EvenPart(pairs_.rows, fitting, 1);
+        pairs_.x2_rows + kRun <= part_rows_ ? pairs_.rows : EvenPart(pairs_.rows, fitting, 1);
     const int64_t tallest =
         std::min({kScreenBand, CeilDiv(most, 4 * ThreadCount()), CeilDiv(fitting, ThreadCount())});
     for (int64_t first = 0; first < pairs_.rows; first += most) {
@@ -152,11 +152,11 @@ class Screen {
     return Frame<T>({search_.job.x2, pairs_.features, origin_.x2, int64_t(picks.size()), picks.data()});
   }
 
-  Slack FindSlack() const {
+  Tolerance FindTolerance() const {
     // Each integer is off by at most half, and their length by far less than the 200 that are spared here.
     const double root = std::sqrt(pairs_.features), smallest = std::numeric_limits<T>::min();
     const double lost = search_.job.metric.squared ? std::sqrt(smallest) : 4 * root * smallest;
-    return {(root / 2 + 1) / (kLength - 200), 2 * kShortest + lost * frame_.scale, search_.k(),
+    return {(root / 2 + 1) / (kRoundedLength - 200), 2 * kShortest + lost * frame_.scale, search_.k(),
             search_.k() + std::min(search_.k() + 128, 16 + pairs_.x2_rows / 128)};
   }
 
@@ -165,13 +165,14 @@ class Screen {
     ScatteredRows x2(search_, origin_, kRun);
     do {
       Round(x2);
-      const double cycles = 0.03 * (pairs_.features + 8) * height * slab_.rows.size();
+      const double cycles = 0.03 * (pairs_.features + 8) * height * part_.rows.size();
       ParallelFor(bands.size(), cycles, [&](int64_t begin, int64_t end) {
         for (int64_t index = begin; index < end; ++index) {
           auto& band = bands[index];
           if (!band)
-            band.reset(new ScreenedBand<T>({origin_, queries.Part(index * height, height)}, frame_, slack_));
-          band->Screen(slab_);
+            band.reset(
+                new ScreenedBand<T>({origin_, queries.Part(index * height, height)}, frame_, tolerance_));
+          band->Screen(part_);
           if (x2.has_ended()) band->Answer(search_, is_answered), band.reset();
         }
       });
@@ -180,14 +181,14 @@ class Screen {
   }
 
   void Round(ScatteredRows& x2) {
-    x2.Take(slab_rows_, slab_.rows);
-    const int64_t size = slab_.rows.size(), panels = RoundUp(size, kTileColumns) / kPanelRows;
+    x2.Take(part_rows_, part_.rows);
+    const int64_t size = part_.rows.size(), panels = RoundUp(size, kTileColumns) / kPanelRows;
     ParallelFor(panels, kPanelRows * (pairs_.features + 8), [&](int64_t begin, int64_t end) {
       for (int64_t first = begin * kPanelRows; first < end * kPanelRows; first += kPanelRows) {
         const int64_t count = std::clamp<int64_t>(size - first, 0, kPanelRows);
         int64_t picks[kPanelRows];
-        for (int64_t i = 0; i < count; ++i) picks[i] = slab_.rows[first + i];
-        slab_.rounded.Fill(first, {search_.job.x2, pairs_.features, origin_.x2, count, picks}, frame_);
+        for (int64_t i = 0; i < count; ++i) picks[i] = part_.rows[first + i];
+        part_.rounded.Fill(first, {search_.job.x2, pairs_.features, origin_.x2, count, picks}, frame_);
       }
     });
   }
@@ -196,10 +197,10 @@ class Screen {
   const Origin origin_;
   const Pairs& pairs_ = search_.job.pairs;
   const Frame<T> frame_ = ChooseFrame();
-  const Slack slack_ = FindSlack();
-  const int64_t slab_rows_ =
-      RoundUp(std::min(pairs_.x2_rows + kRun, kScreenSlabBytes / (2 * pairs_.features + 12)), kTileColumns);
-  RoundedPart slab_{RoundedRows(slab_rows_, pairs_.features)};
+  const Tolerance tolerance_ = FindTolerance();
+  const int64_t part_rows_ =
+      RoundUp(std::min(pairs_.x2_rows + kRun, kScreenPartBytes / (2 * pairs_.features + 12)), kTileColumns);
+  RoundedPart part_{RoundedRows(part_rows_, pairs_.features)};
 };
 
 }  // namespace

@@ -8,7 +8,7 @@ namespace cdist {
 inline namespace CDIST_TARGET {
 
 // What is the same for every query of a screen. Lengths are in the frame's units.
-struct Slack {
+struct Tolerance {
   // Rounding moves a row x by at most relative |x| + absolute. That also covers what cdist loses to
   // underflow.
   double relative, absolute;
@@ -21,12 +21,12 @@ struct Slack {
 class Shortlist {
  public:
   // `square` is the query's, and `storage` has twice the capacity.
-  Shortlist(const Slack& slack, float square, int32_t* storage)
-      : slack_(slack),
+  Shortlist(const Tolerance& tolerance, float square, int32_t* storage)
+      : tolerance_(tolerance),
         square_(square),
         keys_(storage),
-        rows_(storage + slack.Capacity()),
-        next_cut_(2 * slack.k + 8) {}
+        rows_(storage + tolerance.Capacity()),
+        next_cut_(2 * tolerance.k + 8) {}
 
   // No row that scores above it can be among the k nearest.
   float bound() const { return bound_; }
@@ -42,7 +42,7 @@ class Shortlist {
         keys_[count_] = Flip(BitCast<int32_t>(scores[place])), rows_[count_] = rows[place];
         passed &= passed - 1;
         if (++count_ < next_cut_) continue;
-        Cut(slack_.k + std::min(slack_.k, slack_.most_in_doubt - slack_.k) / 4);
+        Cut(tolerance_.k + std::min(tolerance_.k, tolerance_.most_in_doubt - tolerance_.k) / 4);
         if (has_failed_) return;
         passed &= LanesAtOrBelow(scores + first, size, bound_);
       }
@@ -51,8 +51,8 @@ class Shortlist {
 
   // After the last offer.
   void Close() {
-    has_failed_ |= count_ < slack_.k;
-    if (!has_failed_) Cut(slack_.k);
+    has_failed_ |= count_ < tolerance_.k;
+    if (!has_failed_) Cut(tolerance_.k);
     // A row that was too long to round is beyond this.
     has_failed_ |= !(std::sqrt(square_) + std::sqrt(double(square_) + bound_) < kLongest / 2);
   }
@@ -62,7 +62,8 @@ class Shortlist {
   static int32_t Flip(int32_t bits) { return bits ^ (bits >> 31 & INT32_MAX); }
 
   void Cut(int64_t most) {
-    bound_ = std::min(bound_, BoundFor(BitCast<float>(Flip(FindRank(keys_, count_, slack_.k, most).key))));
+    bound_ =
+        std::min(bound_, BoundFor(BitCast<float>(Flip(FindRank(keys_, count_, tolerance_.k, most).key))));
     const int32_t limit = Flip(BitCast<int32_t>(bound_));
     int64_t kept = 0;
     for (int64_t i = 0; i < count_; ++i) {
@@ -70,18 +71,20 @@ class Shortlist {
       rows_[kept] = rows_[i];
       kept += key <= limit;
     }
-    count_ = kept, next_cut_ = kept + slack_.k + 8;
-    has_failed_ = kept > slack_.most_in_doubt;
+    count_ = kept, next_cut_ = kept + tolerance_.k + 8;
+    has_failed_ = kept > tolerance_.most_in_doubt;
   }
 
   // Given that k rows score at most `score`, the highest score of a row that cdist could put as near.
   //
-  // With a the query and d its distance to b, |b| is at most |a| + d. So rounding both moves d by at most
-  // relative (2 |a| + d) + 2 absolute, and a score in float is off by under 32 * 2^-24 (|a'|^2 + |a' -
-  // b'|^2).
+  // For the query a and a row b at distance d, |b| is at most |a| + d. So rounding both rows moves d by at
+  // most relative d + shift, and a score in float is off by under 32 * 2^-24 (|a'|^2 + |a' - b'|^2), whose
+  // first part is `noise`. `growth` covers all that is relative to d: 1 / (1 - relative), the second part,
+  // and cdist's own error. They apply twice: from the k-th score to its distance, and from there to another
+  // score.
   float BoundFor(float score) const {
-    const double noise = 0x1p-19 * square_, growth = 1 + 1.1 * slack_.relative + kDistanceMargin;
-    const double shift = 2 * (slack_.relative * std::sqrt(double(square_)) + slack_.absolute);
+    const double noise = 0x1p-19 * square_, growth = 1 + 1.1 * tolerance_.relative + kDistanceMargin;
+    const double shift = 2 * (tolerance_.relative * std::sqrt(double(square_)) + tolerance_.absolute);
     const double kth = (std::sqrt(std::max(double(score) + square_ + noise, 0.0)) + shift) * growth;
     const double reach = kth * growth + shift;
     return float(std::min<double>(reach * reach + noise - square_, kAnyScore));
@@ -89,7 +92,7 @@ class Shortlist {
 
   static constexpr float kAnyScore = std::numeric_limits<float>::max();
 
-  const Slack& slack_;
+  const Tolerance& tolerance_;
   const float square_;
   float bound_ = kAnyScore;
   int32_t *const keys_, *const rows_;

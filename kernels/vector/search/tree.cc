@@ -105,7 +105,10 @@ class Walk {
   // Returns false if it gave up, because measuring every row would be quicker.
   bool Answer(const Band& group, uint8_t* is_answered) {
     Start(group);
-    for (int64_t effort = tree_.size() / 3; !queue_.empty() || count_ > 0;) {
+    // In rows gathered, each of which costs about three times what it does in a full search.
+    constexpr int64_t kRowsPerDescent = 4;
+    int64_t budget = tree_.size() / 3;
+    while (!queue_.empty() || count_ > 0) {
       if (queue_.empty() || IsTimeToMeasure()) {
         Measure(group);
         continue;
@@ -115,9 +118,9 @@ class Walk {
       queue_.pop_back();
       if (visit.gap > widest_bound_) continue;
       if (visit.round != round_) visit = Test(visit.cell);
-      while (visit.lanes != 0 && !tree_.IsLeaf(visit.cell)) visit = Descend(visit), effort -= 4;
-      if (visit.lanes != 0) effort -= Gather(group, visit);
-      if (effort < 0) return false;
+      while (visit.lanes != 0 && !tree_.IsLeaf(visit.cell)) visit = Descend(visit), budget -= kRowsPerDescent;
+      if (visit.lanes != 0) budget -= Gather(group, visit);
+      if (budget < 0) return false;
     }
     for (int64_t query = 0; query < group.queries.count; ++query) {
       // The rows that the tree leaves out could tie with an infinite distance.
@@ -268,7 +271,11 @@ void SearchByTree(const Search& search, Origin origin, uint8_t* is_answered) {
         std::copy_n(next, count, picks);
         next += count;
         const Band group{origin, {x1.x, x1.features, x1.first, count, picks}};
-        credit += credit < 0 ? 1 : walk.Answer(group, is_answered) ? kTurnsPerTry : -kTurnsPerTry;
+        if (credit < 0) {
+          ++credit;
+        } else {
+          credit += walk.Answer(group, is_answered) ? kTurnsPerTry : -kTurnsPerTry;
+        }
       }
     }
   });

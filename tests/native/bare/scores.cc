@@ -24,7 +24,7 @@ int16_t& At(const RoundedRows& rows, int64_t row, int64_t feature) {
 
 void Fill(const RoundedRows& rows, int64_t count, int largest) {
   for (int64_t row = 0; row < count; ++row) {
-    for (int64_t feature = 0; feature < 2 * rows.pairs; ++feature)
+    for (int64_t feature = 0; feature < 2 * rows.words_per_row; ++feature)
       At(rows, row, feature) = Between(-largest, largest);
     // Powers of two, and no squares, so that only the conversion to float rounds.
     *rows.Steps(row) = 1 << Between(0, 3), *rows.Squares(row) = 0;

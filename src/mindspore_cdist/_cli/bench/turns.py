@@ -22,7 +22,8 @@ _ROUNDS = 7
 _LONGEST_OVERRUN = 4  # of the time budget, after which a slow library sits out
 
 _WORKER = f"""
-import sys
+import os, sys
+os.setpgrp()  # Then Linux ends it if its parent dies while it is stopped.
 sys.path[0] = {str(Path(__file__).parents[1])!r}
 from bench import worker
 worker.main(int(sys.argv[1]))
