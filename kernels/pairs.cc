@@ -82,7 +82,8 @@ bool Pairs::SuitsAList(int64_t pairs) const {
   return pairs <= ListLength() && pairs * (features + 8) <= 300 + 10 * features;
 }
 
-void Pairs::ForEachListOfPicks(Origin origin, int64_t begin, int64_t end, const std::function<void(const Block&)>& visit) const {
+void Pairs::ForEachListOfPicks(Origin origin, int64_t begin, int64_t end,
+                               const std::function<void(const Block&)>& visit) const {
   PairList list;
   Block block{{}, 0, 1, 0, 0, &list};
   for (int64_t row = begin; row < end; ++row) {

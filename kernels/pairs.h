@@ -145,10 +145,13 @@ struct Pairs {
   bool SuitsAList(int64_t pairs) const;
 
   // Visits, in order, the picks of rows [begin, end) of one batch entry, as lists.
-  void ForEachListOfPicks(Origin origin, int64_t begin, int64_t end, const std::function<void(const Block&)>& visit) const;
+  void ForEachListOfPicks(Origin origin, int64_t begin, int64_t end,
+                          const std::function<void(const Block&)>& visit) const;
 
   // Whether the batch entries are so many and so small that ForEachList is the way to visit them.
-  bool IsThin() const { return layout != Layout::kPicked && batch.Count() > 1 && SuitsAList(CountPerEntry()); }
+  bool IsThin() const {
+    return layout != Layout::kPicked && batch.Count() > 1 && SuitsAList(CountPerEntry());
+  }
 
   // Visits lists of whole batch entries, in parallel.
   void ForEachList(double cycles, const std::function<void(const Block&)>& visit) const;

@@ -188,7 +188,8 @@ void ForEachShareIn(const Pairs& pairs, double cycles, InputArrays dx,
 void ForEachShare(const Pairs& pairs, double cycles, InputArrays dx,
                   const std::function<void(const Share&)>& visit) {
   if (pairs.Count() == 0 || pairs.features == 0) return;
-  if (pairs.IsThin() && pairs.batch.Varying(true, true).Count() == pairs.batch.Count()) {  // No entries share a row.
+  if (pairs.IsThin() &&
+      pairs.batch.Varying(true, true).Count() == pairs.batch.Count()) {  // No entries share a row.
     return pairs.ForEachList(cycles, [&](const Block& list) { visit({list, 0, pairs.features, dx, {}}); });
   }
   const auto run = dx.first.dtype == DType::kFloat64 ? ForEachShareIn<double> : ForEachShareIn<float>;

@@ -176,10 +176,10 @@ class TestSameBits:
 INDEX = np.arange(264)[:, None]
 LENGTHS = np.geomspace(0.1, 0.9, len(INDEX))[:, None]
 
-# Rows whose squared distances lie on both sides of a sixth of the sum of their squared lengths.
+# Rows whose squared distances lie on both sides of a product's limit, about 1/14 of their squared lengths.
 LAYOUTS = {
-    "offset sweep": lambda noise, _: noise + 4 * INDEX / len(INDEX),
-    "on the threshold": lambda noise, _: noise + 5**0.5,
+    "offset sweep": lambda noise, _: noise + 6 * INDEX / len(INDEX),
+    "on the threshold": lambda noise, _: noise + 13**0.5,
     "many clusters": lambda noise, _: noise[INDEX[:, 0] % 23] + 1e-3 * noise,
     "few clusters": lambda noise, _: noise[INDEX[:, 0] % 3] + 1e-3 * noise,
     "alternating blocks": lambda noise, _: noise + 50 * (INDEX // 66 % 2),
@@ -216,11 +216,13 @@ def test_near_and_far_pairs(layout, features, dtype):
 
 
 @pytest.mark.kernel
-@pytest.mark.parametrize("features", [32, 128, 300])
+@pytest.mark.parametrize(
+    ("features", "large"), [(32, 0), (32, 16), (128, 0), (128, 120), (300, 0), (1024, 20), (1100, 0)]
+)
 @pytest.mark.parametrize("squared", [False, True])
-def test_worst_case_of_the_dot_product(features, squared):
-    """Pairs that are only just far, with products just under half a unit in the first one's last place."""
-    row = np.where(np.arange(features), 2.4e-4, 1)
+def test_worst_case_of_the_dot_product(features, large, squared):
+    """Pairs that are only just far, with products just under half a unit in a large one's last place."""
+    row = np.where(np.arange(features) == large, 1, 2.4e-4)
     lengths = uniform(1, (500, 1), np.float64, 0.5, 1.5)
     x1, x2 = (lengths * row).astype(np.float32), (0.53 * lengths * row).astype(np.float32)
     want = distance.cdist(x1, x2, "sqeuclidean" if squared else "euclidean")

@@ -38,7 +38,8 @@ template <typename T, int64_t kStride>
 void ReadSlab(const Rows rows, Slab slab, T (*to)[kStride]) {
   if (rows.x.dtype == kDTypeOf<T> && slab.count <= kLanes<T>) {
     const T* from = rows.x.As<T>() + slab.first;
-    for (int64_t row = 0; row < rows.count; ++row) Store(to[row], LoadFirst(from + rows.Offset(row), slab.count));
+    for (int64_t row = 0; row < rows.count; ++row)
+      Store(to[row], LoadFirst(from + rows.Offset(row), slab.count));
     return;
   }
   for (int64_t row = 0; row < rows.count; ++row) ReadPadded(rows, row, slab, to[row]);

@@ -189,7 +189,8 @@ template <typename Sum, typename T>
 Extremes<T> Sweep(const Sum& policy, const Rows& first, const Rows& second, Matrix<T> out,
                   const SweepOptions& options = {}) {
   const int64_t columns = RoundUp(second.count, kLanes<T>);
-  sweep::Pass<T> pass{Scratch<sweep::Buffers<T>>(), out, {}, 0, true, false, first.features > Sum::kPlainSlabs * kMaxSlab};
+  sweep::Pass<T> pass{
+      Scratch<sweep::Buffers<T>>(), out, {}, 0, true, false, first.features > Sum::kPlainSlabs * kMaxSlab};
   for (int64_t feature = 0; !pass.is_last; feature += kMaxSlab, pass.is_first = false) {
     const Slab slab{feature, std::min(kMaxSlab, first.features - feature)};
     pass.features = slab.count;

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-import mindspore as ms
 from mindspore import ops
 
 from ..._infer.tensor import TensorSpec, check_fits_memory, check_holds_values
@@ -63,10 +62,11 @@ class Operator(CompileTimeCall):
     def __call__(self, *arguments: object) -> Function:
         if is_tracing():
             self._check_trace()
-        if self._needs_one_dtype and _have_unequal_dtypes(*arguments[:2]):
+        described = list(map(describe, arguments))
+        if self._needs_one_dtype and _have_unequal_dtypes(*described[:2]):
             # Inside Cell.to_float, as under amp levels O2 and O3, they reach a primitive equal.
-            arguments = (*map(ops.stop_gradient, arguments[:2]), *arguments[2:])
-        return self._plan(eager_route(), True, *map(describe, arguments))
+            described[:2] = [describe(ops.stop_gradient(x)) for x in arguments[:2]]
+        return self._plan(eager_route(), True, *described)
 
     def in_graph(self, *described: object) -> Function:
         if is_tracing():
@@ -100,4 +100,4 @@ class OperatorObject(InlinedCall):
 
 
 def _have_unequal_dtypes(x1: object, x2: object) -> bool:
-    return isinstance(x1, ms.Tensor) and isinstance(x2, ms.Tensor) and x1.dtype != x2.dtype
+    return isinstance(x1, TensorSpec) and isinstance(x2, TensorSpec) and x1.dtype != x2.dtype

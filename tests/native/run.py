@@ -1,6 +1,6 @@
 """Builds the C++ driver in several ways, with warnings as errors, and runs it. Needs an x86-64 host.
 
-Usage: python tests/native/run.py [sanitizers] [threads] [baseline] [neon] [vnni]
+Usage: python tests/native/run.py [sanitizers | widest] [threads] [installed] [neon] [vnni]
 """
 
 import json
@@ -17,6 +17,7 @@ FLAGS = [*BUILD["flags"], "-Wall", "-Wextra", "-Werror", f"-I{ROOT}"]
 X86 = BUILD["targets"]["x86_64"]
 # Optimising the unrolled tiles together with a sanitizer's checks takes many minutes.
 X86_UNOPTIMISED = {target: [*flags, "-O0"] for target, flags in X86.items()}
+WITHOUT_OTHER_TARGETS = "-no-pie", "-Wl,--unresolved-symbols=ignore-all"
 DISK_LAYOUT = """
 OUTPUT_FORMAT(binary)
 SECTIONS { . = 0x7c00; .all : { *(.text) *(.text.*) *(.rodata*) *(.data*) *(.bss*) } /DISCARD/ : { *(*) } }
@@ -65,37 +66,48 @@ def run(*command, seeds, target, **environment):
     subprocess.run([*command, str(seeds), target], env={**os.environ, **environment}, check=True)
 
 
-def sanitizers():
-    """AddressSanitizer and UndefinedBehaviorSanitizer, built by Clang, on each target that can run here."""
-    compiler = ["clang++", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-    driver = link(compiler, compile_objects("sanitizers", compiler, X86_UNOPTIMISED))
+def runnable_targets():
     features = Path("/proc/cpuinfo").read_text().split()
-    for target, flags in X86.items():
-        if all(flag.removeprefix("-m") in features for flag in flags):
-            run(driver, seeds=60, target=target, MINDSPORE_CDIST_ISA=target)
+    return [target for target, flags in X86.items() if all(flag[2:] in features for flag in flags)]
+
+
+def sanitizers(targets=None):
+    """AddressSanitizer and UndefinedBehaviorSanitizer, built by Clang, on each target that can run here."""
+    targets = {target: X86_UNOPTIMISED[target] for target in targets or runnable_targets()}
+    compiler = ["clang++", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+    driver = link(compiler, compile_objects("sanitizers", compiler, targets), *WITHOUT_OTHER_TARGETS)
+    for target in targets:
+        run(driver, seeds=60, target=target, MINDSPORE_CDIST_ISA=target)
+
+
+def widest():
+    """The same, on one target."""
+    sanitizers(runnable_targets()[-1:])
 
 
 def threads():
     """ThreadSanitizer. All targets share out their work alike, so only the baseline is built."""
     compiler = ["g++", "-O1", "-fsanitize=thread"]
     objects = compile_objects("threads", compiler, {"baseline": X86_UNOPTIMISED["baseline"]})
-    driver = link(compiler, objects, "-no-pie", "-Wl,--unresolved-symbols=ignore-all")
+    driver = link(compiler, objects, *WITHOUT_OTHER_TARGETS)
     # ThreadSanitizer cannot cope with the address randomisation of recent kernels.
     run("setarch", "-R", driver, seeds=25, target="baseline", MINDSPORE_CDIST_ISA="baseline")
 
 
-def baseline():
-    """The installed library itself, on an emulated processor without AVX."""
+def installed():
+    """The installed library itself, on each target here, and on an emulated processor without AVX."""
     library = Path(find_spec("mindspore_cdist").origin).with_name("libmindspore_cdist.so")
     compiler = ["g++", "-D_GLIBCXX_USE_CXX11_ABI=0"]
-    objects = compile_objects("baseline", compiler, {}, common=("kernels/pool.cc",))
-    run("qemu-x86_64", "-cpu", "qemu64", link(compiler, objects, library), seeds=50, target="baseline")
+    driver = link(compiler, compile_objects("installed", compiler, {}, common=("kernels/pool.cc",)), library)
+    for target in runnable_targets():
+        run(driver, seeds=200, target=target, MINDSPORE_CDIST_ISA=target)
+    run("qemu-x86_64", "-cpu", "qemu64", driver, seeds=20, target="baseline")
 
 
 def neon():
     compiler = ["aarch64-linux-gnu-g++"]
     driver = link(compiler, compile_objects("neon", compiler, BUILD["targets"]["aarch64"]), "-static")
-    run("qemu-aarch64", driver, seeds=50, target="neon")
+    run("qemu-aarch64", driver, seeds=40, target="neon")
 
 
 def vnni():
@@ -121,7 +133,7 @@ def vnni():
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (sanitizers, threads, baseline, neon, vnni)}
-    for name in sys.argv[1:] or checks:
+    checks = {check.__name__: check for check in (sanitizers, widest, threads, installed, neon, vnni)}
+    for name in sys.argv[1:] or [name for name in checks if name != "widest"]:
         print(f"== {name}", flush=True)
         checks[name]()

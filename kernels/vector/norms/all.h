@@ -7,6 +7,7 @@
 #include "kernels/vector/norms/manhattan.h"
 #include "kernels/vector/norms/minkowski.h"
 #include "kernels/vector/norms/simple_power.h"
+#include "kernels/vector/norms/tabled_power.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {
@@ -23,7 +24,7 @@ auto WithFirstThatServes(Metric metric, Use use) {
 template <typename Use>
 auto WithNorm(Metric metric, Use use) {
   return WithFirstThatServes<Euclidean, Manhattan, Hamming, Chebyshev, SimplePower<3>, SimplePower<6>,
-                             SimplePower<8>, Minkowski>(metric, use);
+                             SimplePower<8>, TabledPower, Minkowski>(metric, use);
 }
 
 inline bool IsEuclidean(Metric metric) {

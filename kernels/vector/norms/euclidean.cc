@@ -154,7 +154,8 @@ class EuclideanBlock {
   bool AreCopies(int64_t first, int64_t second) const {
     const int64_t size = Info(first_.x.dtype).size;
     const char* own = first_.x.As<char>() + first_.Offset(first) * size;
-    return std::memcmp(own, second_.x.As<char>() + second_.Offset(second) * size, first_.features * size) == 0;
+    return std::memcmp(own, second_.x.As<char>() + second_.Offset(second) * size, first_.features * size) ==
+           0;
   }
 
   bool AreZerosOfCopies() const {
@@ -235,10 +236,12 @@ class EuclideanBlock {
   Extremes<T> MeasureListed(ListedPairs& pairs) const {
     Extremes<T> range = MeasureListedPairs(sum_.squared, first_, second_, pairs, out_);
     const auto is_trusted = [&, trusted = Trusted()](ListedPairs::Places pair) {
-      return !(out_[first_.is_paired ? 0 : pair.first][pair.second] < trusted) || AreCopies(pair.first, pair.second);
+      return !(out_[first_.is_paired ? 0 : pair.first][pair.second] < trusted) ||
+             AreCopies(pair.first, pair.second);
     };
     // This spares Rescue a look at the whole block.
-    if (LaneBits(range.low < Trusted()) != 0 && std::all_of(pairs.places, pairs.places + pairs.count, is_trusted)) {
+    if (LaneBits(range.low < Trusted()) != 0 &&
+        std::all_of(pairs.places, pairs.places + pairs.count, is_trusted)) {
       range.low = Splat(kInfinity<T>);
     }
     return range;

@@ -79,9 +79,11 @@ void MeasureLengths(const Rows& rows, Lengths<T> lengths) {
     }
     const V total = Load(lengths.squares + row);
     // Adding the slabs takes one rounding each, or two in all if it is compensated.
-    const int64_t slabs = CeilDiv(rows.features, kMaxSlab), adding_slabs = slabs > kPlainProductSlabs ? 2 : slabs - 1;
+    const int64_t slabs = CeilDiv(rows.features, kMaxSlab),
+                  adding_slabs = slabs > kPlainProductSlabs ? 2 : slabs - 1;
     const FloatMode mode(Denormals::kMayFlush);
-    Store(lengths.errors + row, MulAdd(Load(lengths.squares + row), Splat<T>(adding_slabs), Load(lengths.errors + row)));
+    Store(lengths.errors + row,
+          MulAdd(Load(lengths.squares + row), Splat<T>(adding_slabs), Load(lengths.errors + row)));
     Store(lengths.squares + row, total < std::numeric_limits<T>::max() / 8 ? total : Splat(kInfinity<T>));
   }
 }

@@ -45,7 +45,7 @@ class Sample:
     def _between_sets(self, part: slice, x1: Array, x2: Array, *weights: Array) -> Array:
         operation, p = self._row.operation, self._row.p
         x1, x2 = x1[part], x2[part] if x2.ndim > 2 else x2
-        if operation == "cdist_backward":
+        if operation in ("cdist_backward", "step_backward"):
             return reference.cdist_gradients(x1, x2, weights[0][part], p)[0]
         if operation == "cdist_second_derivative":
             return reference.penalty_gradient(x1, x2, weights[0][part])

@@ -39,6 +39,11 @@ def _on_a_sphere(normal: Array) -> Array:
     return np.asarray(normal / np.linalg.norm(normal, axis=-1, keepdims=True))
 
 
+def _clustered(random: np.random.Generator, shape: tuple[int, ...]) -> Array:
+    centres = np.random.default_rng(0).standard_normal((9, shape[-1]))
+    return np.asarray(random.choice(centres, shape[:-1]) + 0.05 * random.standard_normal(shape))
+
+
 def _sorted(x: Array) -> Array:
     return np.asarray(x[np.argsort(x[:, 0])])
 
@@ -50,6 +55,7 @@ DATA: dict[str, Maker] = {
     "equal": lambda random, shape: np.broadcast_to(np.cos(np.arange(shape[-1])), shape).copy(),
     "offset": _from_normal(lambda normal: normal + 1000),
     "denormal": _from_normal(lambda normal: normal * 1e-39),
+    "clusters": _clustered,
     "volume": lambda random, shape: random.random(shape),
     "surface": _from_normal(_on_a_sphere),
     "sorted surface": _from_normal(lambda normal: _sorted(_on_a_sphere(normal))),

@@ -47,6 +47,7 @@ class MindSpore(Library):
         self.ms: Any = importlib.import_module("mindspore")
         self.ms.set_device(device)
         self.device = device
+        self.weighted_gradients = self.ms.ops.GradOperation(get_all=True, sens_param=True)
 
     def tensor(self, array: Array, dtype: str) -> Any:
         tensor = self.ms.Tensor(array, getattr(self.ms, dtype))
@@ -65,6 +66,16 @@ class MindSpore(Library):
 
     def cdist(self, row: Row, x1: Any, x2: Any) -> Results:
         return (self.ms.mint.cdist(x1, x2, row.p),)
+
+    def cdist_backward(self, row: Row, x1: Any, x2: Any, weights: Any) -> Results:
+        return tuple(self.weighted_gradients(lambda a, b: self.cdist(row, a, b)[0])(x1, x2, weights))
+
+    def step_backward(self, row: Row, x1: Any, x2: Any, weights: Any) -> Results:
+        """With other operators before the distances and after them, as in a network."""
+        _, gradients = self.ms.value_and_grad(
+            lambda a, b: (self.cdist(row, a * 1.0, b)[0] * weights).sum(), (0, 1)
+        )(x1, x2)
+        return tuple(gradients)
 
     def pdist(self, row: Row, x: Any) -> Results:
         return (self.api.pdist(x, row.p),)
@@ -94,15 +105,8 @@ class Ours(MindSpore):
     module = "mindspore_cdist"
     label = OURS
 
-    def __init__(self, device: str = "CPU") -> None:
-        super().__init__(device)
-        self.weighted_gradients = self.ms.ops.GradOperation(get_all=True, sens_param=True)
-
     def cdist(self, row: Row, x1: Any, x2: Any) -> Results:
         return (self.api.cdist(x1, x2, row.p),)
-
-    def cdist_backward(self, row: Row, x1: Any, x2: Any, weights: Any) -> Results:
-        return tuple(self.weighted_gradients(lambda a, b: self.api.cdist(a, b, row.p))(x1, x2, weights))
 
     def cdist_second_derivative(self, row: Row, x1: Any, x2: Any, weights: Any) -> Results:
         def penalty(a: Any, b: Any) -> Any:

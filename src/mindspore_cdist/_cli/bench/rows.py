@@ -76,7 +76,7 @@ class Row:
                 rows[-rows2:] if self.data == "held out" else random.permutation(rows[:rows2]),
             ]
         shapes = [(rows1, features), (rows2, features)]
-        if self.operation in ("cdist_backward", "cdist_second_derivative"):
+        if self.operation in ("cdist_backward", "cdist_second_derivative", "step_backward"):
             shapes.append((rows1, rows2))
         if self.operation == "nearest_backward":
             shapes.append((rows1, self.k))
@@ -94,7 +94,7 @@ class Row:
 
 
 _PADDING_STEP = 200
-_SQUARE = (2048, 2048, 128)
+_SQUARE, _SMALLER = (2048, 2048, 128), (512, 1024, 128)
 _ALL = ("mindspore", "torch", "scipy", "faiss")
 _TORCH = ("torch",)
 _FRAMEWORKS = ("mindspore", "torch")
@@ -184,10 +184,14 @@ GROUPS = {
         Row("cdist-3d", "p=2, 3-D points", "cdist", (4096, 4096, 3), _ALL),
         Row("cdist-p1", "p=1", "cdist", _SQUARE, _ALL, p=1.0),
         Row("cdist-pinf", "p=inf", "cdist", _SQUARE, _ALL, p=math.inf),
-        Row("cdist-p1.5", "p=1.5", "cdist", _SQUARE, _TORCH, p=1.5),
-        Row("cdist-p3", "p=3", "cdist", _SQUARE, _TORCH, p=3.0),
+        Row("cdist-p1.5", "p=1.5", "cdist", _SMALLER, _TORCH, p=1.5),
+        Row("cdist-p1.7", "p=1.7", "cdist", _SMALLER, _TORCH, p=1.7),
+        Row("cdist-p3", "p=3", "cdist", _SMALLER, _TORCH, p=3.0),
         Row("cdist-query", "one query", "cdist", (1, 100_000, 128), _ALL),
         Row("cdist-batches", "small batches", "cdist", (4096, 16, 16, 8), _FRAMEWORKS),
+        Row("cdist-paired-3d", "paired points", "cdist", (200_000, 1, 1, 3), _FRAMEWORKS),
+        Row("cdist-paired", "paired rows", "cdist", (50_000, 1, 1, 128), _FRAMEWORKS),
+        Row("cdist-2x2", "batches of 2 x 2", "cdist", (100_000, 2, 2, 3), _FRAMEWORKS),
         Row("cdist-tiny", "a tiny call", "cdist", (5, 4, 3), _FRAMEWORKS),
         Row("cdist-tiny-queued", "tiny calls, queued", "cdist", (5, 4, 3), _FRAMEWORKS, burst=200),
     ),
@@ -196,13 +200,27 @@ GROUPS = {
         _variation("cdist-float16", "float16", dtype="float16"),
         _variation("cdist-equal", "all rows equal", data="equal"),
         _variation("cdist-offset", "offset of 1000", data="offset"),
+        _variation("cdist-clusters", "9 shuffled clusters", data="clusters"),
         _variation("cdist-denormal", "denormal values", data="denormal"),
         _variation("cdist-one-thread", "one thread", threads=1),
     ),
     "cdist, forward and backward": (
         Row("backward-p2", "p=2", "cdist_backward", _SQUARE, _TORCH),
+        Row(
+            "backward-patches",
+            "p=2, 8 x 8 patches",
+            "cdist_backward",
+            (2048, 2048, 192),
+            _TORCH,
+            data="patches",
+        ),
+        Row("backward-paired-3d", "paired points", "cdist_backward", (200_000, 1, 1, 3), _TORCH),
+        Row("backward-paired", "paired rows", "cdist_backward", (50_000, 1, 1, 128), _TORCH),
+        Row("backward-2x2", "batches of 2 x 2", "cdist_backward", (100_000, 2, 2, 3), _TORCH),
+        Row("backward-step", "a small training step", "step_backward", (64, 64, 32), ("mindspore",)),
         Row("backward-p1", "p=1", "cdist_backward", _SQUARE, _TORCH, p=1.0),
-        Row("backward-p1.5", "p=1.5", "cdist_backward", _SQUARE, _TORCH, p=1.5),
+        Row("backward-p1.5", "p=1.5", "cdist_backward", _SMALLER, _TORCH, p=1.5),
+        Row("backward-p1.7", "p=1.7", "cdist_backward", _SMALLER, _TORCH, p=1.7),
         Row("backward-pinf", "p=inf", "cdist_backward", _SQUARE, _TORCH, p=math.inf),
         Row(
             "backward-padded",

@@ -1,0 +1,117 @@
+// p between 1 and 3 in float, by power_table.h. Pairs beyond the table's range are left to minkowski.h.
+#pragma once
+
+#include "kernels/vector/norms/minkowski.h"
+#include "kernels/vector/power_table.h"
+
+namespace cdist {
+inline namespace CDIST_TARGET {
+
+struct TabledPower : Minkowski {
+  using Minkowski::Minkowski;
+  using V = Vector<float>;
+  static constexpr double kCyclesPerFeature = 0.6;
+
+  static bool Serves(Metric metric) { return PowerTable::kExists && metric.p > 1 && metric.p < 3; }
+
+  // It does not scale. It marks with -1 a pair whose sum may have lost a term, or overflowed.
+  struct Sum : SumDefaults {
+    static constexpr Tile kTile = kTiles.simple_power;
+    static constexpr int64_t kChunk = kProductChunk;
+    static constexpr bool kFindsExtremes = true;
+    PowerTable power;
+    float lowest, inverse, inverse_rest;
+
+    explicit Sum(double p)
+        : power(PowerTableFor<0>(p)),
+          lowest(TwoTo<float>(-std::min(int(31 * p), 80))),
+          inverse(1 / p),
+          inverse_rest(1 / p - inverse) {}
+
+    CDIST_INLINE V Add(V sum, V a, V b, V) const { return sum + power(a - b); }
+
+    CDIST_INLINE V Finish(V sum, V) const {
+      // The exponent's share of the root is taken apart, since it would crowd out the mantissa's digits.
+      const Parts<V> parts = Split(sum);
+      const V log_mantissa = Log2Ratio<V>({parts.mantissa, V{}}, {Splat(1.f), V{}});
+      const V rest = MulAdd(parts.exponent, Splat(inverse_rest), log_mantissa * inverse);
+      const V whole = Round(MulAdd(parts.exponent, Splat(inverse), rest));
+      const V root = Exp2NearZero(MulAdd(parts.exponent, Splat(inverse), -whole) + rest) * PowerOfTwo(whole);
+      return ((sum >= lowest) & (sum < 0x1p100f)) ? root : Splat(-1.f);
+    }
+  };
+
+  // sign(d) |d|^(p - 1) / y^(p - 1), for a y within 2^kShift of 1.
+  struct Slope : SlopeDefaults {
+    static constexpr int kShift = 24;  // It makes denormal differences normal.
+    static constexpr bool kTakesPowers = true, kIsAlwaysFinite = false;
+    PowerTable power;
+    bool is_steep;  // Then a denormal's slope is negligible. Otherwise no power is denormal.
+
+    explicit Slope(double p) : power(PowerTableFor<kShift>(p - 1)), is_steep(p > 1.7) {}
+
+    Denormals denormals() const { return is_steep ? Denormals::kMayFlush : Denormals::kKeep; }
+
+    CDIST_INLINE V Of(V d, V) const { return d != 0 ? TimesSign(power(d * float(1 << kShift)), d) : V{}; }
+    CDIST_INLINE V Weigh(V value, V y) const {
+      return y < kInfinity<float> ? value / Of(y, y) : y == y ? V{} : y;
+    }
+  };
+
+  template <typename T>
+  void Measure(const Rows& first, const Rows& second, const KnownLengths<T>& known, Matrix<T> out) const {
+    if constexpr (kServes<T>) {
+      const Extremes<T> range = Sweep(Sum(metric.p), first, second, out, {Denormals::kMayFlush});
+      if (LaneBits(range.high > 0) != 0) {
+        if (LaneBits(range.low < 0) != 0) MeasureMarked(first, second, out);
+        return;
+      }
+    }
+    Minkowski::Measure(first, second, known, out);
+  }
+
+  template <typename T, typename Use>
+  void WithSlope(const BlockRange<T>& range, Use use) const {
+    if constexpr (kServes<T>) {
+      constexpr float kLimit = 1 << Slope::kShift;
+      const bool is_within =
+          LaneBits((range.distances.low < 1 / kLimit) | (range.distances.high > kLimit)) == 0;
+      if (is_within && range.IsModerate(2)) return use(Slope(metric.p));
+    }
+    Minkowski::WithSlope(range, use);
+  }
+
+ private:
+  template <typename T>
+  static constexpr bool kServes = PowerTable::kExists && std::is_same_v<T, float>;
+
+  // They are usually few: equal rows, or padding.
+  template <typename T>
+  void MeasureMarked(const Rows& first, const Rows& second, Matrix<T> out) const {
+    PairList list;
+    T* places[kColumnUnit];
+    int64_t count = 0;
+    const auto measure = [&] {
+      alignas(kVectorBytes) T values[kColumnUnit] = {};
+      const Rows left{first.x, first.features, 0, count, list.first, first.shift, /*is_paired=*/true};
+      Minkowski::Measure<T>(left, {second.x, second.features, 0, count, list.second, second.shift}, {},
+                            {values, 0});
+      for (; count > 0; --count) *places[count - 1] = values[count - 1];
+    };
+    for (int64_t row = 0; row < first.Height(); ++row) {
+      for (int64_t start = 0; start < second.count; start += kLanes<T>) {
+        for (unsigned lanes = LaneBits(Load(out[row] + start) < 0); lanes != 0; lanes &= lanes - 1) {
+          const int64_t column = start + __builtin_ctz(lanes), own = std::min(column, second.count - 1);
+          list.first[count] = first.Index(first.is_paired ? own : row),
+          list.second[count] = second.Index(own);
+          places[count++] = out[row] + column;
+          if (count == kColumnUnit) measure();
+        }
+      }
+    }
+    if (count > 0) measure();
+  }
+};
+
+}  // namespace CDIST_TARGET
+}  // namespace cdist
