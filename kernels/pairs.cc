@@ -113,9 +113,11 @@ void Pairs::ForEachList(double cycles, const std::function<void(const Block&)>& 
     PairList list;
     const Batch::Axis inner = batch.axes[0];
     const int64_t pairs = size;
+    list.is_consecutive = batch.axes.size() == 1 && inner.step.x1 == 1 && inner.step.x2 == 1;
     int64_t x1 = 0, x2 = 0;
     for (int64_t index = begin * per_list, run = 0; begin < end; ++begin) {
       const int64_t first = index, last = std::min(index + per_list, entries);
+      if (list.is_consecutive) list.first[0] = list.second[0] = first, index = last;
       for (int64_t count = 0; index < last; ++index, --run, count += pairs) {
         x1 += inner.step.x1, x2 += inner.step.x2;
         if (run == 0) {  // Of entries along the innermost axis.

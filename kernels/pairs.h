@@ -80,6 +80,7 @@ inline Rows RowsAt(Array x, int64_t features, int64_t first, const int64_t* plac
 // fill a vector, such a list stands in for a block of one row.
 struct PairList {
   int64_t first[kMaxListed], second[kMaxListed];
+  bool is_consecutive = false;  // On both sides. Then only the first places are filled.
 };
 
 // A rectangle of pairs within one batch entry, or a list whose first pair is at origin.y.
@@ -127,13 +128,18 @@ struct Pairs {
     return {skipped, block.columns - skipped, block.origin.y + row_start + block.column + skipped - row - 1};
   }
 
+  Rows Listed(Array x, const Block& block, const int64_t* places, bool is_paired) const {
+    if (block.list->is_consecutive) return {x, features, places[0], block.columns, nullptr, 0, is_paired};
+    return {x, features, 0, block.columns, places, 0, is_paired};
+  }
+
   Rows FirstRows(Array x1, const Block& block) const {
-    if (block.list != nullptr) return {x1, features, 0, block.columns, block.list->first, 0, true};
+    if (block.list != nullptr) return Listed(x1, block, block.list->first, /*is_paired=*/true);
     return {x1, features, block.origin.x1 + block.row, block.rows};
   }
 
   Rows SecondRows(Array x2, const Block& block) const {
-    if (block.list != nullptr) return {x2, features, 0, block.columns, block.list->second};
+    if (block.list != nullptr) return Listed(x2, block, block.list->second, /*is_paired=*/false);
     if (layout != Layout::kPicked) return {x2, features, block.origin.x2 + block.column, block.columns};
     return {x2, features, block.origin.x2, block.columns, picks + RunOf(block, 0).offset};
   }

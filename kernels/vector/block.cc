@@ -40,6 +40,12 @@ void MeasureBlock(Metric metric, const Rows& first, const Rows& second, Matrix<T
 
 template <typename T>
 void WriteBlock(const Pairs& pairs, const Block& block, Matrix<T> values, Array y) {
+  if (pairs.layout == Layout::kAll && block.list == nullptr && pairs.columns < kLanes<T>) {
+    // Short rows follow each other in y, and are quicker to write all at once.
+    T joined[(kMaxBlock + 1) * kLanes<T>];
+    for (int64_t row = 0; row < block.rows; ++row) Store(joined + row * block.columns, Load(values[row]));
+    return WriteFloats(joined, block.rows * block.columns, y, pairs.RunOf(block, 0).offset);
+  }
   const bool is_streamed = IsStreamed<T>(pairs, y);
   for (int64_t row = 0; row < block.rows; ++row) {
     const Run run = pairs.RunOf(block, row);

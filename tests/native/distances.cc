@@ -203,10 +203,13 @@ class Problem {
   const DType wide_ = dtype_ == DType::kFloat64 ? dtype_ : DType::kFloat32;
   const double p_ = random_.OneOf<double>({2, 2, 2, 2, 0, 0.5, 1, 1.5, 1.75, 3, 4, 6.5, INFINITY});
   const bool squared_ = p_ == 2 && random_.Below(4) == 0;
-  const int64_t outer_ = random_.OneOf({1, 1, 2}), x2_outer_ = random_.OneOf<int64_t>({1, outer_}),
-                inner_ = random_.OneOf({1, 1, 3});
-  const int64_t features_ = Size(kMostTerms), rows_ = Size(kMostTerms / (features_ + 1));
-  const int64_t columns_ = Size(4 * kMostTerms / (features_ * rows_ * outer_ * inner_ + 1));
+  const bool is_thin_ = random_.Below(4) == 0;  // Many batch entries of a few pairs.
+  const int64_t outer_ = is_thin_ ? 37 : random_.OneOf({1, 1, 2}),
+                x2_outer_ = random_.OneOf<int64_t>({1, outer_}), inner_ = random_.OneOf({1, 1, 3});
+  const int64_t features_ = Size(kMostTerms),
+                rows_ = is_thin_ ? 1 + random_.Below(3) : Size(kMostTerms / (features_ + 1));
+  const int64_t columns_ =
+      is_thin_ ? 1 + random_.Below(3) : Size(4 * kMostTerms / (features_ * rows_ * outer_ * inner_ + 1));
   double scale_;
   Buffer x1_{dtype_, {}}, x2_{dtype_, {}}, no_picks_{DType::kInt64, {}};
 };

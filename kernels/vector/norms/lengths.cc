@@ -45,6 +45,7 @@ void MeasureLengths(const Rows& rows, Lengths<T> lengths) {
   using Wide = Vector<double>;
   constexpr int kWidth = kLanes<T>, kParts = kWidth / kLanes<double>;
   alignas(kVectorBytes) T buffer[kWidth * kMaxSlab];
+  const int64_t ahead = kWidth * rows.features * sizeof(T);
   for (int64_t row = 0; row < rows.count; row += kWidth) {
     const Rows part = rows.Part(row, kWidth);
     Wide squares[kWidth], totals[kParts] = {}, excess[kParts] = {};
@@ -64,7 +65,11 @@ void MeasureLengths(const Rows& rows, Lengths<T> lengths) {
           for (int j = 0; j < kParts; ++j) square[j] = MulAdd(Widen(x, j), Widen(x, j), square[j]);
         };
         int64_t i = 0;
-        for (; i + kWidth <= count; i += kWidth) add(Load(sources[lane] + i), i);
+        for (; i + kWidth <= count; i += kWidth) {
+          // This is the first look at the rows, so it waits for memory.
+          __builtin_prefetch(reinterpret_cast<const char*>(uintptr_t(sources[lane] + i) + ahead));
+          add(Load(sources[lane] + i), i);
+        }
         if (i < count) add(LoadFirst(sources[lane] + i, count - i), i);
         squares[lane] = SumPairwise(square), errors[lane] = error;
       }
