@@ -23,6 +23,7 @@ class Library:
     label: str
 
     is_yardstick = False  # It computes no distance, so it has no error.
+    settling_seconds = 0.0  # After its process has been stopped.
     multiplies = False  # At p=2 it is built on a matrix product, and should run near that speed.
 
     def __init__(self, device: str = "CPU") -> None:
@@ -41,6 +42,7 @@ class Library:
 class MindSpore(Library):
     module = "mindspore.ops"
     label = "MindSpore"
+    settling_seconds = 0.2  # An idle thread's timer has run out, and it spins for a while.
 
     def __init__(self, device: str = "CPU") -> None:
         super().__init__()

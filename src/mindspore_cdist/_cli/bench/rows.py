@@ -67,7 +67,7 @@ class Row:
             ranges = ((-1e6, 1e6), (1, 1e3))
             return [random.uniform(low, high, self.shape).astype(self.dtype) for low, high in ranges]
         if self.operation in ("pdist", "diagflat"):
-            return [self._floats(random, self.shape)]
+            return [self._floats(random, self.shape, self.data)]
         *batch, rows1, rows2, features = self.shape
         if self.file:
             rows = random.permutation(np.load(self.file).astype(np.float32))
@@ -80,14 +80,15 @@ class Row:
             shapes.append((rows1, rows2))
         if self.operation == "nearest_backward":
             shapes.append((rows1, self.k))
-        arrays = [self._floats(random, (*batch, *shape)) for shape in shapes]
+        kinds = self.data, self.data, "random"  # The third is a gradient's weights.
+        arrays = [self._floats(random, (*batch, *shape), kind) for shape, kind in zip(shapes, kinds)]
         arrays[0] *= self.query_scale
         if self.data == "padded":
             arrays[1][::_PADDING_STEP], arrays[2][:, ::_PADDING_STEP] = np.inf, 0
         return arrays
 
-    def _floats(self, random: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        values = DATA[self.data](random, shape).astype(np.float32)
+    def _floats(self, random: np.random.Generator, shape: tuple[int, ...], kind: str) -> Array:
+        values = DATA[kind](random, shape).astype(np.float32)
         if self.dtype == "bfloat16":
             return np.asarray((values.view(np.uint32) & 0xFFFF0000).view(np.float32))
         return np.asarray(values.astype(self.dtype).astype(np.float32))

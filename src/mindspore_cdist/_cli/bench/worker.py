@@ -42,6 +42,7 @@ class Trial:
 
     def turn(self, budget: float) -> list[float]:
         """The times of at least one call."""
+        time.sleep(self._library.settling_seconds)
         times: list[float] = []
         while not times or sum(times) * self._row.burst < budget:
             times.append(self._timed(self._row.burst)[0])
