@@ -225,7 +225,7 @@ GROUPS = {
         Row("backward-pinf", "p=inf", "cdist_backward", _SQUARE, _TORCH, p=math.inf),
         Row(
             "backward-padded",
-            "0.5% of rows inf, and ignored",
+            "0.5% of rows inf",
             "cdist_backward",
             _SQUARE,
             (),
