@@ -20,10 +20,12 @@ inline constexpr int64_t kProductChunk = 32;      // The longest plain sum of pr
 inline constexpr int64_t kPlainProductSlabs = 8;  // The sum of more slabs of products is compensated.
 inline constexpr int64_t kNearSlab = 256;         // The features of a near pair that one vector sums.
 inline constexpr int64_t kPowerChunk = 16;        // The longest plain sum of general powers.
+inline constexpr int64_t kTabledChunk = 32;       // And of tabled ones.
 inline constexpr int64_t kFewestForProduct = 32;  // With fewer features, a product saves too little.
 
 // Backward blocks (bits of the derivatives).
 inline constexpr int64_t kMaxShareColumns = 128;    // A vector of each stays in the first cache.
+inline constexpr int64_t kGradientChunk = 32;       // Columns in a row's plain sum.
 inline constexpr int64_t kFeatureUnit = 32;         // Threads split the features at multiples of this.
 inline constexpr int64_t kMostPlainAdditions = 16;  // More blocks' sums than this are compensated.
 inline constexpr int64_t kMostStripes = 64;         // Enough tasks for any number of threads.

@@ -176,10 +176,10 @@ class TestSameBits:
 INDEX = np.arange(264)[:, None]
 LENGTHS = np.geomspace(0.1, 0.9, len(INDEX))[:, None]
 
-# Rows whose squared distances lie on both sides of a product's limit, about 1/14 of their squared lengths.
+# Rows whose squared distances lie on both sides of a product's limit, about a tenth of their squared lengths.
 LAYOUTS = {
     "offset sweep": lambda noise, _: noise + 6 * INDEX / len(INDEX),
-    "on the threshold": lambda noise, _: noise + 13**0.5,
+    "on the threshold": lambda noise, _: noise + 3,
     "many clusters": lambda noise, _: noise[INDEX[:, 0] % 23] + 1e-3 * noise,
     "few clusters": lambda noise, _: noise[INDEX[:, 0] % 3] + 1e-3 * noise,
     "alternating blocks": lambda noise, _: noise + 50 * (INDEX // 66 % 2),

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from mindspore_cdist import cdist, nearest, pdist
-from tests.support import assert_close, gradients
+from tests import reference
+from tests.support import assert_close, assert_gradients, gradients
 
 pytestmark = [pytest.mark.cpu, pytest.mark.kernel]
 
@@ -58,3 +59,20 @@ def test_pdist(route):
     x = repeated([0, 0], 5000 if route == "kernels" else 1500)
     x[0] = 3, 4
     assert_sums(gradients(pdist, x, weights=np.array(WEIGHT))[0][0], len(x) - 1)
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("ratio", [0.5, 0.55, 0.6008])
+def test_the_worst_errors_of_a_distance_and_of_a_sum_together(ratio):
+    """Every product, and then every later term, is just too small to change its sum."""
+    a = np.zeros(128, np.float32)
+    a[1:32] = a[32::32] = 2**-12 * 0.999
+    b = a.copy()
+    a[0], b[0] = 1.29022, 1.29022 * ratio
+    fading = np.float32([[0.53] + [2**-25] * 127])
+    for x1, x2, weights in [
+        (np.tile(a, (256, 1)), b[None], np.full((256, 1), 1.17, np.float32)),
+        (a[None], np.tile(b, (128, 1)), fading),
+    ]:
+        want = reference.cdist_grad_with_bounds(x1, x2, weights=weights)
+        assert_gradients(gradients(cdist, x1, x2, weights=weights), *want)

@@ -1,5 +1,6 @@
 """p between 1 and 3 in float32, which takes its powers from a table, across its range and beyond it."""
 
+import mindspore as ms
 import numpy as np
 import pytest
 
@@ -34,3 +35,13 @@ def test_the_slope_of_a_difference_of_every_size(p, distance):
     may_be_dropped = (np.abs(want) < 2.0**-63) & (got == 0)
     assert_gradients([np.where(may_be_dropped, want.astype(np.float32), got)], [want], [bounds], p)
     assert not got[:, 3].any()
+
+
+@pytest.mark.parametrize(("distance", "tangent"), [(1e6, 1e28), (1e-6, 1e-34)])
+def test_an_extreme_tangent(distance, tangent):
+    x, origin, along = (ms.Tensor([[value, 0]], ms.float32) for value in (distance, 0, tangent))
+
+    def change(weight):
+        return (ms.grad(lambda x: (cdist(x, origin, 2.9) * weight).sum())(x) * along).sum()
+
+    assert_accurate(ms.grad(change)(ms.Tensor([[1.0]])).asnumpy(), np.array([[tangent]]))

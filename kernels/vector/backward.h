@@ -103,7 +103,16 @@ template <int kRows, bool kSkipsZeros, typename Term, typename T>
   for (int i = 0; i < kRows; ++i) {
     x[i] = Load(first.x[row + i] + feature), t[i] = Load(first.t[row + i] + feature), sums[i] = V{};
   }
+  const auto bank = [&, &own = first](bool is_first) __attribute__((always_inline)) {
+    CDIST_UNROLL
+    for (int i = 0; i < kRows; ++i) {
+      T* to = own.sums[row + i] + feature;
+      Store(to, is_first ? sums[i] : Load(to) + sums[i]);
+      sums[i] = V{};
+    }
+  };
   for (int64_t column = 0; column < columns; ++column) {
+    if (column > 0 && column % kGradientChunk == 0) bank(column == kGradientChunk);
     const V other_x = Load(second.x[column] + feature), other_t = Load(second.t[column] + feature);
     V other_sums[2] = {Load(second.sums[column] + feature), V{}};  // Two, to halve the chain of additions.
     CDIST_UNROLL
@@ -121,8 +130,7 @@ template <int kRows, bool kSkipsZeros, typename Term, typename T>
     }
     Store(second.sums[column] + feature, kRows > 1 ? other_sums[0] + other_sums[1] : other_sums[0]);
   }
-  CDIST_UNROLL
-  for (int i = 0; i < kRows; ++i) Store(first.sums[row + i] + feature, sums[i]);
+  bank(columns <= kGradientChunk);
 }
 
 template <bool kSkipsZeros, typename Term, typename T>
@@ -143,7 +151,7 @@ void SumSlab(const Term& term, PairValues<T>& values, Buffers<T>& buffers, int64
   }
 }
 
-// For a list, where no row meets a second one. It leaves each pair's terms in the first sums.
+// For a list. It leaves each pair's terms in the first sums, to be added in turn, since rows may repeat.
 template <typename Term, typename T>
 [[gnu::noinline]] void WeighPairs(const Term term, PairValues<T>& pairs, Buffers<T>& buffers, int64_t count,
                                   int64_t features) {

@@ -38,8 +38,8 @@ class PowerTable {
     Interpolate(q);
   }
 
-  // Within 5e-7 of it. It takes 0 and denormals for the smallest exponent, and inf and NaN for the largest.
-  // It may give 0 below 2^(-63 - shift), and inf from 2^(65 - shift), if q is above 1.
+  // It takes 0 and denormals for the smallest exponent, and inf and NaN for the largest. It may give 0 below
+  // 2^(-63 - shift) or for a power below 2^-78, and inf from 2^(65 - shift) or for a power above 2^100.
   CDIST_INLINE V operator()(V x) const {
     V scale = LookUp(0, x);
     CDIST_UNROLL

@@ -28,6 +28,7 @@ void TangentIn(const Distances& job, InputArrays t, Array ty) {
   pairs.ForEachBlock(2 * CyclesPerPair(job), kTangentThreads, [&](const Block& block) {
     const Matrix<T> values = Scratch<BlockBuffer<T>>().matrix();
     BlockRange<T> range;
+    range.is_for_tangents = true;
     if (!job.metric.squared) {  // Otherwise no derivative depends on the distance.
       ReadDistances(job, block, values);
       range.distances = MarkIdlePairs(block, values);

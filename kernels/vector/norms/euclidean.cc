@@ -14,9 +14,9 @@ constexpr int kTrustedExponent = sizeof(T) == 4 ? 80 : 900;
 template <typename T>
 constexpr int kRescueShift = sizeof(T) == 4 ? 100 : 900;
 
-// A far pair's square may be off by this many units of its last place. In float, with the final roundings,
-// that is 0.97e-5. A root halves the error.
-constexpr int kUnitsOfSquares = 160, kUnitsBeforeRoots = 320;
+// A far pair's square may be off by this many roundings, each of 2^-24 in float: that is 0.97e-5. A root
+// halves the error, to 0.68e-5, which leaves room for the sum of a gradient that divides by it.
+constexpr int kUnitsOfSquares = 160, kUnitsBeforeRoots = 224;
 
 // A bit for each lane of a vector.
 template <typename T>
@@ -226,6 +226,7 @@ class EuclideanBlock {
     const Extremes<T> range = multiply(out_);
     if (LaneBits(range.low < 0) == 0) return {};
     buffers_.all_were_near = LaneBits(range.high > 0) == 0;
+    // Spare lanes repeat the last column, so one of the near pairs is real.
     ListedPairs& near = Scratch<ListedPairs>();
     if (ListNearPairs(near)) return MeasureListed(near);
     const Extremes<T> near_range = SumDifferences(other_);

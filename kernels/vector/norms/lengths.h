@@ -11,8 +11,8 @@ inline namespace CDIST_TARGET {
 template <typename T>
 struct Lengths {
   T* squares;  // One that is NaN or near overflow is inf, which makes all its pairs near.
-  // A squared distance from the product is off by at most the sum of its rows' errors, in units of the last
-  // place, beside its own rounding.
+  // Beside its own rounding, a squared distance from the product is off by at most the sum of its rows'
+  // errors, times 2^-24 in float.
   T* errors;
 
   Lengths From(int64_t row) const { return {squares + row, errors + row}; }

@@ -27,6 +27,7 @@ struct ListedPairs {
 template <typename T>
 Extremes<T> MeasureEveryPair(bool squared, const Rows& first, const Rows& second, Matrix<T> out);
 
+// There is at least one pair.
 template <typename T>
 Extremes<T> MeasureListedPairs(bool squared, const Rows& first, const Rows& second, ListedPairs& pairs,
                                Matrix<T> out);

@@ -89,6 +89,7 @@ template <typename T>
 struct BlockRange {
   Extremes<T> distances;  // Other than 0 and inf.
   Exponents weights;
+  bool is_for_tangents = false;  // Whose sizes are not known.
 
   // Whether y^power takes at most half of the exponent range, and can divide any weight with room to spare.
   bool IsModerate(int power) const {

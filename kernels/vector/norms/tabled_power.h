@@ -17,10 +17,11 @@ struct TabledPower : Minkowski {
   // It does not scale. It marks with -1 a pair whose sum may have lost a term, or overflowed.
   struct Sum : SumDefaults {
     static constexpr Tile kTile = kTiles.simple_power;
-    static constexpr int64_t kChunk = kProductChunk;
+    static constexpr int64_t kChunk = kTabledChunk;
     static constexpr bool kFindsExtremes = true;
     PowerTable power;
-    float lowest, inverse, inverse_rest;
+    float lowest;  // Beside a larger sum, the terms that the table drops are negligible.
+    float inverse, inverse_rest;
 
     explicit Sum(double p)
         : power(PowerTableFor<0>(p)),
@@ -41,12 +42,12 @@ struct TabledPower : Minkowski {
     }
   };
 
-  // sign(d) |d|^(p - 1) / y^(p - 1), for a y within 2^kShift of 1.
+  // sign(d) |d|^(p - 1) / y^(p - 1), for a y within a factor of 2^kShift of 1.
   struct Slope : SlopeDefaults {
     static constexpr int kShift = 24;  // It makes denormal differences normal.
     static constexpr bool kTakesPowers = true, kIsAlwaysFinite = false;
     PowerTable power;
-    bool is_steep;  // Then a denormal's slope is negligible. Otherwise no power is denormal.
+    bool is_steep;  // Then a denormal's slope is below 2^-63. Otherwise no power is denormal.
 
     explicit Slope(double p) : power(PowerTableFor<kShift>(p - 1)), is_steep(p > 1.7) {}
 
@@ -76,7 +77,7 @@ struct TabledPower : Minkowski {
       constexpr float kLimit = 1 << Slope::kShift;
       const bool is_within =
           LaneBits((range.distances.low < 1 / kLimit) | (range.distances.high > kLimit)) == 0;
-      if (is_within && range.IsModerate(2)) return use(Slope(metric.p));
+      if (is_within && range.IsModerate(2) && !range.is_for_tangents) return use(Slope(metric.p));
     }
     Minkowski::WithSlope(range, use);
   }
