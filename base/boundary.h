@@ -43,6 +43,8 @@ class Settings {
   int CarrierCount() const { return carried_.size(); }
 
   bool Bool(const char* name) const { return attributes_.Bool(name); }
+  // One that is only present when it is true, as older files lack it.
+  bool Flag(const char* name) const { return attributes_.Has(name) && Bool(name); }
   std::string String(const char* name) const { return attributes_.String(name); }
 
   int64_t Int(const char* name) const {

@@ -51,6 +51,16 @@ def nearest(grad: Function) -> Function:
     return bprop
 
 
+def nearest_among(grad: Function) -> Function:
+    def bprop(
+        x1: Tensor, x2: Tensor, x2_mask: Tensor, mask: Tensor, radius: Tensor, out: Pair, dout: Pair
+    ) -> Gradients:
+        dx1, dx2 = grad(x1, x2, ops.stop_gradient(out[1]), ops.stop_gradient(out[0]), dout[0])
+        return _like(dx1, x1), _like(dx2, x2), zeros_like(x2_mask), zeros_like(mask), zeros_like(radius)
+
+    return bprop
+
+
 def of_grad(tangent: Function, curvature: Function) -> Function:
     def bprop(x1: Tensor, x2: Tensor, picks: Tensor, y: Tensor, dy: Tensor, out: Pair, t: Pair) -> Gradients:
         ty = tangent(x1, x2, picks, y, t[0], t[1])

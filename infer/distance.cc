@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "base/boundary.h"
-
 namespace cdist {
 namespace {
 
@@ -37,7 +35,39 @@ Shape PairsAboveShape(const Shape& input, int64_t mapped) {
   return Append(BatchOf(input), {rows == kUnknownSize ? kUnknownSize : int64_t(pairs)});
 }
 
-namespace {
+void AddSideOperand(const char* op, const char* name, const Shape& operand, int axes, int64_t mapped,
+                    Shape& pairs) {
+  if (!HasRank(operand) || !HasRank(pairs)) return;
+  CheckRank(op, name, operand, 0, mapped);
+  Shape target = axes == 0 ? Shape(pairs.begin(), pairs.begin() + mapped) : pairs;
+  if (axes == 1) target.erase(target.end() - 2);
+  const auto fits = [](int64_t size, int64_t full) { return size == 1 || MayEqual(size, full); };
+  if (operand.size() > target.size() ||
+      !std::equal(operand.rbegin(), operand.rend() - mapped, target.rbegin(), fits)) {
+    Refuse(op, "'", name, "' must broadcast to ", Text(target), ", but got ", Text(operand), ".");
+  }
+  for (int64_t axis = 0; axis < mapped; ++axis) {  // vmap may map this operand alone.
+    if (pairs[axis] == 1) pairs[axis] = operand[axis];
+  }
+}
+
+Shape FilteredPairsShape(const char* op, const Shapes& inputs, const Settings& settings) {
+  const int64_t mapped = settings.Int("mapped");
+  Shape pairs = AllPairsShape(op, inputs[0], inputs[1], mapped);
+  if (settings.Flag("exclude_self") && HasRank(pairs) && !MayEqual(pairs.end()[-2], pairs.back())) {
+    Refuse(op, "'exclude_self' needs as many rows in 'x1' as in 'x2', but got ", pairs.end()[-2], " and ",
+           pairs.back(), ".");
+  }
+  AddSideOperand(op, "x2_mask", inputs[2], 1, mapped, pairs);
+  AddSideOperand(op, "mask", inputs[3], 2, mapped, pairs);
+  return pairs;
+}
+
+void CheckBool(const char* op, const char* name, DType dtype) {
+  if (dtype != DType::kBool) {
+    Refuse(op, "the dtype of '", name, "' must be Bool, but got ", Info(dtype).name, ".");
+  }
+}
 
 void CheckFloat(const char* op, const char* name, DType dtype) {
   if (!IsFloat(dtype)) {
@@ -56,6 +86,8 @@ DType DistanceType(const char* op, const DTypes& inputs, const Settings& setting
   const std::string requested = settings.String("y_dtype");
   return requested.empty() ? inputs[0] : ParseDType(requested);
 }
+
+namespace {
 
 Shape CdistShape(const Shapes& inputs, const Settings& settings) {
   return CheckFitsMemory("Cdist", AllPairsShape("Cdist", inputs[0], inputs[1], settings.Int("mapped")),
@@ -76,41 +108,42 @@ DType PdistType(const DTypes& inputs, const Settings& settings) {
   return DistanceType("Pdist", {inputs[0], inputs[0]}, settings);
 }
 
-void CheckMask(const Shape& mask, const Shape& target, int64_t mapped) {
-  const auto fits = [](int64_t size, int64_t full) { return size == 1 || MayEqual(size, full); };
-  if (mask.size() > target.size() ||
-      !std::equal(mask.rbegin(), mask.rend() - mapped, target.rbegin(), fits)) {
-    Refuse("Nearest", "'x2_mask' must broadcast to ", Text(target), ", but got ", Text(mask), ".");
-  }
+Shapes NeighbourShapes(Shape pairs, const Settings& settings) {
+  if (!HasRank(pairs)) return {pairs, pairs};
+  pairs.back() = settings.Int("k");
+  return Shapes(2, CheckFitsMemory("Nearest", pairs, sizeof(int64_t)));
 }
 
 Shapes NearestShapes(const Shapes& inputs, const Settings& settings) {
   const int64_t mapped = settings.Int("mapped"), k = settings.Int("k");
-  const Shape& mask = inputs[2];
-  Shape shape = AllPairsShape("Nearest", inputs[0], inputs[1], mapped);
-  if (!HasRank(shape)) return {shape, shape};
-  const int64_t rows = shape.back();
-  if (rows == 0) Refuse("Nearest", "'x2' must have at least one row, but got shape ", Text(inputs[1]), ".");
+  Shape pairs = AllPairsShape("Nearest", inputs[0], inputs[1], mapped);
+  const int64_t rows = HasRank(pairs) ? pairs.back() : kUnknownSize;
+  constexpr const char* kHint = " Pass radius=inf to have empty places padded.";
+  if (rows == 0) {
+    Refuse("Nearest", "'x2' must have at least one row, but got shape ", Text(inputs[1]), ".", kHint);
+  }
   if (rows != kUnknownSize && k > rows) {
-    Refuse("Nearest", "'k' must be in [1, ", rows, "], the rows of 'x2', but got ", k, ".");
+    Refuse("Nearest", "'k' must be in [1, ", rows, "], the rows of 'x2', but got ", k, ".", kHint);
   }
-  if (HasRank(mask)) {
-    CheckRank("Nearest", "x2_mask", mask, 0, mapped);
-    CheckMask(mask, Append(BatchOf(shape), {rows}), mapped);
-    for (int64_t axis = 0; axis < mapped; ++axis) {  // vmap may map the mask alone.
-      if (shape[axis] == 1) shape[axis] = mask[axis];
-    }
-  }
-  shape.back() = k;
-  return Shapes(2, CheckFitsMemory("Nearest", shape, sizeof(int64_t)));
+  AddSideOperand("Nearest", "x2_mask", inputs[2], 1, mapped, pairs);
+  return NeighbourShapes(pairs, settings);
 }
 
 DTypes NearestTypes(const DTypes& inputs, const Settings& settings) {
   const DType distances = DistanceType("Nearest", inputs, settings);
-  if (inputs[2] != DType::kBool) {
-    Refuse("Nearest", "the dtype of 'x2_mask' must be Bool, but got ", Info(inputs[2]).name, ".");
-  }
+  CheckBool("Nearest", "x2_mask", inputs[2]);
   return {distances, DType::kInt64};
+}
+
+Shapes NearestAmongShapes(const Shapes& inputs, const Settings& settings) {
+  Shape pairs = FilteredPairsShape("Nearest", inputs, settings);
+  AddSideOperand("Nearest", "radius", inputs[4], 0, settings.Int("mapped"), pairs);
+  return NeighbourShapes(pairs, settings);
+}
+
+DTypes NearestAmongTypes(const DTypes& inputs, const Settings& settings) {
+  CheckBool("Nearest", "mask", inputs[3]);
+  return NearestTypes(inputs, settings);
 }
 
 // The derivatives take (x1, x2, picks, y), then some of (t1, t2), dy and ty. A user's `sens` ends up in
@@ -134,7 +167,7 @@ void CheckSaved(const Shapes& inputs, const Settings& settings) {
   if (pairs == "picked" && y.size() == expected.size()) {
     CheckLike(picks, y);
     expected.back() = y.back();
-    for (int64_t axis = 0; axis < mapped; ++axis) {  // vmap may have mapped the mask alone.
+    for (int64_t axis = 0; axis < mapped; ++axis) {  // vmap may have mapped a side operand alone.
       if (expected[axis] == 1) expected[axis] = y[axis];
     }
   }
@@ -186,6 +219,7 @@ DType SameType(const DTypes& inputs, const Settings&) { return inputs[0]; }
 CDIST_EXPORT_INFERENCE(Cdist, 2, CdistShape, CdistType)
 CDIST_EXPORT_INFERENCE(Pdist, 1, PdistShape, PdistType)
 CDIST_EXPORT_INFERENCE(Nearest, 3, NearestShapes, NearestTypes)
+CDIST_EXPORT_INFERENCE(NearestAmong, 5, NearestAmongShapes, NearestAmongTypes)
 CDIST_EXPORT_INFERENCE(DistanceGrad, 5, GradShapes, GradTypes)
 CDIST_EXPORT_INFERENCE(DistanceTangent, 6, TangentShape, TangentType)
 CDIST_EXPORT_INFERENCE(DistanceCurvature, 8, CurvatureShapes, GradTypes)

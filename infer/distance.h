@@ -1,6 +1,7 @@
 // Shape rules of the distances: the twin of distance.py.
 #pragma once
 
+#include "base/boundary.h"
 #include "infer/shape.h"
 
 namespace cdist {
@@ -10,5 +11,18 @@ Shape AllPairsShape(const char* op, const Shape& x1, const Shape& x2, int64_t ma
 
 // [..., N, M] gives [..., N (N - 1) / 2].
 Shape PairsAboveShape(const Shape& input, int64_t mapped = 0);
+
+// Checks an operand that broadcasts to the batch of `pairs` and its last `axes` of [P, R], or is a scalar.
+void AddSideOperand(const char* op, const char* name, const Shape& operand, int axes, int64_t mapped,
+                    Shape& pairs);
+
+// [..., P, R], for inputs that start with (x1, x2, x2_mask, mask).
+Shape FilteredPairsShape(const char* op, const Shapes& inputs, const Settings& settings);
+
+void CheckBool(const char* op, const char* name, DType dtype);
+void CheckFloat(const char* op, const char* name, DType dtype);
+
+// For inputs that start with (x1, x2).
+DType DistanceType(const char* op, const DTypes& inputs, const Settings& settings);
 
 }  // namespace cdist

@@ -56,6 +56,12 @@ def check_tensor(operator: str, name: str, argument: object, min_rank: int = 0) 
     return argument
 
 
+def check_bool(operator: str, name: str, argument: object) -> bool:
+    if not isinstance(argument, bool):
+        raise TypeError(f"For '{operator}', '{name}' must be a bool, but got {type_name(argument)}.")
+    return argument
+
+
 def check_holds_values(operator: str, arguments: tuple[object, ...]) -> None:
     """For a call outside a graph."""
     for argument in arguments:

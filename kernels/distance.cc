@@ -1,20 +1,21 @@
 // The distance kernels' entry points. Inference has checked the shapes and dtypes.
 #include "kernels/distance.h"
 
-#include "base/boundary.h"
+#include <cmath>
+
 #include "kernels/clear.h"
+#include "kernels/cosine.h"
+#include "kernels/operands.h"
 
 namespace cdist {
 namespace {
 
-Metric ReadMetric(const Settings& settings) { return {settings.Double("p"), settings.Bool("squared")}; }
-
 void MeasurePairs(Layout layout, const Tensor& x1, const Tensor& x2, const Tensor& y,
                   const Settings& settings) {
   if (ElementCount(y.shape) == 0) return;
-  const Distances job{ReadMetric(settings), Pairs(layout, x1.shape, x2.shape, settings.Int("mapped")), x1, x2,
-                      y};
-  OnTarget([&](auto target) { Measure<target>(job); });
+  const Pairs pairs(layout, x1.shape, x2.shape, settings.Int("mapped"));
+  const Inputs inputs({ReadMetric(settings), pairs, x1, x2, y}, x1, x2);
+  OnTarget([&](auto target) { Measure<target>(inputs.job()); });
 }
 
 void LaunchCdist(const Tensors& tensors, const Settings& settings) {
@@ -25,15 +26,41 @@ void LaunchPdist(const Tensors& tensors, const Settings& settings) {
   MeasurePairs(Layout::kAbove, tensors[0], tensors[0], tensors[1], settings);
 }
 
-void LaunchNearest(const Tensors& tensors, const Settings& settings) {
-  const Tensor &x1 = tensors[0], &x2 = tensors[1], &mask = tensors[2], &y = tensors[3], &picks = tensors[4];
+// (x1, x2, x2_mask, mask, radius) -> (y, picks)
+void LaunchNearestAmong(const Tensors& tensors, const Settings& settings) {
+  const Tensor &x1 = tensors[0], &x2 = tensors[1], &x2_mask = tensors[2], &mask = tensors[3];
+  const Tensor &radius = tensors[4], &y = tensors[5], &picks = tensors[6];
+  std::vector<double> radii = ReadScalars(radius);
+  for (double& each : radii) {
+    if (!settings.Flag("has_radius")) {
+      each = NAN;
+    } else if (each >= 0) {
+      each = std::abs(each);  // The bits of -0.0 would not sort.
+    } else {
+      Refuse("Nearest", "'radius' must be in [0, inf], but got ", each, ".");
+    }
+  }
   if (ElementCount(y.shape) == 0) return;
   const int64_t mapped = settings.Int("mapped");
-  const Distances job{ReadMetric(settings),
-                      Pairs(Layout::kPicked, x1.shape, x2.shape, mapped, &picks, &mask.shape), x1, x2, y};
-  const bool mask_varies = int64_t(mask.shape.size()) > mapped && mask.Size(-1) > 1;
-  OnTarget(
-      [&](auto target) { FindNearest<target>(job, {mask.As<uint8_t>(), mask_varies}, picks.As<int64_t>()); });
+  const bool excludes_self = settings.Flag("exclude_self");
+  const SideShapes sides{SideShape(x2_mask, 1, mapped), SideShape(mask, 2, mapped),
+                         SideShape(radius, 0, mapped)};
+  const Pairs pairs(Layout::kPicked, x1.shape, x2.shape, mapped, &picks, sides, excludes_self);
+  const bool is_x2_read_once = pairs.rows * pairs.batch.Varying(true, false).Count() <= kMostGlancing;
+  const Inputs inputs({ReadMetric(settings), pairs, x1, x2, y}, x1, x2, is_x2_read_once);
+  const Filter filter(pairs, x2_mask.As<uint8_t>(), mask.As<uint8_t>());
+  const Wanted wanted{filter, excludes_self, settings.Flag("largest"), radii.data()};
+  OnTarget([&](auto target) { FindNearest<target>(inputs.job(), wanted, picks.As<int64_t>()); });
+}
+
+// (x1, x2, x2_mask) -> (y, picks)
+void LaunchNearest(Tensors tensors, const Settings& settings) {
+  uint8_t every_pair = 1;
+  double no_radius = 0;
+  const Shape scalar(settings.Int("mapped"), 1);
+  tensors.insert(tensors.begin() + 3,
+                 {{{&every_pair, DType::kBool}, scalar}, {{&no_radius, DType::kFloat64}, scalar}});
+  LaunchNearestAmong(tensors, settings);
 }
 
 // What the forward pass saved, which is how the derivatives' inputs start: (x1, x2, picks, y).
@@ -42,9 +69,10 @@ class Saved {
   Saved(const Tensors& tensors, const Settings& settings)
       : layout_(ReadLayout(settings)),
         picks_(CheckedPicks(tensors[2], tensors[1].Size(-2))),
-        job_{ReadMetric(settings), ReadPairs(tensors, settings), tensors[0], tensors[1], tensors[3]} {}
+        inputs_({ReadMetric(settings), ReadPairs(tensors, settings), tensors[0], tensors[1], tensors[3]},
+                tensors[0], tensors[1]) {}
 
-  const Distances& job() const { return job_; }
+  const Inputs& inputs() const { return inputs_; }
 
  private:
   static Layout ReadLayout(const Settings& settings) {
@@ -72,7 +100,7 @@ class Saved {
 
   const Layout layout_;
   std::vector<int64_t> picks_;
-  const Distances job_;
+  const Inputs inputs_;
 };
 
 // Returns the last two tensors, zeroed.
@@ -83,21 +111,17 @@ InputArrays ClearGradients(const Tensors& tensors) {
 }
 
 void LaunchGrad(const Tensors& tensors, const Settings& settings) {
-  const Saved saved(tensors, settings);
-  OnTarget([&](auto target) { Gradient<target>(saved.job(), tensors[4], ClearGradients(tensors)); });
+  Saved(tensors, settings).inputs().Gradient(tensors[4], ClearGradients(tensors));
 }
 
 void LaunchTangent(const Tensors& tensors, const Settings& settings) {
-  const Saved saved(tensors, settings);
   Clear(tensors[6]);
-  OnTarget([&](auto target) { Tangent<target>(saved.job(), {tensors[4], tensors[5]}, tensors[6]); });
+  Saved(tensors, settings).inputs().Tangent({tensors[4], tensors[5]}, tensors[6]);
 }
 
 void LaunchCurvature(const Tensors& tensors, const Settings& settings) {
   const Saved saved(tensors, settings);
-  OnTarget([&](auto target) {
-    Curvature<target>(saved.job(), {tensors[4], tensors[5]}, tensors[6], tensors[7], ClearGradients(tensors));
-  });
+  saved.inputs().Curvature({tensors[4], tensors[5]}, tensors[6], tensors[7], ClearGradients(tensors));
 }
 
 void RefuseThirdOrder(const Tensors&, const Settings&) {
@@ -109,6 +133,7 @@ void RefuseThirdOrder(const Tensors&, const Settings&) {
 CDIST_EXPORT_KERNEL(Cdist, LaunchCdist)
 CDIST_EXPORT_KERNEL(Pdist, LaunchPdist)
 CDIST_EXPORT_KERNEL(Nearest, LaunchNearest)
+CDIST_EXPORT_KERNEL(NearestAmong, LaunchNearestAmong)
 CDIST_EXPORT_KERNEL(DistanceGrad, LaunchGrad)
 CDIST_EXPORT_KERNEL(DistanceTangent, LaunchTangent)
 CDIST_EXPORT_KERNEL(DistanceCurvature, LaunchCurvature)

@@ -3,7 +3,7 @@
 // They compute in double if x1 or y is float64, and otherwise in float. Derivatives are written in that type.
 #pragma once
 
-#include "kernels/pairs.h"
+#include "kernels/filter.h"
 #include "kernels/target.h"
 
 namespace cdist {
@@ -11,12 +11,14 @@ namespace cdist {
 struct Metric {
   double p;
   bool squared;
+  bool is_cosine = false;  // Then it is half the squared Euclidean distance of unit rows: see cosine.h.
 };
 
 struct Distances {
   Metric metric;
   Pairs pairs;
   Array x1, x2, y;
+  bool normalises_x2 = false;  // For the cosine: x2 is not yet unit rows, and each block is made so.
 
   bool InDouble() const { return x1.dtype == DType::kFloat64 || y.dtype == DType::kFloat64; }
 };
@@ -26,12 +28,11 @@ struct InputArrays {
   Array first, second;
 };
 
-// Which rows of x2 count. It has `step` elements, 0 or 1, for each of them.
-struct RowMask {
-  const uint8_t* data;
-  int64_t step;
-
-  bool Admits(Origin origin, int64_t row) const { return data[origin.mask + row * step] != 0; }
+// Which of a query's pairs nearest returns.
+struct Wanted {
+  Filter filter;
+  bool excludes_self, is_largest;
+  const double* radii;  // The scalar side operand. NaN sets no limit.
 };
 
 // Writes y, in the layouts kAll and kAbove.
@@ -40,7 +41,7 @@ void Measure(const Distances& job);
 
 // Writes y and the picks.
 template <Target>
-void FindNearest(const Distances& job, RowMask mask, int64_t* picks);
+void FindNearest(const Distances& job, const Wanted& wanted, int64_t* picks);
 
 // The rest read y. With J its Jacobian by (x1, x2), they fill outputs that start as zeros:
 

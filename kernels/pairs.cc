@@ -28,7 +28,7 @@ Batch Batch::Varying(bool x1, bool x2) const {
 }
 
 Pairs::Pairs(Layout layout, const Shape& x1, const Shape& x2, int64_t mapped, const Tensor* picks,
-             const Shape* mask)
+             const SideShapes& side_shapes, bool keeps_entries)
     : layout(layout),
       rows(x1.end()[-2]),
       columns(layout == Layout::kPicked ? picks->Size(-1) : x2.end()[-2]),
@@ -37,26 +37,42 @@ Pairs::Pairs(Layout layout, const Shape& x1, const Shape& x2, int64_t mapped, co
       picks(layout == Layout::kPicked ? picks->As<int64_t>() : nullptr) {
   const size_t rank = std::max(x1.size(), x2.size());
   const Shape first = Align(x1, rank, mapped), second = Align(x2, rank, mapped);
-  const Shape third = mask != nullptr ? Align(*mask, rank - 1, mapped) : Shape(rank - 1, 1);
-  Origin extent{rows, x2_rows, CountPerEntry(), third.back()};
+  Origin extent{rows, x2_rows, CountPerEntry()};
+  SideShapes sides;
+  for (int side = 0; side < kSideCount; ++side) {
+    if (side_shapes[side].empty()) continue;
+    sides[side] = Align(side_shapes[side], rank, mapped);
+    const int64_t height = sides[side][rank - 2], width = sides[side][rank - 1];
+    extent.sides[side] = height * width;
+    side_steps[side] = {height > 1 ? width : 0, width != 1};
+  }
   for (int axis = int(rank) - 3; axis >= 0; --axis) {
-    // Under vmap, picks may vary along an axis where neither input does: their mask did.
+    // Under vmap, picks may vary along an axis where neither input does: a side operand did.
     const int64_t size = layout == Layout::kPicked ? picks->shape[axis]
                          : first[axis] != 1        ? first[axis]
                                                    : second[axis];
-    const Origin step{first[axis] == 1 ? 0 : extent.x1, second[axis] == 1 ? 0 : extent.x2, extent.y,
-                      third[axis] == 1 ? 0 : extent.mask};
-    if (batch.axes.empty() && first[axis] == size && second[axis] == 1 && third[axis] == 1) {
+    Origin step{first[axis] == 1 ? 0 : extent.x1, second[axis] == 1 ? 0 : extent.x2, extent.y};
+    bool may_join = batch.axes.empty() && !keeps_entries, sides_continue = true;
+    for (int side = 0; side < kSideCount; ++side) {
+      if (sides[side].empty()) continue;
+      step.sides[side] = sides[side][axis] == 1 ? 0 : extent.sides[side];
+      extent.sides[side] *= sides[side][axis];
+      // Any step suits a single row. Only the pair mask is ever read by row.
+      if (rows == 1 && side == kPairMask) side_steps[side].row = step.sides[side];
+      sides_continue &= size == 1 || step.sides[side] == rows * side_steps[side].row;
+    }
+    if (may_join && first[axis] == size && second[axis] == 1 && sides_continue) {
       rows *= size;  // Against one x2, a batch of x1 is just more rows, which makes for fuller blocks.
-    } else if (batch.axes.empty() && layout == Layout::kAll && rows == 1 && first[axis] == 1) {
+    } else if (may_join && layout == Layout::kAll && rows == 1 && first[axis] == 1) {
       columns *= size, x2_rows *= size;  // Likewise for one row against a batch of x2.
     } else if (!batch.axes.empty() && batch.axes.back().IsContinuedBy(step)) {
       batch.axes.back().size *= size;
     } else if (size != 1) {
       batch.axes.push_back({size, step});
     }
-    extent = {extent.x1 * first[axis], extent.x2 * second[axis], extent.y * size, extent.mask * third[axis]};
+    extent.x1 *= first[axis], extent.x2 *= second[axis], extent.y *= size;
   }
+  if (rows == 1) side_steps[kPairMask].row = 0;
 }
 
 Block Pairs::BlockAt(Origin origin, int64_t row, int64_t max_rows, int64_t column,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <vector>
 
@@ -10,12 +11,21 @@
 
 namespace cdist {
 
-// Where one batch entry starts: a row of x1 and of x2, and an element of y and of the mask.
+// The operands that have a value for each pair, usually by broadcasting. The scalar is a radius.
+enum SideOperand { kX2Mask, kPairMask, kScalar, kSideCount };
+
+// Each broadcasts to [..., P, R], and has those two dimensions. One that an operator lacks is empty.
+using SideShapes = std::array<Shape, kSideCount>;
+
+// Where one batch entry starts: a row of x1 and of x2, and an element of y and of each side operand.
 struct Origin {
-  int64_t x1 = 0, x2 = 0, y = 0, mask = 0;
+  int64_t x1 = 0, x2 = 0, y = 0;
+  std::array<int64_t, kSideCount> sides = {};
 
   Origin Plus(const Origin& step, int64_t times = 1) const {
-    return {x1 + step.x1 * times, x2 + step.x2 * times, y + step.y * times, mask + step.mask * times};
+    Origin sum{x1 + step.x1 * times, x2 + step.x2 * times, y + step.y * times};
+    for (int side = 0; side < kSideCount; ++side) sum.sides[side] = sides[side] + step.sides[side] * times;
+    return sum;
   }
 };
 
@@ -26,7 +36,7 @@ struct Batch {
 
     bool IsContinuedBy(const Origin& outer) const {
       const Origin end = Origin().Plus(step, size);
-      return end.x1 == outer.x1 && end.x2 == outer.x2 && end.y == outer.y && end.mask == outer.mask;
+      return end.x1 == outer.x1 && end.x2 == outer.x2 && end.y == outer.y && end.sides == outer.sides;
     }
   };
   std::vector<Axis> axes;  // Innermost first.
@@ -102,14 +112,21 @@ enum class Layout {
 };
 
 struct Pairs {
-  // `mapped` is as in base/shape.h. `picks` has the shape of y, and `mask` is nearest's.
+  // `mapped` is as in base/shape.h, and `picks` has the shape of y. Unless `keeps_entries`, batch entries
+  // that share their other side may be joined into one.
   Pairs(Layout layout, const Shape& x1, const Shape& x2, int64_t mapped, const Tensor* picks = nullptr,
-        const Shape* mask = nullptr);
+        const SideShapes& sides = {}, bool keeps_entries = false);
 
   Layout layout;
   Batch batch;
   int64_t rows, columns, x2_rows, features;
   const int64_t* picks;
+
+  // In elements, from one row of x1 to the next, and from one row of x2 to the next. They may be 0.
+  struct Steps {
+    int64_t row, column;
+  };
+  std::array<Steps, kSideCount> side_steps = {};
 
   int64_t CountPerEntry() const { return layout == Layout::kAbove ? rows * (rows - 1) / 2 : rows * columns; }
   int64_t Count() const { return CountPerEntry() * batch.Count(); }

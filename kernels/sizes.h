@@ -36,7 +36,7 @@ inline constexpr int kTangentThreads = 8;           // A tangent's blocks are si
 inline constexpr int64_t kBandValues = 1 << 16;  // What a band of queries may keep, to stay in cache.
 
 // Searches.
-inline constexpr int64_t kMostInList = 32;  // A larger k is kept in a reservoir.
+inline constexpr int64_t kMostInList = 33;  // More, with the query's own row, are kept in a reservoir.
 inline constexpr int64_t kMostIndexedRows = 1ll
                                             << 31;     // The screen and the tree number x2's rows in 32 bits.
 inline constexpr int64_t kSmallEntryValues = 1 << 18;  // A thread indexes a smaller batch entry alone.
@@ -48,6 +48,7 @@ inline constexpr int64_t kScreenBlockBytes = 192 << 10;  // which stays in the s
 inline constexpr int64_t kScreenBand = 192;              // The most queries in a task.
 inline constexpr int64_t kScreenPartBytes = 8 << 20;     // Of rounded rows of x2 at a time.
 inline constexpr int64_t kScreenQueryBytes = 8 << 20;    // What queries may keep from one part to the next.
+inline constexpr int64_t kMostGlancing = 4;              // So few queries read each row of x2 where it lies.
 inline constexpr int64_t kMostScreenedFeatures = 16384;
 
 // Elementwise operators.

@@ -121,8 +121,8 @@ uint32_t* Halve(const Points& points, uint32_t* begin, uint32_t* end) {
 
 }  // namespace
 
-SpatialOrder::SpatialOrder(const Rows& rows, RowMask mask, Origin origin, int64_t leaf_rows) {
-  const auto build = [&](auto points) { Build(points, rows.count, mask, origin, leaf_rows); };
+SpatialOrder::SpatialOrder(const Rows& rows, RowMask mask, int64_t leaf_rows) {
+  const auto build = [&](auto points) { Build(points, rows.count, mask, leaf_rows); };
   const int64_t offset = rows.Offset(0);
   if (rows.x.dtype == DType::kFloat64) {
     build(Floats<double>{rows.x.As<double>() + offset, rows.features});
@@ -134,12 +134,11 @@ SpatialOrder::SpatialOrder(const Rows& rows, RowMask mask, Origin origin, int64_
 }
 
 template <typename Points>
-void SpatialOrder::Build(const Points& points, int64_t count, RowMask mask, Origin origin,
-                         int64_t leaf_rows) {
+void SpatialOrder::Build(const Points& points, int64_t count, RowMask mask, int64_t leaf_rows) {
   rows_.resize(count);
   int64_t kept = 0;
   for (int64_t row = 0; row < count; ++row) {
-    bool is_kept = mask.Admits(origin, row);
+    bool is_kept = mask.Admits(row);
     for (int64_t feature = 0; feature < points.features; ++feature) {
       is_kept &= points.IsFinite(points.At(row, feature));
     }

@@ -17,7 +17,7 @@ class SpatialOrder {
   };
 
   // It leaves out the rows that the mask does, and those that hold inf or NaN. `rows` has no picks.
-  SpatialOrder(const Rows& rows, RowMask mask, Origin origin, int64_t leaf_rows);
+  SpatialOrder(const Rows& rows, RowMask mask, int64_t leaf_rows);
 
   // Which is also the number of the first one.
   int64_t leaves() const { return int64_t(1) << depth_; }
@@ -30,7 +30,7 @@ class SpatialOrder {
 
  private:
   template <typename Points>
-  void Build(const Points& points, int64_t count, RowMask mask, Origin origin, int64_t leaf_rows);
+  void Build(const Points& points, int64_t count, RowMask mask, int64_t leaf_rows);
   template <typename Points>
   void Divide(const Points& points, int64_t cell, int level, int last_level);
   void ForEachCell(int level, int levels_below, const std::function<void(int64_t)>& visit);

@@ -10,7 +10,7 @@ namespace cdist {
 namespace {
 
 // One input's blocks: each of its own batch entries, cut into parts.
-struct Side {
+struct InputBlocks {
   Batch batch;
   int64_t length, part;
 
@@ -143,7 +143,7 @@ class Stripes {
 
   const Pairs& pairs_;
   const Batch groups_;
-  Side first_, second_;
+  InputBlocks first_, second_;
   bool cuts_first_;
   int64_t owned_rows_, copied_rows_, count_;
 };
@@ -187,7 +187,7 @@ void ForEachShareIn(const Pairs& pairs, double cycles, InputArrays dx,
 
 void ForEachShare(const Pairs& pairs, double cycles, InputArrays dx,
                   const std::function<void(const Share&)>& visit) {
-  if (pairs.Count() == 0 || pairs.features == 0) return;
+  if (pairs.Count() == 0 || pairs.x2_rows == 0 || pairs.features == 0) return;
   if (pairs.IsThin() &&
       pairs.batch.Varying(true, true).Count() == pairs.batch.Count()) {  // No entries share a row.
     return pairs.ForEachList(cycles, [&](const Block& list) { visit({list, 0, pairs.features, dx, {}}); });

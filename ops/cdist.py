@@ -45,16 +45,18 @@ def cdist(
     p: float = 2.0,
     compute_mode: str = "use_mm_for_euclid_dist_if_necessary",
     *,
+    metric: str = "minkowski",
     squared: bool = False,
     out_dtype: ms.Type | None = None,
 ) -> Tensor:
-    """The p-norm distance between each row of ``x1`` and each row of ``x2``.
+    """The distance between each row of ``x1`` and each row of ``x2``.
 
     Args:
         x1: ``[..., P, M]``, of rank 2 to 8, in bfloat16, float16, float32 or float64.
         x2: ``[..., R, M]``, in the same dtype. The batch dimensions broadcast.
         p: In [0, inf]. 0 counts the positions that differ, and inf takes the largest difference.
         compute_mode: One of PyTorch's three strings. All give the same, accurate result.
+        metric: "minkowski" for the p-norm, or "cosine" for ``1 - a.b / (|a| |b|)``, which needs ``p=2``.
         squared: Skips the root. It needs ``p=2``.
         out_dtype: The result's float dtype, if not the inputs'.
 
@@ -62,7 +64,7 @@ def cdist(
         ``[..., P, R]``.
     """
     x1, x2 = mixed_precision(x1, x2)
-    return _plan(x1, x2, p, compute_mode, squared, out_dtype)(x1, x2)
+    return _plan(x1, x2, p, compute_mode, squared, out_dtype, metric)(x1, x2)
 
 
 class Cdist(OperatorObject):

@@ -6,33 +6,57 @@ import mindspore as ms
 from mindspore import Tensor
 
 from .._bprop import distance as bprop
-from .._infer import distance as infer
+from .._infer import nearest as infer
+from .._infer.distance import Metric
 from .._infer.tensor import UNKNOWN_SIZE, TensorSpec
 from . import ascend, onnx, portable
-from .cpu.distance import gradient_kernel, metric_attributes
+from .cpu.distance import flags, gradient_kernel, metric_attributes
 from .cpu.kernel import Kernel
-from .dispatch.operator import Operator
+from .dispatch.operator import CheckedScalar, Operator
 from .framework import Function, callers
 from .framework.amp import mixed_precision
 from .framework.compiler import entry_point, public
+from .framework.scalar import as_kernel_scalar
 
 _KERNEL = Kernel(
     "Nearest", lambda forward: bprop.nearest(gradient_kernel(forward, "picked")), outputs=2, broadcasts=True
 )
+_FILTERED = Kernel(
+    "NearestAmong",
+    lambda forward: bprop.nearest_among(gradient_kernel(forward, "picked")),
+    outputs=2,
+    broadcasts=True,
+)
 
 
-def _cpu(metric: infer.Metric, k: int) -> Function:
-    search = _KERNEL.bind(**metric_attributes(metric), k=k)
-    every_row = Tensor(True)
+def _cpu(metric: Metric, selection: infer.Selection) -> Function:
+    options = flags(
+        largest=selection.largest, exclude_self=selection.exclude_self, has_radius=selection.has_radius
+    )
+    kernel = _FILTERED if selection.is_filtered else _KERNEL
+    search = kernel.bind(**metric_attributes(metric), k=selection.k, **options)
+    every, no_radius = Tensor(True), Tensor(0, ms.int64)
 
-    def run(x1: Tensor, x2: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
-        distances, indices = search(x1, x2, every_row if mask is None else mask)
+    def plain(x1: Tensor, x2: Tensor, x2_mask: None, mask: None, radius: None) -> tuple[Tensor, Tensor]:
+        distances, indices = search(x1, x2, every)
         return distances, indices
 
-    return run
+    def filtered(
+        x1: Tensor, x2: Tensor, x2_mask: Tensor | None, mask: Tensor | None, radius: Tensor | float | None
+    ) -> tuple[Tensor, Tensor]:
+        distances, indices = search(
+            x1,
+            x2,
+            every if x2_mask is None else x2_mask,
+            every if mask is None else mask,
+            no_radius if radius is None else as_kernel_scalar(radius),
+        )
+        return distances, indices
+
+    return filtered if selection.is_filtered else plain
 
 
-def _infer(x1: object, x2: object, *settings: object) -> tuple[tuple[infer.Metric, int], TensorSpec]:
+def _infer(x1: object, x2: object, *settings: object) -> tuple[tuple[Metric, infer.Selection], TensorSpec]:
     """In an ONNX file with dynamic axes, ``k`` may exceed the rows of the example."""
     if isinstance(x2, TensorSpec) and len(x2.shape) > 1 and x2.shape[-2] > 0 and callers.has_dynamic_axes():
         x2 = TensorSpec((*x2.shape[:-2], UNKNOWN_SIZE, x2.shape[-1]), x2.dtype)
@@ -49,6 +73,7 @@ _plan = Operator(
     needs_one_dtype=True,
     saves_operands=True,
 )
+_checked_radius = CheckedScalar(infer.RADIUS)
 
 
 @entry_point
@@ -59,7 +84,12 @@ def nearest(
     k: int = 1,
     p: float = 2.0,
     *,
+    metric: str = "minkowski",
     x2_mask: Tensor | None = None,
+    mask: Tensor | None = None,
+    exclude_self: bool = False,
+    radius: float | Tensor | None = None,
+    largest: bool = False,
     squared: bool = False,
     out_dtype: ms.Type | None = None,
 ) -> tuple[Tensor, Tensor]:
@@ -68,15 +98,22 @@ def nearest(
     Args:
         x1: ``[..., P, M]``, as for `cdist`.
         x2: ``[..., R, M]``, as for `cdist`.
-        k: From 1 to ``R``.
+        k: From 1 to ``R``. With a mask, ``exclude_self`` or ``radius`` it may be larger.
         p: In [0, inf], as for `cdist`.
+        metric: "minkowski" or "cosine", as for `cdist`.
         x2_mask: Bools that broadcast to ``[..., R]``. Rows marked False are left out.
+        mask: Bools that broadcast to ``[..., P, R]``. Pairs marked False are left out.
+        exclude_self: Leaves out row ``i`` of ``x2`` for row ``i`` of ``x1``. It needs ``P == R``.
+        radius: A number or a scalar tensor. Pairs whose distance is not at most this are left out.
+        largest: Finds the ``k`` farthest rows, in descending order.
         squared: Skips the root. It needs ``p=2``.
         out_dtype: The distances' float dtype, if not the inputs'.
 
     Returns:
-        Ascending distances and int64 indices, both ``[..., P, k]``. Places that stay empty hold inf and -1.
+        Sorted distances and int64 indices, both ``[..., P, k]``. Places that stay empty hold -1 and inf, or
+        with ``largest`` -inf.
     """
     x1, x2 = mixed_precision(x1, x2)
-    distances, indices = _plan(x1, x2, k, p, x2_mask, squared, out_dtype)(x1, x2, x2_mask)
+    search = _plan(x1, x2, k, p, x2_mask, squared, out_dtype, metric, mask, exclude_self, radius, largest)
+    distances, indices = search(x1, x2, x2_mask, mask, _checked_radius(radius))
     return distances, indices

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import mindspore as ms
 from mindspore import Tensor
 
 from .._bprop import distance as bprop
@@ -37,18 +38,28 @@ _plan = Operator(
 
 @entry_point
 @public
-def pdist(input: Tensor, p: float = 2.0) -> Tensor:
-    """The p-norm distance between rows ``i < j`` of ``input``, in row-major order.
+def pdist(
+    input: Tensor,
+    p: float = 2.0,
+    *,
+    metric: str = "minkowski",
+    squared: bool = False,
+    out_dtype: ms.Type | None = None,
+) -> Tensor:
+    """The distance between rows ``i < j`` of ``input``, in row-major order.
 
     Args:
         input: ``[..., N, M]``, of rank 2 to 8, in bfloat16, float16, float32 or float64.
         p: In [0, inf], as for `cdist`.
+        metric: "minkowski" or "cosine", as for `cdist`.
+        squared: Skips the root. It needs ``p=2``.
+        out_dtype: The result's float dtype, if not the input's.
 
     Returns:
         ``[..., N * (N - 1) / 2]``.
     """
     input, _ = mixed_precision(input, input)
-    return _plan(input, p)(input)
+    return _plan(input, p, squared, out_dtype, metric)(input)
 
 
 class Pdist(OperatorObject):

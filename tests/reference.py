@@ -90,6 +90,31 @@ def cdist_grad(x1, x2, p=2.0, squared=False, weights=1):
     return cdist_grad_with_bounds(x1, x2, p, squared, weights)[0]
 
 
+@_quietly
+def _unit_rows(x):
+    """And the lengths. A zero row stays zero."""
+    x = widened(x)
+    lengths = np.sqrt((x * x).sum(-1, keepdims=True))
+    return np.where(np.isinf(lengths), np.nan, x / np.where(lengths == 0, 1, lengths)), lengths
+
+
+def cosine(x1, x2):
+    (a, a_lengths), (b, b_lengths) = _unit_rows(x1), _unit_rows(x2)
+    halves = cdist(a, b, squared=True) / 2
+    return np.where(((a_lengths == 0) | (b_lengths == 0).swapaxes(-1, -2)) & ~np.isnan(halves), 1, halves)
+
+
+@_quietly
+def cosine_grad(x1, x2, weights):
+    """The gradients of sum(weights * (1 - a.b / (|a| |b|))), for finite rows."""
+    (a, a_lengths), (b, b_lengths) = _unit_rows(x1), _unit_rows(x2)
+    pulls = widened(weights) @ b, widened(weights).swapaxes(-1, -2) @ a
+    return tuple(
+        sum_to(np.where(length == 0, 0, (u * (u * pull).sum(-1, keepdims=True) - pull) / length), u.shape)
+        for u, length, pull in zip((a, b), (a_lengths, b_lengths), pulls)
+    )
+
+
 def pdist(x, p=2.0):
     first, second = np.triu_indices(x.shape[-2], 1)
     return _distance(x[..., first, :], x[..., second, :], p)
@@ -123,6 +148,27 @@ def smallest(distances, k, mask=None):
 
 def nearest(x1, x2, k=1, p=2.0, x2_mask=None, squared=False):
     return smallest(cdist(x1, x2, p, squared), k, x2_mask)
+
+
+def admitted(shape, x2_mask=None, mask=None, exclude_self=False):
+    """Which of the pairs [..., P, R] count."""
+    counts = np.ones(shape, bool) if mask is None else np.broadcast_to(mask, shape)
+    counts = counts if x2_mask is None else counts & np.atleast_1d(x2_mask)[..., None, :]
+    return counts & ~np.eye(*shape[-2:], dtype=bool) if exclude_self else counts
+
+
+@_quietly
+def best(distances, k, radius=None, largest=False, **masks):
+    """As `smallest`, with each of the options of nearest."""
+    left_out = ~admitted(distances.shape, **masks)
+    if radius is not None:
+        left_out = left_out | ~(widened(distances) <= radius)
+    more = [(0, 0)] * (distances.ndim - 1) + [(0, k)]
+    distances, left_out = np.pad(distances, more), np.pad(left_out, more, constant_values=True)
+    columns = np.lexsort((-distances if largest else distances, left_out))[..., :k]
+    empty = np.take_along_axis(left_out, columns, -1)
+    values = np.where(empty, -math.inf if largest else math.inf, np.take_along_axis(distances, columns, -1))
+    return values.astype(distances.dtype), np.where(empty, -1, columns)
 
 
 def scattered(values, indices, columns):

@@ -16,6 +16,15 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
 from mindspore_cdist import cdist, diagflat, floor_divide, nearest, pdist, portable
 from tests import reference
 from tests.hard_rows import HARD, assert_distances, assert_neighbours, hard_rows
+from tests.options import (
+    OPTIONS,
+    assert_all_cosines,
+    cosines,
+    directions,
+    lattice,
+    want_neighbours,
+    with_named_tensors,
+)
 from tests.support import Call, assert_accurate, assert_identical, call, run_python, to_tensor, uniform
 from tests.test_portable import (
     EXPONENTS,
@@ -48,7 +57,47 @@ def to_onnx(tmp_path):
 
 @pytest.fixture
 def small_parts(monkeypatch):
-    monkeypatch.setattr(import_module("mindspore_cdist._ops.onnx.nearest"), "PART_SIZE", 32)
+    monkeypatch.setattr(import_module("mindspore_cdist._ops.onnx.parts"), "PART_SIZE", 32)
+
+
+@pytest.mark.parametrize("name", ["query mask", "few pairs", "everything"])
+def test_onnx_options_at_any_size(name, to_onnx, small_parts):
+    tensors, constants = OPTIONS[name](5)
+    shapes = (2, 5, 4), (5, 4), *(x.shape for x in tensors.values())
+    axes = {
+        f"input{place}": {axis: f"n{place}{axis}" for axis, size in enumerate(shape) if size == 5}
+        for place, shape in enumerate(shapes)
+        if 5 in shape
+    }
+    search = with_named_tensors(nearest, tensors, k=6, **constants)
+    run = to_onnx(search, *lattice(5), *tensors.values(), dynamic_axes=axes)
+    for rows in (4, 23):
+        tensors, _ = OPTIONS[name](rows)
+        distances, indices = run(*lattice(rows), *tensors.values())
+        want, order = want_neighbours(*lattice(rows), 6, **tensors, **constants)
+        assert_identical(indices, order)
+        assert_accurate(distances, want)
+
+
+def test_onnx_cosines_and_padding(to_onnx):
+    def everything(x1, x2):
+        matrix, pairs, neighbours = cosines(x1, x2)
+        return matrix, pairs, *neighbours, pdist(x2, squared=True), nearest(x1, x2, 20, radius=inf)[1]
+
+    axes = {"input0": {0: "queries"}, "input1": {0: "rows"}}
+    run = to_onnx(everything, uniform(1, (2, 5)), uniform(2, (2, 5)), dynamic_axes=axes)
+    x1, x2 = directions(9, 5, largest_exponent=60)
+    x1[6, 1], x2[7, 0] = inf, nan
+    matrix, pairs, distances, indices, squares, padded = run(x1, x2)
+    assert_all_cosines((matrix, pairs, (distances, indices)), x1, x2)
+    assert_accurate(squares, reference.pdist(x2) ** 2)
+    assert (padded[:, 9:] == -1).all()
+
+
+def test_onnx_search_of_no_rows(to_onnx):
+    x = uniform(1, (2, 5))
+    run = to_onnx(nearest, x, x, k=2, radius=inf, dynamic_axes={"input1": {0: "rows"}})
+    assert [part.tolist() for part in run(x, x[:0])] == [[[inf] * 2] * 2, [[-1] * 2] * 2]
 
 
 def all_distances(x1, x2):
@@ -237,6 +286,7 @@ ATTRIBUTES = {
     "Cdist": METRIC,
     "Pdist": METRIC,
     "Nearest": METRIC | {"k"},
+    "NearestAmong": METRIC | {"k", "cosine", "largest", "exclude_self", "has_radius"},
     "DiagFlat": {"offset", "item_size"},
     "DiagFlatGrad": {"offset", "item_size"},
     "FloorDiv": {"compute_dtype", "result_dtype", "y_dtype", "in_place"},
@@ -261,6 +311,7 @@ def test_mindir_names_are_pinned(tmp_path):
             cdist(x, x),
             pdist(x),
             nearest(x, x)[0],
+            nearest(x, x, metric="cosine", exclude_self=True, radius=1, largest=True)[0],
             diagflat(x),
             floor_divide(x, x),
             first(x),

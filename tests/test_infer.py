@@ -20,20 +20,28 @@ K, OFFSET = 3, -2
 ANY, ANY_RANK = -1, (-2,)
 RANK_8, RANK_9 = (1,) * 8, (1,) * 9
 
+
+def nearest_rule(x1, x2, x2_mask=None, mask=None, radius=None):
+    """With a radius, it also excludes each row itself."""
+    options = {"mask": mask, "radius": radius, "exclude_self": radius is not None}
+    return nearest.infer.nearest(x1, x2, K, 2, x2_mask, False, None, **options)
+
+
 # Each operator's module, and its Python rule with all but the tensors filled in.
 OPERATORS = {
     "Cdist": (cdist, lambda x1, x2: cdist.infer.cdist(x1, x2, 2, "use_mm_for_euclid_dist", False, None)),
     "Pdist": (pdist, lambda x: pdist.infer.pdist(x, 2)),
-    "Nearest": (nearest, lambda x1, x2, mask: nearest.infer.nearest(x1, x2, K, 2, mask, False, None)),
+    "Nearest": (nearest, nearest_rule),
     "DiagFlat": (diagflat, lambda x: diagflat.infer.diagflat(x, OFFSET)),
     "FloorDiv": (floor_divide, lambda a, b: floor_divide.infer.floor_divide(a, b, None)),
 }
-USUAL_DTYPES = (ms.float32, ms.float32, ms.bool_)
+USUAL_DTYPES = (ms.float32, ms.float32, ms.bool_, ms.bool_, ms.float32)
 
 LAST = "the last dimensions of 'x1' and 'x2' must be equal, but got"
 BATCH = "the batch dimensions of 'x1' and 'x2' must broadcast, but got"
 
 FLOAT = "must be BFloat16, Float16, Float32 or Float64, but got"
+HINT = "Pass radius=inf to have empty places padded."
 MEMORY = "GiB of memory, but got shape"
 
 # The operator; its inputs, as shapes in the usual dtype or in full; the output's shape, or the error's end.
@@ -76,6 +84,7 @@ TABLE = [
     ("Pdist", [RANK_9], "the rank of 'input' must be in [2, 8], but got 9."),
     ("Pdist", [TensorSpec((2, 3), ms.uint8)], f"the dtype of 'input' {FLOAT} UInt8."),
     ("Pdist", [(2**40, 0)], "1099511627776 rows."),
+    ("Nearest", [(2, 5), (3, 5)], (2, K)),
     ("Nearest", [(2, 5), (3, 5), (3,)], (2, K)),
     ("Nearest", [(6, 1, 2, 5), (7, 4, 5), (6, 1, 1)], (6, 7, 2, K)),
     ("Nearest", [(0, 5), (4, 5), ()], (0, K)),
@@ -85,8 +94,16 @@ TABLE = [
     ("Nearest", [(5,), (4, 5), (4,)], "the rank of 'x1' must be in [2, 8], but got 1."),
     ("Nearest", [(2, 5), (4, 6), (4,)], f"{LAST} 5 and 6."),
     ("Nearest", [(2, 2, 5), (3, 4, 5), (4,)], f"{BATCH} (2,) and (3,)."),
-    ("Nearest", [(2, 5), (2, 5), (2,)], "'k' must be in [1, 2], the rows of 'x2', but got 3."),
-    ("Nearest", [(2, 5), (0, 5), ()], "'x2' must have at least one row, but got shape (0, 5)."),
+    ("Nearest", [(2, 5), (2, 5)], f"'k' must be in [1, 2], the rows of 'x2', but got 3. {HINT}"),
+    ("Nearest", [(2, 5), (2, 5), (2,)], (2, K)),
+    ("Nearest", [(2, 5), (0, 5), ()], (2, K)),
+    ("Nearest", [(6, 2, 5), (4, 5), (), (6, 2, 1)], (6, 2, K)),
+    ("Nearest", [(ANY, 5), (4, 5), (), (ANY, ANY), ()], (ANY, K)),
+    ("Nearest", [(2, 5), (4, 5), (), (2,)], "'mask' must broadcast to (2, 4), but got (2,)."),
+    ("Nearest", [(2, 5), (4, 5), (), (3, 2, 4)], "'mask' must broadcast to (2, 4), but got (3, 2, 4)."),
+    ("Nearest", [(2, 5), (4, 5), (), TensorSpec((4,), ms.int8)], "'mask' must be Bool, but got Int8."),
+    ("Nearest", [(2, 5), (4, 5), (), (), ()], "as many rows in 'x1' as in 'x2', but got 2 and 4."),
+    ("Nearest", [(2, 5), (0, 5)], f"'x2' must have at least one row, but got shape (0, 5). {HINT}"),
     ("Nearest", [(2, 5), (4, 5), (3,)], "'x2_mask' must broadcast to (4,), but got (3,)."),
     ("Nearest", [(2, 5), (4, 5), (2, 4)], "'x2_mask' must broadcast to (4,), but got (2, 4)."),
     ("Nearest", [(1, 2, 5), (4, 5), (2, 4)], "'x2_mask' must broadcast to (1, 4), but got (2, 4)."),
@@ -148,8 +165,10 @@ def in_cpp(name, inputs, built_for):
     settings, _ = rule(*specs(built_for))
     kernel, probe = module._cpu(*settings), Probe("Probe")
 
+    absent = (None,) * (5 - len(inputs)) if name == "Nearest" else ()
+
     def probed(*tensors):
-        return probe(kernel(*tensors))
+        return probe(kernel(*tensors, *absent))
 
     Call(probed).compile(*(placeholder(*spec) for spec in specs(inputs)))
     return probe.seen
@@ -171,4 +190,8 @@ def test_python_and_cpp_agree(name, inputs, want):
     with pytest.raises((TypeError, ValueError), match=f"^For '{name}', .*{re.escape(want)}$") as refusal:
         in_python(name, inputs)
     with pytest.raises(RuntimeError, match=re.escape(str(refusal.value))):
-        in_cpp(name, inputs, built_for=next(row[1] for row in TABLE if row[0] == name))
+        in_cpp(
+            name,
+            inputs,
+            built_for=next(row[1] for row in TABLE if row[0] == name and len(row[1]) == len(inputs)),
+        )

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "kernels/operands.h"
+
 namespace cdist {
 inline namespace CDIST_TARGET {
 namespace {
@@ -145,4 +147,10 @@ template void WriteFloats(const float*, int64_t, Array, int64_t);
 template void WriteFloats(const double*, int64_t, Array, int64_t);
 
 }  // namespace CDIST_TARGET
+
+template <>
+void ReadDoubles<kTarget>(Array floats, int64_t count, double* to) {
+  ReadFloats(floats, 0, count, to);
+}
+
 }  // namespace cdist

@@ -1,4 +1,4 @@
-// The loop that every row reduction shares. It plans the tasks, applies the mask, measures each block and
+// The loop that every row reduction shares. It plans the tasks, applies the filter, measures each block and
 // lets it go, so the P x R matrix never exists.
 //
 //              x2: span 0           span 1
@@ -9,12 +9,14 @@
 //
 // A reduction is one struct, with those of ReductionDefaults and:
 // - State: what a band of queries has gathered so far;
-// - Start(rows, state), Offer(row, offered, state), Merge(later, state) and Write(band, state).
+// - Start(band, state), Offer(row, offered, state), Merge(later, state) and Write(band, state).
 #pragma once
 
 #include <vector>
 
+#include "kernels/cosine.h"
 #include "kernels/vector/block.h"
+#include "kernels/vector/masking.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {
@@ -27,10 +29,16 @@ struct Band {
   int64_t RowInEntry(int64_t query) const { return queries.Index(query) - origin.x1; }
 };
 
+// Stands for the distance of a pair that does not count. It is a NaN, and its bits are above any distance's.
+template <typename T>
+CDIST_INLINE T LeftOut() {
+  return BitCast<T>(std::numeric_limits<UnsignedOf<T>>::max() >> 1);
+}
+
 // One query's distances to some rows of x2.
 template <typename T>
 struct Offered {
-  const T* values;  // Inf fills their last vector.
+  T* values;  // Some may be LeftOut, which also fills their last vector. They may be overwritten.
   const int64_t* indices;
   int64_t count;
   bool are_squares;
@@ -68,7 +76,7 @@ bool MeasureToOffer(Metric metric, const Rows& first, const Rows& second, const 
   const bool are_squares = wants_squares && IsEuclidean(metric) && !metric.squared &&
                            Euclidean::MeasureBeforeRoots(first, second, known, values);
   if (!are_squares) MeasureBlock(metric, first, second, values, known);
-  for (int64_t row = 0; row < first.count; ++row) Store(values[row] + second.count, Splat(kInfinity<T>));
+  for (int64_t row = 0; row < first.count; ++row) Store(values[row] + second.count, Splat(LeftOut<T>()));
   return are_squares;
 }
 
@@ -91,29 +99,47 @@ inline Plan PlanTasks(const Scope& scope, int64_t values_per_row) {
   return {height, std::min(CeilDiv(wanted_tasks, entries * CeilDiv(scope.rows, height)), most_spans)};
 }
 
+template <typename T>
+Rows Normalised(const Rows& rows, std::vector<T>& storage) {
+  storage.resize(std::max<size_t>(storage.size(), rows.count * rows.features));
+  const Array units{storage.data(), kDTypeOf<T>};
+  Normalise<kTarget>(rows, units);
+  return {units, rows.features, 0, rows.count};
+}
+
 // Offers rows [next, end) of x2 to the queries of a band.
 template <typename T, typename Reduction>
-void Scan(const Distances& job, RowMask mask, const KnownLengths<T>& known, const Band& band, int64_t next,
-          int64_t end, const Reduction& reduction, typename Reduction::State& state) {
+void Scan(const Distances& job, const Filter& filter, const KnownLengths<T>& known, const Band& band,
+          int64_t next, int64_t end, const Reduction& reduction, typename Reduction::State& state) {
   const Rows& first = band.queries;
   const Matrix<T> values = Scratch<BlockBuffer<T>>().matrix();
   bool are_squares = reduction.TakesSquares();
   int64_t indices[kMaxBlock];
-  reduction.Start(first.count, state);
+  const RowMask x2_mask = filter.X2Rows(band.origin), query_mask = filter.Queries(band.origin);
+  std::vector<T> units;
+  reduction.Start(band, state);
   while (next < end) {
     int64_t count = 0;
     while (next < end && count < kLanes<T> / 2) {
       const int64_t kept = count;
       for (; next < end && count < kMaxBlock; ++next) {
         indices[count] = next;
-        count += mask.Admits(band.origin, next);
+        count += x2_mask.Admits(next);
       }
       if (count > kept) count = kept + reduction.Narrow(band, indices + kept, count - kept, state);
     }
     if (count == 0) return;
-    const Rows second = RowsAt(job.x2, first.features, band.origin.x2, indices, count);
+    Rows second = RowsAt(job.x2, first.features, band.origin.x2, indices, count);
+    const bool are_consecutive = second.picks == nullptr;
+    if (job.normalises_x2) second = Normalised(second, units);
     are_squares = MeasureToOffer(job.metric, first, second, known, are_squares, values);
     for (int64_t row = 0; row < first.count; ++row) {
+      if (filter.IsPerPair()) {
+        const auto flags = [&](int64_t query) { return filter.PairsOf(band.origin, band.RowInEntry(query)); };
+        PrefetchFlags(flags(std::min(row + kRowUnit, first.count - 1)) + indices[0], count);
+        ApplyFlags(flags(row), indices, count, are_consecutive, LeftOut<T>(), values[row]);
+      }
+      if (!query_mask.Admits(band.RowInEntry(row))) continue;
       reduction.Offer(row, {values[row], indices, count, are_squares, /*are_in_order=*/true}, state);
     }
   }
@@ -122,7 +148,7 @@ void Scan(const Distances& job, RowMask mask, const KnownLengths<T>& known, cons
 }  // namespace reduce
 
 template <typename T, typename Reduction>
-void ReduceRows(const Distances& job, RowMask mask, const Reduction& reduction, const Scope& scope,
+void ReduceRows(const Distances& job, const Filter& filter, const Reduction& reduction, const Scope& scope,
                 const KnownLengths<T>& known) {
   using State = typename Reduction::State;
   const reduce::Plan plan = reduce::PlanTasks(scope, reduction.ValuesPerRow());
@@ -145,7 +171,7 @@ void ReduceRows(const Distances& job, RowMask mask, const Reduction& reduction, 
     for (int64_t task = begin; task < end; ++task) {
       const Band band = band_at(task / spans);
       const int64_t first = task % spans * span, last = std::min(first + span, scope.x2_rows);
-      reduce::Scan(job, mask, known, band, first, last, reduction, spans > 1 ? parts[task] : whole);
+      reduce::Scan(job, filter, known, band, first, last, reduction, spans > 1 ? parts[task] : whole);
       if (spans == 1) reduction.Write(band, whole);
     }
   });
@@ -159,8 +185,8 @@ void ReduceRows(const Distances& job, RowMask mask, const Reduction& reduction, 
 }
 
 template <typename T, typename Reduction>
-void ReduceRows(const Distances& job, RowMask mask, const Reduction& reduction) {
-  ReduceRows(job, mask, reduction, Scope::Whole(job.pairs), KnownLengths<T>(job));
+void ReduceRows(const Distances& job, const Filter& filter, const Reduction& reduction) {
+  ReduceRows(job, filter, reduction, Scope::Whole(job.pairs), KnownLengths<T>(job));
 }
 
 }  // namespace CDIST_TARGET

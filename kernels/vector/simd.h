@@ -214,6 +214,26 @@ CDIST_INLINE Vector<T> LoadFirst(const T* from, int64_t count) {
   return vector;
 }
 
+// A byte for each lane of a vector of T. GCC would widen them one by one.
+template <typename T>
+CDIST_INLINE Mask<Vector<T>> LoadBytes(const uint8_t* from) {
+  using Wide = Mask<Vector<T>>;
+#ifdef __AVX2__
+  __m128i bytes = {};
+  std::memcpy(&bytes, from, kLanes<T>);
+#ifdef __AVX512F__
+  return Wide(sizeof(T) == 4 ? _mm512_cvtepu8_epi32(bytes) : _mm512_cvtepu8_epi64(bytes));
+#else
+  return Wide(sizeof(T) == 4 ? _mm256_cvtepu8_epi32(bytes) : _mm256_cvtepu8_epi64(bytes));
+#endif
+#else
+  Wide lanes = {};
+  CDIST_UNROLL
+  for (int lane = 0; lane < kLanes<T>; ++lane) lanes[lane] = from[lane];
+  return lanes;
+#endif
+}
+
 // The first `count` lanes, which may be all. It writes nothing else.
 template <typename V, typename T = Lane<V>>
 CDIST_INLINE void StoreFirst(T* to, int64_t count, V vector) {
@@ -267,6 +287,17 @@ CDIST_INLINE V FoldMin(V x, std::integer_sequence<int, kLane...> lanes) {
 template <typename V, int kCount = kLanes<Lane<V>>>
 CDIST_INLINE Lane<V> Lowest(V x) {
   return FoldMin<kCount / 2>(x, std::make_integer_sequence<int, kCount>())[0];
+}
+
+template <int kStep, typename V, int... kLane>
+CDIST_INLINE V FoldSum(V x, std::integer_sequence<int, kLane...> lanes) {
+  if constexpr (kStep > 0) x = FoldSum<kStep / 2>(x + Shuffle<(kLane ^ kStep)...>(x, x), lanes);
+  return x;
+}
+
+template <typename V, int kCount = kLanes<Lane<V>>>
+CDIST_INLINE Lane<V> Total(V x) {
+  return FoldSum<kCount / 2>(x, std::make_integer_sequence<int, kCount>())[0];
 }
 
 // Transposes a square of vectors, by swapping its off-diagonal blocks of side kSide, then those of half that.

@@ -7,7 +7,9 @@ import mindspore as ms
 from mindspore import Tensor, mint, ops
 
 from ..._infer.tensor import Shape
-from ..portable.common import batch_shape, is_static
+from ..portable.common import batch_shape, is_static, length
+
+_EVERY_ROW = Tensor([True])
 
 
 def batch_of(x1: Tensor, x2: Tensor) -> Shape:
@@ -39,3 +41,21 @@ def unstacked(gradient: Tensor, batch: Shape, as_one_entry: bool, x: Tensor) -> 
     return ops.reshape(
         mint.index_add(sums, 0, ops.reshape(owners, (ops.shape_mul(batch),)), gradient), x.shape
     )
+
+
+def stacked_with_masks(
+    x1: Tensor, x2: Tensor, x2_mask: Tensor | None, mask: Tensor | None, own: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor, Tensor | None, Tensor | None]:
+    """As [B, P, M], [B, R, M], [B, R], and unless they are None [B, P, R] and [B, P, 1]."""
+    batch, rows, columns = batch_of(x1, x2), length(x1, -2), length(x2, -2)
+    x2_mask = _EVERY_ROW if x2_mask is None else x2_mask
+    as_one = is_one_entry(x2) and is_static(x2_mask) and ops.shape_mul(x2_mask.shape[:-1]) == 1
+    left, right = stacked(x1, batch, as_one), stacked(x2, batch, as_one)
+    x2_mask = ops.broadcast_to(
+        ops.reshape(x2_mask, (-1,)) if as_one else x2_mask, ((1,) if as_one else batch) + (columns,)
+    )
+    if mask is not None:
+        mask = ops.reshape(ops.broadcast_to(mask, batch + (rows, columns)), left.shape[:2] + (columns,))
+    if own is not None:
+        own = ops.reshape(ops.broadcast_to(own, batch + (rows, 1)), left.shape[:2] + (1,))
+    return left, right, ops.reshape(x2_mask, right.shape[:2]), mask, own

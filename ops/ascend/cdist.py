@@ -8,9 +8,10 @@ from mindspore import Tensor, ops
 
 from ..._infer.distance import Metric
 from ..framework import Function
+from ..portable import cosine
 from ..portable.common import is_static, length
 from ..product.sizes import product_may_serve
-from . import matrix, platform
+from . import matrix, platform, steps
 from .attach import Attach, Wanted
 from .batches import batch_of, is_one_entry, stacked, unstacked
 from .blocks import is_one_launch
@@ -34,6 +35,8 @@ def _cdist_gradients(metric: Metric, wanted: Wanted) -> Function:
 
 def cdist(metric: Metric) -> Function:
     platform.require_dtype("Cdist", metric.dtype, matrix.DTYPES)
+    if metric.is_cosine:
+        return cosine.cdist(steps.PRIMITIVES, cdist, metric)
     distances, attach = matrix.distances("Cdist", metric), Attach(_cdist_gradients, metric)
     launch = matrix.one_launch(metric) if platform.has_cdist() else None
     has_product, out_dtype = matrix.suits_a_product(metric), metric.out_dtype

@@ -10,33 +10,47 @@ from mindspore import Tensor, mint, ops
 
 from ..._bprop.pairs import pair_gradients
 from ..._infer.distance import Metric
+from ..._infer.nearest import Selection
 from ..framework import Function
+from ..portable import cosine
 from ..portable.common import is_static, length
-from ..portable.nearest import scores_for
+from ..portable.filter import Mask, admitted, both, filtered, scores_for, within
 from ..product.search import search
 from ..product.sizes import SPARE, product_may_serve, queries_in_a_turn
 from . import matrix, platform, steps
 from .attach import Attach, Wanted
-from .batches import batch_of, is_one_entry, stacked, unstacked
-
-_EVERY_ROW = Tensor([True])
+from .batches import batch_of, is_one_entry, stacked, stacked_with_masks, unstacked
 
 
-def _by_sorting(distances: Function, k: int) -> Function:
-    scores_of = scores_for(ms.float32)
+def _by_sorting(distances: Function, selection: Selection) -> Function:
+    k, scores_of = selection.k, scores_for(ms.float32, selection.largest)
 
-    def of_part(x1: Tensor, x2: Tensor, mask: Tensor) -> Tensor:
+    def of_part(
+        x1: Tensor, x2: Tensor, x2_mask: Tensor, mask: Mask, own: Tensor | None, radius: Tensor | None
+    ) -> Tensor:
         """CANN's TopK does not promise the order of ties."""
-        scores, order = mint.sort(scores_of(distances(x1, x2), mask), dim=-1, descending=True, stable=True)
+        y = distances(x1, x2)
+        columns = None if own is None else mint.arange(x2.shape[1], dtype=ms.int64)
+        scores = scores_of(y, both(admitted(x2_mask, mask, own, columns), within(y, radius)))
+        scores, order = mint.sort(scores, dim=-1, descending=True, stable=True)
         return mint.where(
             mint.gt(steps.first_columns(scores, k), -math.inf), steps.first_columns(order, k), -1
         )
 
-    def run(x1: Tensor, x2: Tensor, mask: Tensor) -> Tensor:
+    def run(
+        x1: Tensor, x2: Tensor, x2_mask: Tensor, mask: Mask, own: Tensor | None, radius: Tensor | None = None
+    ) -> Tensor:
         if not (is_static(x1) and is_static(x2)) or 0 in x1.shape + x2.shape:
-            return of_part(x1, x2, mask)
-        parts = steps.split(x1, queries_in_a_turn(x1.shape, x2.shape), 1)
-        return steps.joined([of_part(part, x2, mask) for part in parts], 1)
+            return of_part(x1, x2, x2_mask, mask, own, radius)
+        height = queries_in_a_turn(x1.shape, x2.shape)
+        parts = steps.split(x1, height, 1)
+        masks, owns = (
+            steps.split_or_none(mask, height, len(parts)),
+            steps.split_or_none(own, height, len(parts)),
+        )
+        return steps.joined(
+            [of_part(parts[i], x2, x2_mask, masks[i], owns[i], radius) for i in range(len(parts))], 1
+        )
 
     return run
 
@@ -78,36 +92,32 @@ def _nearest_gradients(metric: Metric, wanted: Wanted) -> Function:
     return run
 
 
-def nearest(metric: Metric, k: int) -> Function:
+def nearest(metric: Metric, selection: Selection) -> Function:
     platform.require_dtype("Nearest", metric.dtype, matrix.DTYPES)
     distances, attach = matrix.by_differences("Nearest", metric), Attach(_nearest_gradients, metric)
-    by_sorting, has_product, out_dtype = (
-        _by_sorting(distances, k),
-        matrix.suits_a_product(metric),
-        metric.out_dtype,
+    k, is_cosine = selection.k, metric.is_cosine
+    if is_cosine:
+        distances = cosine.between_unit_rows(steps.PRIMITIVES, distances, ms.float32)
+    by_sorting, has_product = (
+        _by_sorting(distances, selection),
+        matrix.suits_a_product(metric) and not selection.largest,
     )
-    by_product = search(steps, k, metric.squared, by_sorting)
+    by_product = search(steps, k, metric, by_sorting)
 
-    def run(x1: Tensor, x2: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
-        x1, x2, mask = (
-            ops.cast(x1, ms.float32),
-            ops.cast(x2, ms.float32),
-            _EVERY_ROW if mask is None else mask,
-        )
-        batch, columns = batch_of(x1, x2), length(x2, -2)
-        as_one = is_one_entry(x2) and is_static(mask) and ops.shape_mul(mask.shape[:-1]) == 1
-        left, right = stacked(x1, batch, as_one), stacked(x2, batch, as_one)
-        mask = ops.broadcast_to(
-            ops.reshape(mask, (-1,)) if as_one else mask, ((1,) if as_one else batch) + (columns,)
-        )
-        mask = ops.reshape(mask, right.shape[:2])
-        takes_product = has_product and product_may_serve(left, right) and columns > 2 * (k + SPARE)
-        indices = ops.stop_gradient((by_product if takes_product else by_sorting)(left, right, mask))
+    def run(
+        x1: Tensor, x2: Tensor, x2_mask: Mask, mask: Mask, own: Tensor | None, radius: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        left, right, x2_mask, mask, own = stacked_with_masks(x1, x2, x2_mask, mask, own)
+        if has_product and product_may_serve(left, right) and right.shape[1] > 2 * (k + SPARE):
+            indices = ops.stop_gradient(by_product(left, right, x2_mask, mask, own))
+        else:
+            indices = ops.stop_gradient(by_sorting(left, right, x2_mask, mask, own, radius))
 
         queries, others, _ = _neighbours(left, right, indices)
-        shape = batch + (length(x1, -2), k)
+        shape = batch_of(x1, x2) + (length(x1, -2), k)
         indices = ops.reshape(indices, shape)
         y = mint.where(mint.ge(indices, 0), ops.reshape(distances(queries, others), shape), math.inf)
-        return ops.cast(attach(x1, x2, indices, y), out_dtype), indices
+        # The gradient rule is that of the squares.
+        return attach(x1, x2, indices, y * 2) * 0.5 if is_cosine else attach(x1, x2, indices, y), indices
 
-    return run
+    return filtered(run, steps.PRIMITIVES, metric, selection)

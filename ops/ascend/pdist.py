@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cache
 
 import mindspore as ms
@@ -15,7 +16,7 @@ from ..product.sizes import product_may_serve
 from . import matrix, platform
 from .attach import Attach, Wanted
 from .batches import stacked
-from .cdist import NO_PICKS
+from .cdist import NO_PICKS, cdist
 
 PDIST = Signature("aclnnPdist", ("self",), (("p", "float"),))
 
@@ -59,23 +60,36 @@ def _kernel() -> Aclnn:
     return Aclnn(PDIST, (ms.float32, ms.float16), no_gradient)
 
 
+def _above_diagonal(distances: Function, x: Tensor) -> Tensor:
+    batch, side = x.shape[:-2], length(x, -2)
+    rows, places = stacked(x, batch, False), _upper_triangle(side)
+    flat = ops.reshape(distances(rows, rows), (rows.shape[0], side * side))
+    return ops.reshape(mint.index_select(flat, 1, places), batch + places.shape)
+
+
+def _cosine_pdist(metric: Metric) -> Function:
+    distances, out_dtype = cdist(replace(metric, dtype=ms.float32, out_dtype=ms.float32)), metric.out_dtype
+
+    def run(x: Tensor) -> Tensor:
+        return ops.cast(_above_diagonal(distances, ops.cast(x, ms.float32)), out_dtype)
+
+    return run
+
+
 def pdist(metric: Metric) -> Function:
     platform.require_dtype("Pdist", metric.dtype, matrix.DTYPES)
+    if metric.is_cosine:
+        return _cosine_pdist(metric)
     distances, attach = matrix.distances("Pdist", metric), Attach(_pdist_gradients, metric)
     kernel, has_product = _kernel() if platform.has_pdist() else None, matrix.suits_a_product(metric)
-    p, out_dtype = matrix.exponent(metric), metric.out_dtype
-
-    def from_cdist(x: Tensor) -> Tensor:
-        batch, side = x.shape[:-2], length(x, -2)
-        rows, places = stacked(x, batch, False), _upper_triangle(side)
-        flat = ops.reshape(distances(rows, rows), (rows.shape[0], side * side))
-        return ops.reshape(mint.index_select(flat, 1, places), batch + places.shape)
+    p, squared, out_dtype = matrix.exponent(metric), metric.squared, metric.out_dtype
 
     def run(x: Tensor) -> Tensor:
         x = ops.cast(x, ms.float32)
         is_matrix = not ops.is_sequence_shape_unknown(x.shape) and x.ndim == 2
         if kernel is None or not is_matrix or (has_product and product_may_serve(x, x)):
-            return ops.cast(attach(x, _NO_X2, NO_PICKS, from_cdist(x)), out_dtype)
-        return ops.cast(attach(x, _NO_X2, NO_PICKS, kernel(x, p)), out_dtype)
+            return ops.cast(attach(x, _NO_X2, NO_PICKS, _above_diagonal(distances, x)), out_dtype)
+        y = kernel(x, p)
+        return ops.cast(attach(x, _NO_X2, NO_PICKS, mint.mul(y, y) if squared else y), out_dtype)
 
     return run

@@ -35,9 +35,16 @@ def metric_attributes(metric: Metric) -> Attributes:
         # Empty means the inputs' dtype, which mixed precision may yet change.
         "y_dtype": "" if metric.out_dtype == metric.dtype else str(metric.out_dtype),
         "item_size": item_size(metric.out_dtype),  # C++ shape inference sees no dtypes.
+        **flags(cosine=metric.is_cosine),
     }
+
+
+def flags(**settings: bool) -> Attributes:
+    """Those that are set. A missing one is False, as in files from before it existed."""
+    return {name: True for name, is_set in settings.items() if is_set}
 
 
 def gradient_kernel(forward: Attributes, pairs: str) -> Function:
     """``pairs`` is what the result holds: "all", those "above" the diagonal, or those "picked"."""
-    return _GRAD.bind(p=forward["p"], squared=forward["squared"], mapped=forward["mapped"], pairs=pairs)
+    shared = {name: forward[name] for name in ("p", "squared", "mapped", "cosine") if name in forward}
+    return _GRAD.bind(**shared, pairs=pairs)

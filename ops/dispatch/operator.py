@@ -6,8 +6,9 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from mindspore import ops
+from mindspore import Tensor, ops
 
+from ..._infer.filter import Scalar
 from ..._infer.tensor import TensorSpec, check_fits_memory, check_holds_values
 from ..framework import Function, callers
 from ..framework.compiler import CompileTimeCall, InlinedCall, describe, is_tracing
@@ -97,6 +98,23 @@ class OperatorObject(InlinedCall):
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return type(self), tuple(self.init_attrs.values())
+
+
+class CheckedScalar(InlinedCall):
+    """Returns its argument. In PyNative mode it reads a tensor's value, to refuse a bad one at the call."""
+
+    def __init__(self, rule: Scalar) -> None:
+        super().__init__(f"Checked{rule.name.title()}", _itself)
+        self._rule = rule
+
+    def __call__(self, argument: Any) -> Any:
+        if isinstance(argument, Tensor):
+            self._rule.check_value(float(argument.asnumpy()))
+        return argument
+
+
+def _itself(argument: Any) -> Any:
+    return argument
 
 
 def _have_unequal_dtypes(x1: object, x2: object) -> bool:

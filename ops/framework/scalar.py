@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import sys
 from fractions import Fraction
 from numbers import Integral, Real
 from typing import Any
@@ -26,6 +28,39 @@ def as_tensor(operand: Tensor | complex) -> Tensor:
     if ops.isconstant(operand):
         return _constant(operand)
     return ops.scalar_to_tensor(operand, ms.float64 if isinstance(operand, float) else ms.int64)
+
+
+@compiled_at_each_call
+def as_kernel_scalar(operand: Tensor | float) -> Tensor:
+    """A constant becomes its float64 bits in an int64, since mixed precision narrows float tensors."""
+    if isinstance(operand, Tensor):
+        return operand
+    return _bits(operand) if ops.isconstant(operand) else ops.scalar_to_tensor(operand, ms.float64)
+
+
+@compiled_at_each_call
+def as_float_scalar(operand: Tensor | float, dtype: Any) -> Tensor:
+    """A constant is rounded towards zero, so that ``x <= it`` is exact for any x of that dtype."""
+    if isinstance(operand, Tensor):
+        return ops.cast(operand, dtype)
+    return _truncated(operand, dtype) if ops.isconstant(operand) else ops.scalar_to_tensor(operand, dtype)
+
+
+def to_float(value: Any) -> float:
+    """Of a number that is not negative. An int may be too large for `float`."""
+    return float(value) if value <= sys.float_info.max else math.inf
+
+
+@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
+def _bits(value: Any) -> Tensor:
+    return Tensor.from_numpy(np.array(to_float(value)).view(np.int64))
+
+
+@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
+@np.errstate(over="ignore")
+def _truncated(value: Any, dtype: Any) -> Tensor:
+    rounded = np.array(to_float(value), ms.dtype_to_nptype(dtype))
+    return Tensor(np.nextafter(rounded, np.zeros_like(rounded)) if float(rounded) > value else rounded)
 
 
 # A cache would confuse 0.0 with -0.0, and grow with every value.

@@ -11,56 +11,61 @@ import numpy as np
 from mindspore import Tensor, ops
 
 from ..._infer.distance import Metric
-from ..._infer.tensor import Shape
+from ..._infer.nearest import Selection
 from ..framework import Function
 from ..framework.onnx_nodes import node
-from ..portable.common import batch_shape, with_axis, working_dtype
+from ..framework.scalar import as_float_scalar
+from ..portable.common import batch_shape, working_dtype
+from ..portable.filter import Mask, both, within
 from ..portable.product import suits_a_product
 from .distance import cdist
-from .shapes import declared_as, pieces
-
-# Distances, or without a product differences, in one part of the example.
-PART_SIZE = 2**25
+from .parts import admitted_in_parts, count_parts
+from .shapes import declared_as, pieces, with_more_columns
 
 _top = ops.TopK(sorted=True)
 
 
-@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
-def _count_parts(shape1: Shape, shape2: Shape, has_product: bool) -> int:
-    pairs = math.prod(batch_shape(shape1, shape2)) * shape1[-2] * shape2[-2]
-    return max(min(-(-pairs * (1 if has_product else shape1[-1]) // PART_SIZE), shape1[-2]), 1)
-
-
-def nearest(metric: Metric, k: int) -> Function:
+def nearest(metric: Metric, selection: Selection) -> Function:
     dtype, out_dtype = working_dtype(metric.dtype), metric.out_dtype
+    k, largest, exclude_self, is_filtered = (
+        selection.k,
+        selection.largest,
+        selection.exclude_self,
+        selection.is_filtered,
+    )
     unrounded = replace(metric, dtype=dtype, out_dtype=dtype)
     distances, has_product = cdist(unrounded), suits_a_product(unrounded)
-    largest = np.finfo(ms.dtype_to_nptype(dtype)).max
-    zero, infinity, nowhere = Tensor(0, dtype), Tensor(math.inf, dtype), Tensor(-1, ms.int64)
-    # Scores fall as distances grow. Halving leaves room below them for inf, for NaN, and for masked rows.
-    minus_half, for_infinity, for_nan = (Tensor(value, dtype) for value in (-0.5, -0.75 * largest, -largest))
+    highest = np.finfo(ms.dtype_to_nptype(dtype)).max
+    left_out, nowhere = Tensor(-math.inf, dtype), Tensor(-1, ms.int64)
+    empty = Tensor(-math.inf if largest else math.inf, dtype)
+    # The nearest rows' scores fall as distances grow. Halving leaves room below them for inf and for NaN.
+    minus_half, for_infinity, for_nan = (Tensor(value, dtype) for value in (-0.5, -0.75 * highest, -highest))
 
-    def search(x1: Tensor, x2: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+    def search(x1: Tensor, x2: Tensor, is_admitted: Mask, radius: Tensor | None) -> tuple[Tensor, Tensor]:
         y = distances(x1, x2)
-        scores = node("Max", y.shape, dtype, y * minus_half, for_infinity)
-        scores = ops.select(y == y, scores, for_nan)
-        if mask is not None:
-            scores = scores - ops.select(with_axis(mask, -2) if mask.ndim else mask, zero, infinity)
+        scores = y if largest else node("Max", y.shape, dtype, y * minus_half, for_infinity)
+        scores, is_admitted = ops.select(y == y, scores, for_nan), both(is_admitted, within(y, radius))
+        if is_admitted is not None:
+            scores = ops.select(is_admitted, scores, left_out)
+        if is_filtered:
+            y, scores = with_more_columns(y, k, empty), with_more_columns(scores, k, left_out)
         # The example may have fewer than k rows.
         scores, indices = _top(declared_as(scores, y.shape[:-1] + (max(y.shape[-1], k),)), k)
         indices = ops.cast(indices, ms.int64)
         found = ops.gather_elements(declared_as(y, y.shape[:-1] + (max(y.shape[-1], k),)), -1, indices)
-        is_found = scores > -infinity
-        return ops.select(is_found, found, infinity), ops.select(is_found, indices, nowhere)
+        is_found = scores > left_out
+        return ops.select(is_found, found, empty), ops.select(is_found, indices, nowhere)
 
-    def run(x1: Tensor, x2: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+    def run(
+        x1: Tensor, x2: Tensor, x2_mask: Mask, mask: Mask, radius: Tensor | float | None
+    ) -> tuple[Tensor, Tensor]:
         shape = batch_shape(x1.shape, x2.shape) + (x1.shape[-2], k)
         if 0 in shape:
             return ops.zeros(shape, out_dtype), ops.zeros(shape, ms.int64)
-        x1, x2 = ops.cast(x1, dtype), ops.cast(x2, dtype)
-        parts = [
-            search(part, x2, mask) for part in pieces(x1, -2, _count_parts(x1.shape, x2.shape, has_product))
-        ]
+        x1, x2, count = ops.cast(x1, dtype), ops.cast(x2, dtype), count_parts(x1.shape, x2.shape, has_product)
+        radius = None if radius is None else as_float_scalar(radius, dtype)
+        queries, masks = pieces(x1, -2, count), admitted_in_parts(x1, x2, x2_mask, mask, exclude_self, count)
+        parts = [search(queries[i], x2, masks[i], radius) for i in range(count)]
         y, indices = ops.cat([part[0] for part in parts], -2), ops.cat([part[1] for part in parts], -2)
         return ops.cast(declared_as(y, shape), out_dtype), declared_as(indices, shape)
 

@@ -42,6 +42,11 @@ def with_flat_matrices(x: Tensor) -> Tensor:
     return node("Reshape", x.shape[:-2] + (ANY,), x.dtype, x, size)
 
 
+def with_more_columns(x: Tensor, count: int, value: Tensor) -> Tensor:
+    before_and_after = integers((0,) * (2 * x.ndim - 1) + (count,))
+    return node("Pad", x.shape[:-1] + (x.shape[-1] + count,), x.dtype, x, before_and_after, value)
+
+
 def counting_to(count: Tensor) -> Tensor:
     return node("Range", (ANY,), ms.int64, integers(0), count, integers(1))
 

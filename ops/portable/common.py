@@ -36,6 +36,11 @@ def zeroed_unless(is_kept: Tensor, x: Tensor) -> Tensor:
     return ops.select(is_kept, x, ops.cast(is_kept, x.dtype))
 
 
+def with_two_zeros(x: Tensor) -> Tensor:
+    """With two more zeros, no row is empty, and none broadcasts against a row of another length."""
+    return ops.cat((x, ops.zeros(x.shape[:-1] + (2,), x.dtype)), -1)  # noqa: RUF005
+
+
 def with_axis(x: Tensor, axis: int) -> Tensor:
     # In ONNX, expand_dims becomes a Reshape to fixed sizes, which would rule out `dynamic_axes`.
     return ops.stack((x,), axis) if _is_writing_onnx() else ops.expand_dims(x, axis)

@@ -15,6 +15,7 @@ import numpy as np
 from mindspore import Tensor, ops
 
 from ..._infer.distance import Metric
+from . import cosine
 from .common import (
     batch_shape,
     for_summing,
@@ -22,15 +23,12 @@ from .common import (
     length,
     stretched,
     with_axis,
+    with_two_zeros,
     working_dtype,
 )
 from .norm import norm_of_difference
+from .primitives import PORTABLE
 from .product import by_product, suits_a_product, takes_matrix_product
-
-
-def _padded(x: Tensor) -> Tensor:
-    """With two more zeros, no row is empty, and none broadcasts against a row of another length."""
-    return ops.cat((x, ops.zeros(x.shape[:-1] + (2,), x.dtype)), -1)
 
 
 def _paired_with(x: Tensor, other: Tensor) -> Tensor:
@@ -44,7 +42,7 @@ def cdist_by_differences(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
     def run(x1: Tensor, x2: Tensor) -> Tensor:
         x1, x2 = for_summing(ops.cast(x1, dtype)), for_summing(ops.cast(x2, dtype))
         if not (is_static(x1) and is_static(x2)):
-            x1, x2 = _padded(x1), _padded(x2)
+            x1, x2 = with_two_zeros(x1), with_two_zeros(x2)
             y = norm(with_axis(_paired_with(x1, x2), -2), with_axis(_paired_with(x2, x1), -3))
             return ops.cast(y, out_dtype)
         shape = batch_shape(x1.shape, x2.shape) + (x1.shape[-2], x2.shape[-2], x1.shape[-1])
@@ -61,6 +59,8 @@ def _by_product(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
 
 
 def cdist(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
+    if metric.is_cosine:
+        return cosine.cdist(PORTABLE, cdist, metric)
     by_differences, out_dtype = cdist_by_differences(metric), metric.out_dtype
     if not suits_a_product(metric):
         return by_differences
@@ -83,7 +83,35 @@ def _places_above_diagonal(rows: int) -> Tensor:
     return Tensor(np.flatnonzero(~np.tri(rows, dtype=bool)), ms.int32)
 
 
+def _pairs_of(rows: int) -> tuple[Tensor, Tensor]:
+    """For a count that is only known at run time."""
+    positions = ops.range(0, rows, 1)
+    first, second = ops.unstack(ops.nonzero(with_axis(positions, -1) < positions), 1)
+    return first, second
+
+
+def _cosine_pdist(metric: Metric) -> Callable[[Tensor], Tensor]:
+    dtype, out_dtype = working_dtype(metric.dtype), metric.out_dtype
+    matrix = cdist(replace(metric, dtype=dtype, out_dtype=dtype))
+
+    def run(x: Tensor) -> Tensor:
+        x, rows = ops.cast(x, dtype), length(x, -2)
+        if not is_static(x):
+            first, second = _pairs_of(rows)
+            places = first * rows + second
+        elif 0 in x.shape[:-1] or rows == 1:
+            return ops.zeros(x.shape[:-2] + (rows * (rows - 1) // 2,), out_dtype)
+        else:
+            places = _places_above_diagonal(rows)
+        flat = ops.reshape(matrix(x, x), x.shape[:-2] + (rows * rows,))
+        return ops.cast(ops.gather(flat, places, -1), out_dtype)
+
+    return run
+
+
 def pdist(metric: Metric) -> Callable[[Tensor], Tensor]:
+    if metric.is_cosine:
+        return _cosine_pdist(metric)
     norm, dtype, out_dtype = norm_of_difference(metric), working_dtype(metric.dtype), metric.out_dtype
     has_product, matrix = suits_a_product(metric), _by_product(metric)
 
@@ -94,9 +122,8 @@ def pdist(metric: Metric) -> Callable[[Tensor], Tensor]:
             return ops.cast(ops.gather(flat, _places_above_diagonal(x.shape[-2]), -1), out_dtype)
         x, rows = for_summing(ops.cast(x, dtype)), length(x, -2)
         if not is_static(x):
-            positions = ops.range(0, rows, 1)
-            first, second = ops.unstack(ops.nonzero(with_axis(positions, -1) < positions), 1)
-            x = _paired_with(_padded(x), first)
+            first, second = _pairs_of(rows)
+            x = _paired_with(with_two_zeros(x), first)
         elif 0 in x.shape or rows == 1:
             return ops.zeros(x.shape[:-2] + (rows * (rows - 1) // 2,), out_dtype)
         else:

@@ -4,22 +4,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
 
 from ..._infer.distance import Metric
+from ..._infer.nearest import Selection
+from ..framework import Function
+from . import cosine
 from .common import batch_shape, for_summing, is_static, length, with_axis, working_dtype
 from .distance import cdist_by_differences
+from .filter import Mask, admitted, both, filtered, scores_for, within
+from .primitives import PORTABLE, counting
 from .product import search_by_product, suits_a_product, takes_product_search
-
-if TYPE_CHECKING:
-    Cdist = Callable[[Tensor, Tensor], Tensor]
-    Nearest = Callable[[Tensor, Tensor, Tensor | None], tuple[Tensor, Tensor]]
 
 # The coordinate differences in one block: 128 MiB in float32.
 BLOCK_TERMS = 2**25
@@ -35,49 +35,43 @@ def _blocks(shape1: tuple[int, ...], shape2: tuple[int, ...], k: int) -> tuple[T
     return tuple(Tensor(np.arange(start, min(start + step, rows))) for start in range(0, rows, step))
 
 
-def scores_for(dtype: Any) -> Callable[[Tensor, Tensor | None], Tensor]:
-    """Numbers that fall as distances grow, then for infinity, for NaN, and to -inf for a masked row."""
-    largest = np.finfo(ms.dtype_to_nptype(dtype)).max
-    second = np.nextafter(largest, 0, dtype=largest.dtype)
-    third = np.nextafter(second, 0, dtype=largest.dtype)
-    for_nan, for_infinity, for_finite = Tensor(largest), Tensor(second), Tensor(third)
-    infinity = Tensor(math.inf, dtype)
-
-    def run(distances: Tensor, mask: Tensor | None) -> Tensor:
-        # Not on the inputs: vmap miscompiles a graph that stops the gradient of an unmapped tensor.
-        distances = ops.stop_gradient(distances)
-        keys = ops.select(distances == infinity, for_infinity, for_nan)
-        keys = ops.select(
-            distances < for_finite, distances, ops.select(distances < infinity, for_finite, keys)
-        )
-        return -(keys if mask is None else ops.select(with_axis(mask, -2), keys, infinity))
-
-    return run
-
-
 def _sort(scores: Tensor) -> tuple[Tensor, Tensor]:
     """TopK keeps ties in order only when it sorts a whole row. Sort does not survive ONNX export twice."""
     scores, positions = _top(scores, length(scores, -1))
     return scores, positions
 
 
-def _search(distances: Cdist, dtype: Any, k: int) -> Nearest:
-    """A function that gives the scores and indices of the k nearest rows."""
-    scores_of, places = scores_for(dtype), Tensor(np.arange(k))
+def _columns(mask: Mask, block: Tensor) -> Mask:
+    if mask is None or (is_static(mask) and mask.shape[-1:] in ((), (1,))):
+        return mask
+    return ops.gather(mask, block, -1)
+
+
+def _search(distances: Function, dtype: Any, selection: Selection) -> Function:
+    """A function that gives the scores and indices of the k best rows."""
+    k = selection.k
+    scores_of, places = scores_for(dtype, selection.largest), Tensor(np.arange(k))
 
     def best_of(scores: Tensor) -> tuple[Tensor, Tensor]:
         scores, positions = _sort(scores)
         return ops.gather(scores, places, -1), ops.cast(ops.gather(positions, places, -1), ms.int64)
 
-    def run(x1: Tensor, x2: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+    def scored(x1: Tensor, x2: Tensor, is_admitted: Mask, radius: Tensor | None) -> Tensor:
+        y = distances(x1, x2)
+        return scores_of(y, both(is_admitted, within(y, radius)))
+
+    def run(
+        x1: Tensor, x2: Tensor, x2_mask: Mask, mask: Mask, own: Tensor | None, radius: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
         if not (is_static(x1) and is_static(x2)) or len(_blocks(x1.shape, x2.shape, k)) == 1:
-            return best_of(scores_of(distances(x1, x2), mask))
+            columns = None if own is None else counting(length(x2, -2))
+            return best_of(scored(x1, x2, admitted(x2_mask, mask, own, columns), radius))
         best, indices = None, None
         for block in _blocks(x1.shape, x2.shape, k):
-            block_mask = None if mask is None else ops.gather(mask, block, -1)
+            is_admitted = admitted(_columns(x2_mask, block), _columns(mask, block), own, block)
             # A graph would otherwise start all the blocks at once.
             rows = ops.gather(x2 if best is None else ops.depend(x2, best), block, -2)
-            scores = scores_of(distances(x1 if best is None else ops.depend(x1, best), rows), block_mask)
+            scores = scored(x1 if best is None else ops.depend(x1, best), rows, is_admitted, radius)
             if best is None:
                 best, indices = best_of(scores)
                 continue
@@ -101,29 +95,36 @@ def _rows_at(x: Tensor, indices: Tensor) -> Tensor:
     return ops.gather(ops.reshape(x, (batches * rows, columns)), indices + starts, 0)
 
 
-def nearest(metric: Metric, k: int) -> Nearest:
-    dtype, out_dtype = working_dtype(metric.dtype), metric.out_dtype
+def nearest(metric: Metric, selection: Selection) -> Function:
+    dtype, k = working_dtype(metric.dtype), selection.k
     unrounded = replace(metric, dtype=dtype, out_dtype=dtype)
-    distances, has_product = cdist_by_differences(unrounded), suits_a_product(unrounded)
-    search = _search(distances, dtype, k)
+    distances = cdist_by_differences(unrounded)
+    if metric.is_cosine:
+        distances = cosine.between_unit_rows(PORTABLE, distances, dtype)
+    search, has_product = (
+        _search(distances, dtype, selection),
+        suits_a_product(unrounded) and not selection.largest,
+    )
     zero, infinity, nowhere = Tensor(0, dtype), Tensor(math.inf, dtype), Tensor(-1, ms.int64)
 
-    def by_differences(x1: Tensor, x2: Tensor, mask: Tensor | None) -> Tensor:
-        scores, indices = search(x1, x2, mask)
+    def by_differences(
+        x1: Tensor, x2: Tensor, x2_mask: Mask, mask: Mask, own: Tensor | None, radius: Tensor | None = None
+    ) -> Tensor:
+        scores, indices = search(x1, x2, x2_mask, mask, own, radius)
         return ops.select(scores > -infinity, indices, nowhere)
 
     by_product = search_by_product(metric, k, by_differences)
 
-    def run(x1: Tensor, x2: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
-        x1, x2 = ops.cast(x1, dtype), ops.cast(x2, dtype)
+    def run(
+        x1: Tensor, x2: Tensor, x2_mask: Mask, mask: Mask, own: Tensor | None, radius: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
         if is_static(x1) and is_static(x2) and 0 in x1.shape[:-1] + x2.shape[:-1]:
             shape = batch_shape(x1.shape, x2.shape) + (x1.shape[-2], k)
-            return ops.zeros(shape, out_dtype), ops.zeros(shape, ms.int64)
-        if mask is not None:
-            mask = ops.logical_and(mask, ops.ones((x2.shape[-2] if is_static(x2) else 1,), ms.bool_))
-        indices = (by_product if has_product and takes_product_search(x1, x2, k) else by_differences)(
-            x1, x2, mask
-        )
+            return ops.zeros(shape, dtype), ops.zeros(shape, ms.int64)
+        if has_product and takes_product_search(x1, x2, k):
+            indices = by_product(x1, x2, x2_mask, mask, own)
+        else:
+            indices = by_differences(x1, x2, x2_mask, mask, own, radius)
         is_found = indices > nowhere
         # Only these P x k pairs are differentiated. A masked row may hold NaN, which must not reach them.
         rows = ops.select(
@@ -131,7 +132,6 @@ def nearest(metric: Metric, k: int) -> Nearest:
             ops.cast(_rows_at(for_summing(x2), indices * ops.cast(is_found, ms.int64)), dtype),
             zero,
         )
-        found = ops.squeeze(distances(with_axis(x1, -2), rows), -2)
-        return ops.cast(ops.select(is_found, found, infinity), out_dtype), indices
+        return ops.squeeze(distances(with_axis(x1, -2), rows), -2), indices
 
-    return run
+    return filtered(run, PORTABLE, metric, selection)

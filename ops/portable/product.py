@@ -76,23 +76,41 @@ def by_product(metric: Metric, by_differences: Function) -> Function:
     return run
 
 
+def _stacked_by_query(x: Tensor | None, queries: Shape, entries: int) -> Tensor | None:
+    """Of what broadcasts to ``queries + (n,)``."""
+    if x is None:
+        return None
+    return ops.reshape(ops.broadcast_to(x, queries + x.shape[-1:]), (entries, -1, x.shape[-1]))
+
+
 def search_by_product(metric: Metric, k: int, exactly: Function) -> Function:
-    """Builds (x1, x2, mask) -> indices, from another function of that kind."""
+    """Builds (x1, x2, x2_mask, mask, own) -> indices, from another function of that kind."""
 
-    def in_float32(x1: Tensor, x2: Tensor, mask: Tensor) -> Tensor:
-        return exactly(ops.cast(x1, ms.float32), ops.cast(x2, ms.float32), mask)
+    def in_float32(
+        x1: Tensor, x2: Tensor, x2_mask: Tensor, mask: Tensor | None, own: Tensor | None
+    ) -> Tensor:
+        return exactly(ops.cast(x1, ms.float32), ops.cast(x2, ms.float32), x2_mask, mask, own)
 
-    find = search(steps, k, metric.squared, in_float32)
+    find = search(steps, k, metric, in_float32)
     every_row = Tensor(True)
 
-    def run(x1: Tensor, x2: Tensor, mask: Tensor | None) -> Tensor:
+    def run(
+        x1: Tensor, x2: Tensor, x2_mask: Tensor | None, mask: Tensor | None, own: Tensor | None
+    ) -> Tensor:
         batch, rows = batch_shape(x1.shape, x2.shape), x2.shape[-2:-1]
-        admitted = ops.logical_and(ops.ones(rows, ms.bool_), every_row if mask is None else mask)
+        admitted = ops.logical_and(ops.ones(rows, ms.bool_), every_row if x2_mask is None else x2_mask)
         is_one_entry = ops.shape_mul(x2.shape[:-2] + admitted.shape[:-1]) == 1
         admitted = ops.reshape(
             admitted if is_one_entry else ops.broadcast_to(admitted, batch + rows), (-1,) + rows
         )
-        indices = find(_stacked(x1, batch, is_one_entry), _stacked(x2, batch, is_one_entry), admitted)
-        return ops.reshape(ops.stop_gradient(indices), batch + (x1.shape[-2], k))
+        queries, entries = batch + x1.shape[-2:-1], admitted.shape[0]
+        indices = find(
+            _stacked(x1, batch, is_one_entry),
+            _stacked(x2, batch, is_one_entry),
+            admitted,
+            _stacked_by_query(mask, queries, entries),
+            _stacked_by_query(own, queries, entries),
+        )
+        return ops.reshape(ops.stop_gradient(indices), queries + (k,))
 
     return run

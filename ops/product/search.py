@@ -8,6 +8,7 @@ from typing import Any
 import mindspore as ms
 from mindspore import Tensor, ops
 
+from ..._infer.distance import Metric
 from ..._infer.tensor import item_size
 from ..framework import Function
 from ..framework.branches import loop_bounds
@@ -15,11 +16,14 @@ from .rows import LARGEST, centred
 from .sizes import SPARE, queries_in_a_matrix, queries_in_a_turn
 
 
-def search(steps: Any, k: int, squared: bool, exactly: Function) -> Function:
-    """Builds (x1, x2, mask) -> indices, with -1 for an empty place. The mask is [B, R].
+def search(steps: Any, k: int, metric: Metric, exactly: Function) -> Function:
+    """Builds (x1, x2, x2_mask, mask, own) -> indices, with -1 for an empty place.
 
-    ``exactly`` does the same from all differences. It gets the queries that the bound cannot certify.
+    The masks are [B, R] and [B, P, R], and ``own`` [B, P, 1] is a row that each query must not find. The last
+    two may be None. ``exactly`` does the same from all differences, for the queries that the bound cannot
+    certify.
     """
+    squared, is_cosine = metric.squared, metric.is_cosine
     prepare, dtype, pair_bytes = centred(steps), steps.DTYPE, item_size(steps.DTYPE)
     zero, one, two, none = Tensor(0, dtype), Tensor(1, dtype), Tensor(2, dtype), Tensor([0], ms.int32)
     # Squared: a row that was left out of the product is over `far_off` from any query that is `short`.
@@ -28,16 +32,19 @@ def search(steps: Any, k: int, squared: bool, exactly: Function) -> Function:
     margin, smallest = Tensor(1 + 2.0**-16, dtype), Tensor(steps.SMALLEST_SQUARE, dtype)
     infinity, kept = Tensor(math.inf, dtype), k + SPARE
 
-    def candidates(a: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
+    def candidates(a: Tensor, right: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
         """Their indices in ascending order, and a score that no other row exceeds."""
         left = steps.joined((a, steps.total(a * zero, 2) + one), 2)
-        scores, indices = steps.top(steps.product(left, right), kept)
+        scores = steps.product(left, right)
+        scores, indices = steps.top(scores if mask is None else ops.select(mask, scores, -far_off), kept)
         indices = ops.cast(indices, ms.int64)
         return steps.along(
             indices, steps.stable_order(ops.cast(indices, steps.INDEX_KEY))
         ), steps.last_column(scores)
 
-    def best_of(x1: Tensor, x2: Tensor, mask: Tensor, indices: Tensor) -> tuple[Tensor, Tensor]:
+    def best_of(
+        x1: Tensor, x2: Tensor, x2_mask: Tensor, mask: Tensor | None, own: Tensor | None, indices: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """The best k of these rows, and the last one's squared distance, which is huge if it is masked."""
         (entries, rows, features), columns = x1.shape, x2.shape[1]
         flat = ops.reshape(indices + ops.reshape(steps.counting(entries) * columns, (-1, 1, 1)), (-1,))
@@ -46,59 +53,84 @@ def search(steps: Any, k: int, squared: bool, exactly: Function) -> Function:
             x1, (-1, 1, features)
         )
         squares = ops.reshape(steps.total(differences * differences, 2), indices.shape)
-        is_admitted = ops.reshape(steps.rows_at(ops.reshape(mask, (-1, 1)), flat), indices.shape)
+        is_admitted = ops.reshape(steps.rows_at(ops.reshape(x2_mask, (-1, 1)), flat), indices.shape)
+        if mask is not None:
+            is_admitted = ops.logical_and(is_admitted, steps.along(mask, indices))
+        if own is not None:
+            is_admitted = ops.logical_and(is_admitted, indices != own)
         squares = ops.select(ops.logical_and(is_admitted, squares < far_off), squares, far_off * two)
         order = steps.first_columns(
             steps.stable_order(ops.cast(squares if squared else ops.sqrt(squares), ms.float32)), k
         )
         return steps.along(indices, order), steps.last_column(steps.along(squares, order))
 
+    def of_queries(x: Tensor | None, chosen: Tensor) -> Tensor | None:
+        if x is None:
+            return None
+        return ops.reshape(
+            steps.rows_at(ops.reshape(x, (-1, x.shape[2])), chosen), (x.shape[0], -1, x.shape[2])
+        )
+
     def redone(
-        indices: Tensor, is_sure: Tensor, done: Any, end: Any, x1: Tensor, x2: Tensor, mask: Tensor
+        indices: Tensor,
+        is_sure: Tensor,
+        done: Any,
+        end: Any,
+        x1: Tensor,
+        x2: Tensor,
+        x2_mask: Tensor,
+        mask: Tensor | None,
+        own: Tensor | None,
     ) -> Tensor:
-        (entries, rows, features), step = x1.shape, queries_in_a_turn(x1.shape, x2.shape)
+        (entries, rows, _), step = x1.shape, queries_in_a_turn(x1.shape, x2.shape)
         starts = ops.reshape(steps.counting(entries) * rows, (-1, 1))
         # In each batch entry, the unsure queries first. Those that fill a turn are searched for nothing.
         queue = steps.transposed(
             ops.reshape(steps.stable_order(ops.cast(is_sure, ms.float32)) + starts, (1, entries, rows))
         )
-        queue, queries, indices = (
-            ops.reshape(queue, (rows, entries)),
-            ops.reshape(x1, (-1, features)),
-            ops.reshape(indices, (-1, k)),
-        )
+        queue, indices = ops.reshape(queue, (rows, entries)), ops.reshape(indices, (-1, k))
         while done < end:
             first = (
                 min(done, rows - step) if isinstance(done, int) else ops.minimum(done, none + (rows - step))
             )
             chosen = steps.rows_at(queue, steps.counting(step) + first)
             chosen = ops.reshape(steps.transposed(ops.reshape(chosen, (1, step, entries))), (-1,))
-            found = exactly(ops.reshape(steps.rows_at(queries, chosen), (entries, step, features)), x2, mask)
+            found = exactly(
+                of_queries(x1, chosen), x2, x2_mask, of_queries(mask, chosen), of_queries(own, chosen)
+            )
             indices = steps.added_at(
                 indices, chosen, ops.reshape(found, (-1, k)) - steps.rows_at(indices, chosen)
             )
             done = done + step
         return ops.reshape(indices, (entries, rows, k))
 
-    def run(x1: Tensor, x2: Tensor, mask: Tensor) -> Tensor:
+    def is_not_zero(x: Tensor) -> Tensor:
+        return steps.total(ops.abs(x), 2) > zero
+
+    def run(x1: Tensor, x2: Tensor, x2_mask: Tensor, mask: Tensor | None, own: Tensor | None) -> Tensor:
         a, a_lengths, b, b_lengths = prepare(x1, x2)
+        # A zero row's cosine distance is not that of where it lies, but that of a square of 2.
+        searched = (
+            ops.logical_and(x2_mask, ops.reshape(is_not_zero(x2), x2_mask.shape)) if is_cosine else x2_mask
+        )
         # With both lengths shrunk by more than the product's error, |a|^2 - score is below d^2.
         shrink = steps.shrink(x1.shape[2])
-        is_usable = ops.logical_and(ops.reshape(mask, b_lengths.shape), b_lengths < infinity)
+        is_usable = ops.logical_and(ops.reshape(searched, b_lengths.shape), b_lengths < infinity)
         costs = ops.select(is_usable, b_lengths * shrink, far_off)
         right = steps.transposed(steps.joined((ops.select(is_usable, b * two, zero), -costs), 2))
 
-        parts = [
-            candidates(part, right)
-            for part in steps.split(a, queries_in_a_matrix(x1.shape, x2.shape, pair_bytes), 1)
-        ]
-        indices, last = best_of(x1, x2, mask, steps.joined([part[0] for part in parts], 1))
+        height = queries_in_a_matrix(x1.shape, x2.shape, pair_bytes)
+        bands, masks = steps.split(a, height, 1), None if mask is None else steps.split(mask, height, 1)
+        parts = [candidates(bands[i], right, None if masks is None else masks[i]) for i in range(len(bands))]
+        indices, last = best_of(x1, x2, searched, mask, own, steps.joined([part[0] for part in parts], 1))
         bounds = a_lengths * shrink - steps.joined([part[1] for part in parts], 1)
         is_sure = ops.logical_and(last * margin + smallest < ops.minimum(bounds, far_off), a_lengths < short)
+        if is_cosine:
+            is_sure = ops.logical_and(is_sure, ops.logical_and(is_not_zero(x1), last * margin < two))
         is_sure = ops.reshape(is_sure, x1.shape[:2])
         done, end = loop_bounds(steps.most_false_in_a_row(is_sure), x1.shape[1])
         if done < end:
-            indices = redone(indices, is_sure, done, end, x1, x2, mask)
+            indices = redone(indices, is_sure, done, end, x1, x2, x2_mask, mask, own)
         return indices
 
     return run

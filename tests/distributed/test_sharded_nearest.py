@@ -14,6 +14,7 @@ from mindspore_cdist import nearest
 from mindspore_cdist.distributed import sharded_nearest
 from tests import reference
 from tests.distributed.cluster import results_of, save_result
+from tests.options import want_neighbours
 from tests.support import (
     FLOATS,
     Call,
@@ -76,11 +77,19 @@ SEARCHES = {
     "no features": Search(uniform(12, (2, 0)), uniform(13, (6, 0)), (1, 4), 3),
 }
 PLAIN = SEARCHES["float32"]
+# The search, and the options.
+WITH_OPTIONS = {
+    "cosine": ("bfloat16", {"metric": "cosine"}),
+    "radius": ("ties", {"radius": 2}),
+    "largest": ("NaN and inf", {"largest": True}),
+    "padded": ("empty and short shards", {"k": 12, "radius": 3.5, "largest": True}),
+}
 
 # What rank 1 alone does differently, the error that it gets, and the text that every rank gets.
 MISTAKES = {
     "k": ({"k": 3}, ValueError, "'k' must be equal on all ranks, but got 2 on rank 0, 3 on rank 1"),
     "p": ({"p": 2 + 1e-12}, ValueError, "'p' must be equal on all ranks"),
+    "radius": ({"radius": 1}, ValueError, "'radius' must be equal on all ranks"),
     "queries": ({"x1": uniform(0, (0, 3))}, ValueError, "the shape of 'x1' must be equal on all ranks"),
     "batch": ({"x2": uniform(0, (2, 4, 3))}, ValueError, "batch dimensions of 'x2_shard' must be equal"),
     "dtype": (
@@ -141,6 +150,10 @@ def main():
         found[mode, "k too large"] = outcome(call, sharded_nearest, x1, shard, k=201)
         for name, search in SEARCHES.items():
             found[mode, name] = call(sharded_nearest, search.x1, search.shard(rank), k=search.k, p=search.p)
+        for name, (case, options) in WITH_OPTIONS.items():
+            search = SEARCHES[case]
+            settings = {"k": search.k, "p": search.p, **options}
+            found[mode, name] = call(sharded_nearest, search.x1, search.shard(rank), **settings)
         found[mode, "gradient"] = run(ms.grad(MinedLoss()), x1, shard, PLAIN.x2)
         found[mode, "two searches"] = call(two_searches, x1, PLAIN._replace(cuts=(0, 2)).shard(rank))
     found["dynamic"] = outcome(run, Call(five_nearest), x1, shard, dynamic="shape" if rank == 1 else None)
@@ -179,6 +192,17 @@ def test_every_rank_gets_the_nearest_of_all_shards(ranks, context, name):
     search = SEARCHES[name]
     for found in ranks:
         assert_nearest(found[context, name], search.x1, search.x2, search.k, search.p)
+
+
+@pytest.mark.parametrize("context", MODES)
+@pytest.mark.parametrize("name", WITH_OPTIONS)
+def test_options(ranks, context, name):
+    case, options = WITH_OPTIONS[name]
+    x1, x2, _, k, p = SEARCHES[case]
+    settings = {"k": k, "p": p, **options}
+    for found in ranks:
+        assert_identical(found[context, name][0], call(nearest, x1, x2, **settings)[0])
+        assert_identical(found[context, name][1], want_neighbours(x1, x2, **settings)[1])
 
 
 @pytest.mark.parametrize("context", MODES)

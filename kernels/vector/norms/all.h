@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/vector/norms/chebyshev.h"
-#include "kernels/vector/norms/euclidean.h"
+#include "kernels/vector/norms/cosine.h"
 #include "kernels/vector/norms/hamming.h"
 #include "kernels/vector/norms/manhattan.h"
 #include "kernels/vector/norms/minkowski.h"
@@ -23,7 +23,7 @@ auto WithFirstThatServes(Metric metric, Use use) {
 // Returns use(the metric's norm).
 template <typename Use>
 auto WithNorm(Metric metric, Use use) {
-  return WithFirstThatServes<Euclidean, Manhattan, Hamming, Chebyshev, SimplePower<3>, SimplePower<6>,
+  return WithFirstThatServes<Cosine, Euclidean, Manhattan, Hamming, Chebyshev, SimplePower<3>, SimplePower<6>,
                              SimplePower<8>, TabledPower, Minkowski>(metric, use);
 }
 

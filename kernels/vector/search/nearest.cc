@@ -14,10 +14,10 @@ struct Nearest : ReductionDefaults {
   const Search& search;
 
   int64_t ValuesPerRow() const { return search.k(); }
-  bool TakesSquares() const { return search.UsesLists(); }
+  bool TakesSquares() const { return search.TakesSquares(); }
 
-  void Start(int64_t rows, State& state) const {
-    state.found.Start(search, rows);
+  void Start(const Band& band, State& state) const {
+    state.found.Start(search, band);
     state.blocks_to_skip = CeilDiv(search.k(), kMaxBlock / 2);
   }
 
@@ -33,7 +33,7 @@ struct Nearest : ReductionDefaults {
   // No later row can displace one at distance 0.
   bool HaveOnlyCopies(const Band& band, Neighbours<T>& found) const {
     int64_t row = 0;
-    while (search.UsesLists() && row < band.queries.count && found.Limit(row) == 0) ++row;
+    while (search.UsesLists() && row < band.queries.count && found.Kth(row) == 0) ++row;
     return row == band.queries.count;
   }
 
@@ -61,9 +61,11 @@ bool IsFinite(Array x, int64_t features, int64_t row) {
 template <typename T>
 int64_t RowsToKthFinite(const Search& search, Origin origin) {
   const Pairs& pairs = search.job.pairs;
+  if (search.filter.IsPerPair()) return pairs.x2_rows;
+  const RowMask mask = search.filter.X2Rows(origin);
   int64_t row = 0;
   for (int64_t found = 0; row < pairs.x2_rows && found < search.k(); ++row) {
-    found += search.mask.Admits(origin, row) && IsFinite<T>(search.job.x2, pairs.features, origin.x2 + row);
+    found += mask.Admits(row) && IsFinite<T>(search.job.x2, pairs.features, origin.x2 + row);
   }
   return row;
 }
@@ -74,29 +76,32 @@ void SearchEntry(const Search& search, Origin origin, Shortcut* shortcut) {
   const Distances& job = search.job;
   std::vector<uint8_t> is_answered(job.pairs.rows);
   shortcut(search, origin, is_answered.data());
+  const RowMask query_mask = search.filter.Queries(origin);
   for (int64_t row = 0; row < job.pairs.rows;) {
-    std::vector<int64_t> finite, not_finite;
-    for (; row < job.pairs.rows && finite.size() + not_finite.size() < kListed; ++row) {
+    std::vector<int64_t> finite, not_finite, masked;
+    for (; row < job.pairs.rows && finite.size() + not_finite.size() + masked.size() < kListed; ++row) {
       if (is_answered[row]) continue;
-      (IsFinite<T>(job.x1, job.pairs.features, origin.x1 + row) ? finite : not_finite).push_back(row);
+      const bool is_finite = IsFinite<T>(job.x1, job.pairs.features, origin.x1 + row);
+      (!query_mask.Admits(row) ? masked : is_finite ? finite : not_finite).push_back(row);
     }
     const auto scan = [&](const std::vector<int64_t>& queries, int64_t x2_rows) {
       const Scope scope{{}, origin, int64_t(queries.size()), x2_rows, queries.data()};
-      ReduceRows<T>(job, search.mask, Nearest<T>{{}, search}, scope, {});
+      ReduceRows<T>(job, search.filter, Nearest<T>{{}, search}, scope, {});
     };
     if (!finite.empty()) scan(finite, job.pairs.x2_rows);
     if (!not_finite.empty()) scan(not_finite, RowsToKthFinite<T>(search, origin));
+    if (!masked.empty()) scan(masked, 0);
   }
 }
 
 template <typename T>
 void Find(const Search& search) {
   const Pairs& pairs = search.job.pairs;
-  Shortcut* shortcut = pairs.x2_rows > kMostIndexedRows ? nullptr
-                       : TreePays(search)               ? SearchByTree<T>
-                       : ScreenPays(search)             ? SearchByScreen<T>
-                                                        : nullptr;
-  if (shortcut == nullptr) return ReduceRows<T>(search.job, search.mask, Nearest<T>{{}, search});
+  Shortcut* shortcut = pairs.x2_rows > kMostIndexedRows || search.is_largest ? nullptr
+                       : TreePays(search)                                    ? SearchByTree<T>
+                       : ScreenPays(search)                                  ? SearchByScreen<T>
+                                                                             : nullptr;
+  if (shortcut == nullptr) return ReduceRows<T>(search.job, search.filter, Nearest<T>{{}, search});
   const auto search_entries = [&](int64_t begin, int64_t end) {
     for (int64_t entry = begin; entry < end; ++entry) {
       SearchEntry<T>(search, pairs.batch.Locate(entry), shortcut);
@@ -112,8 +117,8 @@ void Find(const Search& search) {
 }  // namespace
 
 template <>
-void FindNearest<kTarget>(const Distances& job, RowMask mask, int64_t* picks) {
-  const Search search{job, mask, picks};
+void FindNearest<kTarget>(const Distances& job, const Wanted& wanted, int64_t* picks) {
+  const Search search{wanted, job, picks};
   job.InDouble() ? Find<double>(search) : Find<float>(search);
 }
 

@@ -3,9 +3,36 @@
 namespace cdist {
 inline namespace CDIST_TARGET {
 
+namespace {
+
+// Subtracting bits reverses the order of the distances exactly, and is its own inverse. NaN stays last.
+template <typename V>
+CDIST_INLINE V Reversed(V distances) {
+  return distances == distances ? V(Mask<V>(Splat(kInfinity<Lane<V>>)) - Mask<V>(distances)) : distances;
+}
+
+}  // namespace
+
 template <typename T>
-void Neighbours<T>::Start(const Search& search, int64_t queries) {
+void Neighbours<T>::Reverse(const Offered<T>& offered) const {
+  for (int64_t i = 0; i < offered.count; i += kLanes<T>) {
+    const Vector<T> distances = Load(offered.values + i), reversed = Reversed(distances);
+    Store(offered.values + i, radius_ != radius_     ? reversed
+                              : distances <= radius_ ? reversed
+                                                     : Splat(LeftOut<T>()));
+  }
+}
+
+template <typename T>
+void Neighbours<T>::Start(const Search& search, const Band& band) {
+  const int64_t queries = band.queries.count;
   search_ = &search;
+  radius_ = search.Radius<T>(band.origin);
+  ceilings_[0] = ceilings_[1] = kNoKey<KeyOf<T>>;
+  if (radius_ == radius_ && !search.is_largest) {
+    ceilings_[0] = BitCast<KeyOf<T>>(radius_) + 1;
+    ceilings_[1] = BitCast<KeyOf<T>>(AboveSquare(radius_ * radius_)) + 1;
+  }
   if (search.UsesLists()) return lists_.assign(queries * search.k(), kVacant<T>);
   reservoirs_.resize(queries);
   for (Reservoir<T>& reservoir : reservoirs_) reservoir.Start(search.k(), search.job.pairs.x2_rows);
@@ -20,8 +47,12 @@ void Neighbours<T>::OfferRows(const Band& band, const int64_t* queries, int64_t 
       query_count == 1 ? band.queries.Part(*queries, 1) : band.queries.Select(queries, query_count, picks);
   const Rows second{job.x2, first.features, band.origin.x2, count, indices};
   const Matrix<T> values = Scratch<BlockBuffer<T>>().matrix();
-  const bool are_squares = MeasureToOffer<T>(job.metric, first, second, {}, search_->UsesLists(), values);
+  const bool are_squares = MeasureToOffer<T>(job.metric, first, second, {}, search_->TakesSquares(), values);
   for (int64_t row = 0; row < query_count; ++row) {
+    if (search_->filter.IsPerPair()) {
+      const uint8_t* flags = search_->filter.PairsOf(band.origin, band.RowInEntry(queries[row]));
+      ApplyFlags(flags, indices, count, /*are_consecutive=*/false, LeftOut<T>(), values[row]);
+    }
     Offer(queries[row], {values[row], indices, count, are_squares, /*are_in_order=*/false});
   }
 }
@@ -34,7 +65,7 @@ void Neighbours<T>::Merge(const Neighbours& other) {
 
 template <typename T>
 void Neighbours<T>::PrefetchResults(const Band& band) const {
-  const int64_t k = search_->k(), size = Info(search_->job.y.dtype).size;
+  const int64_t k = search_->job.pairs.columns, size = Info(search_->job.y.dtype).size;
   for (int64_t query = 0; query < band.queries.count; ++query) {
     const int64_t offset = band.origin.y + band.RowInEntry(query) * k;
     __builtin_prefetch(search_->job.y.As<char>() + offset * size, 1);
@@ -44,18 +75,23 @@ void Neighbours<T>::PrefetchResults(const Band& band) const {
 
 template <typename T>
 void Neighbours<T>::Write(const Band& band, int64_t query) {
-  const int64_t k = search_->k(), offset = band.origin.y + band.RowInEntry(query) * k;
+  const int64_t k = search_->job.pairs.columns, offset = band.origin.y + band.RowInEntry(query) * k;
   if (!search_->UsesLists()) reservoirs_[query].Sort(sorted_);
-  const Candidate<T>* sorted = search_->UsesLists() ? &lists_[query * k] : sorted_.data();
+  const Candidate<T>* next = search_->UsesLists() ? &lists_[query * search_->k()] : sorted_.data();
+  const int64_t own = search_->excludes_self ? band.RowInEntry(query) : -1;
+  const bool is_largest = search_->is_largest;
   const Array y = search_->job.y;
   T buffer[kMaxBlock];
   for (int64_t first = 0; first < k; first += kMaxBlock) {
     const int64_t count = std::min(kMaxBlock, k - first);
     T* distances = y.dtype == kDTypeOf<T> ? y.As<T>() + offset + first : buffer;
     for (int64_t i = 0; i < count; ++i) {
-      const Candidate<T> found = sorted[first + i];
-      const bool is_vacant = found.index == kVacant<T>.index;
-      distances[i] = is_vacant ? kInfinity<T> : found.distance;
+      next += next->index == own;
+      const Candidate<T> found = *next++;
+      const T distance = is_largest ? Reversed(Splat(found.distance))[0] : found.distance;
+      // A square may have passed whose root is just beyond the radius.
+      const bool is_vacant = found.index == kVacant<T>.index || distance > radius_;
+      distances[i] = !is_vacant ? distance : is_largest ? -kInfinity<T> : kInfinity<T>;
       search_->picks[offset + first + i] = is_vacant ? -1 : found.index;
     }
     if (distances == buffer) WriteFloats(buffer, count, y, offset + first);

@@ -6,31 +6,54 @@
 namespace cdist {
 inline namespace CDIST_TARGET {
 
-struct Search {
+struct Search : Wanted {
   const Distances& job;
-  RowMask mask;
   int64_t* picks;
 
-  int64_t k() const { return job.pairs.columns; }
+  // To leave a query's own row out, one more is found, and that row is dropped at the end.
+  int64_t k() const { return job.pairs.columns + excludes_self; }
   bool UsesLists() const { return k() <= kMostInList; }
+  bool TakesSquares() const { return UsesLists() && !is_largest; }
+
+  // The largest distance that counts, or NaN if any does.
+  template <typename T>
+  T Radius(const Origin& origin) const {
+    const double radius = radii[origin.sides[kScalar]];
+    return T(radius) > radius ? std::nextafter(T(radius), T(0)) : T(radius);
+  }
 };
 
+// Of a distance at p=2, as the rows that are measured lie.
+template <typename T>
+T SquareOf(T distance, Metric metric) {
+  return metric.is_cosine ? 2 * distance : metric.squared ? distance : distance * distance;
+}
+
+// For the farthest rows, it holds distances in reverse order, and then it has no limits.
 template <typename T>
 class Neighbours {
  public:
-  void Start(const Search& search, int64_t queries);
+  void Start(const Search& search, const Band& band);
 
-  // Squares will do only if the search UsesLists.
+  // Squares will do only if the search TakesSquares.
   void Offer(int64_t query, const Offered<T>& offered) {
-    search_->UsesLists() ? ListOf(query).Offer(offered) : reservoirs_[query].Offer(offered);
+    if (search_->is_largest) Reverse(offered);
+    search_->UsesLists() ? ListOf(query).Offer(offered, ceilings_[offered.are_squares])
+                         : reservoirs_[query].Offer(offered, ceilings_[0]);
   }
 
   // Measures at most kMaxBlock rows of x2, in any order, and offers them to these queries of the band.
   void OfferRows(const Band& band, const int64_t* queries, int64_t query_count, const int64_t* indices,
                  int64_t count);
 
-  // No farther row is among the k nearest. It is NaN until k have been offered.
+  // No farther row is wanted. Without a radius it is NaN until k have been offered.
   T Limit(int64_t query) {
+    const T kth = Kth(query);
+    return kth < radius_ || radius_ != radius_ ? kth : radius_;
+  }
+
+  // At least k rows are as near, or it is NaN.
+  T Kth(int64_t query) {
     return search_->UsesLists() ? lists_[(query + 1) * search_->k() - 1].distance
                                 : reservoirs_[query].Limit();
   }
@@ -46,7 +69,11 @@ class Neighbours {
  private:
   SortedList<T> ListOf(int64_t query) { return {&lists_[query * search_->k()], search_->k()}; }
 
+  void Reverse(const Offered<T>& offered) const;
+
   const Search* search_;
+  T radius_;
+  KeyOf<T> ceilings_[2];  // What the bits of a distance, and of its square, must be below to count.
   std::vector<Candidate<T>> lists_, sorted_;
   std::vector<Reservoir<T>> reservoirs_;
 };

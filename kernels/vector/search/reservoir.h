@@ -19,10 +19,10 @@ class Reservoir {
     indices_.resize(keys_.size());
   }
 
-  // It takes no squares.
-  void Offer(const Offered<T>& offered) {
+  // It takes no squares, and only values whose bits are below `ceiling`.
+  void Offer(const Offered<T>& offered, Key ceiling) {
     // A tie matters only if its index could be the lower.
-    const Key limit = limit_ - offered.are_in_order;
+    const Key limit = std::min<Key>(limit_ - offered.are_in_order, ceiling - 1);
     const Key* values = reinterpret_cast<const Key*>(offered.values);
     Key* keys = keys_.data();
     int64_t *indices = indices_.data(), count = count_;

@@ -10,15 +10,19 @@ namespace {
 
 // The admitted rows of x2, a few neighbours at a time in a scattered order. Then sorted rows behave as
 // shuffled ones do: bounds tighten early, and so does a query learn that the screen cannot serve it.
+template <typename T>
 class ScatteredRows {
  public:
+  // The last run, which may be short, also comes last.
   ScatteredRows(const Search& search, Origin origin, int64_t run)
-      : search_(search),
-        origin_(origin),
+      : x2_{search.job.x2, search.job.pairs.features, origin.x2, search.job.pairs.x2_rows},
+        mask_(search.filter.X2Rows(origin)),
+        skips_zeros_(search.job.metric.is_cosine),
         run_(run),
-        runs_(CeilDiv(search.job.pairs.x2_rows, run)),
+        runs_(CeilDiv(x2_.count, run)),
         left_(runs_) {
     for (step_ = 0.618 * runs_; std::gcd(step_, runs_) != 1;) ++step_;
+    next_ = (runs_ - 1 + step_) % runs_;
   }
 
   bool has_ended() const { return left_ == 0; }
@@ -27,38 +31,45 @@ class ScatteredRows {
   void Take(int64_t most, std::vector<int32_t>& rows) {
     rows.clear();
     for (; left_ > 0 && int64_t(rows.size()) + run_ <= most; --left_, next_ = (next_ + step_) % runs_) {
-      const int64_t end = std::min((next_ + 1) * run_, search_.job.pairs.x2_rows);
+      const int64_t end = std::min((next_ + 1) * run_, x2_.count);
       for (int64_t row = next_ * run_; row < end; ++row) {
-        if (search_.mask.Admits(origin_, row)) rows.push_back(row);
+        if (mask_.Admits(row) && !(skips_zeros_ && IsZeroUnitRow<T>(x2_, row))) rows.push_back(row);
       }
     }
   }
 
  private:
-  const Search& search_;
-  const Origin origin_;
+  const Rows x2_;
+  const RowMask mask_;
+  const bool skips_zeros_;  // Their cosine distance, 1, is not that of where they lie.
   const int64_t run_, runs_;
-  int64_t left_, step_, next_ = 0;
+  int64_t left_, step_, next_;
 };
 
 // Some rows of x2, rounded.
 struct RoundedPart {
   RoundedRows rounded;
   std::vector<int32_t> rows = {};
+  bool has_met_unrounded = false;  // In this part or an earlier one: a row that is too long, or not finite.
 };
 
 template <typename T>
 class ScreenedBand {
  public:
-  ScreenedBand(const Band& band, const Frame<T>& frame, const Tolerance& tolerance)
-      : band_(band),
+  ScreenedBand(const Search& search, const Band& band, const Frame<T>& frame, const Tolerance& tolerance)
+      : search_(search),
+        band_(band),
         queries_(band.queries.count, band.queries.features),
         storage_(new int32_t[band.queries.count * 2 * tolerance.Capacity()]) {
+    const RowMask mask = search.filter.Queries(band.origin);
     lists_.reserve(band.queries.count);
     for (int64_t query = 0; query < band.queries.count; ++query) {
       if (query % kPanelRows == 0) queries_.Fill(query, band.queries.Part(query, kPanelRows), frame);
       lists_.emplace_back(tolerance, *queries_.Squares(query), &storage_[query * 2 * tolerance.Capacity()]);
-      if (*queries_.Squares(query) < kInfinity<float>) live_.push_back(query);
+      const bool is_zero = search.job.metric.is_cosine && IsZeroUnitRow<T>(band.queries, query);
+      if (*queries_.Squares(query) < kInfinity<float> && mask.Admits(band.RowInEntry(query)) && !is_zero) {
+        live_.push_back(query);
+      }
     }
   }
 
@@ -68,52 +79,69 @@ class ScreenedBand {
     const int64_t fitting = kScreenBlockBytes / (4 * queries_.words_per_row) / kTileColumns * kTileColumns;
     const int64_t width = std::clamp<int64_t>(fitting, kTileColumns, kScreenColumns), size = part.rows.size();
     for (int64_t first = 0; first < size && !has_failed(); first += width) {
+      const int64_t count = std::min(width, size - first);
+      const int32_t* rows = &part.rows[first];
+      const bool are_consecutive =
+          search_.filter.IsPerPair() && std::adjacent_find(rows, rows + count, [](int32_t a, int32_t b) {
+                                          return b != a + 1;
+                                        }) == rows + count;
       for (size_t next = 0; next < live_.size(); next += kStripRows) {
-        ScreenStrip(part, first, std::min(width, size - first), next);
+        ScreenStrip(part, first, count, are_consecutive, next);
       }
       const auto has_failed = [&](int64_t query) { return lists_[query].has_failed(); };
       live_.erase(std::remove_if(live_.begin(), live_.end(), has_failed), live_.end());
     }
   }
 
-  void Answer(const Search& search, uint8_t* is_answered) {
+  void Answer(bool has_unrounded_rows, uint8_t* is_answered) {
     Neighbours<T> found;
     for (int64_t query : live_) {
       Shortlist& list = lists_[query];
-      list.Close();
+      list.Close(has_unrounded_rows);
       if (list.has_failed()) continue;
       const Band one{band_.origin, band_.queries.Part(query, 1)};
-      found.Start(search, 1);
+      found.Start(search_, one);
       for (int64_t first = 0; first < list.size(); first += kMaxBlock) {
         const int64_t only = 0, count = std::min(kMaxBlock, list.size() - first);
         int64_t indices[kMaxBlock];
         std::copy_n(list.rows() + first, count, indices);
-        Prefetch({search.job.x2, one.queries.features, one.origin.x2, count, indices});
+        Prefetch({search_.job.x2, one.queries.features, one.origin.x2, count, indices});
         found.OfferRows(one, &only, 1, indices, count);
       }
-      // Any row could tie with a distance that overflowed.
-      if (!(found.Limit(0) < kInfinity<T>)) continue;
+      // Any row could tie with a distance that overflowed, and a zero row with a cosine distance of 1.
+      const T limit = found.Limit(0);
+      if (search_.job.metric.is_cosine ? !(limit < 1) : limit == kInfinity<T>) continue;
       found.Write(one, 0);
       is_answered[one.RowInEntry(0)] = true;
     }
   }
 
  private:
-  void ScreenStrip(const RoundedPart& part, int64_t first, int64_t count, size_t next) {
+  void ScreenStrip(const RoundedPart& part, int64_t first, int64_t count, bool are_consecutive, size_t next) {
+    const bool is_per_pair = search_.filter.IsPerPair();
+    const auto flags = [&](int64_t query) {
+      return search_.filter.PairsOf(band_.origin, band_.RowInEntry(query));
+    };
+    const int32_t* rows = &part.rows[first];
     Strip strip;
     for (int row = 0; row < kStripRows; ++row) {
       const int64_t query = live_[std::min(next + row, live_.size() - 1)];
       strip.words[row] = queries_.Words(query), strip.factors[row] = -2 * *queries_.Steps(query);
+      if (is_per_pair) PrefetchFlags(flags(query) + rows[0], count);
     }
     Score(part.rounded, first, RoundUp(count, kTileColumns), strip);
     for (int row = 0; row < kStripRows && next + row < live_.size(); ++row) {
       Shortlist& list = lists_[live_[next + row]];
-      if (LaneBits(Load(strip.lowest[row]) <= list.bound()) != 0) {
-        list.Offer(strip.scores[row], &part.rows[first], count);
+      if (LaneBits(Load(strip.lowest[row]) <= list.bound()) == 0) continue;
+      if (is_per_pair) {
+        ApplyFlags(flags(live_[next + row]), rows, count, are_consecutive, kInfinity<float>,
+                   strip.scores[row]);
       }
+      list.Offer(strip.scores[row], rows, count);
     }
   }
 
+  const Search& search_;
   const Band band_;
   RoundedRows queries_;
   const std::unique_ptr<int32_t[]> storage_;
@@ -132,7 +160,7 @@ class Screen {
     const int64_t query_bytes = 8 * tolerance_.Capacity() + 2 * pairs_.features + sizeof(Shortlist);
     const int64_t fitting = std::max<int64_t>(kScreenQueryBytes / query_bytes, 1);
     const int64_t most =
-        pairs_.x2_rows + kRun <= part_rows_ ? pairs_.rows : EvenPart(pairs_.rows, fitting, 1);
+        pairs_.x2_rows + run_ <= part_rows_ ? pairs_.rows : EvenPart(pairs_.rows, fitting, 1);
     const int64_t tallest =
         std::min({kScreenBand, CeilDiv(most, 4 * ThreadCount()), CeilDiv(fitting, ThreadCount())});
     for (int64_t first = 0; first < pairs_.rows; first += most) {
@@ -143,11 +171,11 @@ class Screen {
   }
 
  private:
-  static constexpr int64_t kRun = 16, kSampledRows = 15;
+  static constexpr int64_t kSampledRows = 15;
 
   Frame<T> ChooseFrame() const {
     std::vector<int32_t> rows;
-    ScatteredRows(search_, origin_, 1).Take(kSampledRows, rows);
+    ScatteredRows<T>(search_, origin_, 1).Take(kSampledRows, rows);
     const std::vector<int64_t> picks(rows.begin(), rows.end());
     return Frame<T>({search_.job.x2, pairs_.features, origin_.x2, int64_t(picks.size()), picks.data()});
   }
@@ -156,13 +184,17 @@ class Screen {
     // Each integer is off by at most half, and their length by far less than the 200 that are spared here.
     const double root = std::sqrt(pairs_.features), smallest = std::numeric_limits<T>::min();
     const double lost = search_.job.metric.squared ? std::sqrt(smallest) : 4 * root * smallest;
-    return {(root / 2 + 1) / (kRoundedLength - 200), 2 * kShortest + lost * frame_.scale, search_.k(),
+    const double radius = search_.Radius<T>(origin_);
+    const double reach =
+        search_.job.metric.squared ? std::sqrt(SquareOf(radius, search_.job.metric)) : radius;
+    return {(root / 2 + 1) / (kRoundedLength - 200), 2 * kShortest + lost * frame_.scale,
+            reach == reach ? reach * frame_.scale : INFINITY, search_.k(),
             search_.k() + std::min(search_.k() + 128, 16 + pairs_.x2_rows / 128)};
   }
 
   void Answer(const Rows& queries, int64_t height, uint8_t* is_answered) {
     std::vector<std::unique_ptr<ScreenedBand<T>>> bands(CeilDiv(queries.count, height));
-    ScatteredRows x2(search_, origin_, kRun);
+    ScatteredRows<T> x2(search_, origin_, run_);
     do {
       Round(x2);
       const double cycles = 0.03 * (pairs_.features + 8) * height * part_.rows.size();
@@ -170,17 +202,17 @@ class Screen {
         for (int64_t index = begin; index < end; ++index) {
           auto& band = bands[index];
           if (!band)
-            band.reset(
-                new ScreenedBand<T>({origin_, queries.Part(index * height, height)}, frame_, tolerance_));
+            band.reset(new ScreenedBand<T>(search_, {origin_, queries.Part(index * height, height)}, frame_,
+                                           tolerance_));
           band->Screen(part_);
-          if (x2.has_ended()) band->Answer(search_, is_answered), band.reset();
+          if (x2.has_ended()) band->Answer(part_.has_met_unrounded, is_answered), band.reset();
         }
       });
     } while (!x2.has_ended() &&
              !std::all_of(bands.begin(), bands.end(), [](auto& band) { return band->has_failed(); }));
   }
 
-  void Round(ScatteredRows& x2) {
+  void Round(ScatteredRows<T>& x2) {
     x2.Take(part_rows_, part_.rows);
     const int64_t size = part_.rows.size(), panels = RoundUp(size, kTileColumns) / kPanelRows;
     ParallelFor(panels, kPanelRows * (pairs_.features + 8), [&](int64_t begin, int64_t end) {
@@ -191,6 +223,8 @@ class Screen {
         part_.rounded.Fill(first, {search_.job.x2, pairs_.features, origin_.x2, count, picks}, frame_);
       }
     });
+    const float* squares = part_.rounded.Squares(0);
+    part_.has_met_unrounded |= std::count(squares, squares + size, kInfinity<float>) > 0;
   }
 
   const Search& search_;
@@ -198,8 +232,9 @@ class Screen {
   const Pairs& pairs_ = search_.job.pairs;
   const Frame<T> frame_ = ChooseFrame();
   const Tolerance tolerance_ = FindTolerance();
-  const int64_t part_rows_ =
-      RoundUp(std::min(pairs_.x2_rows + kRun, kScreenPartBytes / (2 * pairs_.features + 12)), kTileColumns);
+  const int64_t run_ = search_.filter.IsPerPair() ? kScreenColumns : 16;  // A pair mask is read in long runs.
+  const int64_t part_rows_ = RoundUp(
+      std::clamp(kScreenPartBytes / (2 * pairs_.features + 12), run_, pairs_.x2_rows + run_), kTileColumns);
   RoundedPart part_{RoundedRows(part_rows_, pairs_.features)};
 };
 

@@ -11,7 +11,7 @@ inline namespace CDIST_TARGET {
 inline constexpr double kDistanceMargin = 5e-5;
 
 // The screen and the tree search one batch entry, and mark the queries that they answer. They leave any for
-// which the data defeats them, and any whose k-th distance is not finite.
+// which the data defeats them, and any whose k-th distance is not finite. None serves the farthest rows.
 using Shortcut = void(const Search& search, Origin origin, uint8_t* is_answered);
 
 // For p=2 and many queries: integer products of rounded rows.

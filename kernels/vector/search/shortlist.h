@@ -12,6 +12,7 @@ struct Tolerance {
   // Rounding moves a row x by at most relative |x| + absolute. That also covers what cdist loses to
   // underflow.
   double relative, absolute;
+  double radius;  // No farther row is wanted.
   int64_t k;
   int64_t most_in_doubt;  // Measuring more rows than this one by one would not pay.
 
@@ -24,6 +25,7 @@ class Shortlist {
   Shortlist(const Tolerance& tolerance, float square, int32_t* storage)
       : tolerance_(tolerance),
         square_(square),
+        bound_(BoundWithin(tolerance.radius)),
         keys_(storage),
         rows_(storage + tolerance.Capacity()),
         next_cut_(2 * tolerance.k + 8) {}
@@ -50,11 +52,11 @@ class Shortlist {
   }
 
   // After the last offer.
-  void Close() {
-    has_failed_ |= count_ < tolerance_.k;
-    if (!has_failed_) Cut(tolerance_.k);
+  void Close(bool has_unrounded_rows) {
+    if (!has_failed_ && count_ >= tolerance_.k) Cut(tolerance_.k);
     // A row that was too long to round is beyond this.
-    has_failed_ |= !(std::sqrt(square_) + std::sqrt(double(square_) + bound_) < kLongest / 2);
+    const bool is_short = std::sqrt(square_) + std::sqrt(double(square_) + bound_) < kLongest / 2;
+    has_failed_ |= has_unrounded_rows && !is_short;
   }
 
  private:
@@ -78,23 +80,30 @@ class Shortlist {
   // Given that k rows score at most `score`, the highest score of a row that cdist could put as near.
   //
   // For the query a and a row b at distance d, |b| is at most |a| + d. So rounding both rows moves d by at
-  // most relative d + shift, and a score in float is off by under 32 * 2^-24 (|a'|^2 + |a' - b'|^2), whose
-  // first part is `noise`. `growth` covers all that is relative to d: 1 / (1 - relative), the second part,
-  // and cdist's own error. They apply twice: from the k-th score to its distance, and from there to another
+  // most relative d + Shift, and a score in float is off by under 32 * 2^-24 (|a'|^2 + |a' - b'|^2), whose
+  // first part is Noise. Growth covers all that is relative to d: 1 / (1 - relative), the second part, and
+  // cdist's own error. They apply twice: from the k-th score to its distance, and from there to another
   // score.
   float BoundFor(float score) const {
-    const double noise = 0x1p-19 * square_, growth = 1 + 1.1 * tolerance_.relative + kDistanceMargin;
-    const double shift = 2 * (tolerance_.relative * std::sqrt(double(square_)) + tolerance_.absolute);
-    const double kth = (std::sqrt(std::max(double(score) + square_ + noise, 0.0)) + shift) * growth;
-    const double reach = kth * growth + shift;
-    return float(std::min<double>(reach * reach + noise - square_, kAnyScore));
+    return BoundWithin((std::sqrt(std::max(double(score) + square_ + Noise(), 0.0)) + Shift()) * Growth());
+  }
+
+  float BoundWithin(double distance) const {
+    const double reach = distance * Growth() + Shift();
+    return float(std::min<double>(kAnyScore, reach * reach + Noise() - square_));
+  }
+
+  double Noise() const { return 0x1p-19 * square_; }
+  double Growth() const { return 1 + 1.1 * tolerance_.relative + kDistanceMargin; }
+  double Shift() const {
+    return 2 * (tolerance_.relative * std::sqrt(double(square_)) + tolerance_.absolute);
   }
 
   static constexpr float kAnyScore = std::numeric_limits<float>::max();
 
   const Tolerance& tolerance_;
   const float square_;
-  float bound_ = kAnyScore;
+  float bound_;
   int32_t *const keys_, *const rows_;
   int64_t count_ = 0, next_cut_;
   bool has_failed_ = false;

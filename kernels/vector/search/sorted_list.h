@@ -27,12 +27,17 @@ struct Candidate {
 template <typename T>
 inline constexpr Candidate<T> kVacant{std::numeric_limits<T>::quiet_NaN(), INT64_MAX};
 
+// Above every square that has the same root.
+template <typename T>
+T AboveSquare(T square) {
+  return square * (1 + 4 * std::numeric_limits<T>::epsilon()) + std::numeric_limits<T>::min();
+}
+
 // Best first, in k places that start out vacant.
 template <typename T>
 class SortedList {
   using V = Vector<T>;
   using Key = KeyOf<T>;
-  using Limits = std::numeric_limits<T>;
 
  public:
   SortedList(Candidate<T>* list, int64_t k) : list_(list), k_(k) {}
@@ -50,8 +55,8 @@ class SortedList {
     *place = candidate;
   }
 
-  // Most rows need no closer look than their minimum.
-  void Offer(const Offered<T>& offered) {
+  // Only values whose bits are below `ceiling` count. Most rows need no closer look than their minimum.
+  void Offer(const Offered<T>& offered, Key ceiling) {
     const T* values = offered.values;
     const int64_t count = offered.count;
     V even = Splat(kInfinity<T>), odd = even;
@@ -59,7 +64,7 @@ class SortedList {
       even = Min(Load(values + column), even);
       if (column + kLanes<T> < count) odd = Min(Load(values + column + kLanes<T>), odd);
     }
-    Key bound = Bound(offered);
+    Key bound = std::min(Bound(offered), ceiling);
     const auto lanes_below = [&](V x) { return LaneBits(Mask<V>(x) < bound); };
     if (lanes_below(Min(even, odd)) == 0) return;
     if (offered.are_squares && offered.are_in_order &&
@@ -67,7 +72,7 @@ class SortedList {
       return;
     // The lanes' minima are different columns, so k of them rule out everything above them.
     if (__builtin_popcount(lanes_below(even) | lanes_below(odd) << kLanes<T>) > k_) {
-      const T enough = Above(KthLowest(even, odd));
+      const T enough = AboveSquare(KthLowest(even, odd));
       if (enough < kInfinity<T>) bound = std::min(bound, BitCast<Key>(enough));
     }
     // A list that is still filling takes many at once. Otherwise few pass, unless they tie.
@@ -108,7 +113,7 @@ class SortedList {
 
   // A candidate's place is the number that are nearer, which takes no branch. It fails if two of them tie.
   bool MergeByCounting(Candidate<T>* all, int64_t count) {
-    if (list_[0].index != kVacant<T>.index) count = std::copy_n(list_, k_, all + count) - all;
+    for (int64_t i = 0; i < k_ && list_[i].index != kVacant<T>.index; ++i) all[count++] = list_[i];
     Key keys[64 + kLanes<T>], places[64];
     for (int64_t i = 0; i < count; ++i) keys[i] = BitCast<Key>(all[i].distance);
     Store(keys + count, Mask<V>{});
@@ -127,14 +132,11 @@ class SortedList {
     return true;
   }
 
-  // Above every square that has the same root.
-  static T Above(T square) { return square * (1 + 4 * Limits::epsilon()) + Limits::min(); }
-
   // What a value must be below to matter. A tie matters only if its index could be the lower.
   Key Bound(const Offered<T>& offered) const {
     const T worst = list_[k_ - 1].distance;
     if (list_[k_ - 1].index == kVacant<T>.index) return kNoKey<Key>;
-    return BitCast<Key>(offered.are_squares && worst > 0 ? Above(worst * worst) : worst) +
+    return BitCast<Key>(offered.are_squares && worst > 0 ? AboveSquare(worst * worst) : worst) +
            !offered.are_in_order;
   }
 

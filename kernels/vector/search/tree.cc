@@ -15,7 +15,7 @@ class Tree {
  public:
   Tree(const Search& search, Origin origin)
       : rows_{search.job.x2, search.job.pairs.features, origin.x2, search.job.pairs.x2_rows},
-        order_(rows_, search.mask, origin, LeafRows(rows_)),
+        order_(rows_, search.filter.X2Rows(origin), LeafRows(rows_)),
         boxes_(4 * order_.leaves() * rows_.features),
         copies_(2 * order_.leaves()) {
     const int64_t leaves = order_.leaves();
@@ -27,7 +27,7 @@ class Tree {
         Box(cell)[i] = std::max(Box(2 * cell)[i], Box(2 * cell + 1)[i]);
       }
     }
-    FindCopies(1, search.k());
+    if (!search.filter.IsPerPair()) FindCopies(1, search.k());
   }
 
   int64_t size() { return order_[1].size(); }
@@ -144,11 +144,12 @@ class Walk {
   void Start(const Band& group) {
     panels_ = CeilDiv(group.queries.count, kWidth);
     PackPanels(group.queries, {0, features_}, queries_);
-    found_.Start(search_, group.queries.count);
+    found_.Start(search_, group);
     found_.PrefetchResults(group);
     std::fill_n(bounds_, kGroupRows, T(-1));
-    std::fill_n(bounds_, group.queries.count, kInfinity<T>);
-    widest_bound_ = kInfinity<T>, count_ = 0, lanes_ = 0, round_ = 0;
+    widest_bound_ = Bound(0);
+    std::fill_n(bounds_, group.queries.count, widest_bound_);
+    count_ = 0, lanes_ = 0, round_ = 0;
     queue_.assign(1, Test(1));
   }
 
@@ -213,13 +214,15 @@ class Walk {
     for (; lanes_ != 0; lanes_ &= lanes_ - 1) queries[query_count++] = __builtin_ctz(lanes_);
     found_.OfferRows(group, queries, query_count, indices_, count_);
     count_ = 0, ++round_;
-    const bool needs_square = gap_ == Gap::kSquares && !search_.job.metric.squared;
-    for (int64_t i = 0; i < query_count; ++i) {
-      const T limit = found_.Limit(queries[i]) * T(1 + 2 * kDistanceMargin);
-      const T bound = (needs_square ? limit * limit : limit) + std::numeric_limits<T>::min();
-      bounds_[queries[i]] = bound < kInfinity<T> ? bound : kInfinity<T>;
-    }
+    for (int64_t i = 0; i < query_count; ++i) bounds_[queries[i]] = Bound(queries[i]);
     widest_bound_ = *std::max_element(bounds_, bounds_ + kGroupRows);
+  }
+
+  // The largest gap of a box that could serve this query.
+  T Bound(int64_t query) {
+    const T limit = found_.Limit(query) * T(1 + 2 * kDistanceMargin);
+    const T gap = gap_ == Gap::kSquares ? SquareOf(limit, search_.job.metric) : limit;
+    return gap < kInfinity<T> ? gap + std::numeric_limits<T>::min() : kInfinity<T>;
   }
 
   const Search& search_;
@@ -255,9 +258,8 @@ template <typename T>
 void SearchByTree(const Search& search, Origin origin, uint8_t* is_answered) {
   const Distances& job = search.job;
   Tree<T> tree(search, origin);
-  const uint8_t always = 1;
   const Rows x1{job.x1, job.pairs.features, origin.x1, job.pairs.rows};
-  SpatialOrder queries(x1, {&always, 0}, {}, kGroupRows * 3 / 2);
+  SpatialOrder queries(x1, search.filter.Queries(origin), kGroupRows * 3 / 2);
   // Where the tree keeps failing, it is only tried now and then.
   constexpr int64_t kTurnsPerTry = 32;
   std::atomic<int64_t> credit = 0;

@@ -22,6 +22,22 @@ def cdist(x1: Array, x2: Array, p: float) -> Array:
     return norm(_differences(x1, x2), p)
 
 
+def _unit_rows(x: Array) -> Array:
+    return np.asarray(x / np.linalg.norm(x, axis=-1, keepdims=True))
+
+
+def cosine(x1: Array, x2: Array) -> Array:
+    return np.asarray(cdist(_unit_rows(x1), _unit_rows(x2), 2) ** 2 / 2)
+
+
+def cosine_gradients(x1: Array, x2: Array, weights: Array) -> tuple[Array, Array]:
+    def by_first(a: Array, b: Array, weights: Array) -> Array:
+        units, pulls = _unit_rows(a), weights @ _unit_rows(b)
+        return np.asarray((units * (units * pulls).sum(-1, keepdims=True) - pulls) / norm(a, 2)[..., None])
+
+    return by_first(x1, x2, weights), by_first(x2, x1, weights.T)
+
+
 def cdist_gradients(x1: Array, x2: Array, weights: Array, p: float) -> tuple[Array, Array]:
     """The gradients of `sum(weights * cdist(x1, x2, p))`, not yet summed over broadcast dimensions."""
     differences = _differences(x1, x2)
@@ -46,7 +62,8 @@ def penalty_gradient(x1: Array, x2: Array, weights: Array) -> Array:
 
 
 def elementwise_error(actual: Array, expected: Array) -> float:
-    """The largest error relative to its own element; absolute where that is zero."""
+    """The largest error relative to its own element; absolute where that is zero. Equal infinities have none."""
+    actual, expected = (np.where(actual == expected, 0, values) for values in (actual, expected))
     return float(np.max(np.abs(actual - expected) / np.where(expected == 0, 1, np.abs(expected))))
 
 

@@ -31,7 +31,9 @@ class Sample:
     @cached_property
     def _expected(self) -> Array:
         # Only ignored padding is infinite.
-        inputs = [np.nan_to_num(array.astype(np.float64), posinf=0) for array in self._inputs]
+        inputs = [
+            x if x.dtype == bool else np.nan_to_num(x.astype(np.float64), posinf=0) for x in self._inputs
+        ]
         if self._row.operation == "pdist":
             first, second = (rows[self.indices] for rows in np.triu_indices(len(inputs[0]), 1))
             return reference.norm(inputs[0][first] - inputs[0][second], self._row.p)
@@ -45,6 +47,8 @@ class Sample:
     def _between_sets(self, part: slice, x1: Array, x2: Array, *weights: Array) -> Array:
         operation, p = self._row.operation, self._row.p
         x1, x2 = x1[part], x2[part] if x2.ndim > 2 else x2
+        if operation == "nearest":
+            return self._neighbours(part, x1, x2, *weights)
         if operation in ("cdist_backward", "step_backward"):
             return reference.cdist_gradients(x1, x2, weights[0][part], p)[0]
         if operation == "cdist_second_derivative":
@@ -53,6 +57,16 @@ class Sample:
         if operation == "cdist":
             return distances
         neighbours = np.argsort(distances[0])[: self._row.k]
-        if operation == "nearest":
-            return distances[:, neighbours]
         return reference.cdist_gradients(x1, x2[neighbours], weights[0][part], p)[0]
+
+    def _neighbours(self, part: slice, query: Array, x2: Array, *masks: Array) -> Array:
+        row = self._row
+        distances = (
+            reference.cosine(query, x2) if row.metric == "cosine" else reference.cdist(query, x2, row.p)
+        )
+        for mask in masks:
+            distances = np.where(mask[part] if mask.ndim == 2 else mask, distances, np.inf)
+        if row.exclude_self:
+            distances[0, part] = np.inf
+        distances[distances > (row.radius or np.inf)] = np.inf
+        return np.sort(distances)[:, : row.k]

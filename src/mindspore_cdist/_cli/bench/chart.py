@@ -35,6 +35,7 @@ _MARKS: dict[str, dict[str, Any]] = {
     },
 }
 _MARKS["matmul"] = _MARKS["sgemm"]
+_MARKS["plain"] = {"marker": "o", "color": "#9dbdec", "markersize": 7}
 _MARKS["kdtree"] = {**_MARKS["scipy"], "marker": "<"}
 _PLAIN: dict[str, Any] = {"linestyle": "", "markeredgecolor": "white", "markeredgewidth": 0.6, "zorder": 3}
 

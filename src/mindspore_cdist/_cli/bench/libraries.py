@@ -52,7 +52,7 @@ class MindSpore(Library):
         self.weighted_gradients = self.ms.ops.GradOperation(get_all=True, sens_param=True)
 
     def tensor(self, array: Array, dtype: str) -> Any:
-        tensor = self.ms.Tensor(array, getattr(self.ms, dtype))
+        tensor = self.ms.Tensor(array, None if array.dtype == bool else getattr(self.ms, dtype))
         return tensor if self.device == "CPU" else tensor.move_to(self.device)
 
     def wait(self, results: Results) -> None:
@@ -116,11 +116,22 @@ class Ours(MindSpore):
 
         return tuple(self.ms.grad(penalty, (0, 1))(x1, x2))
 
-    def nearest(self, row: Row, x1: Any, x2: Any) -> Results:
-        return tuple(self.api.nearest(x1, x2, row.k, row.p))
+    def nearest(self, row: Row, x1: Any, x2: Any, mask: Any = None, x2_mask: Any = None) -> Results:
+        options = {"metric": row.metric, "exclude_self": row.exclude_self, "radius": row.radius}
+        return tuple(self.api.nearest(x1, x2, row.k, row.p, mask=mask, x2_mask=x2_mask, **options))
 
     def nearest_backward(self, row: Row, x1: Any, x2: Any, weights: Any) -> Results:
         return tuple(self.weighted_gradients(lambda a, b: self.nearest(row, a, b)[0])(x1, x2, weights))
+
+
+class PlainSearch(Ours):
+    """A yardstick: our search of the same rows, without the row's options."""
+
+    label = "plain search"
+    is_yardstick = True
+
+    def nearest(self, row: Row, x1: Any, x2: Any, mask: Any = None, x2_mask: Any = None) -> Results:
+        return tuple(self.api.nearest(x1, x2, row.k, row.p))
 
 
 class PyTorch(Library):
@@ -182,7 +193,9 @@ class KdTree(SciPy):
     label = "SciPy k-d tree"
 
     def nearest(self, row: Row, x1: Any, x2: Any) -> Results:
-        found = self.api.cKDTree(x2).query(x1, row.k, p=row.p, workers=-1)
+        found = self.api.cKDTree(x2).query(
+            x1, row.k, p=row.p, distance_upper_bound=row.radius or math.inf, workers=-1
+        )
         return tuple(part.reshape(len(x1), row.k) for part in found)
 
 
@@ -244,4 +257,5 @@ LIBRARIES: dict[str, type[Library]] = {
     "numpy": NumPy,
     "sgemm": Sgemm,
     "matmul": MatMul,
+    "plain": PlainSearch,
 }

@@ -29,6 +29,10 @@ class Row:
     file: str | None = (
         None  # holds the rows, of which `data` says whether the queries are "own" or "held out"
     )
+    metric: str = "minkowski"
+    exclude_self: bool = False  # the queries are then the rows themselves
+    radius: float | None = None
+    mask: str | None = None  # "padding" for the last quarter of both sets, or "pairs" for a random half
     threads: int | None = None
     burst: int = 1  # calls between two waits for the result
     baseline: str | None = None  # the row that this one is a variation of
@@ -85,6 +89,12 @@ class Row:
         arrays[0] *= self.query_scale
         if self.data == "padded":
             arrays[1][::_PADDING_STEP], arrays[2][:, ::_PADDING_STEP] = np.inf, 0
+        if self.exclude_self:
+            arrays[0] = arrays[1].copy()
+        if self.mask == "pairs":
+            arrays.append(random.integers(2, size=(rows1, rows2), dtype=bool))
+        if self.mask == "padding":
+            arrays += [np.arange(rows1)[:, None] < 0.75 * rows1, np.arange(rows2) < 0.75 * rows2]
         return arrays
 
     def _floats(self, random: np.random.Generator, shape: tuple[int, ...], kind: str) -> Array:
@@ -100,6 +110,7 @@ _ALL = ("mindspore", "torch", "scipy", "faiss")
 _TORCH = ("torch",)
 _FRAMEWORKS = ("mindspore", "torch")
 _ARRAYS = (*_FRAMEWORKS, "numpy")
+_PLAIN = ("plain",)
 _SEARCHERS = ("faiss", "sgemm")
 _EUCLIDEAN = Row("cdist-p2", "p=2", "cdist", _SQUARE, (*_ALL, "sgemm"))
 
@@ -170,6 +181,18 @@ GROUPS = {
         _search("surface", "a sorted surface", _CLOUDS, 16, data="sorted surface"),
         _search("million", "a volume", (1_000_000, 1_000_000, 3), 1, data="volume"),
         Row("nearest-backward", "k=1, with backward", "nearest_backward", _CLOUDS, ()),
+    ),
+    "nearest, with options": (
+        _search("self", "exclude_self", (16_000, 16_000, 64), 10, exclude_self=True, peers=_PLAIN),
+        _search("self-3d", "exclude_self", _CLOUDS, 16, data="volume", exclude_self=True, peers=_PLAIN),
+        _search("padded", "padding masks", (4096, 50_000, 64), 10, mask="padding", peers=_PLAIN),
+        _search("cosine", "cosine", (4096, 50_000, 64), 10, metric="cosine", peers=_PLAIN),
+        _search("cosine-query", "cosine, one query", (1, 100_000, 384), 10, metric="cosine", peers=_PLAIN),
+        _search("mask", "a mask of pairs", (4096, 50_000, 64), 10, mask="pairs", peers=_PLAIN),
+        _search(
+            "mask-3d", "a mask of pairs", (16_000, 16_000, 3), 16, data="volume", mask="pairs", peers=_PLAIN
+        ),
+        _search("radius", "about 20 in a radius", _CLOUDS, 32, data="volume", radius=0.036),
     ),
     "cdist": (
         _EUCLIDEAN,

@@ -1,0 +1,84 @@
+"""Rules of the arguments that say which pairs count, and of the others that go with each pair."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from numbers import Real
+from typing import NamedTuple
+
+import mindspore as ms
+
+from .tensor import (
+    FLOATS,
+    UNKNOWN_RANK,
+    Opaque,
+    Shape,
+    TensorSpec,
+    check_bool,
+    check_tensor,
+    may_equal,
+    type_name,
+)
+
+_VARIABLE_NUMBERS = [Opaque(f"a variable {dtype}") for dtype in (ms.int64, ms.float32, ms.float64)]
+
+
+class Scalar(NamedTuple):
+    """An argument that is a number or a tensor of rank 0, and may change on every call."""
+
+    operator: str
+    name: str
+    demand: str
+    is_valid: Callable[[float], bool]
+
+    def check(self, argument: object) -> None:
+        if isinstance(argument, TensorSpec):
+            if argument.dtype not in FLOATS:
+                raise TypeError(
+                    f"For '{self.operator}', the dtype of '{self.name}' must be a float, "
+                    f"but got {argument.dtype}."
+                )
+            if argument.shape not in ((), UNKNOWN_RANK):
+                raise ValueError(
+                    f"For '{self.operator}', '{self.name}' must be a scalar, but got shape {argument.shape}."
+                )
+        elif isinstance(argument, Real) and not isinstance(argument, bool):
+            self.check_value(argument)
+        elif argument not in _VARIABLE_NUMBERS:
+            raise TypeError(
+                f"For '{self.operator}', '{self.name}' must be a number or a Tensor, "
+                f"but got {type_name(argument)}."
+            )
+
+    def check_value(self, value: Real | float) -> None:
+        if not self.is_valid(value):  # type: ignore[arg-type]
+            raise ValueError(f"For '{self.operator}', '{self.name}' must be {self.demand}, but got {value}.")
+
+
+def check_filter(operator: str, pairs: Shape, x2_mask: object, mask: object, exclude_self: object) -> bool:
+    """Returns ``exclude_self``. ``pairs`` is ``[..., P, R]``."""
+    for name, argument, target in ("x2_mask", x2_mask, of_x2_rows(pairs)), ("mask", mask, pairs):
+        if argument is not None:
+            shape, dtype = check_tensor(operator, name, argument)
+            if dtype != ms.bool_:
+                raise TypeError(f"For '{operator}', the dtype of '{name}' must be Bool, but got {dtype}.")
+            check_broadcasts(operator, name, shape, target)
+    excludes_self = check_bool(operator, "exclude_self", exclude_self)
+    if excludes_self and pairs != UNKNOWN_RANK and not may_equal(*pairs[-2:]):
+        raise ValueError(
+            f"For '{operator}', 'exclude_self' needs as many rows in 'x1' as in 'x2', "
+            f"but got {pairs[-2]} and {pairs[-1]}."
+        )
+    return excludes_self
+
+
+def of_x2_rows(pairs: Shape) -> Shape:
+    return (*pairs[:-2], pairs[-1])
+
+
+def check_broadcasts(operator: str, name: str, shape: Shape, target: Shape) -> None:
+    if UNKNOWN_RANK in (shape, target):
+        return
+    sizes = zip(reversed(shape), reversed(target))
+    if len(shape) > len(target) or not all(size == 1 or may_equal(size, full) for size, full in sizes):
+        raise ValueError(f"For '{operator}', '{name}' must broadcast to {target}, but got {shape}.")

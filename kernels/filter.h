@@ -1,0 +1,55 @@
+// Which pairs count in a reduction over each row's distances.
+#pragma once
+
+#include "kernels/pairs.h"
+
+namespace cdist {
+
+// Which rows of one input count in one batch entry: those that both flags admit. A step may be 0.
+struct RowMask {
+  static constexpr uint8_t kAlways = 1;
+
+  struct Flags {
+    const uint8_t* data = &kAlways;
+    int64_t step = 0;
+  };
+  Flags one = {}, other = {};
+
+  bool Admits(int64_t row) const {
+    return (one.data[row * one.step] != 0) & (other.data[row * other.step] != 0);
+  }
+};
+
+// A pair mask that is broadcast along the rows of either input is read as a mask of the other's rows, since
+// those can be left out whole.
+class Filter {
+ public:
+  Filter(const Pairs& pairs, const uint8_t* x2_mask, const uint8_t* pair_mask)
+      : x2_mask_(x2_mask),
+        pair_mask_(pair_mask),
+        x2_step_(pairs.side_steps[kX2Mask].column),
+        steps_(pairs.side_steps[kPairMask]) {}
+
+  RowMask X2Rows(const Origin& origin) const {
+    const RowMask::Flags own{x2_mask_ + origin.sides[kX2Mask], x2_step_};
+    return steps_.row == 0 ? RowMask{own, {PairsOf(origin, 0), steps_.column}} : RowMask{own};
+  }
+
+  RowMask Queries(const Origin& origin) const {
+    return steps_.column == 0 ? RowMask{{PairsOf(origin, 0), steps_.row}} : RowMask{};
+  }
+
+  // Whether it says more than X2Rows and Queries do. Then PairsOf has a flag for each row of x2.
+  bool IsPerPair() const { return steps_.row != 0 && steps_.column != 0; }
+
+  const uint8_t* PairsOf(const Origin& origin, int64_t query) const {
+    return pair_mask_ + origin.sides[kPairMask] + query * steps_.row;
+  }
+
+ private:
+  const uint8_t *x2_mask_, *pair_mask_;
+  int64_t x2_step_;
+  Pairs::Steps steps_;
+};
+
+}  // namespace cdist

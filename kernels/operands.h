@@ -1,0 +1,33 @@
+// Reads what the distance kernels' entry points share.
+#pragma once
+
+#include "base/boundary.h"
+#include "kernels/distance.h"
+
+namespace cdist {
+
+inline Metric ReadMetric(const Settings& settings) {
+  if (settings.Flag("cosine")) return {2, /*squared=*/true, /*is_cosine=*/true};
+  return {settings.Double("p"), settings.Bool("squared")};
+}
+
+// The shape of a side operand that has the last `axes` of [P, R], with both.
+inline Shape SideShape(const Tensor& operand, int axes, int64_t mapped) {
+  Shape shape = Align(operand.shape, std::max<size_t>(operand.shape.size(), mapped + axes), mapped);
+  shape.insert(shape.end() - axes, 2 - axes, 1);
+  return shape;
+}
+
+template <Target>
+void ReadDoubles(Array floats, int64_t count, double* to);
+
+// A scalar, or under vmap several. A Python float comes as its bits in an int64, which mixed precision leaves
+// alone.
+inline std::vector<double> ReadScalars(const Tensor& scalars) {
+  const Array floats{scalars.data, scalars.dtype == DType::kInt64 ? DType::kFloat64 : scalars.dtype};
+  std::vector<double> values(ElementCount(scalars.shape));
+  OnTarget([&](auto target) { ReadDoubles<target>(floats, values.size(), values.data()); });
+  return values;
+}
+
+}  // namespace cdist

@@ -1,0 +1,150 @@
+"""The checks of the distance operators."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import mindspore as ms
+import numpy as np
+
+import mindspore_cdist as api
+
+from .. import reference
+from ..reference import Array
+from .errors import Errors, gradient_error, random_values, to_array, to_tensor, value_error
+
+_NORMS = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, math.inf)
+
+
+def _hard_sets(dtype: str) -> Iterator[tuple[Array, Array]]:
+    """Large enough for a matrix product, on which they would cancel: offset, clustered, and all but equal."""
+    if dtype != "float32":
+        return
+    random = np.random.default_rng(0)
+    noise, centres = random.normal(size=(281, 65)), 50 * random.normal(size=(9, 65))
+    for rows in (
+        noise + 1000,
+        centres[random.integers(9, size=281)] + noise / 1000,
+        centres[0] + (noise > 3),
+    ):
+        rows[140:150] = rows[:10]
+        stored = to_array(to_tensor(rows, dtype))
+        yield stored[:130], stored[130:]
+
+
+def _cases(dtype: str, x1: Array, x2: Array) -> Iterator[tuple[float, Array, Array]]:
+    yield from ((p, x1, x2) for p in _NORMS)
+    yield from ((2.0, *pair) for pair in _hard_sets(dtype))
+
+
+# Odd sizes reach both the body and the tail of a vector loop.
+def _cdist(dtype: str) -> Iterator[Errors]:
+    for p, x1, x2 in _cases(dtype, random_values(0, (2, 19, 37), dtype), random_values(1, (71, 37), dtype)):
+        weights = random_values(2, (*x1.shape[:-1], len(x2)), dtype)
+        function = partial(api.cdist, p=p)
+        first, second = reference.cdist_gradients(x1, x2, weights, p)
+        yield (
+            value_error(function, [x1, x2], reference.cdist(x1, x2, p), dtype),
+            gradient_error(function, [x1, x2], weights, [first, second.reshape(-1, *x2.shape).sum(0)], dtype),
+        )
+
+
+def _pdist(dtype: str) -> Iterator[Errors]:
+    for p, x, _ in _cases(dtype, *[random_values(0, (41, 37), dtype)] * 2):
+        pairs = np.triu_indices(len(x), 1)
+        weights = np.triu(random_values(1, (len(x), len(x)), dtype), 1)
+        function = partial(api.pdist, p=p)
+        first, second = reference.cdist_gradients(x, x, weights, p)
+        yield (
+            value_error(function, [x], reference.cdist(x, x, p)[pairs], dtype),
+            gradient_error(function, [x], weights[pairs], [first + second], dtype),
+        )
+
+
+def _nearest(dtype: str) -> Iterator[Errors]:
+    k = 3
+    for p, x1, x2 in _cases(dtype, random_values(0, (19, 37), dtype), random_values(1, (71, 37), dtype)):
+        weights = random_values(2, (len(x1), k), dtype)
+        function = partial(lambda a, b, p: api.nearest(a, b, k, p)[0], p=p)
+        matrix = reference.cdist(x1, x2, p)
+        smallest = np.sort(matrix)[:, :k]
+        # Rounding may reorder near ties, so the indices are judged by the distances that they lead to.
+        indices = api.nearest(to_tensor(x1, dtype), to_tensor(x2, dtype), k, p)[1].asnumpy()
+        index_error = reference.elementwise_error(np.take_along_axis(matrix, indices, -1), smallest)
+        spread = np.zeros_like(matrix)
+        np.put_along_axis(spread, indices, weights, -1)
+        gradients = list(reference.cdist_gradients(x1, x2, spread, p))
+        yield (
+            float(np.maximum(value_error(function, [x1, x2], smallest, dtype), index_error)),
+            gradient_error(function, [x1, x2], weights, gradients, dtype),
+        )
+
+
+def _nearest_with(dtype: str, options: dict[str, Any], is_admitted: Array | None = None) -> Iterator[Errors]:
+    """The points are whole numbers, so that no rounding can move one across the radius or reorder a tie."""
+    x, k, largest = np.round(2 * random_values(0, (41, 5), dtype)), 4, options.get("largest", False)
+    matrix, weights = reference.cdist(x, x, 2), random_values(2, (len(x), k), dtype)
+    keys = np.where(matrix <= options.get("radius", math.inf), -matrix if largest else matrix, math.inf)
+    keys = keys if is_admitted is None else np.where(is_admitted, keys, math.inf)
+    order = np.argsort(keys, kind="stable")[:, :k]
+    best = np.take_along_axis(keys, order, -1)
+    spread = np.zeros_like(matrix)
+    np.put_along_axis(spread, order, np.where(best < math.inf, weights, 0), -1)
+    indices = api.nearest(to_tensor(x, dtype), to_tensor(x, dtype), k, **options)[1].asnumpy()
+    function = partial(lambda a, b: api.nearest(a, b, k, **options)[0])
+    error = value_error(function, [x, x], -best if largest else best, dtype)
+    yield (
+        error if (indices == np.where(best < math.inf, order, -1)).all() else math.inf,
+        gradient_error(function, [x, x], weights, list(reference.cdist_gradients(x, x, spread, 2)), dtype),
+    )
+
+
+def _masked(dtype: str) -> Iterator[Errors]:
+    mask = np.random.default_rng(0).random((41, 41)) < 0.15
+    yield from _nearest_with(dtype, {"mask": ms.Tensor(mask)}, mask)
+
+
+def _cosine(dtype: str) -> Iterator[Errors]:
+    x1, x2, weights = (
+        random_values(seed, shape, dtype) for seed, shape in enumerate([(19, 37), (71, 37), (19, 71)])
+    )
+    matrix, function = reference.cosine(x1, x2), partial(api.cdist, metric="cosine")
+    pairs = reference.cosine(x1, x1)[np.triu_indices(len(x1), 1)]
+    errors = (
+        value_error(function, [x1, x2], matrix, dtype),
+        value_error(partial(api.pdist, metric="cosine"), [x1], pairs, dtype),
+        value_error(
+            lambda a, b: api.nearest(a, b, 3, metric="cosine")[0], [x1, x2], np.sort(matrix)[:, :3], dtype
+        ),
+    )
+    gradients = list(reference.cosine_gradients(x1, x2, weights))
+    yield float(np.max(errors)), gradient_error(function, [x1, x2], weights, gradients, dtype)
+
+
+def _squared_pdist(dtype: str) -> Iterator[Errors]:
+    x, pairs = random_values(0, (41, 37), dtype), np.triu_indices(41, 1)
+    weights, matrix = np.triu(random_values(1, (41, 41), dtype), 1), reference.cdist(x, x, 2)
+    function = partial(api.pdist, squared=True, out_dtype=getattr(ms, dtype))
+    gradient = np.add(*reference.cdist_gradients(x, x, 2 * matrix * weights, 2))
+    yield (
+        value_error(function, [x], matrix[pairs] ** 2, dtype),
+        gradient_error(function, [x], weights[pairs], [gradient], dtype),
+    )
+
+
+DISTANCES: dict[str, Callable[[str], Iterator[Errors]]] = {
+    "cdist": _cdist,
+    "pdist": _pdist,
+    "pdist, squared": _squared_pdist,
+    "cosine": _cosine,
+    "nearest": _nearest,
+    "nearest, mask": _masked,
+    "nearest, exclude_self": partial(
+        _nearest_with, options={"exclude_self": True}, is_admitted=~np.eye(41, dtype=bool)
+    ),
+    "nearest, radius": partial(_nearest_with, options={"radius": 2.5}),
+    "nearest, largest": partial(_nearest_with, options={"largest": True}),
+}
