@@ -1,8 +1,9 @@
-"""Fits a point cloud to a knot by gradient descent on the Chamfer distance, and draws it before and after.
+"""Fits point clouds of different lengths to knots by descent on the Chamfer distance, and draws them.
 
     python examples/chamfer.py --picture chamfer.png
 
-`nearest` finds each point's neighbour in the other cloud without the matrix of all distances.
+`nearest` finds each point's neighbour in the other cloud without the matrix of all distances. The clouds are
+padded into one batch, and masks leave the padding out, whatever it holds.
 """
 
 import argparse
@@ -10,35 +11,53 @@ import argparse
 import mindspore as ms
 import numpy as np
 from matplotlib.figure import Figure
-from mindspore import nn
+from mindspore import nn, ops
 
 from mindspore_cdist import nearest
 
-POINTS, STEPS = 4000, 100
+CLOUD_LENGTHS, TARGET_LENGTHS, STEPS = (4000, 1500), (3000, 5000), 100
 
 
-def chamfer(cloud: ms.Tensor, target: ms.Tensor) -> ms.Tensor:
-    return nearest(cloud, target)[0].mean() + nearest(target, cloud)[0].mean()
+def mean_distance(a: ms.Tensor, a_is_real: ms.Tensor, b: ms.Tensor, b_is_real: ms.Tensor) -> ms.Tensor:
+    """From each cloud of `a` to its counterpart in `b`."""
+    distances, _ = nearest(a, b, mask=a_is_real[..., None], x2_mask=b_is_real)
+    return ops.where(a_is_real, distances[..., 0], 0.0).sum(-1) / a_is_real.float().sum(-1)
 
 
-def sphere(random: np.random.Generator) -> np.ndarray:
-    points = random.standard_normal((POINTS, 3))
+def chamfer(a: ms.Tensor, a_is_real: ms.Tensor, b: ms.Tensor, b_is_real: ms.Tensor) -> ms.Tensor:
+    return (mean_distance(a, a_is_real, b, b_is_real) + mean_distance(b, b_is_real, a, a_is_real)).mean()
+
+
+def padded(clouds: list[np.ndarray]) -> tuple[ms.Tensor, ms.Tensor]:
+    """The batch, and which of its points are real."""
+    lengths = np.array([len(cloud) for cloud in clouds])
+    is_real = np.arange(lengths.max()) < lengths[:, None]
+    batch = np.full((*is_real.shape, 3), np.nan, np.float32)
+    batch[is_real] = np.concatenate(clouds)
+    return ms.Tensor(batch), ms.Tensor(is_real)
+
+
+def sphere(random: np.random.Generator, length: int) -> np.ndarray:
+    points = random.standard_normal((length, 3))
     return points / np.linalg.norm(points, axis=1, keepdims=True)
 
 
-def trefoil(random: np.random.Generator) -> np.ndarray:
-    t = random.uniform(0, 2 * np.pi, POINTS)
-    curve = np.stack([np.sin(t) + 2 * np.sin(2 * t), np.cos(t) - 2 * np.cos(2 * t), -np.sin(3 * t)], axis=1)
-    return curve + 0.25 * sphere(random)
+def knot(random: np.random.Generator, length: int, lobes: int) -> np.ndarray:
+    t = random.uniform(0, 2 * np.pi, length)
+    radius = 2 + np.cos(lobes * t)
+    curve = np.stack([radius * np.sin(2 * t), radius * np.cos(2 * t), -np.sin(lobes * t)], axis=1)
+    return curve + 0.2 * sphere(random, length)
 
 
-def draw(clouds: dict[str, np.ndarray], path: str) -> None:
-    figure = Figure(figsize=(10, 3.9), layout="constrained")
-    for axes, (title, points) in zip(figure.subplots(1, len(clouds)), clouds.items()):
-        x, y, depth = points[np.argsort(points[:, 2])].T
-        axes.scatter(x, y, c=depth, s=4, linewidths=0, cmap="viridis")
-        axes.set(title=title, xlim=(-3.4, 3.4), ylim=(-3.6, 3.2), aspect="equal")
-        axes.set_axis_off()
+def draw(batches: dict[str, np.ndarray], path: str) -> None:
+    figure = Figure(figsize=(10, 7.2), layout="constrained")
+    for column, (title, clouds) in zip(figure.subplots(2, len(batches)).T, batches.items()):
+        column[0].set_title(title)
+        for axes, points in zip(column, clouds):
+            x, y, depth = points[np.argsort(points[:, 2])].T
+            axes.scatter(x, y, c=depth, s=4, linewidths=0, cmap="viridis")
+            axes.set(xlim=(-3.4, 3.4), ylim=(-3.4, 3.4), aspect="equal")
+            axes.set_axis_off()
     figure.savefig(path, dpi=150)
 
 
@@ -48,16 +67,17 @@ def main() -> None:
     picture = parser.parse_args().picture
 
     random = np.random.default_rng(0)
-    start, target = 2.5 * sphere(random), ms.Tensor(trefoil(random), ms.float32)
-    cloud = ms.Parameter(ms.Tensor(start, ms.float32), name="cloud")
-    optimizer = nn.AdamWeightDecay([cloud], learning_rate=np.geomspace(0.2, 0.005, STEPS).tolist())
+    start, is_real = padded([2.5 * sphere(random, length) for length in CLOUD_LENGTHS])
+    targets = padded([knot(random, length, lobes) for length, lobes in zip(TARGET_LENGTHS, (3, 5))])
+    clouds = ms.Parameter(start.asnumpy().copy(), name="clouds")
+    optimizer = nn.AdamWeightDecay([clouds], learning_rate=np.geomspace(0.2, 0.005, STEPS).tolist())
     gradient = ms.jit(ms.grad(chamfer))
 
-    print(f"Chamfer distance before: {float(chamfer(cloud, target)):.4f}")
+    print(f"Chamfer distance before: {float(chamfer(clouds, is_real, *targets)):.4f}")
     for _ in range(STEPS):
-        optimizer((gradient(cloud, target),))
-    print(f"Chamfer distance after: {float(chamfer(cloud, target)):.4f}")
-    draw({"before": start, "after": cloud.asnumpy(), "target": target.asnumpy()}, picture)
+        optimizer((gradient(clouds, is_real, *targets),))
+    print(f"Chamfer distance after: {float(chamfer(clouds, is_real, *targets)):.4f}")
+    draw({"before": start.asnumpy(), "after": clouds.asnumpy(), "target": targets[0].asnumpy()}, picture)
     print(f"Saved {picture}.")
 
 

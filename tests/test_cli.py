@@ -16,7 +16,7 @@ from tests.support import run_python
 
 pytestmark = pytest.mark.cpu
 
-OPERATORS = ("cdist", "pdist", "nearest", "diagflat", "floor_divide")
+OPERATORS = ("cdist", "pdist", "cosine", "nearest", "diagflat", "floor_divide")
 
 SCRIPT = """
 import json, pickle, sys
@@ -44,9 +44,9 @@ def command(*arguments, cwd):
 
 
 def verdicts(output):
-    """The last word of each line of the table, by operator and dtype."""
-    lines = (line.split() for line in output.splitlines())
-    return {(words[0], words[1]): words[-1] for words in lines if words and words[0] in OPERATORS}
+    """The last cell of each line of the table, by check and dtype."""
+    lines = (re.split("  +", line.strip()) for line in output.splitlines())
+    return {(cells[0], cells[1]): cells[-1] for cells in lines if cells[0].partition(",")[0] in OPERATORS}
 
 
 @pytest.mark.subprocess
@@ -127,7 +127,7 @@ def test_check_passes_and_describes_the_machine(tmp_path):
     output = run_python("-m", "mindspore_cdist", "check", "--device", "CPU", env=environment, cwd=tmp_path)
     for line in (f"mindspore +{ms.__version__}", "device +CPU", "instruction set +baseline", "threads +1"):
         assert re.search(f"^{line}$", output, re.MULTILINE), output
-    assert list(verdicts(output).values()) == ["ok"] * (3 * 4 + 2 * 15)
+    assert list(verdicts(output).values()) == ["ok"] * (9 * 4 + 2 * 15)
 
 
 def on_float32(name, spoil):
@@ -169,7 +169,9 @@ def test_check_names_what_is_wrong_and_fails(kind, monkeypatch, capsys):
         monkeypatch.setattr(mindspore_cdist, name, on_float32(name, spoil))
     assert main(["check"]) == 1
     failures = {check for check, verdict in verdicts(capsys.readouterr().out).items() if verdict != "ok"}
-    assert failures == {(name, "float32") for name in OPERATORS}
+    assert {(name.partition(",")[0], dtype) for name, dtype in failures} == {
+        (name, "float32") for name in OPERATORS
+    }
 
 
 @pytest.mark.subprocess

@@ -46,7 +46,13 @@ def test_metric_learning_separates_the_digits(how, tmp_path):
     assert figure(output, "test accuracy after") > 0.93
 
 
-def test_chamfer_fits_the_knot_and_draws_it(tmp_path):
+def test_triplets_separate_the_digits(tmp_path):
+    output = run_python(EXAMPLES / "triplets.py", cwd=tmp_path)
+    assert figure(output, "test accuracy before") < 0.85
+    assert figure(output, "test accuracy after") > 0.95
+
+
+def test_chamfer_fits_the_knots_and_draws_them(tmp_path):
     output = run_python(EXAMPLES / "chamfer.py", "--picture", "knot.png", cwd=tmp_path)
     assert figure(output, "distance after") < figure(output, "distance before") / 10
     assert matplotlib.image.imread(tmp_path / "knot.png").std() > 0.05

@@ -13,8 +13,8 @@
 namespace cdist {
 
 using Entry = int(int, void**, int*, int64_t**, const char**, void*, Attributes*);
-extern "C" Entry Cdist, Pdist, Nearest, DistanceGrad, DistanceTangent, DistanceCurvature, DiagFlat,
-    DiagFlatGrad, FloorDiv;
+extern "C" Entry Cdist, Pdist, Nearest, NearestAmong, DistanceGrad, DistanceTangent, DistanceCurvature,
+    DiagFlat, DiagFlatGrad, FloorDiv;
 extern "C" const char* InstructionSet();
 
 // Its own conversions, so that the kernels' are checked too.

@@ -1,5 +1,6 @@
 // nearest at sizes where it skips pairs, against a stable sort of cdist.
 #include <algorithm>
+#include <tuple>
 
 #include "tests/native/harness.h"
 
@@ -56,27 +57,43 @@ void CheckSearch(int seed) {
       random.OneOf({DType::kFloat32, DType::kFloat32, DType::kFloat64, DType::kFloat16, DType::kBFloat16});
   const DType wide = dtype == DType::kFloat64 ? dtype : DType::kFloat32;
   const double p = features > 2 ? 2 : random.OneOf<double>({2, 2, 1, INFINITY});
-  const GivenAttributes metric{
-      {{"p", std::to_string(p)}, {"squared", p == 2 && random.Below(3) == 0 ? "1" : "0"}}};
+  const bool is_cosine = p == 2 && random.Below(4) == 0, is_largest = random.Below(8) == 0;
+  const bool has_radius = random.Below(3) == 0;
+  const GivenAttributes metric{{{"p", std::to_string(p)},
+                                {"squared", std::to_string(p == 2 && random.Below(3) == 0)},
+                                {"cosine", std::to_string(is_cosine)},
+                                {"largest", std::to_string(is_largest)},
+                                {"has_radius", std::to_string(has_radius)}}};
   Buffer x1 = Points(random, kind, dtype, rows, features, true);
   Buffer x2 = Points(random, kind, dtype, columns, features, false), mask(DType::kBool, {columns});
   const int64_t gaps = random.OneOf({2, 1000});
   for (int64_t j = 0; j < columns; ++j) mask.Set(j, random.Below(gaps) != 0);
-  Buffer y(wide, {rows, k}), picks(DType::kInt64, y.shape);
-  Launch(Nearest, {&x1, &x2, &mask, &y, &picks}, metric);
-
-  for (int64_t row = 0; row < rows; row += CeilDiv(rows, 24)) {
+  const auto distances_of = [&, features = features, columns = columns](int64_t row) {
     Buffer query(dtype, {1, features}), all(wide, {1, columns});
     std::memcpy(query.bytes.data(), &x1.bytes[row * query.bytes.size()], query.bytes.size());
     Launch(Cdist, {&query, &x2, &all}, metric);
-    std::vector<std::pair<uint64_t, int64_t>> order;  // The bits of a distance sort it, with NaN last.
+    return all;
+  };
+  Buffer pairs(DType::kBool, {random.OneOf<int64_t>({1, rows, rows}), random.OneOf<int64_t>({1, columns})});
+  for (int64_t i = 0; i < pairs.size(); ++i) pairs.Set(i, i == 0 || i * 0x9e3779b1 >> 20 & 3);
+  Buffer radius(DType::kFloat64, {}), y(wide, {rows, k}), picks(DType::kInt64, y.shape);
+  radius.Set(0, std::fmin(distances_of(0)[1], INFINITY));
+  Launch(NearestAmong, {&x1, &x2, &mask, &pairs, &radius, &y, &picks}, metric);
+
+  for (int64_t row = 0; row < rows; row += CeilDiv(rows, 24)) {
+    const Buffer all = distances_of(row);
+    std::vector<std::tuple<bool, double, int64_t>> order;
     for (int64_t j = 0; j < columns; ++j) {
-      if (mask[j] != 0) order.emplace_back(all.Bits(j), j);
+      const bool is_admitted = pairs[row % pairs.shape[0] * pairs.shape[1] + j % pairs.shape[1]] != 0;
+      if (mask[j] == 0 || !is_admitted || (has_radius && !(all[j] <= radius[0]))) continue;
+      order.emplace_back(std::isnan(all[j]), std::isnan(all[j]) ? 0 : is_largest ? -all[j] : all[j], j);
     }
-    std::partial_sort(order.begin(), order.begin() + k, order.end());
+    const int64_t found = std::min<int64_t>(k, order.size());
+    std::partial_sort(order.begin(), order.begin() + found, order.end());
     for (int64_t i = 0; i < k; ++i) {
-      random.Expect("search's picks", row * k + i, picks[row * k + i], order[i].second);
-      random.Expect("search's bits", row * k + i, y.Bits(row * k + i) == order[i].first, true);
+      const int64_t pick = i < found ? std::get<2>(order[i]) : -1;
+      random.Expect("search's picks", row * k + i, picks[row * k + i], pick);
+      if (pick >= 0) random.Expect("search's bits", row * k + i, y.Bits(row * k + i) == all.Bits(pick), true);
     }
   }
 }

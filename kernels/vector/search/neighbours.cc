@@ -17,7 +17,7 @@ template <typename T>
 void Neighbours<T>::Reverse(const Offered<T>& offered) const {
   for (int64_t i = 0; i < offered.count; i += kLanes<T>) {
     const Vector<T> distances = Load(offered.values + i), reversed = Reversed(distances);
-    Store(offered.values + i, radius_ != radius_     ? reversed
+    Store(offered.values + i, std::isnan(radius_)    ? reversed
                               : distances <= radius_ ? reversed
                                                      : Splat(LeftOut<T>()));
   }
@@ -29,7 +29,7 @@ void Neighbours<T>::Start(const Search& search, const Band& band) {
   search_ = &search;
   radius_ = search.Radius<T>(band.origin);
   ceilings_[0] = ceilings_[1] = kNoKey<KeyOf<T>>;
-  if (radius_ == radius_ && !search.is_largest) {
+  if (!std::isnan(radius_) && !search.is_largest) {
     ceilings_[0] = BitCast<KeyOf<T>>(radius_) + 1;
     ceilings_[1] = BitCast<KeyOf<T>>(AboveSquare(radius_ * radius_)) + 1;
   }
@@ -49,12 +49,54 @@ void Neighbours<T>::OfferRows(const Band& band, const int64_t* queries, int64_t 
   const Matrix<T> values = Scratch<BlockBuffer<T>>().matrix();
   const bool are_squares = MeasureToOffer<T>(job.metric, first, second, {}, search_->TakesSquares(), values);
   for (int64_t row = 0; row < query_count; ++row) {
+    const Offered<T> offered{values[row], indices, count, are_squares, /*are_in_order=*/false};
     if (search_->filter.IsPerPair()) {
-      const uint8_t* flags = search_->filter.PairsOf(band.origin, band.RowInEntry(queries[row]));
-      ApplyFlags(flags, indices, count, /*are_consecutive=*/false, LeftOut<T>(), values[row]);
+      OfferAdmitted(queries[row], offered,
+                    search_->filter.PairsOf(band.origin, band.RowInEntry(queries[row])));
+    } else {
+      Offer(queries[row], offered);
     }
-    Offer(queries[row], {values[row], indices, count, are_squares, /*are_in_order=*/false});
   }
+}
+
+// Scattered rows' flags each miss the cache. So it reads those of the nearest few, which set a limit, and
+// then only those that are within it.
+template <typename T>
+void Neighbours<T>::OfferAdmitted(int64_t query, const Offered<T>& offered, const uint8_t* flags) {
+  using Key = KeyOf<T>;
+  Key* keys = reinterpret_cast<Key*>(offered.values);
+  const auto offer_between = [&](Key above, Key highest) {
+    T values[kMaxBlock + kLanes<T>];
+    int64_t indices[kMaxBlock], count = 0;
+    for (int64_t first = 0; first < offered.count; first += 64) {
+      const int64_t size = std::min<int64_t>(64, offered.count - first);
+      uint64_t lanes =
+          LanesAtOrBelow(keys + first, size, highest) & ~LanesAtOrBelow(keys + first, size, above);
+      for (; lanes != 0; lanes &= lanes - 1, ++count) {
+        const int64_t place = first + __builtin_ctzll(lanes);
+        values[count] = offered.values[place], indices[count] = offered.indices[place];
+        __builtin_prefetch(flags + indices[count]);
+      }
+    }
+    int64_t kept = 0;
+    for (int64_t i = 0; i < count; ++i) {
+      values[kept] = values[i], indices[kept] = indices[i];
+      kept += flags[indices[i]] != 0;
+    }
+    Store(values + kept, Splat(LeftOut<T>()));
+    if (kept > 0) Offer(query, {values, indices, kept, offered.are_squares, /*are_in_order=*/false});
+  };
+  Key done = -1;
+  const int64_t few = 2 * search_->k() + 2;
+  if (std::isnan(Kth(query)) && offered.count > 2 * few) {
+    done = FindRank(keys, offered.count, few, few + few / 2).key;
+    offer_between(-1, done);
+  }
+  const T limit = Limit(query);
+  const Key highest = std::isnan(limit)
+                          ? kNoKey<Key>
+                          : BitCast<Key>(offered.are_squares ? AboveSquare(limit * limit) : limit);
+  if (highest > done) offer_between(done, highest);
 }
 
 template <typename T>

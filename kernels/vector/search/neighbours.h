@@ -43,13 +43,14 @@ class Neighbours {
   }
 
   // Measures at most kMaxBlock rows of x2, in any order, and offers them to these queries of the band.
+  // It is not for the farthest rows.
   void OfferRows(const Band& band, const int64_t* queries, int64_t query_count, const int64_t* indices,
                  int64_t count);
 
   // No farther row is wanted. Without a radius it is NaN until k have been offered.
   T Limit(int64_t query) {
     const T kth = Kth(query);
-    return kth < radius_ || radius_ != radius_ ? kth : radius_;
+    return kth < radius_ || std::isnan(radius_) ? kth : radius_;
   }
 
   // At least k rows are as near, or it is NaN.
@@ -69,6 +70,7 @@ class Neighbours {
  private:
   SortedList<T> ListOf(int64_t query) { return {&lists_[query * search_->k()], search_->k()}; }
 
+  void OfferAdmitted(int64_t query, const Offered<T>& offered, const uint8_t* flags);
   void Reverse(const Offered<T>& offered) const;
 
   const Search* search_;

@@ -188,7 +188,7 @@ class Screen {
     const double reach =
         search_.job.metric.squared ? std::sqrt(SquareOf(radius, search_.job.metric)) : radius;
     return {(root / 2 + 1) / (kRoundedLength - 200), 2 * kShortest + lost * frame_.scale,
-            reach == reach ? reach * frame_.scale : INFINITY, search_.k(),
+            std::isnan(reach) ? INFINITY : reach * frame_.scale, search_.k(),
             search_.k() + std::min(search_.k() + 128, 16 + pairs_.x2_rows / 128)};
   }
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import argparse
 from collections.abc import Sequence
 
-from . import check, run
+from . import run
 from .bench import command as bench
+from .check import command as check
 
 _COMMANDS = {"run": run, "check": check, "bench": bench}
 

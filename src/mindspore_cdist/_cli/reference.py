@@ -62,8 +62,8 @@ def penalty_gradient(x1: Array, x2: Array, weights: Array) -> Array:
 
 
 def elementwise_error(actual: Array, expected: Array) -> float:
-    """The largest error relative to its own element; absolute where that is zero. Equal infinities have none."""
-    actual, expected = (np.where(actual == expected, 0, values) for values in (actual, expected))
+    """The largest error relative to its own element; absolute where that is zero."""
+    actual, expected = (np.where(actual == expected, 0, values) for values in (actual, expected))  # inf too
     return float(np.max(np.abs(actual - expected) / np.where(expected == 0, 1, np.abs(expected))))
 
 
