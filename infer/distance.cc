@@ -63,6 +63,18 @@ Shape FilteredPairsShape(const char* op, const Shapes& inputs, const Settings& s
   return pairs;
 }
 
+bool MayBeAlike(const Shape& one, const Shape& other) {
+  return !HasRank(one) || !HasRank(other) ||
+         std::equal(one.begin(), one.end(), other.begin(), other.end(), MayEqual);
+}
+
+void CheckLike(const char* op, const Shape& gradient, const Shape& value) {
+  if (!MayBeAlike(gradient, value)) {
+    Refuse(op, "a gradient must have the shape of its value, ", Text(value), ", but got ", Text(gradient),
+           ".");
+  }
+}
+
 void CheckBool(const char* op, const char* name, DType dtype) {
   if (dtype != DType::kBool) {
     Refuse(op, "the dtype of '", name, "' must be Bool, but got ", Info(dtype).name, ".");
@@ -146,15 +158,7 @@ DTypes NearestAmongTypes(const DTypes& inputs, const Settings& settings) {
   return NearestTypes(inputs, settings);
 }
 
-// The derivatives take (x1, x2, picks, y), then some of (t1, t2), dy and ty. A user's `sens` ends up in
-// those, so they need checking.
-void CheckLike(const Shape& gradient, const Shape& value) {
-  if (HasRank(gradient) && HasRank(value) &&
-      !std::equal(gradient.begin(), gradient.end(), value.begin(), value.end(), MayEqual)) {
-    Refuse("DistanceGrad", "a gradient must have the shape of its value, ", Text(value), ", but got ",
-           Text(gradient), ".");
-  }
-}
+// The derivatives take (x1, x2, picks, y), then some of (t1, t2), dy and ty.
 
 // Between the passes a user may have given a saved tensor another shape, with set_data or assign_value.
 void CheckSaved(const Shapes& inputs, const Settings& settings) {
@@ -165,13 +169,13 @@ void CheckSaved(const Shapes& inputs, const Settings& settings) {
       pairs == "above" ? PairsAboveShape(x1, mapped) : AllPairsShape("DistanceGrad", x1, x2, mapped);
   if (!HasRank(expected) || !HasRank(y)) return;
   if (pairs == "picked" && y.size() == expected.size()) {
-    CheckLike(picks, y);
+    CheckLike("DistanceGrad", picks, y);
     expected.back() = y.back();
     for (int64_t axis = 0; axis < mapped; ++axis) {  // vmap may have mapped a side operand alone.
       if (expected[axis] == 1) expected[axis] = y[axis];
     }
   }
-  if (!std::equal(y.begin(), y.end(), expected.begin(), expected.end(), MayEqual)) {
+  if (!MayBeAlike(y, expected)) {
     Refuse("DistanceGrad", "the inputs must keep their shapes until the backward pass, but got ", Text(x1),
            " and ", Text(x2), " for distances of shape ", Text(y), ".");
   }
@@ -179,21 +183,21 @@ void CheckSaved(const Shapes& inputs, const Settings& settings) {
 
 Shapes GradShapes(const Shapes& inputs, const Settings& settings) {
   CheckSaved(inputs, settings);
-  CheckLike(inputs[4], inputs[3]);
+  CheckLike("DistanceGrad", inputs[4], inputs[3]);
   return {inputs[0], inputs[1]};
 }
 
 Shape TangentShape(const Shapes& inputs, const Settings& settings) {
   CheckSaved(inputs, settings);
-  CheckLike(inputs[4], inputs[0]);
-  CheckLike(inputs[5], inputs[1]);
+  CheckLike("DistanceGrad", inputs[4], inputs[0]);
+  CheckLike("DistanceGrad", inputs[5], inputs[1]);
   return inputs[3];
 }
 
 Shapes CurvatureShapes(const Shapes& inputs, const Settings& settings) {
   const Shape y = TangentShape(inputs, settings);
-  CheckLike(inputs[6], y);
-  CheckLike(inputs[7], y);
+  CheckLike("DistanceGrad", inputs[6], y);
+  CheckLike("DistanceGrad", inputs[7], y);
   return {inputs[0], inputs[1]};
 }
 
@@ -210,9 +214,6 @@ DType TangentType(const DTypes& inputs, const Settings&) {
 DTypes GradTypes(const DTypes& inputs, const Settings& settings) {
   return DTypes(2, TangentType(inputs, settings));
 }
-
-Shape SameShape(const Shapes& inputs, const Settings&) { return inputs[0]; }
-DType SameType(const DTypes& inputs, const Settings&) { return inputs[0]; }
 
 }  // namespace
 

@@ -19,10 +19,19 @@ void AddSideOperand(const char* op, const char* name, const Shape& operand, int 
 // [..., P, R], for inputs that start with (x1, x2, x2_mask, mask).
 Shape FilteredPairsShape(const char* op, const Shapes& inputs, const Settings& settings);
 
+bool MayBeAlike(const Shape& one, const Shape& other);
+
+// A user's `sens` ends up in a gradient, so that needs checking.
+void CheckLike(const char* op, const Shape& gradient, const Shape& value);
+
 void CheckBool(const char* op, const char* name, DType dtype);
 void CheckFloat(const char* op, const char* name, DType dtype);
 
 // For inputs that start with (x1, x2).
 DType DistanceType(const char* op, const DTypes& inputs, const Settings& settings);
+
+// For a kernel that only refuses.
+inline Shape SameShape(const Shapes& inputs, const Settings&) { return inputs[0]; }
+inline DType SameType(const DTypes& inputs, const Settings&) { return inputs[0]; }
 
 }  // namespace cdist

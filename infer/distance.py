@@ -10,6 +10,7 @@ from numbers import Real
 import mindspore as ms
 
 from .tensor import (
+    FLOAT_NAMES,
     FLOATS,
     UNKNOWN_RANK,
     UNKNOWN_SIZE,
@@ -17,7 +18,7 @@ from .tensor import (
     TensorSpec,
     broadcast,
     check_bool,
-    check_tensor,
+    check_floats,
     may_equal,
     type_name,
 )
@@ -29,8 +30,6 @@ COMPUTE_MODES = (
 )
 
 METRICS = ("minkowski", "cosine")
-
-_FLOAT_NAMES = "BFloat16, Float16, Float32 or Float64"
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ def cdist(
 def pdist(
     input: object, p: object, squared: object = False, out_dtype: object = None, name: object = "minkowski"
 ) -> tuple[tuple[Metric], TensorSpec]:
-    shape, dtype = _check_rows("Pdist", "input", input)
+    shape, dtype = check_floats("Pdist", "input", input, min_rank=2)
     if shape != UNKNOWN_RANK:
         rows = shape[-2]
         shape = (*shape[:-2], UNKNOWN_SIZE if rows == UNKNOWN_SIZE else rows * (rows - 1) // 2)
@@ -107,21 +106,12 @@ def check_metric(
         out_dtype = dtype
     elif not isinstance(out_dtype, ms.Type) or out_dtype not in FLOATS:
         got = out_dtype if isinstance(out_dtype, ms.Type) else type_name(out_dtype)
-        raise TypeError(f"For '{operator}', 'out_dtype' must be {_FLOAT_NAMES}, but got {got}.")
+        raise TypeError(f"For '{operator}', 'out_dtype' must be {FLOAT_NAMES}, but got {got}.")
     return Metric(order, squared or is_cosine, dtype, out_dtype, is_cosine=is_cosine)
 
 
-def _check_rows(operator: str, name: str, argument: object) -> TensorSpec:
-    rows = check_tensor(operator, name, argument, min_rank=2)
-    if rows.dtype not in FLOATS:
-        raise TypeError(
-            f"For '{operator}', the dtype of '{name}' must be {_FLOAT_NAMES}, but got {rows.dtype}."
-        )
-    return rows
-
-
 def check_pair(operator: str, x1: object, x2: object) -> tuple[TensorSpec, TensorSpec]:
-    left, right = _check_rows(operator, "x1", x1), _check_rows(operator, "x2", x2)
+    left, right = check_floats(operator, "x1", x1, min_rank=2), check_floats(operator, "x2", x2, min_rank=2)
     if left.dtype != right.dtype:
         raise TypeError(
             f"For '{operator}', the dtypes of 'x1' and 'x2' must be equal, "

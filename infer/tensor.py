@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 import os
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import mindspore as ms
+import numpy as np
 
 Shape = tuple[int, ...]
 
@@ -15,6 +16,7 @@ UNKNOWN_SIZE = -1
 UNKNOWN_RANK: Shape = (-2,)
 MAX_RANK = 8
 FLOATS = (ms.bfloat16, ms.float16, ms.float32, ms.float64)
+FLOAT_NAMES = "BFloat16, Float16, Float32 or Float64"
 
 _GIB = 2**30
 _MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
@@ -45,6 +47,11 @@ def item_size(dtype: ms.Type) -> int:
     return int(ms.common.dtype.type_size_in_bytes(dtype))
 
 
+def numpy_float(dtype: Any) -> np.dtype[Any]:
+    """MindSpore's own conversion logs a warning at each call."""
+    return np.dtype(str(dtype).lower())
+
+
 def check_tensor(operator: str, name: str, argument: object, min_rank: int = 0) -> TensorSpec:
     if not isinstance(argument, TensorSpec):
         raise TypeError(f"For '{operator}', '{name}' must be a Tensor, but got {type_name(argument)}.")
@@ -54,6 +61,15 @@ def check_tensor(operator: str, name: str, argument: object, min_rank: int = 0) 
             f"For '{operator}', the rank of '{name}' must be in [{min_rank}, {MAX_RANK}], but got {rank}."
         )
     return argument
+
+
+def check_floats(operator: str, name: str, argument: object, min_rank: int = 0) -> TensorSpec:
+    tensor = check_tensor(operator, name, argument, min_rank)
+    if tensor.dtype not in FLOATS:
+        raise TypeError(
+            f"For '{operator}', the dtype of '{name}' must be {FLOAT_NAMES}, but got {tensor.dtype}."
+        )
+    return tensor
 
 
 def check_bool(operator: str, name: str, argument: object) -> bool:

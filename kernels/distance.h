@@ -30,7 +30,7 @@ struct InputArrays {
 
 // Which of a query's pairs nearest returns.
 struct Wanted {
-  Filter filter;
+  Filter filter;  // Which leaves each query's own row in.
   bool excludes_self, is_largest;
   const double* radii;  // The scalar side operand. NaN sets no limit.
 };

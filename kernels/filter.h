@@ -24,8 +24,9 @@ struct RowMask {
 // those can be left out whole.
 class Filter {
  public:
-  Filter(const Pairs& pairs, const uint8_t* x2_mask, const uint8_t* pair_mask)
-      : x2_mask_(x2_mask),
+  Filter(const Pairs& pairs, const uint8_t* x2_mask, const uint8_t* pair_mask, bool excludes_self = false)
+      : excludes_self(excludes_self),
+        x2_mask_(x2_mask),
         pair_mask_(pair_mask),
         x2_step_(pairs.side_steps[kX2Mask].column),
         steps_(pairs.side_steps[kPairMask]) {}
@@ -45,6 +46,8 @@ class Filter {
   const uint8_t* PairsOf(const Origin& origin, int64_t query) const {
     return pair_mask_ + origin.sides[kPairMask] + query * steps_.row;
   }
+
+  const bool excludes_self;
 
  private:
   const uint8_t *x2_mask_, *pair_mask_;

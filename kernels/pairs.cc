@@ -37,7 +37,7 @@ Pairs::Pairs(Layout layout, const Shape& x1, const Shape& x2, int64_t mapped, co
       picks(layout == Layout::kPicked ? picks->As<int64_t>() : nullptr) {
   const size_t rank = std::max(x1.size(), x2.size());
   const Shape first = Align(x1, rank, mapped), second = Align(x2, rank, mapped);
-  Origin extent{rows, x2_rows, CountPerEntry()};
+  Origin extent{rows, x2_rows, layout == Layout::kReduced ? rows : CountPerEntry()};
   SideShapes sides;
   for (int side = 0; side < kSideCount; ++side) {
     if (side_shapes[side].empty()) continue;

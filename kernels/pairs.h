@@ -11,8 +11,9 @@
 
 namespace cdist {
 
-// The operands that have a value for each pair, usually by broadcasting. The scalar is a radius.
-enum SideOperand { kX2Mask, kPairMask, kScalar, kSideCount };
+// The operands that have a value for each pair, usually by broadcasting. The scalar is a radius or a
+// temperature.
+enum SideOperand { kX2Mask, kPairMask, kScalar, kLogWeights, kSideCount };
 
 // Each broadcasts to [..., P, R], and has those two dimensions. One that an operator lacks is empty.
 using SideShapes = std::array<Shape, kSideCount>;
@@ -106,9 +107,10 @@ struct Run {
 };
 
 enum class Layout {
-  kAll,     // cdist: y[i, j] for each row j of x2.
-  kAbove,   // pdist: those with i < j, end to end.
-  kPicked,  // nearest: y[i, j] for row picks[i, j] of x2. Picks of -1 come last.
+  kAll,      // cdist: y[i, j] for each row j of x2.
+  kAbove,    // pdist: those with i < j, end to end.
+  kPicked,   // nearest: y[i, j] for row picks[i, j] of x2. Picks of -1 come last.
+  kReduced,  // softmin: every pair, but y[i] is one value for each row, and no distance is stored.
 };
 
 struct Pairs {
@@ -173,7 +175,8 @@ struct Pairs {
 
   // Whether the batch entries are so many and so small that ForEachList is the way to visit them.
   bool IsThin() const {
-    return layout != Layout::kPicked && batch.Count() > 1 && SuitsAList(CountPerEntry());
+    const bool stores_all = layout == Layout::kAll || layout == Layout::kAbove;
+    return stores_all && batch.Count() > 1 && SuitsAList(CountPerEntry());
   }
 
   // Visits lists of whole batch entries, in parallel.

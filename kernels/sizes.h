@@ -34,6 +34,7 @@ inline constexpr int kTangentThreads = 8;           // A tangent's blocks are si
 
 // Row reductions.
 inline constexpr int64_t kBandValues = 1 << 16;  // What a band of queries may keep, to stay in cache.
+inline constexpr int64_t kFixedTasks = 32;       // For few queries, on any machine (bits of softmin).
 
 // Searches.
 inline constexpr int64_t kMostInList = 33;  // More, with the query's own row, are kept in a reservoir.

@@ -24,13 +24,16 @@ struct InputBlocks {
 int64_t CountStripes(const Pairs& pairs, double cycles, int64_t groups, int64_t other_rows) {
   constexpr double kWorthATask = 200'000;
   const int64_t pairs_per_row = pairs.Count() / (groups * other_rows);
+  const int64_t copy_size = groups * other_rows * std::max<int64_t>(pairs.features, 1);
+  // The copies take a small constant, or half the size of the stored distances, or else that of three
+  // gradients.
+  const int64_t spare = pairs.layout == Layout::kReduced ? 3 * copy_size + kSpareElements : pairs.Count() / 2;
   const int64_t limit = std::min({
       kMostStripes / groups,
       int64_t(std::min(cycles * pairs.Count() / groups / kWorthATask, double(kMostStripes))),
       // A copy must take many additions for each that summing it costs. The first few are worth more.
       std::max(pairs_per_row / 256, std::min<int64_t>(pairs_per_row / 32, 4)),
-      // The copies take no more than half of y's memory, or a small constant.
-      1 + std::max(pairs.Count() / 2, kSpareElements) / (groups * other_rows * pairs.features),
+      1 + std::max(spare, kSpareElements) / copy_size,
   });
   int64_t stripes = 1;
   while (2 * stripes <= limit) stripes *= 2;
@@ -103,6 +106,7 @@ class Stripes {
 
   // The gradient that every stripe adds to, and its size.
   Array& Copied(InputArrays& dx) const { return cuts_first_ ? dx.second : dx.first; }
+  int64_t CopyOfX2(int64_t stripe) const { return cuts_first_ ? stripe : 0; }
   int64_t CopySize() const { return groups() * copied_rows_ * pairs_.features; }
 
   // The gradient whose rows are shared out between the stripes, and its size.
@@ -156,8 +160,9 @@ void ForEachShareIn(const Pairs& pairs, double cycles, InputArrays dx,
 
   // Features do not meet in any sum, so they can be split to suit the threads.
   const int64_t wanted_splits = CeilDiv(std::max(4 * (ThreadCount() - 1), 1), all_stripes);
-  const int64_t span = RoundUp(CeilDiv(pairs.features, wanted_splits), kFeatureUnit);
-  const int64_t splits = CeilDiv(pairs.features, span), tasks = all_stripes * splits;
+  const int64_t features = std::max<int64_t>(pairs.features, 1);  // A visit may do more than add terms.
+  const int64_t span = RoundUp(CeilDiv(features, wanted_splits), kFeatureUnit);
+  const int64_t splits = CeilDiv(features, span), tasks = all_stripes * splits;
 
   // The first stripe adds to the gradient itself.
   const int64_t copy_count = stripes.count() - 1, copy_size = stripes.CopySize();
@@ -176,7 +181,8 @@ void ForEachShareIn(const Pairs& pairs, double cycles, InputArrays dx,
       stripes.Copied(excess).data = copied_excess.From(stripe * copy_size);
       if (stripe > 0) stripes.Copied(targets).data = &copies[(stripe - 1) * copy_size];
       stripes.ForEachBlock(task / splits / stripes.count(), stripe, [&](const Block& block) {
-        visit({block, feature, std::min(feature + span, pairs.features), targets, excess});
+        visit({block, feature, std::min(feature + span, pairs.features), targets, excess,
+               stripes.CopyOfX2(stripe)});
       });
     }
   });
@@ -187,7 +193,7 @@ void ForEachShareIn(const Pairs& pairs, double cycles, InputArrays dx,
 
 void ForEachShare(const Pairs& pairs, double cycles, InputArrays dx,
                   const std::function<void(const Share&)>& visit) {
-  if (pairs.Count() == 0 || pairs.x2_rows == 0 || pairs.features == 0) return;
+  if (pairs.Count() == 0 || pairs.x2_rows == 0) return;
   if (pairs.IsThin() &&
       pairs.batch.Varying(true, true).Count() == pairs.batch.Count()) {  // No entries share a row.
     return pairs.ForEachList(cycles, [&](const Block& list) { visit({list, 0, pairs.features, dx, {}}); });

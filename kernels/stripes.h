@@ -16,6 +16,8 @@ struct Share {
   Block block;
   int64_t first_feature, end_feature;
   InputArrays dx, excess;
+  // Shares of one copy that meet in a row of x2 and a feature run in turn, in one order.
+  int64_t x2_copy = 0;
 };
 
 // `dx` is float32 or float64, and starts as zeros. `cycles` is a rough cost of one pair.

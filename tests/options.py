@@ -1,10 +1,10 @@
-"""Checks of the cosine and of nearest's options, which every route must pass."""
+"""Checks that every route must pass: of nearest's options, the cosine, and inputs that are used twice."""
 
 from math import inf, nan
 
 import numpy as np
 
-from mindspore_cdist import cdist, nearest, pdist
+from mindspore_cdist import cdist, diagflat, nearest, pdist, softmin
 from tests import reference
 from tests.support import (
     Call,
@@ -13,6 +13,7 @@ from tests.support import (
     assert_close,
     assert_identical,
     call,
+    gradients,
     last_place,
     run,
     uniform,
@@ -169,8 +170,8 @@ def check_cosine_gradients(rows=9, features=5, dynamic=None):
         run(Gradients(Call(pdist, metric="cosine")), weights[above], x2, dynamic=dynamic),
         run(Gradients(Call(found)), of_picks, x1, x2, mask, dynamic=dynamic),
     ]
-    for gradients, want in zip(got, wanted):
-        for values, exact, bound in zip(gradients, want, bounds[-len(want) :]):
+    for slopes, want in zip(got, wanted):
+        for values, exact, bound in zip(slopes, want, bounds[-len(want) :]):
             assert_close(values, exact, atol=bound)
 
 
@@ -182,3 +183,25 @@ def check_pdist_options(dtype, out_dtype, wide):
     (gradient,) = run(Gradients(Call(pdist, squared=True, out_dtype=out_dtype)), weights, x)
     (want, _), (bound, _) = reference.cdist_grad_with_bounds(x, x, 2, True, reference.square_form(weights, 6))
     assert_close(gradient, want, atol=1e-5 * bound + last_place(want, dtype))
+
+
+def check_shared_inputs():
+    """Each input is also used before the operator, in a second call of it, and after it."""
+    x1, x2 = uniform(1, (5, 3)), uniform(2, (5, 3))
+    operators = (
+        lambda a, b: cdist(a, b),
+        lambda a, b: cdist(a, b, 1),
+        lambda a, b: cdist(a, b, metric="cosine"),
+        lambda a, b: pdist(a) + pdist(b),
+        lambda a, b: nearest(a, b, 2)[0],
+        lambda a, b: softmin(a, b),
+        lambda a, b: diagflat(a) + diagflat(b),
+    )
+    for operator in operators:
+
+        def among_others(a, b, operator=operator):
+            return (2 * a + 3 * b).sum() + operator(a, b).sum() + operator(a, b).sum() + (a + b).sum()
+
+        alone = gradients(operator, x1, x2)
+        for got, once, others in zip(gradients(among_others, x1, x2), alone, (3, 4)):
+            assert_close(got, 2 * once + others, atol=1e-5)

@@ -181,6 +181,18 @@ def nearest_grad(x1, x2, indices, p=2.0, squared=False, weights=1):
     return cdist_grad(x1, x2, p, squared, scattered(weights, indices, x2.shape[-2]))
 
 
+@_quietly
+def softmin(distances, temperature, bias=0, **masks):
+    """Of a matrix of distances. It also returns each pair's share of its row's sum."""
+    distances, bias = widened(distances), np.atleast_1d(widened(bias))[..., None, :]
+    counts = admitted(distances.shape, **masks) & (bias != -math.inf)
+    costs = np.where(counts, distances - temperature * bias, math.inf)
+    least = costs.min(-1, keepdims=True, initial=math.inf)
+    terms = np.where(costs == math.inf, 0, np.exp((least - costs) / temperature))
+    sums = terms.sum(-1, keepdims=True)
+    return (least - temperature * np.log(sums))[..., 0], np.where(terms == 0, 0, terms / sums)
+
+
 def diagflat(x, offset=0):
     matrix = np.zeros((x.size + abs(offset),) * 2, x.dtype)
     places = np.arange(x.size)

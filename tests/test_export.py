@@ -13,7 +13,7 @@ import pytest
 from mindspore import nn
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
 
-from mindspore_cdist import cdist, diagflat, floor_divide, nearest, pdist, portable
+from mindspore_cdist import cdist, diagflat, floor_divide, nearest, pdist, portable, softmin
 from tests import reference
 from tests.hard_rows import HARD, assert_distances, assert_neighbours, hard_rows
 from tests.options import (
@@ -25,6 +25,7 @@ from tests.options import (
     want_neighbours,
     with_named_tensors,
 )
+from tests.soft_minima import SETTINGS, Exact
 from tests.support import Call, assert_accurate, assert_identical, call, run_python, to_tensor, uniform
 from tests.test_portable import (
     EXPONENTS,
@@ -60,23 +61,37 @@ def small_parts(monkeypatch):
     monkeypatch.setattr(import_module("mindspore_cdist._ops.onnx.parts"), "PART_SIZE", 32)
 
 
+def axes_of_size(wanted, inputs):
+    return {
+        f"input{place}": {axis: f"n{place}{axis}" for axis, size in enumerate(x.shape) if size == wanted}
+        for place, x in enumerate(inputs)
+        if wanted in x.shape
+    }
+
+
 @pytest.mark.parametrize("name", ["query mask", "few pairs", "everything"])
 def test_onnx_options_at_any_size(name, to_onnx, small_parts):
     tensors, constants = OPTIONS[name](5)
-    shapes = (2, 5, 4), (5, 4), *(x.shape for x in tensors.values())
-    axes = {
-        f"input{place}": {axis: f"n{place}{axis}" for axis, size in enumerate(shape) if size == 5}
-        for place, shape in enumerate(shapes)
-        if 5 in shape
-    }
-    search = with_named_tensors(nearest, tensors, k=6, **constants)
-    run = to_onnx(search, *lattice(5), *tensors.values(), dynamic_axes=axes)
+    search, inputs = with_named_tensors(nearest, tensors, k=6, **constants), (*lattice(5), *tensors.values())
+    run = to_onnx(search, *inputs, dynamic_axes=axes_of_size(5, inputs))
     for rows in (4, 23):
         tensors, _ = OPTIONS[name](rows)
         distances, indices = run(*lattice(rows), *tensors.values())
         want, order = want_neighbours(*lattice(rows), 6, **tensors, **constants)
         assert_identical(indices, order)
         assert_accurate(distances, want)
+
+
+@pytest.mark.parametrize("name", ["plain", "cosine", "everything"])
+def test_onnx_softmin_at_any_size(name, to_onnx, small_parts):
+    def inputs(rows):
+        return uniform(1, (2, rows, 4)), uniform(2, (rows, 4)), *SETTINGS[name](rows)[0].values()
+
+    tensors, constants = SETTINGS[name](5)
+    function = with_named_tensors(softmin, tensors, **constants)
+    run = to_onnx(function, *inputs(5), dynamic_axes=axes_of_size(5, inputs(5)))
+    for rows in (4, 23):
+        Exact(*inputs(rows)[:2], **SETTINGS[name](rows)[0], **constants).assert_values(run(*inputs(rows))[0])
 
 
 def test_onnx_cosines_and_padding(to_onnx):
@@ -225,6 +240,7 @@ class Network(nn.Cell):
             cdist(x, self.codebook, 1.7),
             pdist(x),
             distances,
+            softmin(x, self.codebook, 0.3),
             indices,
             diagflat(x, 1),
             floor_divide(x, 0.25),
@@ -275,18 +291,22 @@ def test_mindir_runs_in_a_process_without_this_package(tmp_path):
         got = list(np.load(tmp_path / f"{name}.npz").values())
         for values, want in zip(got, (reference.cdist(x, codebook, 1.7), reference.pdist(x), distances)):
             assert_accurate(values, want)
-        for values, want in zip(got[3:], (indices, reference.diagflat(x, 1), x // 0.25)):
+        Exact(x, codebook, 0.3).assert_values(got[3])
+        for values, want in zip(got[4:], (indices, reference.diagflat(x, 1), x // 0.25)):
             assert_identical(values, want)
 
 
 METRIC = {"p", "squared", "y_dtype", "item_size"}
 DERIVATIVE = {"p", "squared", "pairs"}
+SOFTMIN = {"cosine", "exclude_self", "has_bias"}
 # Exported files hold these names, so none may change.
 ATTRIBUTES = {
     "Cdist": METRIC,
     "Pdist": METRIC,
     "Nearest": METRIC | {"k"},
     "NearestAmong": METRIC | {"k", "cosine", "largest", "exclude_self", "has_radius"},
+    "Softmin": METRIC | SOFTMIN,
+    "SoftminGrad": METRIC | SOFTMIN,
     "DiagFlat": {"offset", "item_size"},
     "DiagFlatGrad": {"offset", "item_size"},
     "FloorDiv": {"compute_dtype", "result_dtype", "y_dtype", "in_place"},
@@ -303,6 +323,9 @@ def test_mindir_names_are_pinned(tmp_path):
     def matrix(x):
         return diagflat(x)
 
+    def soft(x):
+        return softmin(x, x, bias=x[:, 0], metric="cosine", exclude_self=True)
+
     def first(x):
         return ms.grad(distances)(x)
 
@@ -316,6 +339,7 @@ def test_mindir_names_are_pinned(tmp_path):
             floor_divide(x, x),
             first(x),
             ms.grad(matrix)(x),
+            ms.grad(soft)(x),
             ms.grad(first)(x),
         )
 

@@ -11,7 +11,7 @@ from mindspore import ops
 from mindspore.common.initializer import Zero
 
 from mindspore_cdist._infer.tensor import TensorSpec, check_fits_memory
-from mindspore_cdist._ops import cdist, diagflat, floor_divide, nearest, pdist
+from mindspore_cdist._ops import cdist, diagflat, floor_divide, nearest, pdist, softmin
 from tests.support import Call
 
 pytestmark = pytest.mark.cpu
@@ -27,15 +27,20 @@ def nearest_rule(x1, x2, x2_mask=None, mask=None, radius=None):
     return nearest.infer.nearest(x1, x2, K, 2, x2_mask, False, None, **options)
 
 
+def softmin_rule(x1, x2, x2_mask, mask, temperature, bias):
+    return softmin.infer.softmin(x1, x2, temperature, 2, bias, "minkowski", False, x2_mask, mask, False, None)
+
+
 # Each operator's module, and its Python rule with all but the tensors filled in.
 OPERATORS = {
     "Cdist": (cdist, lambda x1, x2: cdist.infer.cdist(x1, x2, 2, "use_mm_for_euclid_dist", False, None)),
     "Pdist": (pdist, lambda x: pdist.infer.pdist(x, 2)),
     "Nearest": (nearest, nearest_rule),
+    "Softmin": (softmin, softmin_rule),
     "DiagFlat": (diagflat, lambda x: diagflat.infer.diagflat(x, OFFSET)),
     "FloorDiv": (floor_divide, lambda a, b: floor_divide.infer.floor_divide(a, b, None)),
 }
-USUAL_DTYPES = (ms.float32, ms.float32, ms.bool_, ms.bool_, ms.float32)
+USUAL_DTYPES = (ms.float32, ms.float32, ms.bool_, ms.bool_, ms.float32, ms.float32)
 
 LAST = "the last dimensions of 'x1' and 'x2' must be equal, but got"
 BATCH = "the batch dimensions of 'x1' and 'x2' must broadcast, but got"
@@ -109,6 +114,15 @@ TABLE = [
     ("Nearest", [(1, 2, 5), (4, 5), (2, 4)], "'x2_mask' must broadcast to (1, 4), but got (2, 4)."),
     ("Nearest", [(2, 5), (4, 5), RANK_9], "the rank of 'x2_mask' must be in [0, 8], but got 9."),
     ("Nearest", [(2, 5), (4, 5), TensorSpec((4,), ms.int8)], "'x2_mask' must be Bool, but got Int8."),
+    ("Softmin", [(2, 5), (4, 5), (), (), (), ()], (2,)),
+    ("Softmin", [(6, 1, 2, 5), (7, 4, 5), (4,), (2, 1), (), (6, 1, 4)], (6, 7, 2)),
+    ("Softmin", [(ANY, 2, 5), (ANY, 5), (ANY,), (), (), (ANY, ANY)], (ANY, 2)),
+    ("Softmin", [(2, 5), (0, 5), (), (), (), (0,)], (2,)),
+    ("Softmin", [ANY_RANK, (4, 5), (), (), (), (4,)], ANY_RANK),
+    ("Softmin", [(2, 5), (4, 6), (), (), (), ()], f"{LAST} 5 and 6."),
+    ("Softmin", [(2, 5), (4, 5), (), (), (), (2,)], "'bias' must broadcast to (4,), but got (2,)."),
+    ("Softmin", [(2, 5), (4, 5), (), (3, 1), (), ()], "'mask' must broadcast to (2, 4), but got (3, 1)."),
+    ("Softmin", [(2, 5), (4, 5), (), (), (), TensorSpec((4,), ms.int8)], f"'bias' {FLOAT} Int8."),
     ("DiagFlat", [()], (3, 3)),
     ("DiagFlat", [(2, 3)], (8, 8)),
     ("DiagFlat", [(2, 0)], (2, 2)),

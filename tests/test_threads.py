@@ -12,7 +12,7 @@ import mindspore as ms
 import numpy as np
 import pytest
 
-from mindspore_cdist import cdist, diagflat, floor_divide, nearest, pdist, portable
+from mindspore_cdist import cdist, diagflat, floor_divide, nearest, pdist, portable, softmin
 from tests import reference
 from tests.support import (
     assert_close,
@@ -44,6 +44,10 @@ def nearest_distances(x1, x2, **settings):
     return nearest(x1, x2, **settings)[0]
 
 
+def with_bias(x1, x2, temperature, bias, p):
+    return softmin(x1, x2, temperature, p, bias=bias)
+
+
 def results():
     for shape1, shape2, dtype, p in PROBLEMS:
         # Bands of rows far from the origin give the threads blocks of near pairs among the far ones.
@@ -53,6 +57,9 @@ def results():
         yield from gradients(cdist, x1, x2, p=p)
         yield from call(nearest, x1, x2, k=3, p=p)
         yield from gradients(nearest_distances, x1, x2, k=3, p=p)
+        soft = x1, x2, np.array(0.3, np.float32), uniform(3, x2.shape[-2:-1])
+        yield call(with_bias, *soft, p=p)
+        yield from gradients(with_bias, *soft, p=p)
         yield call(pdist, x1[..., :500, :], p=p)
         yield from gradients(pdist, x1[..., :500, :], p=p)
     # The outlier changes the formula for the slopes of its whole block.
@@ -140,6 +147,7 @@ OF_A_QUERY = {
     "cdist": cdist,
     "pdist": lambda query, bank: pdist(query),
     "nearest": lambda query, bank: nearest(query, bank, 2)[0],
+    "softmin": lambda query, bank: softmin(query, bank, 0.1),
     "diagflat": lambda query, bank: diagflat(query),
     "floor_divide": lambda query, bank: floor_divide(query, 0.01),
 }

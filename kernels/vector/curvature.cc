@@ -41,6 +41,7 @@ void CurvatureIn(const Distances& job, InputArrays t, Array dy, Array ty, InputA
 
 template <>
 void Curvature<kTarget>(const Distances& job, InputArrays t, Array dy, Array ty, InputArrays dx) {
+  if (job.pairs.features == 0) return;
   job.InDouble() ? CurvatureIn<double>(job, t, dy, ty, dx) : CurvatureIn<float>(job, t, dy, ty, dx);
 }
 

@@ -47,15 +47,15 @@ WeightRange NormaliseWeights(bool has_bounded_slope, const Block& block, PairVal
 template <typename T>
 void SumGradients(const Distances& job, const PairWeights<T>& source, InputArrays dx) {
   using V = Vector<T>;
-  if (!HasSlope(job.metric)) return;
+  const KnownLengths<T> known = job.y.data == nullptr ? KnownLengths<T>(job) : KnownLengths<T>();
   const bool squared = job.metric.squared;  // Then no derivative depends on the distance.
   const bool has_bounded_slope = WithNorm(job.metric, [](auto norm) { return norm.HasBoundedSlope(); });
   ForEachShare(job.pairs, 2 * CyclesPerPair(job), dx, [&](const Share& share) {
     const Block& block = share.block;
     auto& values = Scratch<PairValues<T>>();
     const Matrix<T> weights = values.weights.matrix(), y = values.y.matrix();
-    if (!squared || source.reads_distances) ReadDistances(job, block, y);
-    source.fill(block, y, weights);
+    if (!squared || source.reads_distances) ReadDistances(job, block, y, known);
+    source.fill(share, y, weights);
     const Extremes<T> distances = squared ? Extremes<T>() : MarkIdlePairs(block, y, weights);
     const WeightRange weight_range = NormaliseWeights(has_bounded_slope, block, values);
     if (weight_range.has_infinity && squared) {
@@ -80,7 +80,10 @@ template void SumGradients(const Distances&, const PairWeights<double>&, InputAr
 
 template <>
 void Gradient<kTarget>(const Distances& job, Array dy, InputArrays dx) {
-  const auto read = [&](const Block& block, auto, auto weights) { ReadBlock(job.pairs, block, dy, weights); };
+  if (!HasSlope(job.metric) || job.pairs.features == 0) return;
+  const auto read = [&](const Share& share, auto, auto weights) {
+    ReadBlock(job.pairs, share.block, dy, weights);
+  };
   job.InDouble() ? SumGradients<double>(job, {read}, dx) : SumGradients<float>(job, {read}, dx);
 }
 

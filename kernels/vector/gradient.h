@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "kernels/stripes.h"
 #include "kernels/vector/slopes.h"
 
 namespace cdist {
@@ -11,8 +12,9 @@ inline namespace CDIST_TARGET {
 // Where the weights come from, so that they need not be a stored matrix.
 template <typename T>
 struct PairWeights {
-  // Writes a block's weights, in whole vectors, with 0 for the pairs that the block does not hold.
-  std::function<void(const Block&, Matrix<T> distances, Matrix<T> weights)> fill;
+  // Writes a block's weights, in whole vectors, with 0 for the pairs that the block does not hold. It
+  // is called even where the distances have no slope, and for each share of a block's features.
+  std::function<void(const Share&, Matrix<T> distances, Matrix<T> weights)> fill;
   bool reads_distances = false;
 };
 

@@ -49,6 +49,9 @@ struct ReductionDefaults {
   // How much of the state each query takes, which sizes the bands and the spans.
   int64_t ValuesPerRow() const { return 1; }
 
+  // Whether its result depends on where x2 is cut into spans. Then the shapes alone decide that.
+  static constexpr bool kNeedsFixedSpans = false;
+
   // Whether Offer can do without the roots of Euclidean distances.
   bool TakesSquares() const { return false; }
 
@@ -57,6 +60,10 @@ struct ReductionDefaults {
   int64_t Narrow(const Band&, int64_t* /*indices*/, int64_t count, State&) const {
     return count;
   }
+
+  // Comes before the offers of these rows of x2.
+  template <typename State>
+  void Prepare(const Band&, const int64_t* /*indices*/, int64_t /*count*/, State&) const {}
 };
 
 // The pairs that a reduction visits: all of a job's, or some of one batch entry's.
@@ -88,15 +95,18 @@ struct Plan {
   int64_t height, spans;
 };
 
-inline Plan PlanTasks(const Scope& scope, int64_t values_per_row) {
+inline Plan PlanTasks(const Scope& scope, int64_t values_per_row, bool fixes_spans) {
   const int64_t entries = scope.batch.Count(), wanted_tasks = std::max(8 * (ThreadCount() - 1), 1);
   // Each span fills its state anew, which only pays if it is much longer than that.
-  const int64_t most_spans = std::max<int64_t>(scope.x2_rows / (kMaxBlock * (values_per_row + 1)), 1);
+  int64_t most_spans = std::max<int64_t>(scope.x2_rows / (kMaxBlock * (values_per_row + 1)), 1);
+  if (fixes_spans)
+    most_spans = std::min(most_spans, CeilDiv(kFixedTasks, entries * CeilDiv(scope.rows, kColumnUnit)));
   const int64_t wanted_bands = CeilDiv(wanted_tasks, entries * most_spans);  // In each batch entry.
   const int64_t tallest = std::min({kMaxBlock, RoundUp(CeilDiv(scope.rows, wanted_bands), kRowUnit),
                                     CeilDiv(kBandValues, values_per_row)});
   const int64_t height = EvenPart(scope.rows, tallest, kRowUnit);
-  return {height, std::min(CeilDiv(wanted_tasks, entries * CeilDiv(scope.rows, height)), most_spans)};
+  const int64_t wanted_spans = CeilDiv(wanted_tasks, entries * CeilDiv(scope.rows, height));
+  return {height, fixes_spans ? most_spans : std::min(wanted_spans, most_spans)};
 }
 
 template <typename T>
@@ -133,13 +143,19 @@ void Scan(const Distances& job, const Filter& filter, const KnownLengths<T>& kno
     const bool are_consecutive = second.picks == nullptr;
     if (job.normalises_x2) second = Normalised(second, units);
     are_squares = MeasureToOffer(job.metric, first, second, known, are_squares, values);
+    reduction.Prepare(band, indices, count, state);
     for (int64_t row = 0; row < first.count; ++row) {
       if (filter.IsPerPair()) {
         const auto flags = [&](int64_t query) { return filter.PairsOf(band.origin, band.RowInEntry(query)); };
         PrefetchFlags(flags(std::min(row + kRowUnit, first.count - 1)) + indices[0], count);
         ApplyFlags(flags(row), indices, count, are_consecutive, LeftOut<T>(), values[row]);
       }
-      if (!query_mask.Admits(band.RowInEntry(row))) continue;
+      const int64_t own = band.RowInEntry(row);
+      if (!query_mask.Admits(own)) continue;
+      if (filter.excludes_self && own >= indices[0] && own <= indices[count - 1]) {
+        const int64_t* place = std::lower_bound(indices, indices + count, own);
+        if (*place == own) values[row][place - indices] = LeftOut<T>();
+      }
       reduction.Offer(row, {values[row], indices, count, are_squares, /*are_in_order=*/true}, state);
     }
   }
@@ -151,7 +167,7 @@ template <typename T, typename Reduction>
 void ReduceRows(const Distances& job, const Filter& filter, const Reduction& reduction, const Scope& scope,
                 const KnownLengths<T>& known) {
   using State = typename Reduction::State;
-  const reduce::Plan plan = reduce::PlanTasks(scope, reduction.ValuesPerRow());
+  const reduce::Plan plan = reduce::PlanTasks(scope, reduction.ValuesPerRow(), Reduction::kNeedsFixedSpans);
   const int64_t height = plan.height, spans = plan.spans, span = CeilDiv(scope.x2_rows, spans);
   const int64_t down = CeilDiv(scope.rows, height), bands = scope.batch.Count() * down;
   const auto band_at = [&](int64_t index) {

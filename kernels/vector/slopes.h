@@ -45,10 +45,10 @@ void ReadBlock(const Pairs& pairs, const Block& block, Array from, Matrix<T> to)
 
 // A block's distances at full precision, in whole vectors: those that y holds, or else measured again.
 template <typename T>
-void ReadDistances(const Distances& job, const Block& block, Matrix<T> y) {
+void ReadDistances(const Distances& job, const Block& block, Matrix<T> y, const KnownLengths<T>& known = {}) {
   const Pairs& pairs = job.pairs;
   if (job.y.data != nullptr && job.y.dtype == kDTypeOf<T>) return ReadBlock(pairs, block, job.y, y);
-  MeasureBlock(job.metric, pairs.FirstRows(job.x1, block), pairs.SecondRows(job.x2, block), y);
+  MeasureBlock(job.metric, pairs.FirstRows(job.x1, block), pairs.SecondRows(job.x2, block), y, known);
   for (int64_t row = 0; row < block.rows; ++row) {
     std::fill_n(y[row], pairs.RunOf(block, row).column, T(0));
     std::fill(y[row] + block.columns, y[row] + RoundUp(block.columns, kLanes<T>), T(0));

@@ -5,5 +5,6 @@ from .diagflat import diagflat
 from .floor_divide import floor_divide, floor_divide_
 from .nearest import nearest
 from .pdist import pdist
+from .softmin import softmin
 
-__all__ = ["cdist", "diagflat", "floor_divide", "floor_divide_", "nearest", "pdist"]
+__all__ = ["cdist", "diagflat", "floor_divide", "floor_divide_", "nearest", "pdist", "softmin"]

@@ -11,10 +11,11 @@ from ..framework import Function
 from ..portable import cosine
 from ..portable.common import is_static, length
 from ..product.sizes import product_may_serve
-from . import matrix, platform, steps
+from . import matrix, platform
 from .attach import Attach, Wanted
 from .batches import batch_of, is_one_entry, stacked, unstacked
 from .blocks import is_one_launch
+from .primitives import ASCEND
 
 NO_PICKS = Tensor([0], ms.int64)
 
@@ -36,7 +37,7 @@ def _cdist_gradients(metric: Metric, wanted: Wanted) -> Function:
 def cdist(metric: Metric) -> Function:
     platform.require_dtype("Cdist", metric.dtype, matrix.DTYPES)
     if metric.is_cosine:
-        return cosine.cdist(steps.PRIMITIVES, cdist, metric)
+        return cosine.cdist(ASCEND, cdist, metric)
     distances, attach = matrix.distances("Cdist", metric), Attach(_cdist_gradients, metric)
     launch = matrix.one_launch(metric) if platform.has_cdist() else None
     has_product, out_dtype = matrix.suits_a_product(metric), metric.out_dtype

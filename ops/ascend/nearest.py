@@ -20,6 +20,7 @@ from ..product.sizes import SPARE, product_may_serve, queries_in_a_turn
 from . import matrix, platform, steps
 from .attach import Attach, Wanted
 from .batches import batch_of, is_one_entry, stacked, stacked_with_masks, unstacked
+from .primitives import ASCEND
 
 
 def _by_sorting(distances: Function, selection: Selection) -> Function:
@@ -97,7 +98,7 @@ def nearest(metric: Metric, selection: Selection) -> Function:
     distances, attach = matrix.by_differences("Nearest", metric), Attach(_nearest_gradients, metric)
     k, is_cosine = selection.k, metric.is_cosine
     if is_cosine:
-        distances = cosine.between_unit_rows(steps.PRIMITIVES, distances, ms.float32)
+        distances = cosine.between_unit_rows(ASCEND, distances, ms.float32)
     by_sorting, has_product = (
         _by_sorting(distances, selection),
         matrix.suits_a_product(metric) and not selection.largest,
@@ -120,4 +121,4 @@ def nearest(metric: Metric, selection: Selection) -> Function:
         # The gradient rule is that of the squares.
         return attach(x1, x2, indices, y * 2) * 0.5 if is_cosine else attach(x1, x2, indices, y), indices
 
-    return filtered(run, steps.PRIMITIVES, metric, selection)
+    return filtered(run, ASCEND, metric, selection)

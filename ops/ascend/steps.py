@@ -11,7 +11,6 @@ from mindspore import Tensor, mint, ops
 
 from ..framework.custom import Aclnn, Signature
 from ..framework.primitives import contiguous, split_into_copies
-from ..portable.primitives import Primitives
 
 DTYPE, INDEX_KEY = ms.float32, ms.int64
 SMALLEST_SQUARE = 2.0**-80  # A larger sum has lost nothing that matters to underflow.
@@ -149,23 +148,3 @@ def top(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
 
 def stable_order(keys: Tensor) -> Tensor:
     return mint.sort(keys, dim=-1, stable=True)[1]
-
-
-def _row_total(x: Tensor) -> Tensor:
-    return mint.sum(x, -1)
-
-
-def _row_largest(x: Tensor) -> Tensor:
-    return mint.amax(x, -1)
-
-
-def _row_numbers(count: int) -> Tensor:
-    return mint.arange(count, dtype=ms.int64)
-
-
-def _with_zero_rows(x: Tensor, count: int) -> Tensor:
-    """With dynamic shapes, the gradient of a concatenation is a legacy operator."""
-    return mint.nn.functional.pad(x, (0, 0, 0, count))
-
-
-PRIMITIVES = Primitives(_row_total, _row_largest, _row_numbers, _with_zero_rows)

@@ -111,7 +111,7 @@ class _Primitive(LibraryCall):
                 result, result_axis = batched(*[_axis_first(*pair, copies) for pair in inputs]), 0
             if outputs == 1:
                 return result, result_axis
-            return (result[0], result_axis), (result[1], result_axis)
+            return tuple([(part, result_axis) for part in result])
 
         return rule
 

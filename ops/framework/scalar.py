@@ -12,6 +12,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
 
+from ..._infer.tensor import numpy_float
 from .compiler import compiled_at_each_call
 
 
@@ -59,7 +60,7 @@ def _bits(value: Any) -> Tensor:
 @ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
 @np.errstate(over="ignore")
 def _truncated(value: Any, dtype: Any) -> Tensor:
-    rounded = np.array(to_float(value), ms.dtype_to_nptype(dtype))
+    rounded = np.array(to_float(value), numpy_float(dtype))
     return Tensor(np.nextafter(rounded, np.zeros_like(rounded)) if float(rounded) > value else rounded)
 
 

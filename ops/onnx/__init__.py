@@ -6,5 +6,6 @@ MindSpore compiles an export for the example's shapes, and writes those into any
 from .diagflat import diagflat
 from .distance import cdist, pdist
 from .nearest import nearest
+from .softmin import softmin
 
-__all__ = ["cdist", "diagflat", "nearest", "pdist"]
+__all__ = ["cdist", "diagflat", "nearest", "pdist", "softmin"]

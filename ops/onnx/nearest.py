@@ -12,6 +12,7 @@ from mindspore import Tensor, ops
 
 from ..._infer.distance import Metric
 from ..._infer.nearest import Selection
+from ..._infer.tensor import numpy_float
 from ..framework import Function
 from ..framework.onnx_nodes import node
 from ..framework.scalar import as_float_scalar
@@ -35,7 +36,7 @@ def nearest(metric: Metric, selection: Selection) -> Function:
     )
     unrounded = replace(metric, dtype=dtype, out_dtype=dtype)
     distances, has_product = cdist(unrounded), suits_a_product(unrounded)
-    highest = np.finfo(ms.dtype_to_nptype(dtype)).max
+    highest = np.finfo(numpy_float(dtype)).max
     left_out, nowhere = Tensor(-math.inf, dtype), Tensor(-1, ms.int64)
     empty = Tensor(-math.inf if largest else math.inf, dtype)
     # The nearest rows' scores fall as distances grow. Halving leaves room below them for inf and for NaN.

@@ -8,5 +8,6 @@ from .diagflat import diagflat
 from .distance import cdist, cdist_by_differences, pdist
 from .floor_divide import floor_divide
 from .nearest import nearest
+from .softmin import softmin
 
-__all__ = ["cdist", "cdist_by_differences", "diagflat", "floor_divide", "nearest", "pdist"]
+__all__ = ["cdist", "cdist_by_differences", "diagflat", "floor_divide", "nearest", "pdist", "softmin"]

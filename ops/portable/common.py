@@ -17,6 +17,11 @@ def working_dtype(dtype: Any) -> Any:
     return ms.float64 if dtype == ms.float64 else ms.float32
 
 
+def widest_dtype(dtype: Any) -> Any:
+    """For the few steps that need more digits than this working dtype has, where the device has them."""
+    return dtype if device_target() == "Ascend" else ms.float64
+
+
 def for_summing(x: Tensor) -> Tensor:
     """`x`, about to be repeated or gathered: its gradient is then a plain sum of any length, which drifts.
 
@@ -38,7 +43,15 @@ def zeroed_unless(is_kept: Tensor, x: Tensor) -> Tensor:
 
 def with_two_zeros(x: Tensor) -> Tensor:
     """With two more zeros, no row is empty, and none broadcasts against a row of another length."""
-    return ops.cat((x, ops.zeros(x.shape[:-1] + (2,), x.dtype)), -1)  # noqa: RUF005
+    # The gradient of a concatenation fails if its first axis is empty.
+    lifted = x if _is_writing_onnx() else ops.expand_dims(x, 0)
+    padded = ops.cat((lifted, ops.zeros(lifted.shape[:-1] + (2,), x.dtype)), -1)  # noqa: RUF005
+    return padded if _is_writing_onnx() else ops.squeeze(padded, 0)
+
+
+def paired_with(x: Tensor, other: Tensor) -> Tensor:
+    """`x`, without a gradient if `other` turns out empty: the CPU leaves a sum of no terms unwritten."""
+    return ops.select(ops.scalar_to_tensor(ops.size(other), ms.int64) > 0, x, ops.stop_gradient(x))
 
 
 def with_axis(x: Tensor, axis: int) -> Tensor:

@@ -7,13 +7,11 @@ import math
 from dataclasses import replace
 from typing import Any
 
-import mindspore as ms
 from mindspore import Tensor, mint, ops
 
 from ..._infer.distance import Metric
 from ..framework import Function
-from ..framework.device import device_target
-from .common import is_static, with_axis, working_dtype
+from .common import is_static, widest_dtype, with_axis, working_dtype
 from .primitives import Primitives
 
 
@@ -26,7 +24,7 @@ def of_unit_rows(metric: Metric) -> Metric:
 def unit_rows(primitives: Primitives, stored: Any) -> Function:
     """A zero row stays zero, and one that is not finite becomes NaN. Neither gets a gradient."""
     total, largest, dtype = primitives.total, primitives.largest, working_dtype(stored)
-    wide = dtype if device_target() == "Ascend" else ms.float64
+    wide = widest_dtype(dtype)
     zero, one, minus_half, infinity, nan = (Tensor(value, wide) for value in (0, 1, -0.5, math.inf, math.nan))
     may_overflow = wide == dtype
 

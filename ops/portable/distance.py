@@ -21,6 +21,7 @@ from .common import (
     for_summing,
     is_static,
     length,
+    paired_with,
     stretched,
     with_axis,
     with_two_zeros,
@@ -31,11 +32,6 @@ from .primitives import PORTABLE
 from .product import by_product, suits_a_product, takes_matrix_product
 
 
-def _paired_with(x: Tensor, other: Tensor) -> Tensor:
-    """`x`, without a gradient if `other` turns out to be empty."""
-    return ops.select(ops.scalar_to_tensor(ops.size(other), ms.int64) > 0, x, ops.stop_gradient(x))
-
-
 def cdist_by_differences(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
     norm, dtype, out_dtype = norm_of_difference(metric), working_dtype(metric.dtype), metric.out_dtype
 
@@ -43,7 +39,7 @@ def cdist_by_differences(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
         x1, x2 = for_summing(ops.cast(x1, dtype)), for_summing(ops.cast(x2, dtype))
         if not (is_static(x1) and is_static(x2)):
             x1, x2 = with_two_zeros(x1), with_two_zeros(x2)
-            y = norm(with_axis(_paired_with(x1, x2), -2), with_axis(_paired_with(x2, x1), -3))
+            y = norm(with_axis(paired_with(x1, x2), -2), with_axis(paired_with(x2, x1), -3))
             return ops.cast(y, out_dtype)
         shape = batch_shape(x1.shape, x2.shape) + (x1.shape[-2], x2.shape[-2], x1.shape[-1])
         if 0 in shape:
@@ -123,7 +119,7 @@ def pdist(metric: Metric) -> Callable[[Tensor], Tensor]:
         x, rows = for_summing(ops.cast(x, dtype)), length(x, -2)
         if not is_static(x):
             first, second = _pairs_of(rows)
-            x = _paired_with(with_two_zeros(x), first)
+            x = paired_with(with_two_zeros(x), first)
         elif 0 in x.shape or rows == 1:
             return ops.zeros(x.shape[:-2] + (rows * (rows - 1) // 2,), out_dtype)
         else:

@@ -12,6 +12,7 @@ from mindspore import Tensor, mint, ops
 
 from ..._infer.distance import Metric
 from ..._infer.nearest import Selection
+from ..._infer.tensor import numpy_float
 from ..framework import Function
 from ..framework.scalar import as_float_scalar
 from . import cosine
@@ -41,7 +42,7 @@ def within(distances: Tensor, radius: Tensor | None) -> Mask:
 
 def scores_for(dtype: Any, largest: bool) -> Function:
     """Builds (distances, admitted) -> numbers that fall from the best distance to NaN; -inf if left out."""
-    highest = np.finfo(ms.dtype_to_nptype(dtype)).max
+    highest = np.finfo(numpy_float(dtype)).max
     second = np.nextafter(highest, 0, dtype=highest.dtype)
     third = np.nextafter(second, 0, dtype=highest.dtype)
     for_nan, for_infinity, for_finite = (

@@ -10,6 +10,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
 
+from ..._infer.tensor import numpy_float
 from ..framework.primitives import stock_floor_divide
 from .common import working_dtype
 
@@ -26,7 +27,7 @@ _truncated_quotient = ops.RealDiv()
 
 def _remainder_share(dtype: Any) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
     """Builds (a - quotient * b) / b for the rounded quotient a / b, with an exact numerator."""
-    info = np.finfo(ms.dtype_to_nptype(dtype))
+    info = np.finfo(numpy_float(dtype))
     splitter = Tensor(2.0 ** (info.nmant // 2 + 1) + 1, dtype)
     small, large = (Tensor(2.0 ** (sign * info.maxexp * 3 // 8), dtype) for sign in (-1, 1))
     down, one, up = (Tensor(2.0 ** (sign * info.maxexp // 2), dtype) for sign in (-1, 0, 1))
@@ -52,7 +53,7 @@ def _remainder_share(dtype: Any) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
 def _floats(dtype: Any) -> Binary:
     zero, one, infinity, nan = (Tensor(value, dtype) for value in (0, 1, math.inf, math.nan))
     # Above this, the fraction of a quotient cannot change how it rounds.
-    huge = Tensor(4 / float(np.finfo(ms.dtype_to_nptype(dtype)).eps) ** 2, dtype)
+    huge = Tensor(4 / float(np.finfo(numpy_float(dtype)).eps) ** 2, dtype)
     remainder_share = _remainder_share(dtype)
 
     def run(a: Tensor, b: Tensor) -> Tensor:

@@ -9,11 +9,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
 
 from ..._infer.distance import Metric
+from ..._infer.tensor import numpy_float
 from .common import is_static, stretched, with_axis, working_dtype, zeroed_unless
 
 # Up to this many terms, a plain float32 sum stays within 1e-5.
@@ -36,7 +36,7 @@ def norm_of_difference(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
     zero, one, infinity = Tensor(0, dtype), Tensor(1, dtype), Tensor(math.inf, dtype)
     bounded = min(p, _LARGEST_P)
     exponent, root = Tensor(bounded, dtype), Tensor(1 / bounded if p else 0, dtype)
-    huge = Tensor(np.finfo(ms.dtype_to_nptype(dtype)).max)
+    huge = Tensor(np.finfo(numpy_float(dtype)).max)
     is_euclidean = p == 2
 
     def is_usable(scale: Tensor) -> Tensor:

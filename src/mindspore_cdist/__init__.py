@@ -11,6 +11,7 @@ from ._ops.floor_divide import FloorDiv, floor_divide, floor_divide_
 from ._ops.framework.bfloat16 import register_gradient_sum as _register_gradient_sum
 from ._ops.nearest import nearest
 from ._ops.pdist import Pdist, pdist
+from ._ops.softmin import softmin
 from ._patch import is_patched, patch, unpatch
 
 __version__ = _version("mindspore-cdist")
@@ -35,5 +36,6 @@ __all__ = [
     "patched",
     "pdist",
     "portable",
+    "softmin",
     "unpatch",
 ]

@@ -14,7 +14,7 @@ namespace cdist {
 
 using Entry = int(int, void**, int*, int64_t**, const char**, void*, Attributes*);
 extern "C" Entry Cdist, Pdist, Nearest, NearestAmong, DistanceGrad, DistanceTangent, DistanceCurvature,
-    DiagFlat, DiagFlatGrad, FloorDiv;
+    Softmin, SoftminGrad, DiagFlat, DiagFlatGrad, FloorDiv;
 extern "C" const char* InstructionSet();
 
 // Its own conversions, so that the kernels' are checked too.
@@ -163,6 +163,7 @@ class Random {
 
 void CheckDistances(int seed);
 void CheckSearch(int seed);
+void CheckSoftmin(int seed);
 void CheckFloorDivide(int seed);
 void CheckDiagFlat(int seed);
 

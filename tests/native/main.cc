@@ -54,8 +54,10 @@ int main(int, char** arguments) {
   std::atomic<int> next = 0;
   const auto work = [&] {
     for (int seed; (seed = next++) < seeds;) {
-      for (auto check : {CheckDistances, CheckSearch, CheckFloorDivide, CheckDiagFlat, CheckPool})
+      for (auto check :
+           {CheckDistances, CheckSearch, CheckSoftmin, CheckFloorDivide, CheckDiagFlat, CheckPool}) {
         check(seed);
+      }
     }
   };
   std::thread other(work);

@@ -61,6 +61,13 @@ def penalty_gradient(x1: Array, x2: Array, weights: Array) -> Array:
     return np.asarray(2 * (weights[..., None] / distances * across).sum(-2))
 
 
+def softmin(distances: Array, temperature: float, bias: Array | float = 0) -> tuple[Array, Array]:
+    """And each pair's share of its row's sum."""
+    exponents = bias - distances / temperature
+    logs = np.logaddexp.reduce(exponents, -1)
+    return -temperature * logs, np.exp(exponents - logs[..., None])
+
+
 def elementwise_error(actual: Array, expected: Array) -> float:
     """The largest error relative to its own element; absolute where that is zero."""
     actual, expected = (np.where(actual == expected, 0, values) for values in (actual, expected))  # inf too

@@ -25,8 +25,8 @@ class Sample:
         self.indices: list[int] = np.linspace(0, length - 1, min(count, length), dtype=int).tolist()
 
     def error(self, values: Array) -> float:
-        gradient = self._row.operation.endswith(("backward", "derivative"))
-        return (reference.scaled_error if gradient else reference.elementwise_error)(values, self._expected)
+        may_cancel = self._row.operation.endswith(("backward", "derivative", "softmin"))
+        return (reference.scaled_error if may_cancel else reference.elementwise_error)(values, self._expected)
 
     @cached_property
     def _expected(self) -> Array:
@@ -56,6 +56,10 @@ class Sample:
         distances = reference.cdist(x1, x2, p)
         if operation == "cdist":
             return distances
+        if operation.startswith("softmin"):
+            y, shares = reference.softmin(distances**2, self._row.temperature)
+            pulls = 2 * distances * shares
+            return reference.cdist_gradients(x1, x2, weights[0][part] * pulls, p)[0] if weights else y
         neighbours = np.argsort(distances[0])[: self._row.k]
         return reference.cdist_gradients(x1, x2[neighbours], weights[0][part], p)[0]
 

@@ -123,6 +123,12 @@ class Ours(MindSpore):
     def nearest_backward(self, row: Row, x1: Any, x2: Any, weights: Any) -> Results:
         return tuple(self.weighted_gradients(lambda a, b: self.nearest(row, a, b)[0])(x1, x2, weights))
 
+    def softmin(self, row: Row, x1: Any, x2: Any) -> Results:
+        return (self.api.softmin(x1, x2, row.temperature, squared=True),)
+
+    def softmin_backward(self, row: Row, x1: Any, x2: Any, weights: Any) -> Results:
+        return tuple(self.weighted_gradients(lambda a, b: self.softmin(row, a, b)[0])(x1, x2, weights))
+
 
 class PlainSearch(Ours):
     """A yardstick: our search of the same rows, without the row's options."""
@@ -160,6 +166,14 @@ class PyTorch(Library):
     def nearest(self, row: Row, x1: Any, x2: Any) -> Results:
         return tuple(self.api.cdist(x1, x2, row.p).topk(row.k, largest=False))
 
+    def softmin(self, row: Row, x1: Any, x2: Any) -> Results:
+        exponents = self.api.cdist(x1, x2).square().mul_(-1 / row.temperature)
+        return (-row.temperature * self.api.logsumexp(exponents, -1),)
+
+    def softmin_backward(self, row: Row, x1: Any, x2: Any, weights: Any) -> Results:
+        inputs = (x1.requires_grad_(), x2.requires_grad_())
+        return tuple(self.api.autograd.grad(self.softmin(row, *inputs), inputs, weights))
+
     def pdist(self, row: Row, x: Any) -> Results:
         return (self.api.pdist(x, row.p),)
 
@@ -168,6 +182,22 @@ class PyTorch(Library):
 
     def diagflat(self, row: Row, x: Any) -> Results:
         return (self.api.diagflat(x),)
+
+
+class KeOps(PyTorch):
+    """Its first call compiles the formula."""
+
+    module = "pykeops"
+    label = "PyKeOps"
+    multiplies = False
+
+    def __init__(self, device: str = "CPU") -> None:
+        self.api = importlib.import_module("torch")
+        self._lazy = importlib.import_module("pykeops.torch").LazyTensor
+
+    def softmin(self, row: Row, x1: Any, x2: Any) -> Results:
+        exponents = self._lazy(x1[:, None]).sqdist(self._lazy(x2[None])) * (-1 / row.temperature)
+        return (-row.temperature * exponents.logsumexp(1)[:, 0],)
 
 
 class SciPy(Library):
@@ -251,6 +281,7 @@ LIBRARIES: dict[str, type[Library]] = {
     OURS: Ours,
     "mindspore": MindSpore,
     "torch": PyTorch,
+    "keops": KeOps,
     "scipy": SciPy,
     "kdtree": KdTree,
     "faiss": Faiss,

@@ -33,6 +33,7 @@ class Row:
     exclude_self: bool = False  # the queries are then the rows themselves
     radius: float | None = None
     mask: str | None = None  # "padding" for the last quarter of both sets, or "pairs" for a random half
+    temperature: float = 1.0
     threads: int | None = None
     burst: int = 1  # calls between two waits for the result
     baseline: str | None = None  # the row that this one is a variation of
@@ -84,6 +85,8 @@ class Row:
             shapes.append((rows1, rows2))
         if self.operation == "nearest_backward":
             shapes.append((rows1, self.k))
+        if self.operation == "softmin_backward":
+            shapes.append((rows1,))
         kinds = self.data, self.data, "random"  # The third is a gradient's weights.
         arrays = [self._floats(random, (*batch, *shape), kind) for shape, kind in zip(shapes, kinds)]
         arrays[0] *= self.query_scale
@@ -122,6 +125,13 @@ def _variation(name: str, title: str, **changes: Any) -> Row:
 def _search(name: str, title: str, shape: tuple[int, ...], k: int, **rest: Any) -> Row:
     peers = rest.pop("peers", ("kdtree",) if shape[-1] == 3 else _SEARCHERS)
     return Row(f"nearest-{name}", f"k={k}, {title}", "nearest", shape, peers, k=k, **rest)
+
+
+def _softmin(name: str, title: str, shape: tuple[int, ...], temperature: float, **rest: Any) -> Row:
+    """Of squared distances."""
+    operation = "softmin_backward" if name.endswith("backward") else "softmin"
+    peers = rest.pop("peers", ("torch", "keops"))
+    return Row(f"softmin-{name}", title, operation, shape, peers, temperature=temperature, **rest)
 
 
 def rows_on_features(file: Path, rows: int, features: int) -> list[Row]:
@@ -193,6 +203,15 @@ GROUPS = {
             "mask-3d", "a mask of pairs", (16_000, 16_000, 3), 16, data="volume", mask="pairs", peers=_PLAIN
         ),
         _search("radius", "about 20 in a radius", _CLOUDS, 32, data="volume", radius=0.036),
+    ),
+    "softmin": (
+        _softmin("colours", "pixels' colours", (4096, 4096, 3), 0.01, data="colours"),
+        _softmin("patches", "8 x 8 patches", (4096, 4096, 192), 1, data="patches"),
+        _softmin("3d", "3-D points", (4096, 4096, 3), 1),
+        _softmin("3d-backward", "with backward", (4096, 4096, 3), 1, baseline="softmin-3d"),
+        _softmin("64", "random", (4096, 4096, 64), 10),
+        _softmin("64-backward", "with backward", (4096, 4096, 64), 10, baseline="softmin-64"),
+        _softmin("cloud-backward", "with backward", _CLOUDS, 1, peers=()),
     ),
     "cdist": (
         _EUCLIDEAN,

@@ -135,6 +135,22 @@ def _squared_pdist(dtype: str) -> Iterator[Errors]:
     )
 
 
+def _softmin(dtype: str) -> Iterator[Errors]:
+    """The biases are far below 0, so that no result is near it."""
+    for p, x1, x2 in _cases(dtype, random_values(0, (19, 37), dtype), random_values(1, (71, 37), dtype)):
+        weights, bias = random_values(2, (len(x1),), dtype), np.round(random_values(3, (len(x2),), dtype)) - 9
+        matrix = reference.cdist(x1, x2, p)
+        temperature = float(matrix.mean()) / 4
+        y, shares = reference.softmin(matrix, temperature, bias)
+        function = partial(lambda a, b, c, p, t: api.softmin(a, b, t, p, bias=c), p=p, t=temperature)
+        pulls = weights[:, None] * shares
+        gradients = [*reference.cdist_gradients(x1, x2, pulls, p), -temperature * pulls.sum(0)]
+        yield (
+            value_error(function, [x1, x2, bias], y, dtype),
+            gradient_error(function, [x1, x2, bias], weights, gradients, dtype),
+        )
+
+
 DISTANCES: dict[str, Callable[[str], Iterator[Errors]]] = {
     "cdist": _cdist,
     "pdist": _pdist,
@@ -147,4 +163,5 @@ DISTANCES: dict[str, Callable[[str], Iterator[Errors]]] = {
     ),
     "nearest, radius": partial(_nearest_with, options={"radius": 2.5}),
     "nearest, largest": partial(_nearest_with, options={"largest": True}),
+    "softmin": _softmin,
 }

@@ -1,0 +1,55 @@
+// Shape and type rules of softmin: the twin of softmin.py. The inputs start with
+// (x1, x2, x2_mask, mask, temperature, bias).
+#include "infer/distance.h"
+
+namespace cdist {
+namespace {
+
+constexpr int64_t kSavedWords = 3;  // For each row, as int64, which nothing narrows or differentiates.
+
+Shape WithAxis(Shape shape, int64_t size) {
+  if (HasRank(shape)) shape.push_back(size);
+  return shape;
+}
+
+Shapes SoftminShapes(const Shapes& inputs, const Settings& settings) {
+  Shape shape = FilteredPairsShape("Softmin", inputs, settings);
+  AddSideOperand("Softmin", "temperature", inputs[4], 0, settings.Int("mapped"), shape);
+  AddSideOperand("Softmin", "bias", inputs[5], 1, settings.Int("mapped"), shape);
+  if (HasRank(shape)) shape.pop_back();
+  return {CheckFitsMemory("Softmin", shape, sizeof(int64_t)), WithAxis(shape, kSavedWords)};
+}
+
+DTypes SoftminTypes(const DTypes& inputs, const Settings& settings) {
+  const DType y = DistanceType("Softmin", inputs, settings);
+  CheckBool("Softmin", "x2_mask", inputs[2]);
+  CheckBool("Softmin", "mask", inputs[3]);
+  CheckFloat("Softmin", "bias", inputs[5]);
+  return {y, DType::kInt64};
+}
+
+// Then come (sums, dy). The last two outputs have an axis more, since a graph takes rank 0 for a Python
+// scalar.
+Shapes GradShapes(const Shapes& inputs, const Settings& settings) {
+  const Shapes forward = SoftminShapes(inputs, settings);
+  if (!MayBeAlike(inputs[6], forward[1])) {
+    Refuse("Softmin", "the inputs must keep their shapes until the backward pass, but got ", Text(inputs[0]),
+           " and ", Text(inputs[1]), ".");
+  }
+  CheckLike("Softmin", inputs[7], forward[0]);
+  return {inputs[0], inputs[1], WithAxis(inputs[4], 1), WithAxis(inputs[5], 1)};
+}
+
+DTypes GradTypes(const DTypes& inputs, const Settings& settings) {
+  const bool in_double = SoftminTypes(inputs, settings)[0] == DType::kFloat64 || inputs[0] == DType::kFloat64;
+  CheckFloat("Softmin", "gradient", inputs[7]);
+  return DTypes(4, in_double ? DType::kFloat64 : DType::kFloat32);
+}
+
+}  // namespace
+
+CDIST_EXPORT_INFERENCE(Softmin, 6, SoftminShapes, SoftminTypes)
+CDIST_EXPORT_INFERENCE(SoftminGrad, 8, GradShapes, GradTypes)
+CDIST_EXPORT_INFERENCE(SoftminSecondOrder, 1, SameShape, SameType)
+
+}  // namespace cdist

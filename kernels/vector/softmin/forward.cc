@@ -1,0 +1,145 @@
+// softmin as a row reduction.
+#include "kernels/vector/softmin/terms.h"
+
+namespace cdist {
+namespace {
+
+template <typename T, bool kHasBias>
+class LogSumExp : public ReductionDefaults {
+  using V = Vector<T>;
+
+ public:
+  static constexpr bool kNeedsFixedSpans = true;
+
+  struct State {
+    std::vector<AnchoredSum> rows;
+    T rate;
+    std::vector<T> biases;  // Of the block.
+    bool has_bad_bias;      // NaN or inf.
+  };
+
+  explicit LogSumExp(const SoftminJob& softmin) : softmin_(softmin), operands_(softmin) {}
+
+  void Start(const Band& band, State& state) const {
+    state.rows.assign(band.queries.count, {});
+    state.rate = operands_.Rate(band.origin);
+    state.biases.resize(kHasBias ? kMaxBlock : 0);
+  }
+
+  int64_t Narrow(const Band& band, int64_t* indices, int64_t count, State&) const {
+    const auto is_left_out = [&](int64_t row) { return operands_.Bias(band.origin, row) == -kInfinity<T>; };
+    return kHasBias ? std::remove_if(indices, indices + count, is_left_out) - indices : count;
+  }
+
+  void Prepare(const Band& band, const int64_t* indices, int64_t count, State& state) const {
+    state.has_bad_bias = false;
+    for (int64_t i = 0; kHasBias && i < count; ++i) {
+      state.biases[i] = operands_.Bias(band.origin, indices[i]);
+      state.has_bad_bias |= !std::isfinite(state.biases[i]);
+    }
+  }
+
+  void Offer(int64_t row, const Offered<T>& offered, State& state) const {
+    AnchoredSum& sum = state.rows[row];
+    const T *distances = offered.values, *biases = state.biases.data();
+    const int64_t count = offered.count;
+    const auto pair_at = [&](int64_t i) { return AnchoredSum{distances[i], kHasBias ? biases[i] : 0, 0}; };
+    for (int64_t i = 0; state.has_bad_bias && i < count; ++i) {
+      if (!std::isfinite(biases[i]) && !IsLeftOut(distances[i])) sum.sum = NAN;
+    }
+    if (sum.sum == 0) {
+      const T* first = std::find_if(distances, distances + count, [](T d) { return d < kInfinity<T>; });
+      if (first < distances + count) sum = pair_at(first - distances);
+    }
+    // Far from the anchor, exponents are too coarse to show the heaviest pair at once.
+    Highest highest = FindHighest({sum, state.rate, biases}, distances, count);
+    for (int64_t turn = 0; highest.exponent > kMostAboveAnchor && turn < count; ++turn) {
+      const int64_t place = Find(highest.exponent, {sum, state.rate, biases}, distances);
+      sum = Reanchored(sum, pair_at(place), state.rate);
+      highest = FindHighest({sum, state.rate, biases}, distances, count);
+    }
+    if (highest.has_nan) sum.sum = NAN;
+    if (highest.exponent > kNegligible<T>) sum.sum += SumTerms({sum, state.rate, biases}, distances, count);
+  }
+
+  void Merge(const State& later, State& state) const {
+    for (size_t row = 0; row < state.rows.size(); ++row) {
+      AnchoredSum &kept = state.rows[row], other = later.rows[row];
+      if (kept.sum == 0 || (other.sum != 0 && ExponentOf(other, kept, state.rate) > 0))
+        std::swap(kept, other);
+      kept.sum += Reanchored(other, kept, state.rate).sum;
+    }
+  }
+
+  void Write(const Band& band, State& state) const {
+    const double temperature = operands_.Temperature(band.origin);
+    const int64_t offset = band.origin.y + band.RowInEntry(0);
+    double y[kMaxBlock];
+    for (size_t row = 0; row < state.rows.size(); ++row) {
+      const AnchoredSum& sum = softmin_.sums[offset + row] = state.rows[row];
+      y[row] = sum.distance - temperature * (sum.bias + std::log(sum.sum));
+    }
+    WriteFloats(y, state.rows.size(), softmin_.job.y, offset);
+  }
+
+ private:
+  struct Highest {
+    T exponent;
+    bool has_nan;
+  };
+
+  static Highest FindHighest(const Exponent<T, kHasBias> exponent, const T* distances, int64_t count) {
+    const Mask<V> nan = Mask<V>(Splat(std::numeric_limits<T>::quiet_NaN()));  // No distance is another one.
+    V highest[2] = {Splat(-kInfinity<T>), Splat(-kInfinity<T>)};
+    Mask<V> is_nan = {};
+    for (int64_t column = 0; column < count; column += kLanes<T>) {
+      highest[0] = std::exchange(highest[1], Max(exponent(distances, column), highest[0]));
+      is_nan |= Mask<V>(Load(distances + column)) == nan;
+    }
+    return {-Lowest(-Max(highest[0], highest[1])), LaneBits(is_nan) != 0};
+  }
+
+  static int64_t Find(T wanted, const Exponent<T, kHasBias> exponent, const T* distances) {
+    for (int64_t column = 0;; column += kLanes<T>) {
+      const unsigned lanes = LaneBits(exponent(distances, column) == wanted);
+      if (lanes != 0) return column + __builtin_ctz(lanes);
+    }
+  }
+
+  static T SumTerms(const Exponent<T, kHasBias> exponent, const T* distances, int64_t count) {
+    V sum = {};
+    for (int64_t column = 0; column < count; column += kLanes<T>) {
+      const V z = Min(Splat<T>(kMostAboveAnchor), exponent(distances, column));
+      sum += z > kNegligible<T> ? ExpOf(z) : V{};
+    }
+    return Total(sum);
+  }
+
+  static double ExponentOf(const AnchoredSum& pair, const AnchoredSum& anchor, double rate) {
+    return (anchor.distance - pair.distance) * rate + (pair.bias - anchor.bias);
+  }
+
+  // The new anchor is the heavier, but for rounding.
+  static AnchoredSum Reanchored(const AnchoredSum& sum, const AnchoredSum& anchor, double rate) {
+    const double factor = sum.sum == 0 ? 0 : std::exp(std::fmin(ExponentOf(sum, anchor, rate), 0));
+    return {anchor.distance, anchor.bias, sum.sum * factor};
+  }
+
+  const SoftminJob& softmin_;
+  const SoftminOperands<T> operands_;
+};
+
+template <typename T>
+void MeasureIn(const SoftminJob& softmin) {
+  softmin.bias.data != nullptr ? ReduceRows<T>(softmin.job, softmin.filter, LogSumExp<T, true>(softmin))
+                               : ReduceRows<T>(softmin.job, softmin.filter, LogSumExp<T, false>(softmin));
+}
+
+}  // namespace
+
+template <>
+void MeasureSoftmin<kTarget>(const SoftminJob& softmin) {
+  softmin.job.InDouble() ? MeasureIn<double>(softmin) : MeasureIn<float>(softmin);
+}
+
+}  // namespace cdist

@@ -1,0 +1,15 @@
+"""softmin on CANN: elementwise operators over parts of cdist."""
+
+from __future__ import annotations
+
+from ..._infer.distance import Metric
+from ..framework import Function
+from ..portable.softmin import in_parts
+from . import matrix, platform
+from .cdist import cdist
+from .primitives import ASCEND
+
+
+def softmin(metric: Metric, exclude_self: bool) -> Function:
+    platform.require_dtype("Softmin", metric.dtype, matrix.DTYPES)
+    return in_parts(ASCEND, cdist, metric, exclude_self)

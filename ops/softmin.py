@@ -1,0 +1,101 @@
+"""A smooth minimum of each row's distances, without the matrix of all distances."""
+
+from __future__ import annotations
+
+import mindspore as ms
+from mindspore import Tensor
+
+from .._bprop import softmin as bprop
+from .._bprop.distance import of_refusal
+from .._infer import softmin as infer
+from .._infer.distance import Metric
+from . import ascend, onnx, portable
+from .cpu.distance import flags, metric_attributes
+from .cpu.kernel import Kernel
+from .dispatch.operator import CheckedScalar, Operator
+from .framework import Function
+from .framework.amp import mixed_precision
+from .framework.compiler import entry_point, public
+from .framework.scalar import as_kernel_scalar
+
+_KERNEL = Kernel("Softmin", lambda attributes: bprop.softmin(_GRAD.bind(**attributes)), outputs=2)
+_GRAD: Kernel = Kernel("SoftminGrad", lambda _: bprop.of_grad(_SECOND_ORDER.bind()), outputs=4)
+# It raises when it runs.
+_SECOND_ORDER: Kernel = Kernel("SoftminSecondOrder", lambda _: of_refusal(_SECOND_ORDER.bind()))
+
+
+def _cpu(metric: Metric, exclude_self: bool) -> Function:
+    attributes = {**metric_attributes(metric), **flags(exclude_self=exclude_self)}
+    plain, biased = _KERNEL.bind(**attributes), _KERNEL.bind(**attributes, has_bias=True)
+    every, no_bias = Tensor(True), Tensor([0], ms.float32)
+
+    def run(
+        x1: Tensor,
+        x2: Tensor,
+        x2_mask: Tensor | None,
+        mask: Tensor | None,
+        temperature: Tensor | float,
+        bias: Tensor | None,
+    ) -> Tensor:
+        return (plain if bias is None else biased)(
+            x1,
+            x2,
+            every if x2_mask is None else x2_mask,
+            every if mask is None else mask,
+            as_kernel_scalar(temperature),
+            no_bias if bias is None else bias,
+        )[0]
+
+    return run
+
+
+_plan = Operator(
+    "Softmin",
+    infer.softmin,
+    cpu=_cpu,
+    ascend=ascend.softmin,
+    onnx=onnx.softmin,
+    portable=portable.softmin,
+    needs_one_dtype=True,
+    saves_operands=True,
+)
+_checked_temperature = CheckedScalar(infer.TEMPERATURE)
+
+
+@entry_point
+@public
+def softmin(
+    x1: Tensor,
+    x2: Tensor,
+    temperature: float | Tensor = 1.0,
+    p: float = 2.0,
+    *,
+    bias: Tensor | None = None,
+    metric: str = "minkowski",
+    squared: bool = False,
+    x2_mask: Tensor | None = None,
+    mask: Tensor | None = None,
+    exclude_self: bool = False,
+    out_dtype: ms.Type | None = None,
+) -> Tensor:
+    """For each row of ``x1``, ``-T log(sum_j exp(bias[j] - d[j] / T))`` over its distances ``d`` to ``x2``.
+
+    Args:
+        x1: ``[..., P, M]``, as for `cdist`.
+        x2: ``[..., R, M]``, as for `cdist`.
+        temperature: ``T``, a positive number or a scalar tensor. A tensor has a gradient.
+        p: In [0, inf], as for `cdist`.
+        bias: Log-weights that broadcast to ``[..., R]``. -inf leaves a row out.
+        metric: "minkowski" or "cosine", as for `cdist`.
+        squared: Skips the root. It needs ``p=2``.
+        x2_mask: As for `nearest`.
+        mask: As for `nearest`.
+        exclude_self: As for `nearest`.
+        out_dtype: The result's float dtype, if not the inputs'.
+
+    Returns:
+        ``[..., P]``. It is inf for a row with no admitted pair.
+    """
+    x1, x2 = mixed_precision(x1, x2)
+    reduce = _plan(x1, x2, temperature, p, bias, metric, squared, x2_mask, mask, exclude_self, out_dtype)
+    return reduce(x1, x2, x2_mask, mask, _checked_temperature(temperature), bias)

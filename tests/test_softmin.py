@@ -1,0 +1,298 @@
+import re
+from importlib import import_module
+from math import inf, nan
+
+import mindspore as ms
+import numpy as np
+import pytest
+from hypothesis import strategies as st
+from mindspore import nn, ops
+from scipy.special import logsumexp
+
+from mindspore_cdist import nearest, portable, softmin
+from tests.hard_rows import take_the_product
+from tests.options import flags, with_named_tensors
+from tests.soft_minima import (
+    SETTINGS,
+    Exact,
+    check_empty_sets,
+    check_setting,
+    check_softmin,
+    check_temperatures,
+    check_what_is_not_finite,
+)
+from tests.support import (
+    FLOATS,
+    Call,
+    assert_close,
+    assert_identical,
+    call,
+    check_property,
+    gradients,
+    row_sets,
+    run,
+    to_numpy,
+    to_tensor,
+    uniform,
+)
+from tests.transforms.test_training import resident_mib
+
+with_both = with_named_tensors(softmin, ["temperature", "bias"])
+
+
+def test_scipy_agrees(route, mode):
+    x1, x2, bias = (uniform(seed, shape, np.float64) for seed, shape in enumerate([(5, 3), (7, 3), (7,)]))
+    want = -0.5 * logsumexp(bias - np.linalg.norm(x1[:, None] - x2, axis=-1) / 0.5, -1)
+    assert_close(call(with_named_tensors(softmin, ["bias"], temperature=0.5), x1, x2, bias), want, atol=1e-14)
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_each_setting(name, mode):
+    check_setting(name)
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_each_setting_portably(name):
+    with portable():
+        check_setting(name)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_each_dtype(dtype, route):
+    check_setting("everything", dtype=dtype)
+
+
+def test_out_dtype(route, mode):
+    x1, x2 = uniform(1, (5, 3), np.float16), uniform(2, (9, 3), np.float16)
+    y = call(softmin, x1, x2, out_dtype=ms.float32)
+    assert y.dtype == np.float32
+    Exact(x1, x2).assert_values(y)
+
+
+def test_portable_parts_over_the_product(monkeypatch, mode):
+    take_the_product(monkeypatch)
+    monkeypatch.setattr(import_module("mindspore_cdist._ops.portable.softmin"), "PART_PAIRS", 1000)
+    with portable():
+        check_setting("everything", rows=30, features=9)
+
+
+@pytest.mark.parametrize("dynamic", ["shape", "rank"])
+def test_dynamic_shapes(dynamic, route, mode):
+    check_setting("everything", dynamic=dynamic)
+
+
+@pytest.mark.parametrize("dynamic", [None, "shape"])
+def test_empty_sets(dynamic, route, mode):
+    check_empty_sets(dynamic)
+
+
+@pytest.mark.kernel
+def test_what_is_not_finite(route, mode):
+    check_what_is_not_finite()
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize(("dtype", "scale"), [(np.float32, 1), (np.float32, 1e-20), (np.float64, 1e200)])
+def test_any_temperature(dtype, scale, route):
+    check_temperatures(columns=600 if route == "kernels" else 40, dtype=dtype, scale=scale)
+
+
+@pytest.mark.kernel
+def test_the_coldest_is_the_nearest_distance(route):
+    x1, x2 = uniform(1, (9, 3), scale=1e30), uniform(2, (300, 3), scale=1e30)
+    for temperature in (1e-3, 1e-44, 1e-300):
+        assert_identical(call(softmin, x1, x2, temperature=temperature), call(nearest, x1, x2)[0][:, 0])
+        want = gradients(lambda a, b: nearest(a, b)[0], x1, x2)
+        for got, exact in zip(gradients(softmin, x1, x2, temperature=temperature), want):
+            assert_close(got, exact, atol=1e-6)
+
+
+@pytest.mark.kernel
+def test_any_options_on_any_shapes(mode):
+    def check(sets, seed):
+        (x1, x2), random = sets, np.random.default_rng(seed)
+        constants = {
+            "exclude_self": bool(random.integers(2)),
+            **random.choice([{"p": 0}, {"p": 1}, {"p": 2}, {"p": 3}, {"squared": True}]),
+        }
+        if constants["exclude_self"]:
+            x1, x2 = (x[..., : min(x1.shape[-2], x2.shape[-2]), :] for x in (x1, x2))
+        batch = np.broadcast_shapes(x1.shape[:-2], x2.shape[:-2])
+
+        def within(*shape):
+            return [random.choice([size, size, 1]) for size in shape[random.integers(len(shape) + 1) :]]
+
+        tensors = {
+            "temperature": np.array(10 ** random.uniform(-2, 1)),
+            "bias": uniform(seed, within(*batch, x2.shape[-2]), np.float64, 5),
+            "mask": flags(seed, within(*batch, x1.shape[-2], x2.shape[-2]), 0.8),
+            "x2_mask": flags(seed + 1, within(*batch, x2.shape[-2]), 0.8),
+        }
+        check_softmin(x1, x2, {name: x for name, x in tensors.items() if random.integers(4)}, constants)
+
+    check_property(mode, check, row_sets(2), st.integers(0, 2**16))
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize(
+    ("rows", "columns", "features"), [(700, 600, 2), (2, 9000, 3), (3000, 3, 3), (70, 300, 70)]
+)
+@pytest.mark.parametrize("metric", [{"squared": True}, {}, {"metric": "cosine"}], ids=str)
+def test_many_blocks_with_the_nearest_rows_last(rows, columns, features, metric):
+    x1, x2 = uniform(1, (rows, features), scale=0.2), uniform(2, (columns, features), scale=3)
+    x2 = x2[np.argsort(-np.linalg.norm(x2, axis=-1))]
+    tensors = {"temperature": np.array(0.02, np.float32), "bias": uniform(3, (columns,), scale=20)}
+    check_softmin(x1, x2, {**tensors, "x2_mask": np.arange(columns) >= columns // 3}, metric)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("temperature", [1e-4, 1e3])
+def test_a_million_rows(temperature, route):
+    few, many = uniform(1, (1, 2)), uniform(2, (10**6, 2))
+    for x1, x2 in ((few, many), (many, few)):
+        tensors = {"temperature": np.array(temperature, np.float32), "bias": uniform(3, (len(x2),))}
+        check_softmin(x1, x2, tensors, {"squared": True})
+
+
+@pytest.mark.parametrize("metric", [{"squared": True}, {"p": 1.5}, {"metric": "cosine"}], ids=str)
+def test_gradients_match_finite_differences(metric, route):
+    function = with_named_tensors(softmin, ["temperature", "bias"], **metric)
+    inputs = [uniform(seed, shape, np.float64) for seed, shape in enumerate([(2, 4, 3), (5, 3), (), (2, 5)])]
+    inputs[2] = np.array(0.4)
+    weights = uniform(9, (2, 4), np.float64)
+    for place, gradient in enumerate(gradients(function, *inputs, weights=weights)):
+        step = 1e-6 * uniform(place + 5, inputs[place].shape, np.float64)
+        after, before = (
+            call(function, *inputs[:place], np.asarray(inputs[place] + sign * step), *inputs[place + 1 :])
+            for sign in (1, -1)
+        )
+        assert (gradient * step).sum() == pytest.approx((weights * (after - before)).sum() / 2, rel=1e-6)
+
+
+def penalty(x1, x2):
+    def plain(a, b):
+        return softmin(a, b)
+
+    return ms.grad(plain)(x1, x2).square().sum()
+
+
+@pytest.mark.cpu
+def test_a_second_derivative_names_portable(mode):
+    with pytest.raises(
+        (RuntimeError, ValueError), match=re.escape("needs 'with mindspore_cdist.portable():'")
+    ):
+        call(ms.grad(penalty), uniform(1, (4, 3)), uniform(2, (5, 3)))
+
+
+def test_a_portable_second_derivative(mode):
+    x1, x2, step = (uniform(seed, shape, np.float64) for seed, shape in enumerate([(4, 3), (5, 3), (4, 3)]))
+    with portable():
+        gradient = call(ms.grad(penalty), x1, x2)
+    after, before = (call(penalty, x1 + sign * 1e-6 * step, x2) for sign in (1, -1))
+    assert (gradient * step).sum() == pytest.approx((after - before) / 2e-6, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    "axes", [(0, None, None, None), (None, None, 0, None), (None, None, None, 0), (0, 0, 0, 0)], ids=str
+)
+def test_vmap(axes, route):
+    inputs = uniform(1, (2, 4, 3)), uniform(2, (2, 5, 3)), np.float32([0.5, 2]), uniform(3, (2, 5))
+    tensors = [to_tensor(np.asarray(x if axis == 0 else x[0])) for x, axis in zip(inputs, axes)]
+    y = to_numpy(ms.vmap(with_both, axes)(*tensors))
+    slopes = to_numpy(ms.vmap(ms.grad(with_both, (0, 1, 2, 3)), axes)(*tensors))
+    for entry in range(2):
+        x1, x2, temperature, bias = (x[entry if axis == 0 else 0] for x, axis in zip(inputs, axes))
+        exact = Exact(x1, x2, temperature, bias=bias)
+        exact.assert_values(y[entry])
+        named = dict(zip(["x1", "x2", "temperature", "bias"], (slope[entry] for slope in slopes)))
+        exact.assert_gradients(named, np.ones(4))
+
+
+def test_one_graph_serves_every_temperature(route):
+    x1, x2, compilations = uniform(1, (4, 3)), uniform(2, (5, 3)), []
+    note = ops.constexpr(lambda: compilations.append(1) or 0.5, reuse_result=False)
+
+    @ms.jit
+    def function(a, b, temperature):
+        return softmin(a, b, temperature) + note()
+
+    for kind in (ms.Tensor, ms.mutable):
+        for temperature in (0.25, 4.0):
+            y = to_numpy(function(to_tensor(x1), to_tensor(x2), kind(temperature)))
+            Exact(x1, x2, temperature).assert_values(y - 0.5)
+    assert len(compilations) == 2
+
+
+@pytest.mark.slow
+def test_annealing_does_not_grow_the_process():
+    x = to_tensor(uniform(1, (20, 3)))
+
+    def run_all(temperatures):
+        for temperature in temperatures.tolist():
+            to_numpy(ms.grad(lambda a, temperature=temperature: softmin(a, x, temperature))(x))
+        return resident_mib()
+
+    before = run_all(np.linspace(0.1, 1, 50))
+    assert run_all(np.linspace(1.1, 2, 500)) - before < 8
+
+
+def test_an_optimiser_fits_a_mixture(mode):
+    class Mixture(nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.centres = ms.Parameter(ms.Tensor([[-1.0], [1.0]]), "centres")
+            self.logits = ms.Parameter(ops.zeros(2), "logits")
+            self.width = ms.Parameter(ms.Tensor(3.0), "width")
+
+        def construct(self, x):
+            costs = softmin(x, self.centres, self.width, bias=ops.log_softmax(self.logits), squared=True)
+            return costs.mean() / self.width + ops.log(self.width) / 2
+
+    random, mixture = np.random.default_rng(0), Mixture()
+    groups = random.normal(-4, 1, (300, 1)), random.normal(4, 1, (100, 1))
+    step, x = nn.TrainOneStepCell(mixture, nn.Adam(mixture.trainable_params(), 0.1)), np.vstack(groups)
+    for _ in range(200):
+        run(step, x.astype(np.float32))
+    variance = np.vstack([group - group.mean() for group in groups]).var()
+    assert_close(to_numpy(mixture.centres), np.array([[group.mean()] for group in groups]), atol=0.02)
+    assert_close(to_numpy(ops.softmax(mixture.logits)), np.array([0.75, 0.25]), atol=0.01)
+    assert mixture.width.item() == pytest.approx(2 * variance, rel=0.02)
+
+
+def test_mixed_precision_leaves_the_temperature_whole(mode):
+    cell = Call(softmin, temperature=1e-9, out_dtype=ms.float32).to_float(ms.float16)
+    assert_close(
+        run(cell, np.float32([[1]]), np.float32([[1], [1]])), np.array([-1e-9 * np.log(2)]), rtol=1e-5
+    )
+
+
+POSITIVE = "'temperature' must be positive and finite, but got"
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "text"),
+    [
+        ({"temperature": 0}, ValueError, f"{POSITIVE} 0."),
+        ({"temperature": nan}, ValueError, f"{POSITIVE} nan."),
+        ({"temperature": inf}, ValueError, f"{POSITIVE} inf."),
+        ({"temperature": ms.Tensor(-1.0)}, ValueError, f"{POSITIVE} -1.0."),
+        ({"temperature": ops.ones(3)}, ValueError, "'temperature' must be a scalar, but got shape (3,)."),
+        ({"temperature": None}, TypeError, "'temperature' must be a number or a Tensor, but got NoneType."),
+        ({"bias": ops.ones(3)}, ValueError, "'bias' must broadcast to (4,), but got (3,)."),
+        ({"bias": ops.ones((3, 4))}, ValueError, "'bias' must broadcast to (4,), but got (3, 4)."),
+        ({"bias": ops.ones(4, ms.int32)}, TypeError, "Float32 or Float64, but got Int32."),
+        ({"bias": 0.5}, TypeError, "'bias' must be a Tensor, but got float."),
+        ({"mask": ops.ones((3,), ms.bool_)}, ValueError, "'mask' must broadcast to (3, 4), but got (3,)."),
+        ({"exclude_self": True}, ValueError, "as many rows in 'x1' as in 'x2', but got 3 and 4."),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_errors(options, error, text):
+    with pytest.raises(error, match=f"^For 'Softmin', .*{re.escape(text)}$"):
+        softmin(ops.ones((3, 2)), ops.ones((4, 2)), **options)
+
+
+@pytest.mark.cpu
+def test_a_graph_refuses_a_negative_temperature_when_it_runs():
+    with pytest.raises(RuntimeError, match=re.escape(f"{POSITIVE} -2.")):
+        to_numpy(ms.jit(Call(softmin))(ops.ones((3, 2)), ops.ones((4, 2)), ms.Tensor(-2.0)))
