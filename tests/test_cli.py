@@ -16,7 +16,7 @@ from tests.support import run_python
 
 pytestmark = pytest.mark.cpu
 
-OPERATORS = ("cdist", "pdist", "cosine", "nearest", "diagflat", "floor_divide")
+OPERATORS = ("cdist", "pdist", "cosine", "nearest", "softmin", "diagflat", "floor_divide")
 
 SCRIPT = """
 import json, pickle, sys
@@ -127,7 +127,7 @@ def test_check_passes_and_describes_the_machine(tmp_path):
     output = run_python("-m", "mindspore_cdist", "check", "--device", "CPU", env=environment, cwd=tmp_path)
     for line in (f"mindspore +{ms.__version__}", "device +CPU", "instruction set +baseline", "threads +1"):
         assert re.search(f"^{line}$", output, re.MULTILINE), output
-    assert list(verdicts(output).values()) == ["ok"] * (9 * 4 + 2 * 15)
+    assert list(verdicts(output).values()) == ["ok"] * (10 * 4 + 2 * 15)
 
 
 def on_float32(name, spoil):
@@ -150,6 +150,7 @@ FAULTS = {
         "cdist": lambda y: y * 1.0001,
         "pdist": lambda y: y * float("nan"),
         "nearest": lambda found: (found[0], (found[1] + 1) % 71),
+        "softmin": lambda y: y * 1.0001,
         "diagflat": lambda y: y.T,
         "floor_divide": lambda y: y + 1,
     },
@@ -157,6 +158,7 @@ FAULTS = {
         "cdist": lambda y: 2 * y - ms.ops.stop_gradient(y),
         "pdist": lambda y: y[None],
         "nearest": lambda found: (found[0].astype(ms.float64), found[1]),
+        "softmin": lambda y: 2 * y - ms.ops.stop_gradient(y),
         "diagflat": ms.ops.stop_gradient,
         "floor_divide": refuse,
     },

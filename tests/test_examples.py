@@ -58,6 +58,12 @@ def test_chamfer_fits_the_knots_and_draws_them(tmp_path):
     assert matplotlib.image.imread(tmp_path / "knot.png").std() > 0.05
 
 
+def test_colour_transfer_swaps_the_palettes_and_draws_them(tmp_path):
+    output = run_python(EXAMPLES / "colour_transfer.py", "--pixels", 2000, cwd=tmp_path)
+    assert figure(output, "gap after") < figure(output, "gap before") / 10
+    assert matplotlib.image.imread(tmp_path / "colours.png").std() > 0.05
+
+
 @pytest.mark.every_version
 def test_the_vector_quantizer_compresses_the_digits(tmp_path):
     output = run_python(EXAMPLES / "vector_quantizer.py", cwd=tmp_path)

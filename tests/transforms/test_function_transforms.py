@@ -11,6 +11,7 @@ from mindspore import ops
 import mindspore_cdist
 from mindspore_cdist import Cdist, DiagFlat, FloorDiv, Pdist, cdist, diagflat, floor_divide, nearest, pdist
 from tests import reference
+from tests.soft_minima import Exact
 from tests.support import (
     Call,
     assert_accurate,
@@ -94,6 +95,27 @@ def stacked(results):
 
 def test_call(execute):
     assert_all_close(execute(operators, A, B), exact(A, B))
+
+
+def soft(a, b):
+    return mindspore_cdist.softmin(a, b, 0.5)
+
+
+def soft_gradients(a, b):
+    return ms.grad(soft, (0, 1))(a, b)
+
+
+def mapped_soft(a, b):
+    return ms.vmap(soft, (0, None))(a, b)
+
+
+def test_softmin(execute):
+    def check(gradients):
+        Exact(A, B, 0.5).assert_gradients(dict(zip(["x1", "x2"], gradients)), np.ones(4))
+
+    Exact(MANY_A, B, 0.5).assert_values(execute(mapped_soft, MANY_A, B))
+    check(to_numpy(ms.grad(execute.prepare(soft), (0, 1))(to_tensor(A), to_tensor(B))))
+    execute.check_derivative(check, soft_gradients, A, B)
 
 
 def test_bytecode_capture_is_one_graph(patched):

@@ -35,7 +35,8 @@ _MARKS: dict[str, dict[str, Any]] = {
     },
 }
 _MARKS["matmul"] = _MARKS["sgemm"]
-_MARKS["plain"] = {"marker": "o", "color": "#9dbdec", "markersize": 7}
+_MARKS["pykeops"] = {"marker": "X", "color": "#c4478a", "markersize": 7.5}
+_MARKS["plain"] = _MARKS["forward"] = {"marker": "o", "color": "#9dbdec", "markersize": 7}
 _MARKS["kdtree"] = {**_MARKS["scipy"], "marker": "<"}
 _PLAIN: dict[str, Any] = {"linestyle": "", "markeredgecolor": "white", "markeredgewidth": 0.6, "zorder": 3}
 
@@ -153,7 +154,7 @@ def _write_head(page: Any, report: Report) -> None:
         fontsize=9,
         labelcolor=_INK,
         handletextpad=0.1,
-        columnspacing=1.2,
+        columnspacing=0.5,
     )
 
 

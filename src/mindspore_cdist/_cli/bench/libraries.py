@@ -24,6 +24,7 @@ class Library:
 
     is_yardstick = False  # It computes no distance, so it has no error.
     settling_seconds = 0.0  # After its process has been stopped.
+    compiles = False  # For each number of features, so the first call would time its compiler.
     multiplies = False  # At p=2 it is built on a matrix product, and should run near that speed.
 
     def __init__(self, device: str = "CPU") -> None:
@@ -140,6 +141,16 @@ class PlainSearch(Ours):
         return tuple(self.api.nearest(x1, x2, row.k, row.p))
 
 
+class ForwardAlone(Ours):
+    """A yardstick: the same call without its backward pass."""
+
+    label = "forward alone"
+    is_yardstick = True
+
+    def softmin_backward(self, row: Row, x1: Any, x2: Any, weights: Any) -> Results:
+        return self.softmin(row, x1, x2)
+
+
 class PyTorch(Library):
     module = "torch"
     label = "PyTorch"
@@ -185,10 +196,9 @@ class PyTorch(Library):
 
 
 class KeOps(PyTorch):
-    """Its first call compiles the formula."""
-
     module = "pykeops"
     label = "PyKeOps"
+    compiles = True
     multiplies = False
 
     def __init__(self, device: str = "CPU") -> None:
@@ -196,7 +206,7 @@ class KeOps(PyTorch):
         self._lazy = importlib.import_module("pykeops.torch").LazyTensor
 
     def softmin(self, row: Row, x1: Any, x2: Any) -> Results:
-        exponents = self._lazy(x1[:, None]).sqdist(self._lazy(x2[None])) * (-1 / row.temperature)
+        exponents = -((self._lazy(x1[:, None]) - self._lazy(x2[None])) ** 2).sum(-1) / row.temperature
         return (-row.temperature * exponents.logsumexp(1)[:, 0],)
 
 
@@ -281,7 +291,7 @@ LIBRARIES: dict[str, type[Library]] = {
     OURS: Ours,
     "mindspore": MindSpore,
     "torch": PyTorch,
-    "keops": KeOps,
+    "pykeops": KeOps,
     "scipy": SciPy,
     "kdtree": KdTree,
     "faiss": Faiss,
@@ -289,4 +299,5 @@ LIBRARIES: dict[str, type[Library]] = {
     "sgemm": Sgemm,
     "matmul": MatMul,
     "plain": PlainSearch,
+    "forward": ForwardAlone,
 }

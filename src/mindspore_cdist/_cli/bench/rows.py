@@ -80,7 +80,7 @@ class Row:
                 rows[:rows1].copy(),
                 rows[-rows2:] if self.data == "held out" else random.permutation(rows[:rows2]),
             ]
-        shapes = [(rows1, features), (rows2, features)]
+        shapes: list[tuple[int, ...]] = [(rows1, features), (rows2, features)]
         if self.operation in ("cdist_backward", "cdist_second_derivative", "step_backward"):
             shapes.append((rows1, rows2))
         if self.operation == "nearest_backward":
@@ -129,8 +129,9 @@ def _search(name: str, title: str, shape: tuple[int, ...], k: int, **rest: Any) 
 
 def _softmin(name: str, title: str, shape: tuple[int, ...], temperature: float, **rest: Any) -> Row:
     """Of squared distances."""
-    operation = "softmin_backward" if name.endswith("backward") else "softmin"
-    peers = rest.pop("peers", ("torch", "keops"))
+    has_backward = name.endswith("backward")
+    operation = "softmin_backward" if has_backward else "softmin"
+    peers = rest.pop("peers", ("torch", "pykeops") + ("forward",) * has_backward)
     return Row(f"softmin-{name}", title, operation, shape, peers, temperature=temperature, **rest)
 
 
@@ -208,9 +209,9 @@ GROUPS = {
         _softmin("colours", "pixels' colours", (4096, 4096, 3), 0.01, data="colours"),
         _softmin("patches", "8 x 8 patches", (4096, 4096, 192), 1, data="patches"),
         _softmin("3d", "3-D points", (4096, 4096, 3), 1),
-        _softmin("3d-backward", "with backward", (4096, 4096, 3), 1, baseline="softmin-3d"),
+        _softmin("3d-backward", "with backward", (4096, 4096, 3), 1),
         _softmin("64", "random", (4096, 4096, 64), 10),
-        _softmin("64-backward", "with backward", (4096, 4096, 64), 10, baseline="softmin-64"),
+        _softmin("64-backward", "with backward", (4096, 4096, 64), 10),
         _softmin("cloud-backward", "with backward", _CLOUDS, 1, peers=()),
     ),
     "cdist": (

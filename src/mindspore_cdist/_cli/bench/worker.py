@@ -27,6 +27,8 @@ class Trial:
         self._load([array[(extent,) * array.ndim].copy() for array in arrays])
         self._timed(1)
         self._load(arrays)
+        if self._library.compiles:
+            self._timed(1)
 
     def first_call(self, sample: list[int]) -> dict[str, Any]:
         """Its time, the memory that it needs, and the rows `sample` of its result."""
