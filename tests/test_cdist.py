@@ -195,7 +195,14 @@ LAYOUTS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(
     ("features", "dtype"),
-    [(32, np.float32), (33, np.float64), (64, bfloat16), (128, np.float32), (300, np.float32)],
+    [
+        (32, np.float32),
+        (33, np.float64),
+        (64, bfloat16),
+        (128, np.float32),
+        (300, np.float32),
+        (161, bfloat16),
+    ],
 )
 def test_near_and_far_pairs(layout, features, dtype):
     """At p=2 a far pair is measured by a dot product, and a near one by differences. Blocks mix the two."""

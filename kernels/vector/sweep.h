@@ -45,7 +45,7 @@ struct SweepOptions {
 
 namespace sweep {
 
-// Index 0 is the inputs, and 1 their tangents.
+// Index 0 is the inputs, and 1 their tangents, or room for a policy to arrange them.
 template <typename T>
 struct Buffers {
   alignas(64) T rows[2][kMaxBlock * kMaxSlab], panels[2][kMaxBlock * kMaxSlab];
@@ -193,13 +193,15 @@ Extremes<T> Sweep(const Sum& policy, const Rows& first, const Rows& second, Matr
       Scratch<sweep::Buffers<T>>(), out, {}, 0, true, false, first.features > Sum::kPlainSlabs * kMaxSlab};
   for (int64_t feature = 0; !pass.is_last; feature += kMaxSlab, pass.is_first = false) {
     const Slab slab{feature, std::min(kMaxSlab, first.features - feature)};
-    pass.features = slab.count;
     pass.is_last = feature + slab.count == first.features;
-    const auto prepare = [&](int plane, const Rows& left, const Rows& right) {
+    const auto prepare = [&](int plane, const Rows& given_left, const Rows& given_right) {
+      const auto [left, part] = Sum::Arrange(given_left, slab, pass.buffers.rows[1]);
+      const Rows right = Sum::Arrange(given_right, slab, pass.buffers.panels[1]).first;
       T* buffer = pass.buffers.rows[plane];
-      if (first.is_paired) PackPanels(left, slab, buffer);
-      pass.rows[plane] = first.is_paired ? Matrix<const T>{buffer, 0} : Stage(left, slab, buffer);
-      PackPanels(right, slab, pass.buffers.panels[plane]);
+      if (first.is_paired) PackPanels(left, part, buffer);
+      pass.rows[plane] = first.is_paired ? Matrix<const T>{buffer, 0} : Stage(left, part, buffer);
+      PackPanels(right, part, pass.buffers.panels[plane]);
+      pass.features = part.count;
     };
     if (slab.count > 0) prepare(0, first, second);
     if (Sum::kHasTangents) prepare(1, first.In(options.first_tangent), second.In(options.second_tangent));

@@ -1,5 +1,6 @@
 #include "kernels/vector/norms/euclidean.h"
 
+#include "kernels/vector/bfloat16_product.h"
 #include "kernels/vector/norms/near_pairs.h"
 
 namespace cdist {
@@ -60,6 +61,28 @@ struct Product : SumDefaults {
     return square > sums.limit ? (squared ? square : Sqrt(square)) : Splat<T>(-1);
   }
 };
+
+#ifdef __AVX512F__
+// The same sums in the same order, in half the instructions.
+struct BFloat16Product : Product<float> {
+  static constexpr int64_t kChunk = kProductChunk / 2;
+  static constexpr auto Arrange = TwoInEachWord;
+
+  CDIST_INLINE V Add(V sum, V a, V b, V) const { return AddBFloat16Products(sum, a, b); }
+};
+#endif
+
+template <typename T>
+Extremes<T> Multiply(const Product<T>& product, const Rows& first, const Rows& second, Matrix<T> out) {
+#ifdef __AVX512F__
+  if constexpr (std::is_same_v<T, float>) {
+    if (first.x.dtype == DType::kBFloat16 && UsesBFloat16Products()) {
+      return Sweep(BFloat16Product{product}, first, second, out, {Denormals::kMayFlush});
+    }
+  }
+#endif
+  return Sweep(product, first, second, out, {Denormals::kMayFlush});
+}
 
 template <typename V>
 CDIST_INLINE V LowestAboveZero(V x, V lowest) {
@@ -210,20 +233,16 @@ class EuclideanBlock {
       return {V{}, V{}};
     }
     const Product<T> product{{}, sum_.squared, first_.is_paired, buffers_};
-    const auto multiply = [&](Matrix<T> to) {
-      return Sweep(product, first_, second_, to, {Denormals::kMayFlush});
-    };
-
     if (buffers_.all_were_near) {
       const Extremes<T> range = SumDifferences(out_);
       buffers_.all_were_near = AreSurelyNear(product);
       if (!buffers_.all_were_near) {
-        multiply(other_);
+        Multiply(product, first_, second_, other_);
         Merge([](V near, V far) { return far < 0 ? near : far; });
       }
       return range;
     }
-    const Extremes<T> range = multiply(out_);
+    const Extremes<T> range = Multiply(product, first_, second_, out_);
     if (LaneBits(range.low < 0) == 0) return {};
     buffers_.all_were_near = LaneBits(range.high > 0) == 0;
     // Spare lanes repeat the last column, so one of the near pairs is real.

@@ -39,6 +39,12 @@ struct SumDefaults {
   static constexpr int64_t kPlainSlabs = 1;    // The sum of more slabs than this is compensated.
   static constexpr bool kTakesMaximum = false, kHasTangents = false, kFindsExtremes = false;
 
+  // The slab's features as the tile is to read them. `buffer` has room for the slab.
+  template <typename T>
+  static std::pair<Rows, Slab> Arrange(const Rows& rows, Slab slab, T* /*buffer*/) {
+    return {rows, slab};
+  }
+
   // What the output held beforehand.
   template <typename T>
   CDIST_INLINE Vector<T> Anchor(int64_t /*row*/, int64_t /*column*/, const T* out) const {
