@@ -144,7 +144,7 @@ void Pairs::ForEachList(double cycles, const std::function<void(const Block&)>& 
           list.first[count + i] = x1 + entry.first[i], list.second[count + i] = x2 + entry.second[i];
         }
       }
-      visit({{0, 0, first * pairs, 0}, 0, 1, 0, (last - first) * pairs, &list});
+      visit({{0, 0, first * pairs}, 0, 1, 0, (last - first) * pairs, &list});
     }
   });
 }

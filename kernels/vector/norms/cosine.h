@@ -27,8 +27,8 @@ void ToCosines(const Rows& first, const Rows& second, Matrix<T> values) {
     const T own_is_zero = !first.is_paired && IsZeroUnitRow<T>(first, row);
     for (int64_t column = 0, end = second.count; column < end; column += kLanes<T>) {
       const V square = Load(values[row] + column), cosine = Min(Splat<T>(2), square * T(0.5));
-      Store(values[row] + column,
-            (Load(is_zero + column) + own_is_zero > 0) & (square == square) ? Splat<T>(1) : cosine);
+      const auto has_zero_row = (Load(is_zero + column) + own_is_zero > 0) & (square == square);
+      Store(values[row] + column, has_zero_row ? Splat<T>(1) : cosine);
     }
   }
 }

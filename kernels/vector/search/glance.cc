@@ -52,7 +52,8 @@ Vector<T> RoughSquaresOfUnits(const T* query, const T* const* rows, int64_t feat
   }
   const V square = SumLanes(squares), cosine = SumLanes(products) / Sqrt(square);
   const T error = (features + 8) * std::numeric_limits<T>::epsilon();
-  return (square > T(0x1p-60)) & (square < T(0x1p60)) ? 2 * (1 - error - cosine) : V{};
+  const auto is_in_range = (square > T(0x1p-60)) & (square < T(0x1p60));
+  return is_in_range ? 2 * (1 - error - cosine) : V{};
 }
 
 // Points at each row's values: in place, or else converted into the buffer.
