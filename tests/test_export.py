@@ -19,6 +19,7 @@ from tests.hard_rows import HARD, assert_distances, assert_neighbours, hard_rows
 from tests.options import (
     OPTIONS,
     assert_all_cosines,
+    assert_cosines,
     cosines,
     directions,
     lattice,
@@ -107,6 +108,25 @@ def test_onnx_cosines_and_padding(to_onnx):
     assert_all_cosines((matrix, pairs, (distances, indices)), x1, x2)
     assert_accurate(squares, reference.pdist(x2) ** 2)
     assert (padded[:, 9:] == -1).all()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_onnx_squares_and_cosines_by_differences(dtype, to_onnx):
+    def by_differences(x1, x2):
+        mode = "donot_use_mm_for_euclid_dist"
+        return cdist(x1, x2, 2, mode, squared=True), cdist(x1, x2, 2, mode, metric="cosine")
+
+    x1, x2 = directions(9, 5, dtype, largest_exponent=30)
+    x1[6, 1], x2[7, 0] = inf, nan
+    squares, cosine = to_onnx(by_differences, x1, x2)(x1, x2)
+    assert_accurate(squares, reference.cdist(x1, x2) ** 2)
+    assert_cosines(cosine, reference.cosine(x1, x2))
+
+
+def test_onnx_radius_in_float64(to_onnx):
+    x, radius = np.float32([[1]]), np.array(1.0)
+    run = to_onnx(with_named_tensors(nearest, ["radius"]), x, 0 * x, radius)
+    assert [run(x, 0 * x, np.array(each))[1].item() for each in (1.0, 1 - 1e-12)] == [0, -1]
 
 
 def test_onnx_search_of_no_rows(to_onnx):

@@ -15,9 +15,8 @@ from ..._infer.nearest import Selection
 from ..._infer.tensor import numpy_float
 from ..framework import Function
 from ..framework.onnx_nodes import node
-from ..framework.scalar import as_float_scalar
 from ..portable.common import batch_shape, working_dtype
-from ..portable.filter import Mask, both, within
+from ..portable.filter import Mask, both, radius_for, within
 from ..portable.product import suits_a_product
 from .distance import cdist
 from .parts import admitted_in_parts, count_parts
@@ -36,6 +35,7 @@ def nearest(metric: Metric, selection: Selection) -> Function:
     )
     unrounded = replace(metric, dtype=dtype, out_dtype=dtype)
     distances, has_product = cdist(unrounded), suits_a_product(unrounded)
+    as_radius = radius_for(dtype)
     highest = np.finfo(numpy_float(dtype)).max
     left_out, nowhere = Tensor(-math.inf, dtype), Tensor(-1, ms.int64)
     empty = Tensor(-math.inf if largest else math.inf, dtype)
@@ -64,7 +64,7 @@ def nearest(metric: Metric, selection: Selection) -> Function:
         if 0 in shape:
             return ops.zeros(shape, out_dtype), ops.zeros(shape, ms.int64)
         x1, x2, count = ops.cast(x1, dtype), ops.cast(x2, dtype), count_parts(x1.shape, x2.shape, has_product)
-        radius = None if radius is None else as_float_scalar(radius, dtype)
+        radius = as_radius(radius)
         queries, masks = pieces(x1, -2, count), admitted_in_parts(x1, x2, x2_mask, mask, exclude_self, count)
         parts = [search(queries[i], x2, masks[i], radius) for i in range(count)]
         y, indices = ops.cat([part[0] for part in parts], -2), ops.cat([part[1] for part in parts], -2)

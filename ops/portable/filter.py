@@ -16,7 +16,7 @@ from ..._infer.tensor import numpy_float
 from ..framework import Function
 from ..framework.scalar import as_float_scalar
 from . import cosine
-from .common import is_static, length, with_axis, working_dtype
+from .common import is_static, length, widest_dtype, with_axis, working_dtype
 from .primitives import Primitives
 
 Mask = Optional[Tensor]
@@ -35,9 +35,25 @@ def admitted(x2_mask: Mask, mask: Mask, own: Tensor | None, columns: Tensor | No
     return both(both(x2_mask, mask), None if own is None else ops.not_equal(own, columns))
 
 
+def radius_for(dtype: Any) -> Function:
+    """Builds radius -> a tensor. A float64 one stays so, since rounding it up would admit too much."""
+    wide = widest_dtype(dtype)
+
+    def run(radius: Any) -> Tensor | None:
+        if radius is None:
+            return None
+        is_wide = isinstance(radius, Tensor) and radius.dtype == ms.float64
+        return as_float_scalar(radius, wide if is_wide else dtype)
+
+    return run
+
+
 def within(distances: Tensor, radius: Tensor | None) -> Mask:
     """Not by `<=`, which ONNX export writes as `not >`."""
-    return None if radius is None else ops.logical_or(distances < radius, distances == radius)
+    if radius is None:
+        return None
+    distances = ops.cast(distances, radius.dtype)
+    return ops.logical_or(distances < radius, distances == radius)
 
 
 def scores_for(dtype: Any, largest: bool) -> Function:
@@ -92,7 +108,7 @@ def filtered(search: Function, primitives: Primitives, metric: Metric, selection
         selection.exclude_self,
         selection.largest,
     )
-    normalised = cosine.unit_rows(primitives, metric.dtype)
+    normalised, as_radius = cosine.unit_rows(primitives, metric.dtype), radius_for(dtype)
     counting, with_zero_rows = primitives.counting, primitives.with_zero_rows
     zero, empty = Tensor(0, dtype), Tensor(-math.inf if largest else math.inf, dtype)
     nowhere = Tensor(-1, ms.int64)
@@ -101,7 +117,7 @@ def filtered(search: Function, primitives: Primitives, metric: Metric, selection
         x1, x2 = ops.cast(x1, dtype), ops.cast(x2, dtype)
         if is_cosine:
             x1, x2 = normalised(x1), normalised(x2)
-        radius = None if radius is None else as_float_scalar(radius, dtype)
+        radius = as_radius(radius)
         x2_mask, query_mask, mask = by_kind(x2_mask, mask)
         if query_mask is not None:
             x1 = ops.select(query_mask, x1, zero)  # NaN would be slow to search for.

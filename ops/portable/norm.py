@@ -85,7 +85,8 @@ def norm_of_difference(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
     def squared(a: Tensor, b: Tensor) -> Tensor:
         difference = ops.cast(a - b, dtype)
         finite = finite_part(difference)
-        rest = zeroed_unless(ops.logical_not(ops.abs(difference) < infinity), difference)
+        # ONNX export has no logical_not.
+        rest = zeroed_unless(ops.not_equal(finite, difference), difference)
         return total(finite * finite) + with_infinite_slope(_sum(magnitude(rest), -1))
 
     def fractional(finite: Tensor, largest: Tensor) -> Tensor:

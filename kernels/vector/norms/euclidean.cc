@@ -55,7 +55,7 @@ struct Product : SumDefaults {
 
   CDIST_INLINE V Add(V sum, V a, V b, V) const { return MulAdd(a, b, sum); }
 
-  CDIST_INLINE V Finish(V product, Sums sums) const {
+  CDIST_INLINE V Finish(V product, const Sums& sums) const {
     const V square = MulAdd(product, Splat<T>(-2), sums.lengths);
     *sums.near = ~LaneBits(square > sums.limit);
     return square > sums.limit ? (squared ? square : Sqrt(square)) : Splat<T>(-1);
@@ -177,8 +177,8 @@ class EuclideanBlock {
   bool AreCopies(int64_t first, int64_t second) const {
     const int64_t size = Info(first_.x.dtype).size;
     const char* own = first_.x.As<char>() + first_.Offset(first) * size;
-    return std::memcmp(own, second_.x.As<char>() + second_.Offset(second) * size, first_.features * size) ==
-           0;
+    return std::equal(own, own + first_.features * size,
+                      second_.x.As<char>() + second_.Offset(second) * size);
   }
 
   bool AreZerosOfCopies() const {
