@@ -98,7 +98,7 @@ Lengths<T> MeasureAllLengths(const Rows& rows, std::unique_ptr<T[]>& storage) {
   constexpr int kWidth = kLanes<T>;
   const int64_t padded = RoundUp(rows.count, kWidth);
   storage.reset(new T[2 * padded]);
-  const Lengths<T> lengths{storage.get(), storage.get() + padded};
+  const Lengths<T> lengths{storage.get(), storage.get() + padded, rows.first};
   ParallelFor(padded / kWidth, 0.5 * kWidth * rows.features, [&](int64_t begin, int64_t end) {
     MeasureLengths(rows.Part(begin * kWidth, (end - begin) * kWidth), lengths.From(begin * kWidth));
   });
@@ -121,13 +121,18 @@ KnownLengths<T>::KnownLengths(const Distances& job) {
 }
 
 template <typename T>
+KnownLengths<T>::KnownLengths(const Rows& x2) {
+  if (x2.features >= kFewestForProduct) second = MeasureAllLengths(x2, storage_[1]);
+}
+
+template <typename T>
 T GetLengths(const Rows& rows, Lengths<T> known, Lengths<T> lengths) {
   if (known.squares == nullptr) {
     MeasureLengths(rows, lengths);
   } else {
     const int64_t padded = RoundUp(rows.count, kLanes<T>);
     for (int64_t row = 0; row < padded; ++row) {
-      const int64_t index = rows.Index(std::min(row, rows.count - 1));
+      const int64_t index = rows.Index(std::min(row, rows.count - 1)) - known.first_row;
       lengths.squares[row] = known.squares[index], lengths.errors[row] = known.errors[index];
     }
   }

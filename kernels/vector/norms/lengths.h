@@ -14,6 +14,7 @@ struct Lengths {
   // Beside its own rounding, a squared distance from the product is off by at most the sum of its rows'
   // errors, times 2^-24 in float.
   T* errors;
+  int64_t first_row = 0;
 
   Lengths From(int64_t row) const { return {squares + row, errors + row}; }
 };
@@ -25,6 +26,8 @@ class KnownLengths {
   KnownLengths() = default;
   // Finds those that several blocks will need.
   explicit KnownLengths(const Distances& job);
+  // Finds those of these consecutive rows of x2.
+  explicit KnownLengths(const Rows& x2);
 
   Lengths<T> first = {}, second = {};
 

@@ -40,14 +40,15 @@ void Neighbours<T>::Start(const Search& search, const Band& band) {
 
 template <typename T>
 void Neighbours<T>::OfferRows(const Band& band, const int64_t* queries, int64_t query_count,
-                              const int64_t* indices, int64_t count) {
+                              const int64_t* indices, int64_t count, const KnownLengths<T>& known) {
   const Distances& job = search_->job;
   int64_t picks[kMaxBlock];
   const Rows first =
       query_count == 1 ? band.queries.Part(*queries, 1) : band.queries.Select(queries, query_count, picks);
   const Rows second{job.x2, first.features, band.origin.x2, count, indices};
   const Matrix<T> values = Scratch<BlockBuffer<T>>().matrix();
-  const bool are_squares = MeasureToOffer<T>(job.metric, first, second, {}, search_->TakesSquares(), values);
+  const bool are_squares =
+      MeasureToOffer<T>(job.metric, first, second, known, search_->TakesSquares(), values);
   for (int64_t row = 0; row < query_count; ++row) {
     const Offered<T> offered{values[row], indices, count, are_squares, /*are_in_order=*/false};
     if (search_->filter.IsPerPair()) {

@@ -45,7 +45,7 @@ class Neighbours {
   // Measures at most kMaxBlock rows of x2, in any order, and offers them to these queries of the band.
   // It is not for the farthest rows.
   void OfferRows(const Band& band, const int64_t* queries, int64_t query_count, const int64_t* indices,
-                 int64_t count);
+                 int64_t count, const KnownLengths<T>& known = {});
 
   // No farther row is wanted. Without a radius it is NaN until k have been offered.
   T Limit(int64_t query) {

@@ -93,7 +93,7 @@ class ScreenedBand {
     }
   }
 
-  void Answer(bool has_unrounded_rows, uint8_t* is_answered) {
+  void Answer(bool has_unrounded_rows, const KnownLengths<T>& known, uint8_t* is_answered) {
     Neighbours<T> found;
     for (int64_t query : live_) {
       Shortlist& list = lists_[query];
@@ -106,7 +106,7 @@ class ScreenedBand {
         int64_t indices[kMaxBlock];
         std::copy_n(list.rows() + first, count, indices);
         Prefetch({search_.job.x2, one.queries.features, one.origin.x2, count, indices});
-        found.OfferRows(one, &only, 1, indices, count);
+        found.OfferRows(one, &only, 1, indices, count, known);
       }
       // Any row could tie with a distance that overflowed, and a zero row with a cosine distance of 1.
       const T limit = found.Limit(0);
@@ -180,6 +180,12 @@ class Screen {
     return Frame<T>({search_.job.x2, pairs_.features, origin_.x2, int64_t(picks.size()), picks.data()});
   }
 
+  // Beforehand, if a row will be on several shortlists and they take only a few megabytes.
+  KnownLengths<T> FindLengths() const {
+    if (pairs_.rows * search_.k() < 2 * pairs_.x2_rows || pairs_.x2_rows > 1 << 18) return {};
+    return KnownLengths<T>(Rows{search_.job.x2, pairs_.features, origin_.x2, pairs_.x2_rows});
+  }
+
   Tolerance FindTolerance() const {
     // Each integer is off by at most half, and their length by far less than the 200 that are spared here.
     const double root = std::sqrt(pairs_.features), smallest = std::numeric_limits<T>::min();
@@ -205,7 +211,7 @@ class Screen {
             band.reset(new ScreenedBand<T>(search_, {origin_, queries.Part(index * height, height)}, frame_,
                                            tolerance_));
           band->Screen(part_);
-          if (x2.has_ended()) band->Answer(part_.has_met_unrounded, is_answered), band.reset();
+          if (x2.has_ended()) band->Answer(part_.has_met_unrounded, known_, is_answered), band.reset();
         }
       });
     } while (!x2.has_ended() &&
@@ -232,6 +238,7 @@ class Screen {
   const Pairs& pairs_ = search_.job.pairs;
   const Frame<T> frame_ = ChooseFrame();
   const Tolerance tolerance_ = FindTolerance();
+  const KnownLengths<T> known_ = FindLengths();
   const int64_t run_ = search_.filter.IsPerPair() ? kScreenColumns : 16;  // A pair mask is read in long runs.
   const int64_t part_rows_ = RoundUp(
       std::clamp(kScreenPartBytes / (2 * pairs_.features + 12), run_, pairs_.x2_rows + run_), kTileColumns);

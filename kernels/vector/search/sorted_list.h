@@ -111,25 +111,47 @@ class SortedList {
     for (int64_t i = 0; i < count; ++i) Offer(candidates[i]);
   }
 
-  // A candidate's place is the number that are nearer, which takes no branch. It fails if two of them tie.
+  // A candidate's place is the number that are better, which takes no branch.
   bool MergeByCounting(Candidate<T>* all, int64_t count) {
     for (int64_t i = 0; i < k_ && list_[i].index != kVacant<T>.index; ++i) all[count++] = list_[i];
-    Key keys[64 + kLanes<T>], places[64];
+    Key keys[64 + 2 * kLanes<T>], places[64] = {};
     for (int64_t i = 0; i < count; ++i) keys[i] = BitCast<Key>(all[i].distance);
-    Store(keys + count, Mask<V>{});
-    for (int64_t first = 0; first < count; first += kLanes<T>) {
-      const Mask<V> some = Load(keys + first);
-      Mask<V> nearer = {};
-      for (int64_t i = 0; i < count; ++i) nearer = keys[i] < some ? nearer + 1 : nearer;
-      Store(places + first, nearer);
-    }
+    Store(keys + count, Mask<V>{}), Store(keys + count + kLanes<T>, Mask<V>{});
+    Count(places, count, [&](int64_t i, int64_t first) { return keys[i] < Load(keys + first); });
     uint64_t taken = 0;
     for (int64_t i = 0; i < count; ++i) taken |= uint64_t(1) << places[i];
-    if (taken != UINT64_MAX >> (64 - count)) return false;
+    if (taken != UINT64_MAX >> (64 - count)) {
+      Key indices[64] = {};
+      for (int64_t i = 0; i < count; ++i) {
+        if (all[i].index > std::numeric_limits<Key>::max()) return false;
+        indices[i] = all[i].index;
+      }
+      Count(places, count, [&](int64_t i, int64_t first) {
+        return (keys[i] == Load(keys + first)) & (indices[i] < Load(indices + first));
+      });
+    }
     Candidate<T> sorted[64];
     for (int64_t i = 0; i < count; ++i) sorted[places[i]] = all[i];
     std::copy_n(sorted, std::min(count, k_), list_);
     return true;
+  }
+
+  // Adds to each place the number of candidates i that precede(i, first) it, a vector from `first` at a time.
+  template <typename Precedes>
+  CDIST_INLINE static void Count(Key* places, int64_t count, Precedes precedes) {
+    for (int64_t first = 0; first < count; first += 2 * kLanes<T>) {
+      Mask<V> low = Load(places + first), high = Load(places + first + kLanes<T>);
+      _Pragma("GCC unroll 2") for (int64_t i = 0; i < count; ++i) {
+        low = Tally(low, precedes(i, first)), high = Tally(high, precedes(i, first + kLanes<T>));
+      }
+      Store(places + first, low), Store(places + first + kLanes<T>, high);
+    }
+  }
+
+  // One instruction, with mask registers or without.
+  CDIST_INLINE static Mask<V> Tally(Mask<V> counts, Mask<V> is_counted) {
+    if constexpr (kVectorBytes == 64) return is_counted ? counts + 1 : counts;
+    return counts - is_counted;
   }
 
   // What a value must be below to matter. A tie matters only if its index could be the lower.
