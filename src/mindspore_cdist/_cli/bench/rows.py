@@ -203,7 +203,7 @@ GROUPS = {
         _search(
             "mask-3d", "a mask of pairs", (16_000, 16_000, 3), 16, data="volume", mask="pairs", peers=_PLAIN
         ),
-        _search("radius", "about 20 in a radius", _CLOUDS, 32, data="volume", radius=0.036),
+        _search("radius", "within a radius", _CLOUDS, 32, data="volume", radius=0.036),
     ),
     "softmin": (
         _softmin("colours", "pixels' colours", (4096, 4096, 3), 0.01, data="colours"),
