@@ -107,7 +107,7 @@ def assert_cosines(got, want):
     )
     with np.errstate(invalid="ignore"):
         assert_close(got, want, atol=bound + last_place(want, got.dtype) * (got.itemsize == 2))
-    assert not (got > 2).any()
+        assert not (got > 2).any()
 
 
 def directions(rows, features, dtype=np.float32, largest_exponent=100):

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from mindspore import nn, ops
 from scipy.special import logsumexp
 
-from mindspore_cdist import nearest, portable, softmin
+from mindspore_cdist import cdist, nearest, portable, softmin
+from tests import reference
 from tests.hard_rows import take_the_product
 from tests.options import flags, with_named_tensors
 from tests.soft_minima import (
@@ -24,6 +25,7 @@ from tests.soft_minima import (
 from tests.support import (
     FLOATS,
     Call,
+    assert_accurate,
     assert_close,
     assert_identical,
     call,
@@ -100,8 +102,11 @@ def test_any_temperature(dtype, scale, route):
 @pytest.mark.kernel
 def test_the_coldest_is_the_nearest_distance(route):
     x1, x2 = uniform(1, (9, 3), scale=1e30), uniform(2, (300, 3), scale=1e30)
+    # Not nearest's: under portable() a distance's last bit depends on the shape that it is measured in.
+    least = call(cdist, x1, x2).min(-1)
+    assert_accurate(least, reference.cdist(x1, x2).min(-1))
     for temperature in (1e-3, 1e-44, 1e-300):
-        assert_identical(call(softmin, x1, x2, temperature=temperature), call(nearest, x1, x2)[0][:, 0])
+        assert_identical(call(softmin, x1, x2, temperature=temperature), least)
         want = gradients(lambda a, b: nearest(a, b)[0], x1, x2)
         for got, exact in zip(gradients(softmin, x1, x2, temperature=temperature), want):
             assert_close(got, exact, atol=1e-6)
