@@ -1,7 +1,6 @@
 """Masks, exclude_self, radius, largest and padding."""
 
 import re
-from contextlib import nullcontext
 from importlib import import_module
 from math import inf, nan
 
@@ -236,11 +235,9 @@ def test_vmap(axes):
 
 
 @pytest.mark.parametrize("largest", [False, True])
-@pytest.mark.parametrize("route", [nullcontext, portable])
 def test_a_float64_radius_is_not_rounded(route, largest, mode):
     x, search = np.float32([[1]]), with_named_tensors(nearest, ["radius"], largest=largest)
-    with route():
-        assert [call(search, x, 0 * x, np.array(each))[1].item() for each in (1.0, 1 - 1e-12)] == [0, -1]
+    assert [call(search, x, 0 * x, np.array(each))[1].item() for each in (1.0, 1 - 1e-12)] == [0, -1]
 
 
 def test_mixed_precision_leaves_the_radius_whole(mode):

@@ -102,9 +102,10 @@ def test_any_temperature(dtype, scale, route):
 @pytest.mark.kernel
 def test_the_coldest_is_the_nearest_distance(route):
     x1, x2 = uniform(1, (9, 3), scale=1e30), uniform(2, (300, 3), scale=1e30)
-    # Not nearest's: under portable() a distance's last bit depends on the shape that it is measured in.
     least = call(cdist, x1, x2).min(-1)
     assert_accurate(least, reference.cdist(x1, x2).min(-1))
+    if route == "kernels":  # Under portable() a distance's last bit depends on the shape of the call.
+        assert_identical(call(nearest, x1, x2)[0][:, 0], least)
     for temperature in (1e-3, 1e-44, 1e-300):
         assert_identical(call(softmin, x1, x2, temperature=temperature), least)
         want = gradients(lambda a, b: nearest(a, b)[0], x1, x2)

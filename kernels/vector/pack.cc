@@ -6,8 +6,6 @@ namespace cdist {
 inline namespace CDIST_TARGET {
 namespace {
 
-constexpr int64_t kBytesAhead = 2048;
-
 #ifdef __AVX2__
 // Packs the features from `feature` on, four at a time, and returns where it ended.
 CDIST_INLINE int64_t PackQuads(const float* const* sources, int64_t feature, int64_t end, float* panel) {
@@ -74,9 +72,7 @@ void PackPanels(const Rows& rows, Slab slab, T* panels) {
     StageLanes(rows.Part(row, kWidth), slab, buffer, sources);
     if (slab.count < kWidth && (rows.picks == nullptr || rows.is_paired)) {
       // Short rows of thin batches are read once, and would each wait for memory.
-      for (int lane : {0, kWidth / 2}) {
-        __builtin_prefetch(reinterpret_cast<const char*>(uintptr_t(sources[lane]) + kBytesAhead));
-      }
+      PrefetchAhead(sources[0]), PrefetchAhead(sources[kWidth / 2]);
     }
     T* panel = panels + row * slab.count;
     int64_t feature = 0;

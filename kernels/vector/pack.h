@@ -58,6 +58,11 @@ CDIST_INLINE void StageLanes(const Rows& rows, Slab slab, T* buffer, const T* (&
   }
 }
 
+// Asks for the memory that a pass will reach soon. It may lie past the array's end, hence the integer.
+CDIST_INLINE void PrefetchAhead(const void* place, int64_t bytes = 2048) {
+  __builtin_prefetch(reinterpret_cast<const char*>(uintptr_t(place) + bytes));
+}
+
 // Asks for these rows to be brought into the second cache.
 inline void Prefetch(const Rows& rows) {
   const int64_t size = Info(rows.x.dtype).size;

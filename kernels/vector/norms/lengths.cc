@@ -67,7 +67,7 @@ void MeasureLengths(const Rows& rows, Lengths<T> lengths) {
         int64_t i = 0;
         for (; i + kWidth <= count; i += kWidth) {
           // This is the first look at the rows, so it waits for memory.
-          __builtin_prefetch(reinterpret_cast<const char*>(uintptr_t(sources[lane] + i) + ahead));
+          PrefetchAhead(sources[lane] + i, ahead);
           add(Load(sources[lane] + i), i);
         }
         if (i < count) add(LoadFirst(sources[lane] + i, count - i), i);

@@ -16,7 +16,7 @@ struct Lengths {
   T* errors;
   int64_t first_row = 0;
 
-  Lengths From(int64_t row) const { return {squares + row, errors + row}; }
+  Lengths From(int64_t row) const { return {squares + row, errors + row, first_row + row}; }
 };
 
 // Those of all the rows of x1 and x2, or null for each block to find its own.

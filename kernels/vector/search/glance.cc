@@ -4,17 +4,13 @@ namespace cdist {
 inline namespace CDIST_TARGET {
 namespace {
 
-constexpr int64_t kBytesAhead = 2048;
-
 // Calls add(query's features, row's features, parity) for each vector. Two parities make two chains of sums.
 template <typename T, typename Add>
 CDIST_INLINE void ForEachVector(const T* query, const T* row, int64_t features, Add add) {
   int64_t i = 0;
   for (; i + 2 * kLanes<T> <= features; i += 2 * kLanes<T>) {
     CDIST_UNROLL
-    for (int line = 0; line < 2 * kVectorBytes; line += 64) {
-      __builtin_prefetch(reinterpret_cast<const char*>(uintptr_t(row + i) + kBytesAhead + line));
-    }
+    for (int line = 0; line < 2 * kVectorBytes; line += 64) PrefetchAhead(row + i + line / sizeof(T));
     add(Load(query + i), Load(row + i), 0);
     add(Load(query + i + kLanes<T>), Load(row + i + kLanes<T>), 1);
   }

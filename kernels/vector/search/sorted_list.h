@@ -111,7 +111,8 @@ class SortedList {
     for (int64_t i = 0; i < count; ++i) Offer(candidates[i]);
   }
 
-  // A candidate's place is the number that are better, which takes no branch.
+  // A candidate's place is the number that are better, which takes no branch. It fails only on a tie
+  // among indices that a Key cannot hold.
   bool MergeByCounting(Candidate<T>* all, int64_t count) {
     for (int64_t i = 0; i < k_ && list_[i].index != kVacant<T>.index; ++i) all[count++] = list_[i];
     Key keys[64 + 2 * kLanes<T>], places[64] = {};
