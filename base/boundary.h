@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/dtype.h"
+#include "base/float_mode.h"
 #include "base/launch.h"
 #include "base/shape.h"
 #include "base/tensor.h"
@@ -99,6 +100,7 @@ auto InferTypes(Rule rule, const DTypes& dtypes, Attributes& attributes) {
 template <typename Kernel>
 void RunKernel(Kernel kernel, int count, void* const* data, const int* ranks, int64_t* const* sizes,
                const char* const* dtypes, Attributes& attributes) {
+  const FloatMode mode(Denormals::kKeep);  // A graph's threads would read a denormal temperature as 0.
   const Settings settings(attributes, sizes);
   Tensors tensors;
   for (int i = settings.CarrierCount(); i < count; ++i) {

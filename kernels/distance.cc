@@ -6,8 +6,12 @@
 #include "kernels/clear.h"
 #include "kernels/cosine.h"
 #include "kernels/operands.h"
+#include "kernels/shortcut_counts.h"
 
 namespace cdist {
+
+ShortcutCounts shortcut_counts;
+
 namespace {
 
 void MeasurePairs(Layout layout, const Tensor& x1, const Tensor& x2, const Tensor& y,

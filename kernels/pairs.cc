@@ -1,5 +1,7 @@
 #include "kernels/pairs.h"
 
+#include <utility>
+
 #include "kernels/pool.h"
 
 namespace cdist {
@@ -19,6 +21,14 @@ Origin Batch::Locate(int64_t index) const {
   return origin;
 }
 
+void Batch::AddOuter(const Axis& axis) {
+  if (!axes.empty() && axes.back().IsContinuedBy(axis.step)) {
+    axes.back().size *= axis.size;
+  } else {
+    axes.push_back(axis);
+  }
+}
+
 Batch Batch::Varying(bool x1, bool x2) const {
   Batch part;
   for (const Axis& axis : axes) {
@@ -27,8 +37,31 @@ Batch Batch::Varying(bool x1, bool x2) const {
   return part;
 }
 
+namespace {
+
+// Steps through one operand's batch axes, from the innermost outwards.
+class AxisWalk {
+ public:
+  // `extent` is what one batch entry holds: rows or elements.
+  AxisWalk(const Shape& shape, size_t rank, int64_t mapped, int64_t extent)
+      : shape_(shape.empty() ? Shape(rank, 1) : Align(shape, rank, mapped)), extent_(extent) {}
+
+  // Returns the step along the axis, which is 0 if the operand is broadcast. Otherwise it also sets `size`.
+  int64_t Step(int axis, int64_t& size) {
+    if (shape_[axis] == 1) return 0;
+    size = shape_[axis];
+    return std::exchange(extent_, extent_ * size);
+  }
+
+ private:
+  Shape shape_;
+  int64_t extent_;
+};
+
+}  // namespace
+
 Pairs::Pairs(Layout layout, const Shape& x1, const Shape& x2, int64_t mapped, const Tensor* picks,
-             const SideShapes& side_shapes, bool keeps_entries)
+             const SideShapes& sides, bool keeps_entries)
     : layout(layout),
       rows(x1.end()[-2]),
       columns(layout == Layout::kPicked ? picks->Size(-1) : x2.end()[-2]),
@@ -36,43 +69,44 @@ Pairs::Pairs(Layout layout, const Shape& x1, const Shape& x2, int64_t mapped, co
       features(x1.back()),
       picks(layout == Layout::kPicked ? picks->As<int64_t>() : nullptr) {
   const size_t rank = std::max(x1.size(), x2.size());
-  const Shape first = Align(x1, rank, mapped), second = Align(x2, rank, mapped);
-  Origin extent{rows, x2_rows, layout == Layout::kReduced ? rows : CountPerEntry()};
-  SideShapes sides;
+  AxisWalk first(x1, rank, mapped, rows), second(x2, rank, mapped, x2_rows);
+  std::vector<AxisWalk> side_walks;
   for (int side = 0; side < kSideCount; ++side) {
-    if (side_shapes[side].empty()) continue;
-    sides[side] = Align(side_shapes[side], rank, mapped);
-    const int64_t height = sides[side][rank - 2], width = sides[side][rank - 1];
-    extent.sides[side] = height * width;
+    const bool exists = !sides[side].empty();
+    const int64_t height = exists ? sides[side].end()[-2] : 1, width = exists ? sides[side].back() : 1;
     side_steps[side] = {height > 1 ? width : 0, width != 1};
+    side_walks.emplace_back(sides[side], rank, mapped, height * width);
   }
-  for (int axis = int(rank) - 3; axis >= 0; --axis) {
-    // Under vmap, picks may vary along an axis where neither input does: a side operand did.
-    const int64_t size = layout == Layout::kPicked ? picks->shape[axis]
-                         : first[axis] != 1        ? first[axis]
-                                                   : second[axis];
-    Origin step{first[axis] == 1 ? 0 : extent.x1, second[axis] == 1 ? 0 : extent.x2, extent.y};
-    bool may_join = batch.axes.empty() && !keeps_entries, sides_continue = true;
-    for (int side = 0; side < kSideCount; ++side) {
-      if (sides[side].empty()) continue;
-      step.sides[side] = sides[side][axis] == 1 ? 0 : extent.sides[side];
-      extent.sides[side] *= sides[side][axis];
-      // Any step suits a single row. Only the pair mask is ever read by row.
-      if (rows == 1 && side == kPairMask) side_steps[side].row = step.sides[side];
-      sides_continue &= size == 1 || step.sides[side] == rows * side_steps[side].row;
-    }
-    if (may_join && first[axis] == size && second[axis] == 1 && sides_continue) {
-      rows *= size;  // Against one x2, a batch of x1 is just more rows, which makes for fuller blocks.
-    } else if (may_join && layout == Layout::kAll && rows == 1 && first[axis] == 1) {
-      columns *= size, x2_rows *= size;  // Likewise for one row against a batch of x2.
-    } else if (!batch.axes.empty() && batch.axes.back().IsContinuedBy(step)) {
-      batch.axes.back().size *= size;
-    } else if (size != 1) {
-      batch.axes.push_back({size, step});
-    }
-    extent.x1 *= first[axis], extent.x2 *= second[axis], extent.y *= size;
+  int64_t y_step = layout == Layout::kReduced ? rows : CountPerEntry();
+  for (int index = int(rank) - 3; index >= 0; --index) {
+    // Under vmap, a side operand may vary along an axis where neither input does, and then so do the picks.
+    Batch::Axis axis{layout == Layout::kPicked ? picks->shape[index] : 1, {}};
+    axis.step = {first.Step(index, axis.size), second.Step(index, axis.size), y_step};
+    for (int side = 0; side < kSideCount; ++side)
+      axis.step.sides[side] = side_walks[side].Step(index, axis.size);
+    y_step *= axis.size;
+    const bool may_join = batch.axes.empty() && !keeps_entries;
+    if (axis.size != 1 && !(may_join && (JoinAsRows(axis) || JoinAsColumns(axis)))) batch.AddOuter(axis);
   }
-  if (rows == 1) side_steps[kPairMask].row = 0;
+}
+
+bool Pairs::JoinAsRows(const Batch::Axis& axis) {
+  if (axis.step.x1 == 0 || axis.step.x2 != 0) return false;
+  // Each side operand must run on from one entry's last row to the next one's first. Only the pair mask can
+  // differ by row, and for a single row any step of it does.
+  auto steps = side_steps;
+  if (rows == 1) steps[kPairMask].row = axis.step.sides[kPairMask];
+  for (int side = 0; side < kSideCount; ++side) {
+    if (axis.step.sides[side] != rows * steps[side].row) return false;
+  }
+  side_steps = steps, rows *= axis.size;
+  return true;
+}
+
+bool Pairs::JoinAsColumns(const Batch::Axis& axis) {
+  if (layout != Layout::kAll || rows != 1 || axis.step.x1 != 0) return false;
+  columns *= axis.size, x2_rows *= axis.size;
+  return true;
 }
 
 Block Pairs::BlockAt(Origin origin, int64_t row, int64_t max_rows, int64_t column,

@@ -44,6 +44,8 @@ struct Batch {
 
   int64_t Count() const;
   Origin Locate(int64_t index) const;
+  // It becomes part of the outermost axis, if it continues that.
+  void AddOuter(const Axis& axis);
   // The axes along which exactly these inputs vary.
   Batch Varying(bool x1, bool x2) const;
 };
@@ -184,6 +186,12 @@ struct Pairs {
 
   // Visits the blocks in parallel. They are sized for `threads`, and `cycles` is a rough cost of one pair.
   void ForEachBlock(double cycles, int threads, const std::function<void(const Block&)>& visit) const;
+
+ private:
+  // Against one x2, a batch of x1 is just more rows, which makes for fuller blocks. Against one row, a batch
+  // of x2 is just more columns. Each returns whether it could take the axis in.
+  bool JoinAsRows(const Batch::Axis& axis);
+  bool JoinAsColumns(const Batch::Axis& axis);
 };
 
 // The size, a multiple of `unit`, that cuts `count` into the fewest parts of at most `limit`, and evenly.

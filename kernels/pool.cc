@@ -12,10 +12,11 @@
 #include <exception>
 #include <fstream>
 #include <mutex>
+#include <system_error>
 #include <thread>
 #include <vector>
 
-#include "kernels/float_mode.h"
+#include "base/float_mode.h"
 
 namespace cdist {
 namespace {
@@ -92,10 +93,7 @@ class Pool {
   void Run(Job& job) {
     const int wanted = std::min<int64_t>(ThreadCount() - 1, (job.count - 1) / job.step);
     std::unique_lock lock(mutex_);
-    while (int(workers_.size()) < wanted) {
-      workers_.emplace_back(&Pool::Serve, this);
-      CPU_ZERO(&worker_cpus_);
-    }
+    StartWorkers(wanted);
     KeepWorkersOff(sched_getcpu());
     jobs_.push_back(&job);
     ++posted_;
@@ -111,6 +109,17 @@ class Pool {
   }
 
  private:
+  void StartWorkers(int wanted) {
+    try {
+      while (int(workers_.size()) < wanted) {
+        workers_.emplace_back(&Pool::Serve, this);
+        CPU_ZERO(&worker_cpus_);
+      }
+    } catch (const std::system_error&) {
+      // A container may allow no more threads. Those that exist do the job, and the next one tries again.
+    }
+  }
+
   void Serve() {
     pthread_setname_np(pthread_self(), "mindspore-cdist");
     is_sharing_a_job = true;

@@ -35,7 +35,7 @@ void WithSoftmin(const Tensors& tensors, const Settings& settings, Array y, cons
   const Inputs inputs({ReadMetric(settings), pairs, x1, x2, y}, x1, x2);
   const Filter filter(pairs, x2_mask.As<uint8_t>(), mask.As<uint8_t>(), excludes_self);
   const Tensor given_bias = WithDataIf(settings.Flag("has_bias"), bias);
-  run(SoftminJob{inputs.job(), filter, given_bias, temperatures.data(), sums.As<AnchoredSum>()}, inputs);
+  run(SoftminJob{inputs.job(), filter, given_bias, temperatures, sums.As<AnchoredSum>()}, inputs);
 }
 
 // (...) -> (y, sums)

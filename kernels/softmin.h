@@ -17,7 +17,7 @@ struct SoftminJob {
   const Distances& job;  // In the layout kReduced.
   Filter filter;
   Tensor bias;  // It has no data if there is none.
-  const double* temperatures;
+  const std::vector<double>& temperatures;
   AnchoredSum* sums;  // Shaped as y.
 };
 

@@ -87,11 +87,14 @@ class Stripes {
         second_{pairs.batch.Varying(false, true), pairs.columns, kMaxShareColumns} {
     const int64_t first_rows = first_.batch.Count() * pairs.rows;
     const int64_t second_rows = second_.batch.Count() * pairs.x2_rows;
-    cuts_first_ = pairs.layout == Layout::kPicked || first_rows >= second_rows;
+    // Under vmap, entries may differ in a side operand alone. Then x2 is the side that each stripe walks
+    // whole.
+    const Batch repeats = pairs.batch.Varying(false, false);
+    repeats_ = repeats.Count();
+    cuts_first_ = pairs.layout == Layout::kPicked || repeats_ > 1 || first_rows >= second_rows;
     owned_rows_ = cuts_first_ ? first_rows : second_rows;
     copied_rows_ = cuts_first_ ? second_rows : first_rows;
-    // Only picks can vary where neither input does, and then x2 is the side that each stripe walks whole.
-    for (const Batch::Axis& axis : pairs.batch.Varying(false, false).axes) second_.batch.axes.push_back(axis);
+    for (const Batch::Axis& axis : repeats.axes) second_.batch.axes.push_back(axis);
     count_ = CountStripes(pairs, cycles, groups(), copied_rows_);
 
     // Every stripe gets the same number of parts.
@@ -106,7 +109,6 @@ class Stripes {
 
   // The gradient that every stripe adds to, and its size.
   Array& Copied(InputArrays& dx) const { return cuts_first_ ? dx.second : dx.first; }
-  int64_t CopyOfX2(int64_t stripe) const { return cuts_first_ ? stripe : 0; }
   int64_t CopySize() const { return groups() * copied_rows_ * pairs_.features; }
 
   // The gradient whose rows are shared out between the stripes, and its size.
@@ -115,7 +117,9 @@ class Stripes {
 
   // The most blocks that add to one element.
   int64_t AdditionsToOwned() const { return (cuts_first_ ? second_ : first_).Count(); }
-  int64_t AdditionsToCopy() const { return CeilDiv((cuts_first_ ? first_ : second_).Count(), count_); }
+  int64_t AdditionsToCopy() const {
+    return CeilDiv((cuts_first_ ? first_ : second_).Count(), count_) * repeats_;
+  }
 
   template <typename Visit>
   void ForEachBlock(int64_t group, int64_t stripe, Visit visit) const {
@@ -149,12 +153,12 @@ class Stripes {
   const Batch groups_;
   InputBlocks first_, second_;
   bool cuts_first_;
-  int64_t owned_rows_, copied_rows_, count_;
+  int64_t owned_rows_, copied_rows_, repeats_, count_;
 };
 
 template <typename T>
 void ForEachShareIn(const Pairs& pairs, double cycles, InputArrays dx,
-                    const std::function<void(const Share&)>& visit) {
+                    const std::function<void(const Share&)>& visit, const EndStripe& end_stripe) {
   const Stripes stripes(pairs, cycles);
   const int64_t all_stripes = stripes.groups() * stripes.count();
 
@@ -181,9 +185,9 @@ void ForEachShareIn(const Pairs& pairs, double cycles, InputArrays dx,
       stripes.Copied(excess).data = copied_excess.From(stripe * copy_size);
       if (stripe > 0) stripes.Copied(targets).data = &copies[(stripe - 1) * copy_size];
       stripes.ForEachBlock(task / splits / stripes.count(), stripe, [&](const Block& block) {
-        visit({block, feature, std::min(feature + span, pairs.features), targets, excess,
-               stripes.CopyOfX2(stripe)});
+        visit({block, feature, std::min(feature + span, pairs.features), targets, excess, task / splits});
       });
+      if (end_stripe && feature == 0) end_stripe(task / splits);
     }
   });
   if (copy_count > 0) AddCopies(copies.get(), copy_count, copy_size, stripes.Copied(dx).As<T>());
@@ -192,14 +196,14 @@ void ForEachShareIn(const Pairs& pairs, double cycles, InputArrays dx,
 }  // namespace
 
 void ForEachShare(const Pairs& pairs, double cycles, InputArrays dx,
-                  const std::function<void(const Share&)>& visit) {
+                  const std::function<void(const Share&)>& visit, const EndStripe& end_stripe) {
   if (pairs.Count() == 0 || pairs.x2_rows == 0) return;
   if (pairs.IsThin() &&
       pairs.batch.Varying(true, true).Count() == pairs.batch.Count()) {  // No entries share a row.
     return pairs.ForEachList(cycles, [&](const Block& list) { visit({list, 0, pairs.features, dx, {}}); });
   }
   const auto run = dx.first.dtype == DType::kFloat64 ? ForEachShareIn<double> : ForEachShareIn<float>;
-  run(pairs, cycles, dx, visit);
+  run(pairs, cycles, dx, visit, end_stripe);
 }
 
 }  // namespace cdist

@@ -16,12 +16,15 @@ struct Share {
   Block block;
   int64_t first_feature, end_feature;
   InputArrays dx, excess;
-  // Shares of one copy that meet in a row of x2 and a feature run in turn, in one order.
-  int64_t x2_copy = 0;
+  // Numbered from 0. A stripe's shares of any one feature run in turn, in one order.
+  int64_t stripe = 0;
 };
+
+// Is called once for each stripe, after its last share of feature 0. Lists of thin batches are in no stripe.
+using EndStripe = std::function<void(int64_t stripe)>;
 
 // `dx` is float32 or float64, and starts as zeros. `cycles` is a rough cost of one pair.
 void ForEachShare(const Pairs& pairs, double cycles, InputArrays dx,
-                  const std::function<void(const Share&)>& visit);
+                  const std::function<void(const Share&)>& visit, const EndStripe& end_stripe = {});
 
 }  // namespace cdist

@@ -18,7 +18,7 @@ from .framework.amp import mixed_precision
 from .framework.compiler import entry_point, public
 from .framework.scalar import unrounded
 
-_KERNEL = Kernel("Cdist", lambda forward: bprop.cdist(gradient_kernel(forward, "all")), broadcasts=True)
+_KERNEL = Kernel("Cdist", lambda forward: bprop.cdist(gradient_kernel(forward, "all")), stretches=range(2))
 
 
 def _cpu(metric: infer.Metric) -> Function:

@@ -19,7 +19,7 @@ from .framework.compiler import entry_point, public
 from .framework.overwrite import overwrite
 from .framework.scalar import as_tensor
 
-_KERNEL = Kernel("FloorDiv", lambda _: bprop.floor_divide(), broadcasts=True)
+_KERNEL = Kernel("FloorDiv", lambda _: bprop.floor_divide(), stretches=range(2))
 
 
 def _cpu(division: infer.Division, in_place: bool = False) -> Function:

@@ -19,13 +19,16 @@ from .framework.compiler import entry_point, public
 from .framework.scalar import as_kernel_scalar
 
 _KERNEL = Kernel(
-    "Nearest", lambda forward: bprop.nearest(gradient_kernel(forward, "picked")), outputs=2, broadcasts=True
+    "Nearest",
+    lambda forward: bprop.nearest(gradient_kernel(forward, "picked")),
+    outputs=2,
+    stretches=range(3),
 )
 _FILTERED = Kernel(
     "NearestAmong",
     lambda forward: bprop.nearest_among(gradient_kernel(forward, "picked")),
     outputs=2,
-    broadcasts=True,
+    stretches=range(5),
 )
 
 

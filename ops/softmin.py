@@ -18,8 +18,16 @@ from .framework.amp import mixed_precision
 from .framework.compiler import entry_point, public
 from .framework.scalar import as_kernel_scalar
 
-_KERNEL = Kernel("Softmin", lambda attributes: bprop.softmin(_GRAD.bind(**attributes)), outputs=2)
-_GRAD: Kernel = Kernel("SoftminGrad", lambda _: bprop.of_grad(_SECOND_ORDER.bind()), outputs=4)
+_KERNEL = Kernel(
+    "Softmin", lambda attributes: bprop.softmin(_GRAD.bind(**attributes)), outputs=2, stretches=range(6)
+)
+_GRAD: Kernel = Kernel(
+    "SoftminGrad",
+    lambda _: bprop.of_grad(_SECOND_ORDER.bind()),
+    outputs=4,
+    stretches=(0, 1, 2, 3, 5),
+    gradients_of=(0, 1, 4, 5),
+)
 # It raises when it runs.
 _SECOND_ORDER: Kernel = Kernel("SoftminSecondOrder", lambda _: of_refusal(_SECOND_ORDER.bind()))
 

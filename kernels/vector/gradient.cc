@@ -50,7 +50,7 @@ void SumGradients(const Distances& job, const PairWeights<T>& source, InputArray
   const KnownLengths<T> known = job.y.data == nullptr ? KnownLengths<T>(job) : KnownLengths<T>();
   const bool squared = job.metric.squared;  // Then no derivative depends on the distance.
   const bool has_bounded_slope = WithNorm(job.metric, [](auto norm) { return norm.HasBoundedSlope(); });
-  ForEachShare(job.pairs, 2 * CyclesPerPair(job), dx, [&](const Share& share) {
+  const auto add_share = [&](const Share& share) {
     const Block& block = share.block;
     auto& values = Scratch<PairValues<T>>();
     const Matrix<T> weights = values.weights.matrix(), y = values.y.matrix();
@@ -70,7 +70,8 @@ void SumGradients(const Distances& job, const PairWeights<T>& source, InputArray
                   [&](V weight, V distance) { return slope.Weigh(weight, distance); });
       AddTerms(slope, job, share, values);
     });
-  });
+  };
+  ForEachShare(job.pairs, 2 * CyclesPerPair(job), dx, add_share, source.end_stripe);
 }
 
 template void SumGradients(const Distances&, const PairWeights<float>&, InputArrays);

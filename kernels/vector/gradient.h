@@ -16,6 +16,7 @@ struct PairWeights {
   // is called even where the distances have no slope, and for each share of a block's features.
   std::function<void(const Share&, Matrix<T> distances, Matrix<T> weights)> fill;
   bool reads_distances = false;
+  EndStripe end_stripe = {};
 };
 
 // Adds to `dx`, which starts as zeros. If job.y has no data, each block's distances are measured again.

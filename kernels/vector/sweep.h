@@ -4,7 +4,7 @@
 // wherever it falls, and its result depends on its two rows alone.
 #pragma once
 
-#include "kernels/float_mode.h"
+#include "base/float_mode.h"
 #include "kernels/pool.h"
 #include "kernels/vector/pack.h"
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ..._bprop import distance as bprop
 from ..._infer.distance import Metric
 from ..._infer.tensor import item_size
@@ -12,10 +14,14 @@ _GRAD: Kernel = Kernel(
     "DistanceGrad",
     lambda attributes: bprop.of_grad(_TANGENT.bind(**attributes), _CURVATURE.bind(**attributes)),
     outputs=2,
+    stretches=(0, 1),
+    gradients_of=(0, 1),
 )
+# pdist passes one set of rows twice, and both must keep one shape.
+_GRAD_OF_ONE_SET = replace(_GRAD, stretches=())
 _TANGENT: Kernel = Kernel(
     "DistanceTangent",
-    lambda attributes: bprop.of_tangent(_GRAD.bind(**attributes), _CURVATURE.bind(**attributes)),
+    lambda attributes: bprop.of_tangent(_grad(attributes), _CURVATURE.bind(**attributes)),
 )
 _CURVATURE: Kernel = Kernel(
     "DistanceCurvature",
@@ -46,5 +52,11 @@ def flags(**settings: bool) -> Attributes:
 
 def gradient_kernel(forward: Attributes, pairs: str) -> Function:
     """``pairs`` is what the result holds: "all", those "above" the diagonal, or those "picked"."""
-    shared = {name: forward[name] for name in ("p", "squared", "mapped", "cosine") if name in forward}
-    return _GRAD.bind(**shared, pairs=pairs)
+    shared: Attributes = {
+        name: forward[name] for name in ("p", "squared", "mapped", "cosine") if name in forward
+    }
+    return _grad({**shared, "pairs": pairs})
+
+
+def _grad(attributes: Attributes) -> Function:
+    return (_GRAD_OF_ONE_SET if attributes["pairs"] == "above" else _GRAD).bind(**attributes)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
-from typing import Any
+from typing import Any, Optional
 
 import mindspore as ms
 from mindspore import Tensor, ops
@@ -23,20 +23,21 @@ _WORTH_SLEEPING = 1 << 15
 _MOST_COMPILED_SETTINGS, _MOST_COMPILED_SHAPES = 16, 64
 
 Attributes = dict[str, Any]
+_Mapped = tuple[Tensor, Optional[int]]  # With its mapped axis.
 
 
 @dataclass(frozen=True)
 class Kernel:
     """A CPU kernel. Its symbol and the names of its attributes are stored in MindIR files: never change them.
 
-    ``gradient`` builds the bprop from the attributes. ``broadcasts`` says that under ``vmap`` the kernel can
-    stretch an input that is not mapped, so that the input need not be copied.
+    ``gradient`` builds the bprop from the attributes.
     """
 
     symbol: str
     gradient: Callable[[Attributes], Function]
     outputs: int = 1
-    broadcasts: bool = False
+    stretches: Sequence[int] = ()  # The inputs that it broadcasts, and so that vmap need not copy.
+    gradients_of: Sequence[int] = ()  # If its outputs are gradients, the input that each is shaped as.
 
     def bind(self, **attributes: object) -> _Primitive:
         """The primitive. Its attribute ``mapped`` counts the leading dimensions that ``vmap`` has added."""
@@ -97,9 +98,26 @@ class _Primitive(LibraryCall):
     def get_vmap_rule(self) -> Function:
         batched = self._kernel.bind(**{**self._attributes, "mapped": self.mapped + 1})
         unmapped = self._kernel.bind(**self._attributes)
-        broadcasts, outputs = self._kernel.broadcasts, self._kernel.outputs
+        kernel = self._kernel
+        stretches, gradients_of, outputs = tuple(kernel.stretches), tuple(kernel.gradients_of), kernel.outputs
 
-        def rule(*inputs: tuple[Tensor, int | None]) -> Any:
+        def launch(inputs: tuple[_Mapped, ...], size: int, copied: int | None) -> Any:
+            copies = [1 if place in stretches and place != copied else size for place in range(len(inputs))]
+            return batched(*[_axis_first(*inputs[place], copies[place]) for place in range(len(inputs))])
+
+        def gradients(inputs: tuple[_Mapped, ...], size: int) -> list[Tensor]:
+            """A stretched input's gradient is summed over the map, where vmap wants one for each entry.
+
+            So that gradient has a launch of its own, on copies, which a graph drops if it is not used.
+            """
+            is_stretched = [place in stretches and inputs[place][1] is None for place in gradients_of]
+            shared: Any = None if all(is_stretched) else launch(inputs, size, None)
+            return [
+                (launch(inputs, size, gradients_of[i]) if is_stretched[i] else shared)[i]
+                for i in range(outputs)
+            ]
+
+        def rule(*inputs: _Mapped) -> Any:
             size = None
             for tensor, axis in inputs:
                 if axis is not None:
@@ -107,8 +125,8 @@ class _Primitive(LibraryCall):
             if size is None:
                 result, result_axis = unmapped(*[tensor for tensor, _ in inputs]), None
             else:
-                copies = 1 if broadcasts else size
-                result, result_axis = batched(*[_axis_first(*pair, copies) for pair in inputs]), 0
+                result = gradients(inputs, size) if gradients_of else launch(inputs, size, None)
+                result_axis = 0
             if outputs == 1:
                 return result, result_axis
             return tuple([(part, result_axis) for part in result])

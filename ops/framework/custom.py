@@ -15,6 +15,15 @@ LIBRARY = str(files("mindspore_cdist") / "libmindspore_cdist.so")
 _C_TYPES = {"float": "float", "int": "int64_t"}
 
 
+def _add_attributes(primitive: ops.Primitive, attributes: dict[str, Any]) -> None:
+    """PyNative mode finds a compiled launch by the attributes' values, joined without names or separators.
+
+    One more attribute spells out all the others, so that no two settings can share a launch.
+    """
+    for name, value in {**attributes, "launch_key": repr(sorted(attributes.items()))}.items():
+        primitive.add_prim_attr(name, value)
+
+
 class LibraryCall(ops.Custom):  # type: ignore[misc]
     """A CPU kernel of our library, with its C++ inference."""
 
@@ -22,8 +31,7 @@ class LibraryCall(ops.Custom):  # type: ignore[misc]
         super().__init__(f"{LIBRARY}:{symbol}", None, None, "aot")
         self.add_prim_attr("reg_op_name", symbol)  # C++ inference fails without it.
         self.add_prim_attr("multi_output", outputs > 1)
-        for name, value in attributes.items():
-            self.add_prim_attr(name, value)
+        _add_attributes(self, attributes)
 
     def launch(self, *inputs: Any) -> Any:
         """Custom's own call would run the kernel again after a trace has been compiled."""
@@ -61,8 +69,7 @@ class Aclnn(ops.Custom):  # type: ignore[misc]
         c_types = ["aclTensor*"] * len(signature.tensors) + [_C_TYPES[kind] for _, kind in signature.scalars]
         self.add_prim_attr("custom_inputs_type", [*c_types, "aclTensor*"])
         self.add_prim_attr("custom_callback_func", self.func)
-        for name, value in attributes.items():
-            self.add_prim_attr(name, value)
+        _add_attributes(self, attributes)
         # PyNative mode would move the scalars that are listed here out of the kernel's arguments.
         self.del_prim_attr("attr_names")
 

@@ -1,6 +1,6 @@
 #include "kernels/vector/norms/lengths.h"
 
-#include "kernels/float_mode.h"
+#include "base/float_mode.h"
 #include "kernels/pool.h"
 #include "kernels/vector/norms/all.h"
 

@@ -1,4 +1,5 @@
 // nearest: chooses a shortcut, and measures every pair for the queries that it leaves.
+#include "kernels/shortcut_counts.h"
 #include "kernels/vector/search/shortcuts.h"
 
 namespace cdist {
@@ -26,6 +27,7 @@ struct Nearest : ReductionDefaults {
     if (HaveOnlyCopies(band, state.found)) return 0;
     if (--state.blocks_to_skip >= 0 || !GlancePays(search, band.queries.count)) return count;
     const int64_t left = Glance(search.job, band, state.found, indices, count);
+    shortcut_counts.by_glance += count - left;
     if (left > count / 2) state.blocks_to_skip = kRest;
     return left;
   }
@@ -76,6 +78,8 @@ void SearchEntry(const Search& search, Origin origin, Shortcut* shortcut) {
   const Distances& job = search.job;
   std::vector<uint8_t> is_answered(job.pairs.rows);
   shortcut(search, origin, is_answered.data());
+  auto& answered = shortcut == SearchByTree<T> ? shortcut_counts.by_tree : shortcut_counts.by_screen;
+  answered += std::count(is_answered.begin(), is_answered.end(), true);
   const RowMask query_mask = search.filter.Queries(origin);
   for (int64_t row = 0; row < job.pairs.rows;) {
     std::vector<int64_t> finite, not_finite, masked;

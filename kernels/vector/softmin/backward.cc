@@ -1,31 +1,20 @@
 // softmin's gradients. With w a pair's share of its row's sum, y changes by w for each unit of the distance,
 // by -T w for the bias, and by sum w (log w - b) for the temperature. Each block is measured again.
-#include <map>
-#include <mutex>
-
+#include "kernels/ordered_sums.h"
 #include "kernels/vector/gradient.h"
 #include "kernels/vector/softmin/terms.h"
 
 namespace cdist {
 namespace {
 
-// For each row of x2 in one batch entry, sums over some of the queries.
-struct ColumnSums {
-  Origin origin;
-  std::vector<double> weights, entropies;  // Of dy w, and of dy w log w.
-};
-
 template <typename T>
 class Weigher {
   using V = Vector<T>;
 
  public:
-  Weigher(const SoftminJob& softmin, Array dy, bool wants_bias, bool wants_temperature)
-      : softmin_(softmin),
-        operands_(softmin),
-        dy_(dy),
-        wants_bias_(wants_bias),
-        wants_temperature_(wants_temperature) {}
+  // Either gradient has no data if it is not wanted.
+  Weigher(const SoftminJob& softmin, Array dy, const Tensor& dbias, const Tensor& dtemperature)
+      : softmin_(softmin), operands_(softmin), dy_(dy), dbias_(dbias), dtemperature_(dtemperature) {}
 
   void Fill(const Share& share, Matrix<T> distances, Matrix<T> weights) {
     const Block& block = share.block;
@@ -40,7 +29,10 @@ class Weigher {
     }
     double dy[kMaxBlock];
     ReadFloats(dy_, block.origin.y + block.row, block.rows, dy);
-    const T rate = operands_.Rate(block.origin);
+    const Temperature temperature = operands_.TemperatureOf(block.origin);
+    const auto weigh = operands_.terms() == Terms::kExtreme ? WeighRow<Terms::kExtreme, true>
+                       : wants_temperature_                 ? WeighRow<Terms::kBiased, true>
+                                                            : WeighRow<Terms::kBiased, false>;
     for (int64_t row = 0; row < block.rows; ++row) {
       const AnchoredSum& sum = softmin_.sums[block.origin.y + block.row + row];
       if (dy[row] == 0 || sum.sum == 0 || !query_mask.Admits(block.row + row)) {
@@ -51,32 +43,27 @@ class Weigher {
       if (std::isnan(sum.sum)) {
         WeighAsNaN(distances[row], width, columns, weights[row]);
       } else {
-        const auto weigh = wants_temperature_ ? WeighRow<true> : WeighRow<false>;
-        weigh(sum, dy[row], rate, distances[row], width, columns, weights[row]);
+        weigh(sum, dy[row], temperature, distances[row], width, columns, weights[row]);
       }
     }
-    if (share.first_feature == 0 && (wants_bias_ || wants_temperature_)) Bank(share, columns);
+    if (share.first_feature == 0 && (wants_bias_ || wants_temperature_)) AddToSideGradients(share, columns);
   }
 
-  // Either may have no data.
-  void WriteGradients(const Tensor& dbias, const Tensor& dtemperature) const {
-    std::vector<double> by_bias(ElementCount(dbias.shape)), by_temperature(ElementCount(dtemperature.shape));
-    for (const auto& [key, sums] : banked_) {
-      double& slope = by_temperature[sums.origin.sides[kScalar]];
-      for (double entropy : sums.entropies) slope += entropy;
-      for (size_t row = 0; row < sums.weights.size(); ++row) {
-        if (sums.weights[row] == 0) continue;  // Its bias may be anything.
-        by_bias[operands_.BiasIndex(sums.origin, row)] -=
-            operands_.Temperature(sums.origin) * sums.weights[row];
-        slope -= sums.weights[row] * operands_.Bias(sums.origin, row);
-      }
-    }
-    if (wants_bias_) WriteFloats(by_bias.data(), by_bias.size(), dbias, 0);
-    if (wants_temperature_) WriteFloats(by_temperature.data(), by_temperature.size(), dtemperature, 0);
+  void EndStripe(int64_t stripe) {
+    if (wants_bias_) by_bias_.EndStripe(stripe);
+    if (wants_temperature_) by_temperature_.EndStripe(stripe);
+  }
+
+  void WriteGradients() const {
+    const auto write = [](const std::vector<double>& sums, Array to) {
+      WriteFloats(sums.data(), sums.size(), to, 0);
+    };
+    if (wants_bias_) write(by_bias_.totals(), dbias_);
+    if (wants_temperature_) write(by_temperature_.totals(), dtemperature_);
   }
 
  private:
-  // Of one block.
+  // Of one block. The sums are over its queries: of dy w, and of dy w log w.
   struct Columns {
     alignas(kVectorBytes) T biases[kMaxShareColumns], weights[kMaxShareColumns] = {},
                                                       entropies[kMaxShareColumns] = {};
@@ -95,14 +82,17 @@ class Weigher {
     if (filter.excludes_self && own >= 0 && own < block.columns) distances[own] = LeftOut<T>();
   }
 
-  template <bool kWantsEntropies>
-  static void WeighRow(const AnchoredSum& sum, double dy, T rate, const T* distances, int64_t width,
-                       Columns& columns, T* weights) {
-    const Exponent<T, true> exponent(sum, rate, columns.biases);
+  template <Terms kTerms, bool kWantsEntropies>
+  static void WeighRow(const AnchoredSum& sum, double dy, Temperature temperature, const T* distances,
+                       int64_t width, Columns& columns, T* weights) {
+    const Exponent<T, kTerms> exponent(sum, temperature, columns.biases);
     const T factor = dy / sum.sum, log_sum = kWantsEntropies ? std::log(T(sum.sum)) : 0;
+    // A share that adds nothing to the sum may yet be scaled up, as by the slope of a weight's logarithm. So
+    // only those are dropped that would underflow, alone or times the factor.
+    const T lowest = std::min(kNegligible<T>, kUnderflow<T> - T(kLn2) * std::min(std::ilogb(factor), 0));
     for (int64_t column = 0; column < width; column += kLanes<T>) {
       const V z = Min(Splat<T>(kMostAboveAnchor), exponent(distances, column));
-      const Mask<V> counts = z > kNegligible<T>;
+      const Mask<V> counts = z > lowest;
       const V weight = counts ? factor * ExpOf(z) : V{};
       Store(weights + column, weight);
       Store(columns.weights + column, Load(columns.weights + column) + weight);
@@ -120,43 +110,44 @@ class Weigher {
     }
   }
 
-  void Bank(const Share& share, const Columns& columns) {
+  void AddToSideGradients(const Share& share, const Columns& columns) {
     const Block& block = share.block;
-    ColumnSums& sums = SumsFor(share);
-    for (int64_t i = 0; i < block.columns; ++i) {
-      if (wants_bias_) sums.weights[block.column + i] += columns.weights[i];
-      if (wants_temperature_) sums.entropies[block.column + i] += columns.entropies[i];
+    const double temperature = operands_.TemperatureOf(block.origin).value;
+    if (wants_bias_) {
+      const int64_t step = softmin_.job.pairs.side_steps[kLogWeights].column;
+      const int64_t first = operands_.BiasIndex(block.origin, block.column);
+      double* sums = by_bias_.Run(share.stripe, first, step == 0 ? 1 : block.columns);
+      for (int64_t i = 0; i < block.columns; ++i) sums[i * step] -= temperature * columns.weights[i];
     }
-  }
-
-  ColumnSums& SumsFor(const Share& share) {
-    const std::lock_guard lock(mutex_);
-    const auto [place, is_new] = banked_.try_emplace({share.block.origin.y, share.x2_copy});
-    const int64_t rows = softmin_.job.pairs.x2_rows;
-    if (is_new) {
-      place->second = {share.block.origin, std::vector<double>(wants_bias_ ? rows : 0),
-                       std::vector<double>(wants_temperature_ ? rows : 0)};
+    if (wants_temperature_) {
+      double sum = 0;
+      for (int64_t i = 0; i < block.columns; ++i) {
+        // Without weight, a bias may be anything.
+        sum += columns.entropies[i] -
+               (columns.weights[i] == 0 ? 0 : double(columns.weights[i]) * columns.biases[i]);
+      }
+      *by_temperature_.Run(share.stripe, block.origin.sides[kScalar], 1) += sum;
     }
-    return place->second;
   }
 
   const SoftminJob& softmin_;
   const SoftminOperands<T> operands_;
   const Array dy_;
-  const bool wants_bias_, wants_temperature_;
-  std::mutex mutex_;
-  std::map<std::pair<int64_t, int64_t>, ColumnSums> banked_;  // By batch entry and copy, so in a fixed order.
+  const Tensor &dbias_, &dtemperature_;
+  const bool wants_bias_ = dbias_.data != nullptr, wants_temperature_ = dtemperature_.data != nullptr;
+  OrderedSums by_bias_{ElementCount(dbias_.shape)}, by_temperature_{ElementCount(dtemperature_.shape)};
 };
 
 template <typename T>
 void GradientIn(const SoftminJob& softmin, Array dy, InputArrays dx, const Tensor& dbias,
                 const Tensor& dtemperature) {
-  Weigher<T> weigher(softmin, dy, dbias.data != nullptr, dtemperature.data != nullptr);
+  Weigher<T> weigher(softmin, dy, dbias, dtemperature);
   const auto fill = [&](const Share& share, Matrix<T> distances, Matrix<T> weights) {
     weigher.Fill(share, distances, weights);
   };
-  SumGradients<T>(softmin.job, {fill, /*reads_distances=*/true}, dx);
-  weigher.WriteGradients(dbias, dtemperature);
+  const auto end_stripe = [&](int64_t stripe) { weigher.EndStripe(stripe); };
+  SumGradients<T>(softmin.job, {fill, /*reads_distances=*/true, end_stripe}, dx);
+  weigher.WriteGradients();
 }
 
 }  // namespace

@@ -4,25 +4,27 @@
 namespace cdist {
 namespace {
 
-template <typename T, bool kHasBias>
+template <typename T, Terms kTerms>
 class LogSumExp : public ReductionDefaults {
   using V = Vector<T>;
+  static constexpr bool kHasBias = kTerms != Terms::kPlain;  // If only one of zeros.
 
  public:
   static constexpr bool kNeedsFixedSpans = true;
 
   struct State {
     std::vector<AnchoredSum> rows;
-    T rate;
+    Temperature temperature;
     std::vector<T> biases;  // Of the block.
     bool has_bad_bias;      // NaN or inf.
   };
 
-  explicit LogSumExp(const SoftminJob& softmin) : softmin_(softmin), operands_(softmin) {}
+  LogSumExp(const SoftminJob& softmin, const SoftminOperands<T>& operands)
+      : softmin_(softmin), operands_(operands) {}
 
   void Start(const Band& band, State& state) const {
     state.rows.assign(band.queries.count, {});
-    state.rate = operands_.Rate(band.origin);
+    state.temperature = operands_.TemperatureOf(band.origin);
     state.biases.resize(kHasBias ? kMaxBlock : 0);
   }
 
@@ -52,27 +54,28 @@ class LogSumExp : public ReductionDefaults {
       if (first < distances + count) sum = pair_at(first - distances);
     }
     // Far from the anchor, exponents are too coarse to show the heaviest pair at once.
-    Highest highest = FindHighest({sum, state.rate, biases}, distances, count);
+    Highest highest = FindHighest({sum, state.temperature, biases}, distances, count);
     for (int64_t turn = 0; highest.exponent > kMostAboveAnchor && turn < count; ++turn) {
-      const int64_t place = Find(highest.exponent, {sum, state.rate, biases}, distances);
-      sum = Reanchored(sum, pair_at(place), state.rate);
-      highest = FindHighest({sum, state.rate, biases}, distances, count);
+      const int64_t place = Find(highest.exponent, {sum, state.temperature, biases}, distances);
+      sum = Reanchored(sum, pair_at(place), state.temperature);
+      highest = FindHighest({sum, state.temperature, biases}, distances, count);
     }
     if (highest.has_nan) sum.sum = NAN;
-    if (highest.exponent > kNegligible<T>) sum.sum += SumTerms({sum, state.rate, biases}, distances, count);
+    if (highest.exponent > kNegligible<T>)
+      sum.sum += SumTerms({sum, state.temperature, biases}, distances, count);
   }
 
   void Merge(const State& later, State& state) const {
     for (size_t row = 0; row < state.rows.size(); ++row) {
       AnchoredSum &kept = state.rows[row], other = later.rows[row];
-      if (kept.sum == 0 || (other.sum != 0 && ExponentOf(other, kept, state.rate) > 0))
+      if (kept.sum == 0 || (other.sum != 0 && ExponentOf<T>(other, kept, state.temperature.value) > 0))
         std::swap(kept, other);
-      kept.sum += Reanchored(other, kept, state.rate).sum;
+      kept.sum += Reanchored(other, kept, state.temperature).sum;
     }
   }
 
   void Write(const Band& band, State& state) const {
-    const double temperature = operands_.Temperature(band.origin);
+    const Wider<T> temperature = state.temperature.value;
     const int64_t offset = band.origin.y + band.RowInEntry(0);
     double y[kMaxBlock];
     for (size_t row = 0; row < state.rows.size(); ++row) {
@@ -88,7 +91,7 @@ class LogSumExp : public ReductionDefaults {
     bool has_nan;
   };
 
-  static Highest FindHighest(const Exponent<T, kHasBias> exponent, const T* distances, int64_t count) {
+  static Highest FindHighest(const Exponent<T, kTerms> exponent, const T* distances, int64_t count) {
     const Mask<V> nan = Mask<V>(Splat(std::numeric_limits<T>::quiet_NaN()));  // No distance is another one.
     V highest[2] = {Splat(-kInfinity<T>), Splat(-kInfinity<T>)};
     Mask<V> is_nan = {};
@@ -99,14 +102,14 @@ class LogSumExp : public ReductionDefaults {
     return {-Lowest(-Max(highest[0], highest[1])), LaneBits(is_nan) != 0};
   }
 
-  static int64_t Find(T wanted, const Exponent<T, kHasBias> exponent, const T* distances) {
+  static int64_t Find(T wanted, const Exponent<T, kTerms> exponent, const T* distances) {
     for (int64_t column = 0;; column += kLanes<T>) {
       const unsigned lanes = LaneBits(exponent(distances, column) == wanted);
       if (lanes != 0) return column + __builtin_ctz(lanes);
     }
   }
 
-  static T SumTerms(const Exponent<T, kHasBias> exponent, const T* distances, int64_t count) {
+  static T SumTerms(const Exponent<T, kTerms> exponent, const T* distances, int64_t count) {
     V sum = {};
     for (int64_t column = 0; column < count; column += kLanes<T>) {
       const V z = Min(Splat<T>(kMostAboveAnchor), exponent(distances, column));
@@ -115,24 +118,29 @@ class LogSumExp : public ReductionDefaults {
     return Total(sum);
   }
 
-  static double ExponentOf(const AnchoredSum& pair, const AnchoredSum& anchor, double rate) {
-    return (anchor.distance - pair.distance) * rate + (pair.bias - anchor.bias);
-  }
-
   // The new anchor is the heavier, but for rounding.
-  static AnchoredSum Reanchored(const AnchoredSum& sum, const AnchoredSum& anchor, double rate) {
-    const double factor = sum.sum == 0 ? 0 : std::exp(std::fmin(ExponentOf(sum, anchor, rate), 0));
+  static AnchoredSum Reanchored(const AnchoredSum& sum, const AnchoredSum& anchor, Temperature temperature) {
+    const double exponent = ExponentOf<T>(sum, anchor, temperature.value);
+    const double factor = sum.sum == 0 ? 0 : std::exp(std::fmin(exponent, 0));
     return {anchor.distance, anchor.bias, sum.sum * factor};
   }
 
   const SoftminJob& softmin_;
-  const SoftminOperands<T> operands_;
+  const SoftminOperands<T>& operands_;
 };
 
 template <typename T>
 void MeasureIn(const SoftminJob& softmin) {
-  softmin.bias.data != nullptr ? ReduceRows<T>(softmin.job, softmin.filter, LogSumExp<T, true>(softmin))
-                               : ReduceRows<T>(softmin.job, softmin.filter, LogSumExp<T, false>(softmin));
+  const SoftminOperands<T> operands(softmin);
+  const auto reduce = [&](auto reduction) { ReduceRows<T>(softmin.job, softmin.filter, reduction); };
+  switch (operands.terms()) {
+    case Terms::kPlain:
+      return reduce(LogSumExp<T, Terms::kPlain>(softmin, operands));
+    case Terms::kBiased:
+      return reduce(LogSumExp<T, Terms::kBiased>(softmin, operands));
+    case Terms::kExtreme:
+      return reduce(LogSumExp<T, Terms::kExtreme>(softmin, operands));
+  }
 }
 
 }  // namespace

@@ -12,9 +12,14 @@ inline namespace CDIST_TARGET {
 // A pair becomes the anchor if its exponent is above this. With so much room, that is rare.
 inline constexpr double kMostAboveAnchor = 4;
 
-// A smaller exponent adds nothing. A billion such terms are together below the error that is promised.
+// A smaller exponent adds nothing to a sum. A billion such terms are together below the error that is
+// promised.
 template <typename T>
 inline constexpr T kNegligible = sizeof(T) == 4 ? -36 : -60;
+
+// Below this exponent, e^z is not a normal number.
+template <typename T>
+inline constexpr T kUnderflow = sizeof(T) == 4 ? -87 : -708;
 
 // e^z, if that is a normal number.
 template <typename V, typename T = Lane<V>>
@@ -24,25 +29,51 @@ CDIST_INLINE V ExpOf(V z) {
   return V(Bits<V>(Exp2NearZero(fraction)) + (Bits<V>(rounded) << kFractionBits<T>));
 }
 
+// A type in which no difference of two T overflows.
+template <typename T>
+using Wider = std::conditional_t<sizeof(T) == 4, double, long double>;
+
+template <typename T>
+Wider<T> ExponentOf(const AnchoredSum& pair, const AnchoredSum& anchor, double temperature) {
+  return (Wider<T>(anchor.distance) - pair.distance) / temperature + (Wider<T>(pair.bias) - anchor.bias);
+}
+
+struct Temperature {
+  double value, rate;  // T, and 1 / T.
+};
+
+// What the exponents of a call are made of. They are extreme if 1 / T, or a difference of two biases, is out
+// of range. Those are formed one at a time, in a wider type.
+enum class Terms { kPlain, kBiased, kExtreme };
+
 // A row's exponents, relative to its anchor.
-template <typename T, bool kHasBias>
+template <typename T, Terms kTerms>
 class Exponent {
   using V = Vector<T>;
 
  public:
-  Exponent(const AnchoredSum& anchor, T rate, const T* biases)
+  Exponent(const AnchoredSum& anchor, Temperature temperature, const T* biases)
       : distance_(Splat<T>(anchor.distance)),
         bias_(Splat<T>(anchor.bias)),
-        rate_(Splat(rate)),
+        rate_(Splat<T>(temperature.rate)),
+        temperature_(temperature.value),
         biases_(biases) {}
 
   CDIST_INLINE V operator()(const T* distances, int64_t column) const {
     const V gain = distance_ - Load(distances + column);
-    return kHasBias ? MulAdd(gain, rate_, Load(biases_ + column) - bias_) : gain * rate_;
+    if constexpr (kTerms == Terms::kPlain) return gain * rate_;
+    if constexpr (kTerms == Terms::kBiased) return MulAdd(gain, rate_, Load(biases_ + column) - bias_);
+    V exponents = {};
+    for (int lane = 0; lane < kLanes<T>; ++lane) {
+      const AnchoredSum pair{distances[column + lane], biases_[column + lane], 0};
+      exponents[lane] = ExponentOf<T>(pair, {distance_[0], bias_[0], 0}, temperature_);
+    }
+    return exponents;
   }
 
  private:
   const V distance_, bias_, rate_;
+  const double temperature_;
   const T* const biases_;
 };
 
@@ -55,14 +86,14 @@ class SoftminOperands {
         step_(softmin.job.pairs.side_steps[kLogWeights].column),
         biases_(ElementCount(softmin.bias.shape)) {
     if (softmin.bias.data != nullptr) ReadFloats(softmin.bias, 0, biases_.size(), biases_.data());
+    terms_ = AreExtreme() ? Terms::kExtreme : softmin.bias.data != nullptr ? Terms::kBiased : Terms::kPlain;
   }
 
-  double Temperature(const Origin& origin) const { return temperatures_[origin.sides[kScalar]]; }
+  Terms terms() const { return terms_; }
 
-  // 1 / T, kept finite and above 0, since it multiplies both 0 and inf.
-  T Rate(const Origin& origin) const {
-    using Limits = std::numeric_limits<T>;
-    return std::clamp<double>(1 / Temperature(origin), Limits::denorm_min(), Limits::max());
+  Temperature TemperatureOf(const Origin& origin) const {
+    const double value = temperatures_[origin.sides[kScalar]];
+    return {value, 1 / value};
   }
 
   int64_t BiasIndex(const Origin& origin, int64_t x2_row) const {
@@ -71,9 +102,21 @@ class SoftminOperands {
   T Bias(const Origin& origin, int64_t x2_row) const { return biases_[BiasIndex(origin, x2_row)]; }
 
  private:
-  const double* const temperatures_;
+  bool AreExtreme() const {
+    using Limits = std::numeric_limits<T>;
+    T lowest = 0, highest = 0;
+    for (T bias : biases_) {
+      if (std::isfinite(bias)) lowest = std::min(lowest, bias), highest = std::max(highest, bias);
+    }
+    const auto is_extreme = [](double value) { return value < Limits::min() || value > Limits::max() / 256; };
+    return std::isinf(highest - lowest) ||
+           std::any_of(temperatures_.begin(), temperatures_.end(), is_extreme);
+  }
+
+  const std::vector<double>& temperatures_;
   const int64_t step_;
   std::vector<T> biases_;
+  Terms terms_;
 };
 
 template <typename T>

@@ -1,0 +1,52 @@
+// Sums that any stripe of a backward pass may add to, such as the gradient of a bias.
+//
+// Each stripe has private sums for just the runs of elements that it touches. They join the totals in the
+// order of the stripes, as soon as that allows. So the bits do not depend on the threads, and only a few
+// stripes' sums exist at a time.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <vector>
+
+namespace cdist {
+
+class OrderedSums {
+ public:
+  explicit OrderedSums(int64_t size) : totals_(size) {}
+
+  // The stripe's own sums for `count` elements from `first`. They stay valid until its next call.
+  double* Run(int64_t stripe, int64_t first, int64_t count) {
+    const std::lock_guard lock(mutex_);
+    std::vector<double>& run = waiting_[stripe].runs[first];
+    if (int64_t(run.size()) < count) run.resize(count);
+    return run.data();
+  }
+
+  void EndStripe(int64_t stripe) {
+    const std::lock_guard lock(mutex_);
+    waiting_[stripe].has_ended = true;
+    for (; waiting_[next_].has_ended; waiting_.erase(next_++)) {
+      for (const auto& [first, run] : waiting_[next_].runs) {
+        for (size_t i = 0; i < run.size(); ++i) totals_[first + i] += run[i];
+      }
+    }
+  }
+
+  // Once every stripe has ended.
+  const std::vector<double>& totals() const { return totals_; }
+
+ private:
+  struct Stripe {
+    std::map<int64_t, std::vector<double>> runs;  // By their first element.
+    bool has_ended = false;
+  };
+
+  std::vector<double> totals_;
+  std::map<int64_t, Stripe> waiting_;
+  int64_t next_ = 0;
+  std::mutex mutex_;
+};
+
+}  // namespace cdist
