@@ -41,6 +41,15 @@ class Metric:
     may_use_product: bool = True  # The CPU kernels ignore it: their result is the same either way.
     is_cosine: bool = False  # Then it is half the squared distance of unit rows, and `squared` is True.
 
+    @property
+    def working_dtype(self) -> ms.Type:
+        """The float type to compute in."""
+        return ms.float64 if ms.float64 in (self.dtype, self.out_dtype) else ms.float32
+
+    def unrounded(self) -> Metric:
+        """The same distances, from and to the working dtype."""
+        return replace(self, dtype=self.working_dtype, out_dtype=self.working_dtype)
+
 
 def cdist(
     x1: object,

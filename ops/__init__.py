@@ -1,4 +1,4 @@
-"""One file for each operator, and a folder for each route that runs them: cpu, ascend and portable.
+"""One file for each operator, and a folder for each route that runs them: cpu, ascend, portable and onnx.
 
 `dispatch` checks a call and chooses its route. `framework` stands between all of these and MindSpore.
 """

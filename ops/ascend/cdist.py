@@ -35,11 +35,11 @@ def _cdist_gradients(metric: Metric, wanted: Wanted) -> Function:
 
 
 def cdist(metric: Metric) -> Function:
-    platform.require_dtype("Cdist", metric.dtype, matrix.DTYPES)
+    matrix.require_dtypes("Cdist", metric)
     if metric.is_cosine:
         return cosine.cdist(ASCEND, cdist, metric)
     distances, attach = matrix.distances("Cdist", metric), Attach(_cdist_gradients, metric)
-    launch = matrix.one_launch(metric) if platform.has_cdist() else None
+    launch = matrix.one_launch(metric) if platform.has_cdist() and matrix.suits_cann(metric) else None
     has_product, out_dtype = matrix.suits_a_product(metric), metric.out_dtype
 
     def measured(x1: Tensor, x2: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from ..._infer.distance import Metric
 from ..framework import Function
 from ..framework.custom import Aclnn, Signature
 from ..framework.primitives import contiguous
+from ..portable.norm import SMALL_P
 from ..product import matrix as product
 from ..product.sizes import product_may_serve
 from . import platform, steps
@@ -23,6 +24,17 @@ CDIST = Signature("aclnnCdist", ("x1", "x2"), (("p", "float"), ("compute_mode", 
 DTYPES = (ms.float32, ms.float16, ms.bfloat16)
 
 _NO_MATRIX_PRODUCT = 2  # The only compute_mode that CANN takes at p=2.
+_SMALLEST_P = 1e-30  # A smaller one gives the same values, and may not fit float32.
+
+
+def require_dtypes(operator: str, metric: Metric) -> None:
+    platform.require_dtype(operator, metric.dtype, DTYPES)
+    platform.require_dtype(operator, metric.out_dtype, DTYPES, "'out_dtype'")
+
+
+def suits_cann(metric: Metric) -> bool:
+    """Whether CANN's norms will do. Their root cannot be undone, and a high one multiplies errors."""
+    return not metric.squared and not 0 < metric.p < SMALL_P
 
 
 @np.errstate(over="ignore")
@@ -50,23 +62,31 @@ def _differences(x1: Tensor, x2: Tensor) -> Tensor:
 
 def one_launch(metric: Metric) -> Function:
     """aclnnCdist itself, which also takes batches that broadcast, up to rank 7."""
-    kernel, p, squared = _kernel(), exponent(metric), metric.squared
+    kernel, p = _kernel(), exponent(metric)
 
     def launch(x1: Tensor, x2: Tensor) -> Tensor:
-        y = kernel(contiguous(x1), contiguous(x2), p, _NO_MATRIX_PRODUCT)
-        return mint.mul(y, y) if squared else y
+        return kernel(contiguous(x1), contiguous(x2), p, _NO_MATRIX_PRODUCT)
 
     return launch
 
 
 def by_differences(operator: str, metric: Metric) -> Function:
-    squared = metric.squared
+    squared, p = metric.squared, max(exponent(metric), _SMALLEST_P)
 
     def plain(x1: Tensor, x2: Tensor) -> Tensor:
         differences = _differences(x1, x2)
         squares = mint.sum(mint.mul(differences, differences), 3)
         return squares if squared else mint.sqrt(squares)
 
+    def with_small_p(x1: Tensor, x2: Tensor) -> Tensor:
+        """In units of the largest term, as in portable/norm.py. A zero is added, since a row may be empty."""
+        sizes = mint.nn.functional.pad(mint.abs(_differences(x1, x2)), (0, 1))
+        terms, largest = mint.pow(sizes, p), mint.amax(sizes, 3)
+        half = mint.pow(mint.sum(terms, 3) / mint.amax(terms, 3), 0.5 / p)
+        return mint.where(mint.gt(half, 1), largest * half * half, largest)
+
+    if not suits_cann(metric):
+        return in_blocks(plain if squared else with_small_p)
     if not platform.has_cdist():
         return in_blocks(plain) if metric.p == 2 else platform.refusal_of_cdist(operator)
     return in_blocks(one_launch(metric)) if platform.cdist_expands_operands() else one_launch(metric)

@@ -17,7 +17,7 @@ from ..portable.common import is_static, length
 from ..portable.filter import Mask, admitted, both, filtered, scores_for, within
 from ..product.search import search
 from ..product.sizes import SPARE, product_may_serve, queries_in_a_turn
-from . import matrix, platform, steps
+from . import matrix, steps
 from .attach import Attach, Wanted
 from .batches import batch_of, is_one_entry, stacked, stacked_with_masks, unstacked
 from .primitives import ASCEND
@@ -28,19 +28,18 @@ def _by_sorting(distances: Function, selection: Selection) -> Function:
 
     def of_part(
         x1: Tensor, x2: Tensor, x2_mask: Tensor, mask: Mask, own: Tensor | None, radius: Tensor | None
-    ) -> Tensor:
+    ) -> tuple[Tensor, Tensor]:
         """CANN's TopK does not promise the order of ties."""
         y = distances(x1, x2)
         columns = None if own is None else mint.arange(x2.shape[1], dtype=ms.int64)
         scores = scores_of(y, both(admitted(x2_mask, mask, own, columns), within(y, radius)))
         scores, order = mint.sort(scores, dim=-1, descending=True, stable=True)
-        return mint.where(
-            mint.gt(steps.first_columns(scores, k), -math.inf), steps.first_columns(order, k), -1
-        )
+        order, is_found = steps.first_columns(order, k), mint.gt(steps.first_columns(scores, k), -math.inf)
+        return mint.where(is_found, steps.along(y, order), math.inf), mint.where(is_found, order, -1)
 
     def run(
         x1: Tensor, x2: Tensor, x2_mask: Tensor, mask: Mask, own: Tensor | None, radius: Tensor | None = None
-    ) -> Tensor:
+    ) -> tuple[Tensor, Tensor]:
         if not (is_static(x1) and is_static(x2)) or 0 in x1.shape + x2.shape:
             return of_part(x1, x2, x2_mask, mask, own, radius)
         height = queries_in_a_turn(x1.shape, x2.shape)
@@ -49,9 +48,8 @@ def _by_sorting(distances: Function, selection: Selection) -> Function:
             steps.split_or_none(mask, height, len(parts)),
             steps.split_or_none(own, height, len(parts)),
         )
-        return steps.joined(
-            [of_part(parts[i], x2, x2_mask, masks[i], owns[i], radius) for i in range(len(parts))], 1
-        )
+        found = [of_part(parts[i], x2, x2_mask, masks[i], owns[i], radius) for i in range(len(parts))]
+        return steps.joined([part[0] for part in found], 1), steps.joined([part[1] for part in found], 1)
 
     return run
 
@@ -94,7 +92,7 @@ def _nearest_gradients(metric: Metric, wanted: Wanted) -> Function:
 
 
 def nearest(metric: Metric, selection: Selection) -> Function:
-    platform.require_dtype("Nearest", metric.dtype, matrix.DTYPES)
+    matrix.require_dtypes("Nearest", metric)
     distances, attach = matrix.by_differences("Nearest", metric), Attach(_nearest_gradients, metric)
     k, is_cosine = selection.k, metric.is_cosine
     if is_cosine:
@@ -110,14 +108,11 @@ def nearest(metric: Metric, selection: Selection) -> Function:
     ) -> tuple[Tensor, Tensor]:
         left, right, x2_mask, mask, own = stacked_with_masks(x1, x2, x2_mask, mask, own)
         if has_product and product_may_serve(left, right) and right.shape[1] > 2 * (k + SPARE):
-            indices = ops.stop_gradient(by_product(left, right, x2_mask, mask, own))
+            y, indices = by_product(left, right, x2_mask, mask, own)
         else:
-            indices = ops.stop_gradient(by_sorting(left, right, x2_mask, mask, own, radius))
-
-        queries, others, _ = _neighbours(left, right, indices)
+            y, indices = by_sorting(left, right, x2_mask, mask, own, radius)
         shape = batch_of(x1, x2) + (length(x1, -2), k)
-        indices = ops.reshape(indices, shape)
-        y = mint.where(mint.ge(indices, 0), ops.reshape(distances(queries, others), shape), math.inf)
+        y, indices = ops.reshape(y, shape), ops.stop_gradient(ops.reshape(indices, shape))
         # The gradient rule is that of the squares.
         return attach(x1, x2, indices, y * 2) * 0.5 if is_cosine else attach(x1, x2, indices, y), indices
 

@@ -77,19 +77,21 @@ def _cosine_pdist(metric: Metric) -> Function:
 
 
 def pdist(metric: Metric) -> Function:
-    platform.require_dtype("Pdist", metric.dtype, matrix.DTYPES)
+    matrix.require_dtypes("Pdist", metric)
     if metric.is_cosine:
         return _cosine_pdist(metric)
     distances, attach = matrix.distances("Pdist", metric), Attach(_pdist_gradients, metric)
-    kernel, has_product = _kernel() if platform.has_pdist() else None, matrix.suits_a_product(metric)
-    p, squared, out_dtype = matrix.exponent(metric), metric.squared, metric.out_dtype
+    kernel, has_product = (
+        _kernel() if platform.has_pdist() and matrix.suits_cann(metric) else None,
+        matrix.suits_a_product(metric),
+    )
+    p, out_dtype = matrix.exponent(metric), metric.out_dtype
 
     def run(x: Tensor) -> Tensor:
         x = ops.cast(x, ms.float32)
         is_matrix = not ops.is_sequence_shape_unknown(x.shape) and x.ndim == 2
         if kernel is None or not is_matrix or (has_product and product_may_serve(x, x)):
             return ops.cast(attach(x, _NO_X2, NO_PICKS, _above_diagonal(distances, x)), out_dtype)
-        y = kernel(x, p)
-        return ops.cast(attach(x, _NO_X2, NO_PICKS, mint.mul(y, y) if squared else y), out_dtype)
+        return ops.cast(attach(x, _NO_X2, NO_PICKS, kernel(x, p)), out_dtype)
 
     return run

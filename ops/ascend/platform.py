@@ -76,11 +76,11 @@ def refusal_of_cdist(operator: str) -> Function:
     return run
 
 
-def require_dtype(operator: str, dtype: Any, dtypes: Sequence[Any]) -> None:
+def require_dtype(operator: str, dtype: Any, dtypes: Sequence[Any], subject: str = "the dtype") -> None:
     chip = ascend_chip()
     supported = [each for each in dtypes if each != ms.bfloat16 or chip in _NEWER_CHIPS]
     if dtype not in supported:
         raise TypeError(
-            f"For '{operator}', the dtype on Ascend ({chip}) must be one of "
+            f"For '{operator}', {subject} on Ascend ({chip}) must be one of "
             f"{', '.join(map(str, supported))}, but got {dtype}."
         )

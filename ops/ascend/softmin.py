@@ -5,11 +5,11 @@ from __future__ import annotations
 from ..._infer.distance import Metric
 from ..framework import Function
 from ..portable.softmin import in_parts
-from . import matrix, platform
+from . import matrix
 from .cdist import cdist
 from .primitives import ASCEND
 
 
 def softmin(metric: Metric, exclude_self: bool) -> Function:
-    platform.require_dtype("Softmin", metric.dtype, matrix.DTYPES)
+    matrix.require_dtypes("Softmin", metric)
     return in_parts(ASCEND, cdist, metric, exclude_self)

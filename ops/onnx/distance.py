@@ -9,7 +9,7 @@ from mindspore import Tensor, ops
 from ..._infer.distance import Metric
 from ..framework import Function
 from ..portable import cdist_by_differences, cosine
-from ..portable.common import with_axis, working_dtype
+from ..portable.common import with_axis
 from ..portable.norm import norm_of_difference
 from ..portable.primitives import PORTABLE
 from ..portable.product import suits_a_product
@@ -34,7 +34,7 @@ def cdist(metric: Metric) -> Function:
 def pdist(metric: Metric) -> Function:
     matrix, norm = cdist(metric), norm_of_difference(metric)
     takes_matrix = suits_a_product(metric) or metric.is_cosine
-    dtype, out_dtype = working_dtype(metric.dtype), metric.out_dtype
+    dtype, out_dtype = metric.working_dtype, metric.out_dtype
 
     def run(x: Tensor) -> Tensor:
         shape = x.shape[:-2] + (x.shape[-2] * (x.shape[-2] - 1) // 2,)

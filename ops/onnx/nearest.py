@@ -4,19 +4,15 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 import mindspore as ms
-import numpy as np
 from mindspore import Tensor, ops
 
 from ..._infer.distance import Metric
 from ..._infer.nearest import Selection
-from ..._infer.tensor import numpy_float
 from ..framework import Function
-from ..framework.onnx_nodes import node
-from ..portable.common import batch_shape, working_dtype
-from ..portable.filter import Mask, both, radius_for, within
+from ..portable.common import batch_shape
+from ..portable.filter import Mask, both, radius_for, scores_for, within
 from ..portable.product import suits_a_product
 from .distance import cdist
 from .parts import admitted_in_parts, count_parts
@@ -26,28 +22,23 @@ _top = ops.TopK(sorted=True)
 
 
 def nearest(metric: Metric, selection: Selection) -> Function:
-    dtype, out_dtype = working_dtype(metric.dtype), metric.out_dtype
+    dtype, out_dtype = metric.working_dtype, metric.out_dtype
     k, largest, exclude_self, is_filtered = (
         selection.k,
         selection.largest,
         selection.exclude_self,
         selection.is_filtered,
     )
-    unrounded = replace(metric, dtype=dtype, out_dtype=dtype)
+    unrounded = metric.unrounded()
     distances, has_product = cdist(unrounded), suits_a_product(unrounded)
     as_radius = radius_for(dtype)
-    highest = np.finfo(numpy_float(dtype)).max
     left_out, nowhere = Tensor(-math.inf, dtype), Tensor(-1, ms.int64)
     empty = Tensor(-math.inf if largest else math.inf, dtype)
-    # The nearest rows' scores fall as distances grow. Halving leaves room below them for inf and for NaN.
-    minus_half, for_infinity, for_nan = (Tensor(value, dtype) for value in (-0.5, -0.75 * highest, -highest))
+    scores_of = scores_for(dtype, largest)
 
     def search(x1: Tensor, x2: Tensor, is_admitted: Mask, radius: Tensor | None) -> tuple[Tensor, Tensor]:
         y = distances(x1, x2)
-        scores = y if largest else node("Max", y.shape, dtype, y * minus_half, for_infinity)
-        scores, is_admitted = ops.select(y == y, scores, for_nan), both(is_admitted, within(y, radius))
-        if is_admitted is not None:
-            scores = ops.select(is_admitted, scores, left_out)
+        scores = scores_of(y, both(is_admitted, within(y, radius)))
         if is_filtered:
             y, scores = with_more_columns(y, k, empty), with_more_columns(scores, k, left_out)
         # The example may have fewer than k rows.

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 from mindspore import Tensor, ops
 
 from ..._infer.distance import Metric
 from ..framework import Function
-from ..portable.common import batch_shape, working_dtype
+from ..portable.common import batch_shape
 from ..portable.filter import Mask
 from ..portable.primitives import PORTABLE
 from ..portable.product import suits_a_product
@@ -20,8 +19,8 @@ from .shapes import declared_as, pieces
 
 
 def softmin(metric: Metric, exclude_self: bool) -> Function:
-    dtype, out_dtype = working_dtype(metric.dtype), metric.out_dtype
-    unrounded = replace(metric, dtype=dtype, out_dtype=dtype)
+    dtype, out_dtype = metric.working_dtype, metric.out_dtype
+    unrounded = metric.unrounded()
     distances, has_product, reduce = (
         cdist(unrounded),
         suits_a_product(unrounded),

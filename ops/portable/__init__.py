@@ -1,7 +1,7 @@
 """The operators from MindSpore's own primitives, for export and for devices that have no kernel here.
 
-Each builder takes frozen settings and returns a function of tensors. They use only primitives that
-MindSpore can write to ONNX, and their constants are tensors, since a Python float is narrowed to float32.
+Each builder takes frozen settings and returns a function of tensors. Their constants are tensors, since a
+Python float is narrowed to float32.
 """
 
 from .diagflat import diagflat

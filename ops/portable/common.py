@@ -8,13 +8,9 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
 
+from ..._infer.tensor import MAX_RANK
 from ..framework import callers, pynative
 from ..framework.device import device_target
-
-
-def working_dtype(dtype: Any) -> Any:
-    """The float type to compute in."""
-    return ms.float64 if dtype == ms.float64 else ms.float32
 
 
 def widest_dtype(dtype: Any) -> Any:
@@ -78,6 +74,11 @@ def length(x: Tensor, axis: int) -> int:
 def _is_writing_onnx() -> bool:
     export = callers.export()
     return export is not None and export.file_format == "onnx"
+
+
+def exceeds_max_rank(x: Tensor) -> bool:
+    """Then the CPU cannot differentiate a sum over it."""
+    return not (ops.is_sequence_shape_unknown(x.shape) or _is_writing_onnx()) and x.ndim > MAX_RANK
 
 
 def stretched(x: Tensor, shape: tuple[int, ...]) -> Tensor:

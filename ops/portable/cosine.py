@@ -11,19 +11,18 @@ from mindspore import Tensor, mint, ops
 
 from ..._infer.distance import Metric
 from ..framework import Function
-from .common import is_static, widest_dtype, with_axis, working_dtype
+from .common import is_static, widest_dtype, with_axis
 from .primitives import Primitives
 
 
 def of_unit_rows(metric: Metric) -> Metric:
     """The squared distances that a cosine is made from."""
-    dtype = working_dtype(metric.dtype)
-    return replace(metric, dtype=dtype, out_dtype=dtype, is_cosine=False)
+    return replace(metric.unrounded(), is_cosine=False)
 
 
-def unit_rows(primitives: Primitives, stored: Any) -> Function:
+def unit_rows(primitives: Primitives, dtype: Any) -> Function:
     """A zero row stays zero, and one that is not finite becomes NaN. Neither gets a gradient."""
-    total, largest, dtype = primitives.total, primitives.largest, working_dtype(stored)
+    total, largest = primitives.total, primitives.largest
     wide = widest_dtype(dtype)
     zero, one, minus_half, infinity, nan = (Tensor(value, wide) for value in (0, 1, -0.5, math.inf, math.nan))
     may_overflow = wide == dtype
@@ -65,7 +64,7 @@ def between_unit_rows(primitives: Primitives, squared_distances: Function, dtype
 def cdist(primitives: Primitives, builder: Function, metric: Metric) -> Function:
     """From a route's builder of cdist."""
     squares, out_dtype = of_unit_rows(metric), metric.out_dtype
-    normalised = unit_rows(primitives, metric.dtype)
+    normalised = unit_rows(primitives, metric.working_dtype)
     distances = between_unit_rows(primitives, builder(squares), squares.dtype)
 
     def run(x1: Tensor, x2: Tensor) -> Tensor:

@@ -25,7 +25,6 @@ from .common import (
     stretched,
     with_axis,
     with_two_zeros,
-    working_dtype,
 )
 from .norm import norm_of_difference
 from .primitives import PORTABLE
@@ -33,7 +32,7 @@ from .product import by_product, suits_a_product, takes_matrix_product
 
 
 def cdist_by_differences(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
-    norm, dtype, out_dtype = norm_of_difference(metric), working_dtype(metric.dtype), metric.out_dtype
+    norm, dtype, out_dtype = norm_of_difference(metric), metric.working_dtype, metric.out_dtype
 
     def run(x1: Tensor, x2: Tensor) -> Tensor:
         x1, x2 = for_summing(ops.cast(x1, dtype)), for_summing(ops.cast(x2, dtype))
@@ -87,8 +86,8 @@ def _pairs_of(rows: int) -> tuple[Tensor, Tensor]:
 
 
 def _cosine_pdist(metric: Metric) -> Callable[[Tensor], Tensor]:
-    dtype, out_dtype = working_dtype(metric.dtype), metric.out_dtype
-    matrix = cdist(replace(metric, dtype=dtype, out_dtype=dtype))
+    dtype, out_dtype = metric.working_dtype, metric.out_dtype
+    matrix = cdist(metric.unrounded())
 
     def run(x: Tensor) -> Tensor:
         x, rows = ops.cast(x, dtype), length(x, -2)
@@ -108,7 +107,7 @@ def _cosine_pdist(metric: Metric) -> Callable[[Tensor], Tensor]:
 def pdist(metric: Metric) -> Callable[[Tensor], Tensor]:
     if metric.is_cosine:
         return _cosine_pdist(metric)
-    norm, dtype, out_dtype = norm_of_difference(metric), working_dtype(metric.dtype), metric.out_dtype
+    norm, dtype, out_dtype = norm_of_difference(metric), metric.working_dtype, metric.out_dtype
     has_product, matrix = suits_a_product(metric), _by_product(metric)
 
     def run(x: Tensor) -> Tensor:

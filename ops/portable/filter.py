@@ -16,7 +16,7 @@ from ..._infer.tensor import numpy_float
 from ..framework import Function
 from ..framework.scalar import as_float_scalar
 from . import cosine
-from .common import is_static, length, widest_dtype, with_axis, working_dtype
+from .common import is_static, length, widest_dtype, with_axis
 from .primitives import Primitives
 
 Mask = Optional[Tensor]
@@ -57,27 +57,24 @@ def within(distances: Tensor, radius: Tensor | None) -> Mask:
 
 
 def scores_for(dtype: Any, largest: bool) -> Function:
-    """Builds (distances, admitted) -> numbers that fall from the best distance to NaN; -inf if left out."""
-    highest = np.finfo(numpy_float(dtype)).max
-    second = np.nextafter(highest, 0, dtype=highest.dtype)
-    third = np.nextafter(second, 0, dtype=highest.dtype)
-    for_nan, for_infinity, for_finite = (
-        Tensor(-highest if largest else highest),
-        Tensor(second),
-        Tensor(third),
+    """Builds (distances, admitted) -> numbers that fall from the best distance to NaN; -inf if left out.
+
+    Every float is a distance, so room must be made. A product with the float below 1 takes each normal
+    number to its neighbour towards 0, and so merges none. Two leave places for the worst infinity and NaN.
+    """
+    info = np.finfo(numpy_float(dtype))
+    step, signed_step = (
+        Tensor(1 - info.epsneg, dtype),
+        Tensor((1 - info.epsneg) * (1 if largest else -1), dtype),
     )
-    infinity = Tensor(math.inf, dtype)
+    lowest, left_out = Tensor(info.min), Tensor(-math.inf, dtype)
 
     def run(distances: Tensor, is_admitted: Mask) -> Tensor:
-        keys = ops.select(distances == infinity, for_infinity, for_nan)
-        keys = ops.select(
-            distances < for_finite, distances, ops.select(distances < infinity, for_finite, keys)
-        )
-        scores = keys if largest else -keys
+        scores = distances * signed_step
+        scores = ops.select(scores == left_out, lowest, scores) * step
+        scores = ops.select(distances == distances, scores, lowest)
         # Not on the inputs: vmap miscompiles a graph that stops the gradient of an unmapped tensor.
-        return ops.stop_gradient(
-            scores if is_admitted is None else ops.select(is_admitted, scores, -infinity)
-        )
+        return ops.stop_gradient(scores if is_admitted is None else ops.select(is_admitted, scores, left_out))
 
     return run
 
@@ -101,14 +98,14 @@ def filtered(search: Function, primitives: Primitives, metric: Metric, selection
     That gets at least k rows, in the working dtype and for the cosine of unit length. It needs to heed
     the radius only for the farthest rows.
     """
-    dtype, out_dtype, is_cosine = working_dtype(metric.dtype), metric.out_dtype, metric.is_cosine
+    dtype, out_dtype, is_cosine = metric.working_dtype, metric.out_dtype, metric.is_cosine
     k, is_filtered, exclude_self, largest = (
         selection.k,
         selection.is_filtered,
         selection.exclude_self,
         selection.largest,
     )
-    normalised, as_radius = cosine.unit_rows(primitives, metric.dtype), radius_for(dtype)
+    normalised, as_radius = cosine.unit_rows(primitives, metric.working_dtype), radius_for(dtype)
     counting, with_zero_rows = primitives.counting, primitives.with_zero_rows
     zero, empty = Tensor(0, dtype), Tensor(-math.inf if largest else math.inf, dtype)
     nowhere = Tensor(-1, ms.int64)

@@ -12,7 +12,6 @@ from mindspore import Tensor, ops
 
 from ..._infer.tensor import numpy_float
 from ..framework.primitives import stock_floor_divide
-from .common import working_dtype
 
 if TYPE_CHECKING:
     from ..._infer.floor_divide import Division
@@ -110,7 +109,7 @@ def floor_divide(division: Division) -> Binary:
     if dtype in _COMPLEX:
         quotient = stock_floor_divide
     elif dtype in _FLOATS:
-        dtype = working_dtype(dtype)
+        dtype = ms.float64 if dtype == ms.float64 else ms.float32
         quotient = _floats(dtype)
     else:
         dtype = ms.uint64 if dtype == ms.uint64 else ms.int64

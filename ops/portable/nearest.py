@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import mindspore as ms
@@ -15,7 +14,7 @@ from ..._infer.distance import Metric
 from ..._infer.nearest import Selection
 from ..framework import Function
 from . import cosine
-from .common import batch_shape, for_summing, is_static, length, with_axis, working_dtype
+from .common import batch_shape, for_summing, is_static, length, with_axis
 from .distance import cdist_by_differences
 from .filter import Mask, admitted, both, filtered, scores_for, within
 from .primitives import PORTABLE, counting
@@ -48,41 +47,44 @@ def _columns(mask: Mask, block: Tensor) -> Mask:
 
 
 def _search(distances: Function, dtype: Any, selection: Selection) -> Function:
-    """A function that gives the scores and indices of the k best rows."""
+    """A function that gives the distances and indices of the k best rows."""
     k = selection.k
     scores_of, places = scores_for(dtype, selection.largest), Tensor(np.arange(k))
+    left_out, nowhere = Tensor(-math.inf, dtype), Tensor(-1, ms.int64)
 
-    def best_of(scores: Tensor) -> tuple[Tensor, Tensor]:
+    def best_of(scores: Tensor, y: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         scores, positions = _sort(scores)
-        return ops.gather(scores, places, -1), ops.cast(ops.gather(positions, places, -1), ms.int64)
+        positions = ops.cast(ops.gather(positions, places, -1), ms.int64)
+        return ops.gather(scores, places, -1), ops.gather_elements(y, -1, positions), positions
 
-    def scored(x1: Tensor, x2: Tensor, is_admitted: Mask, radius: Tensor | None) -> Tensor:
-        y = distances(x1, x2)
-        return scores_of(y, both(is_admitted, within(y, radius)))
+    def scored(x1: Tensor, x2: Tensor, is_admitted: Mask, radius: Tensor | None) -> tuple[Tensor, Tensor]:
+        y = ops.stop_gradient(distances(x1, x2))
+        return scores_of(y, both(is_admitted, within(y, radius))), y
 
     def run(
-        x1: Tensor, x2: Tensor, x2_mask: Mask, mask: Mask, own: Tensor | None, radius: Tensor | None
+        x1: Tensor, x2: Tensor, x2_mask: Mask, mask: Mask, own: Tensor | None, radius: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
         if not (is_static(x1) and is_static(x2)) or len(_blocks(x1.shape, x2.shape, k)) == 1:
             columns = None if own is None else counting(length(x2, -2))
-            return best_of(scored(x1, x2, admitted(x2_mask, mask, own, columns), radius))
-        best, indices = None, None
+            best, found, indices = best_of(*scored(x1, x2, admitted(x2_mask, mask, own, columns), radius))
+            return found, ops.select(best > left_out, indices, nowhere)
+        best, found, indices = None, None, None
         for block in _blocks(x1.shape, x2.shape, k):
             is_admitted = admitted(_columns(x2_mask, block), _columns(mask, block), own, block)
             # A graph would otherwise start all the blocks at once.
             rows = ops.gather(x2 if best is None else ops.depend(x2, best), block, -2)
-            scores = scored(x1 if best is None else ops.depend(x1, best), rows, is_admitted, radius)
+            scores, y = scored(x1 if best is None else ops.depend(x1, best), rows, is_admitted, radius)
             if best is None:
-                best, indices = best_of(scores)
+                best, found, indices = best_of(scores, y)
                 continue
             # The rows found so far go first, and so win ties. Positions from k on are in the block.
-            best, positions = best_of(ops.cat((best, scores), -1))
+            best, found, positions = best_of(ops.cat((best, scores), -1), ops.cat((found, y), -1))
             is_old = positions < k
             old = ops.gather_elements(indices, -1, ops.select(is_old, positions, places))
             indices = ops.select(
                 is_old, old, ops.gather(block, ops.select(is_old, places * 0, positions - k), 0)
             )
-        return best, indices
+        return found, ops.select(best > left_out, indices, nowhere)
 
     return run
 
@@ -96,8 +98,8 @@ def _rows_at(x: Tensor, indices: Tensor) -> Tensor:
 
 
 def nearest(metric: Metric, selection: Selection) -> Function:
-    dtype, k = working_dtype(metric.dtype), selection.k
-    unrounded = replace(metric, dtype=dtype, out_dtype=dtype)
+    dtype, k = metric.working_dtype, selection.k
+    unrounded = metric.unrounded()
     distances = cdist_by_differences(unrounded)
     if metric.is_cosine:
         distances = cosine.between_unit_rows(PORTABLE, distances, dtype)
@@ -107,13 +109,7 @@ def nearest(metric: Metric, selection: Selection) -> Function:
     )
     zero, infinity, nowhere = Tensor(0, dtype), Tensor(math.inf, dtype), Tensor(-1, ms.int64)
 
-    def by_differences(
-        x1: Tensor, x2: Tensor, x2_mask: Mask, mask: Mask, own: Tensor | None, radius: Tensor | None = None
-    ) -> Tensor:
-        scores, indices = search(x1, x2, x2_mask, mask, own, radius)
-        return ops.select(scores > -infinity, indices, nowhere)
-
-    by_product = search_by_product(metric, k, by_differences)
+    by_product = search_by_product(metric, k, search)
 
     def run(
         x1: Tensor, x2: Tensor, x2_mask: Mask, mask: Mask, own: Tensor | None, radius: Tensor | None
@@ -122,9 +118,9 @@ def nearest(metric: Metric, selection: Selection) -> Function:
             shape = batch_shape(x1.shape, x2.shape) + (x1.shape[-2], k)
             return ops.zeros(shape, dtype), ops.zeros(shape, ms.int64)
         if has_product and takes_product_search(x1, x2, k):
-            indices = by_product(x1, x2, x2_mask, mask, own)
+            y, indices = by_product(x1, x2, x2_mask, mask, own)
         else:
-            indices = by_differences(x1, x2, x2_mask, mask, own, radius)
+            y, indices = search(x1, x2, x2_mask, mask, own, radius)
         is_found = indices > nowhere
         # Only these P x k pairs are differentiated. A masked row may hold NaN, which must not reach them.
         rows = ops.select(
@@ -132,6 +128,8 @@ def nearest(metric: Metric, selection: Selection) -> Function:
             ops.cast(_rows_at(for_summing(x2), indices * ops.cast(is_found, ms.int64)), dtype),
             zero,
         )
-        return ops.squeeze(distances(with_axis(x1, -2), rows), -2), indices
+        again = ops.squeeze(distances(with_axis(x1, -2), rows), -2)
+        # Its last bits may differ, so it lends only its gradient to the distances that were sorted.
+        return ops.select(again < infinity, y + (again - ops.stop_gradient(again)), again), indices
 
     return filtered(run, PORTABLE, metric, selection)

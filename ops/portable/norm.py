@@ -14,12 +14,18 @@ from mindspore import Tensor, ops
 
 from ..._infer.distance import Metric
 from ..._infer.tensor import numpy_float
-from .common import is_static, stretched, with_axis, working_dtype, zeroed_unless
+from .common import exceeds_max_rank, is_static, stretched, widest_dtype, with_axis, zeroed_unless
 
 # Up to this many terms, a plain float32 sum stays within 1e-5.
 _SHORT_ROW = 256
+# Up to this many, so does one that is split into an exact part and the rest.
+_LONG_ROW = 2**14
 # A larger p gives the same values, and may not fit float32.
 _LARGEST_P = 1e30
+# The root multiplies a sum's rounding error by 1 / p, so a smaller p needs more digits.
+SMALL_P = 0.25
+# Up to this p, a ratio of at most 4 has a power that is far from overflow.
+_MOST_FOR_EXACT_UNIT = 16
 
 _sum = ops.ReduceSum()
 _max = ops.ReduceMax()
@@ -32,18 +38,25 @@ def _along(value: Tensor, rows: Tensor) -> Tensor:
 
 def norm_of_difference(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
     """A function of two float tensors, which broadcast and whose rows are not empty."""
-    p, dtype = metric.p, working_dtype(metric.dtype)
+    p, result_dtype = metric.p, metric.working_dtype
+    wide = widest_dtype(result_dtype)
+    dtype = wide if 0 < p < SMALL_P else result_dtype
     zero, one, infinity = Tensor(0, dtype), Tensor(1, dtype), Tensor(math.inf, dtype)
     bounded = min(p, _LARGEST_P)
     exponent, root = Tensor(bounded, dtype), Tensor(1 / bounded if p else 0, dtype)
-    huge = Tensor(np.finfo(numpy_float(dtype)).max)
-    is_euclidean = p == 2
+    info, half_root = np.finfo(numpy_float(dtype)), Tensor(0.5 / bounded if p else 0, dtype)
+    huge, two, log2_e = Tensor(info.max), Tensor(2, dtype), Tensor(1 / math.log(2), dtype)
+    # Neither unit, nor its inverse, is denormal.
+    lowest_unit, highest_unit = Tensor(info.minexp, dtype), Tensor(-info.minexp, dtype)
+    has_exact_unit = p <= _MOST_FOR_EXACT_UNIT
 
     def is_usable(scale: Tensor) -> Tensor:
         return ops.logical_and(scale > zero, scale < infinity)
 
     def total(terms: Tensor) -> Tensor:
         """The sum of terms that are not negative, without the drift of a running sum."""
+        if is_static(terms) and terms.shape[-1] > _LONG_ROW and wide != dtype:
+            return ops.cast(_sum(ops.cast(terms, wide), -1), dtype)
         rough = _sum(terms, -1)
         if is_static(terms) and terms.shape[-1] <= _SHORT_ROW:
             return rough
@@ -56,6 +69,21 @@ def norm_of_difference(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
         """Of a finite base. All its derivatives at 0 are 0."""
         is_positive = ops.cast(base > zero, dtype)
         return ops.pow(base + (one - is_positive), by) * is_positive
+
+    def or_one(x: Tensor) -> Tensor:
+        return ops.select(x > zero, x, one)
+
+    def exact_unit(largest: Tensor) -> Tensor:
+        """A power of two near it. In that unit no power overflows, and whole numbers still tie exactly."""
+        bits = ops.floor(ops.log(or_one(largest)) * log2_e)
+        bits = ops.select(
+            bits < lowest_unit, lowest_unit, ops.select(bits > highest_unit, highest_unit, bits)
+        )
+        return ops.pow(two, bits)
+
+    def over_largest(terms: Tensor) -> Tensor:
+        """Their sum in units of the largest one, so that a single term gives exactly 1."""
+        return _divide(total(terms), or_one(_max(ops.stop_gradient(terms), -1)))
 
     def magnitude(x: Tensor) -> Tensor:
         """`abs`, whose own derivative at NaN is NaN."""
@@ -78,27 +106,34 @@ def norm_of_difference(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
     def count(a: Tensor, b: Tensor) -> Tensor:
         return _sum(ops.cast(ops.not_equal(a, b), dtype), -1)
 
-    def manhattan(a: Tensor, b: Tensor) -> Tensor:
-        y = total(magnitude(ops.cast(a - b, dtype)))
+    def manhattan(difference: Tensor) -> Tensor:
+        y = total(magnitude(difference))
         return with_nan(y, y)
 
-    def squared(a: Tensor, b: Tensor) -> Tensor:
-        difference = ops.cast(a - b, dtype)
+    def squared(difference: Tensor) -> Tensor:
         finite = finite_part(difference)
         # ONNX export has no logical_not.
         rest = zeroed_unless(ops.not_equal(finite, difference), difference)
         return total(finite * finite) + with_infinite_slope(_sum(magnitude(rest), -1))
 
     def fractional(finite: Tensor, largest: Tensor) -> Tensor:
-        terms = total(power(ops.abs(finite), exponent))
-        fits = power(ops.stop_gradient(terms), root) < infinity
-        return ops.select(fits, power(ops.select(fits, terms, zero), root), infinity)
+        """A ratio could underflow where its power matters. The root may overflow, so it comes in halves."""
+        terms = over_largest(power(ops.abs(finite), exponent))
+        rough = power(ops.stop_gradient(terms), half_root)
+        fits = largest * rough * rough < infinity
+        half = power(ops.select(fits, terms, zero), half_root)
+        return ops.select(fits, largest * half * half, infinity)
+
+    def euclidean(finite: Tensor, largest: Tensor) -> Tensor:
+        unit = exact_unit(largest)
+        ratio = _divide(finite, _along(unit, finite))
+        squares = total(ratio * ratio)
+        return unit * zeroed_unless(squares > zero, ops.sqrt(or_one(squares)))
 
     def scaled(finite: Tensor, largest: Tensor) -> Tensor:
-        """With the largest difference as the unit, which does not change the norm, no power overflows."""
-        unit = ops.select(largest > zero, largest, one)
-        ratio = _divide(finite, _along(unit, finite))
-        return unit * power(total(ratio * ratio if is_euclidean else power(ops.abs(ratio), exponent)), root)
+        unit = exact_unit(largest) if has_exact_unit else or_one(largest)
+        ratio = _divide(ops.abs(finite), _along(unit, finite))
+        return largest * power(over_largest(power(ratio, exponent)), root)
 
     def chebyshev(finite: Tensor, largest: Tensor) -> Tensor:
         size = ops.abs(finite)
@@ -106,13 +141,24 @@ def norm_of_difference(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
         # Adds zero, and gives every tied coordinate the full gradient.
         return largest + _sum(zeroed_unless(frozen == _along(largest, size), size - frozen), -1)
 
-    of_finite = chebyshev if p == math.inf else fractional if p < 1 else scaled
+    of_finite = chebyshev if p == math.inf else fractional if p < 1 else euclidean if p == 2 else scaled
 
-    def any_other(a: Tensor, b: Tensor) -> Tensor:
-        difference = ops.cast(a - b, dtype)
+    def any_other(difference: Tensor) -> Tensor:
         finite, size = finite_part(difference), magnitude(difference)
         y = of_finite(finite, _max(ops.abs(ops.stop_gradient(finite)), -1))
         has_infinity = _sum(ops.cast(size == infinity, dtype), -1) > zero
         return with_nan(ops.select(has_infinity, infinity, y), _sum(size, -1))
 
-    return squared if metric.squared else {0.0: count, 1.0: manhattan}.get(p, any_other)
+    norm, is_widened = (
+        squared if metric.squared else manhattan if p == 1 else any_other,
+        dtype != result_dtype,
+    )
+
+    def run(a: Tensor, b: Tensor) -> Tensor:
+        difference = ops.cast(a, dtype) - ops.cast(b, dtype) if is_widened else ops.cast(a - b, dtype)
+        if not exceeds_max_rank(difference):
+            return ops.cast(norm(difference), result_dtype)
+        y = norm(ops.reshape(difference, (-1, difference.shape[-1])))
+        return ops.cast(ops.reshape(y, difference.shape[:-1]), result_dtype)
+
+    return run if p else count

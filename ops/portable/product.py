@@ -84,19 +84,19 @@ def _stacked_by_query(x: Tensor | None, queries: Shape, entries: int) -> Tensor 
 
 
 def search_by_product(metric: Metric, k: int, exactly: Function) -> Function:
-    """Builds (x1, x2, x2_mask, mask, own) -> indices, from another function of that kind."""
+    """Builds (x1, x2, x2_mask, mask, own) -> (distances, indices), from another function of that kind."""
 
     def in_float32(
         x1: Tensor, x2: Tensor, x2_mask: Tensor, mask: Tensor | None, own: Tensor | None
-    ) -> Tensor:
-        return exactly(ops.cast(x1, ms.float32), ops.cast(x2, ms.float32), x2_mask, mask, own)
+    ) -> tuple[Tensor, Tensor]:
+        return exactly(ops.cast(x1, ms.float32), ops.cast(x2, ms.float32), x2_mask, mask, own)  # type: ignore[no-any-return]
 
     find = search(steps, k, metric, in_float32)
     every_row = Tensor(True)
 
     def run(
         x1: Tensor, x2: Tensor, x2_mask: Tensor | None, mask: Tensor | None, own: Tensor | None
-    ) -> Tensor:
+    ) -> tuple[Tensor, Tensor]:
         batch, rows = batch_shape(x1.shape, x2.shape), x2.shape[-2:-1]
         admitted = ops.logical_and(ops.ones(rows, ms.bool_), every_row if x2_mask is None else x2_mask)
         is_one_entry = ops.shape_mul(x2.shape[:-2] + admitted.shape[:-1]) == 1
@@ -104,13 +104,13 @@ def search_by_product(metric: Metric, k: int, exactly: Function) -> Function:
             admitted if is_one_entry else ops.broadcast_to(admitted, batch + rows), (-1,) + rows
         )
         queries, entries = batch + x1.shape[-2:-1], admitted.shape[0]
-        indices = find(
+        y, indices = find(
             _stacked(x1, batch, is_one_entry),
             _stacked(x2, batch, is_one_entry),
             admitted,
             _stacked_by_query(mask, queries, entries),
             _stacked_by_query(own, queries, entries),
         )
-        return ops.reshape(ops.stop_gradient(indices), queries + (k,))
+        return ops.reshape(y, queries + (k,)), ops.reshape(indices, queries + (k,))
 
     return run

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from ..._infer.tensor import Shape, numpy_float
 from ..framework import Function
 from ..framework.scalar import as_float_scalar
 from ..product.sizes import product_may_serve
-from .common import batch_shape, is_static, length, paired_with, widest_dtype, with_axis, working_dtype
+from .common import batch_shape, is_static, length, paired_with, widest_dtype, with_axis
 from .distance import cdist
 from .filter import Mask, admitted, both
 from .primitives import PORTABLE, Primitives
@@ -24,14 +23,18 @@ from .product import suits_a_product
 PART_PAIRS, PART_TERMS = 2**23, 2**25
 
 
-def log_sum_exp(primitives: Primitives, dtype: Any) -> Function:
-    """Builds (distances, admitted, temperature, bias) -> y.
+def log_sum_exp(primitives: Primitives, working_dtype: Any) -> Function:
+    """Builds (distances, admitted, temperature, bias) -> y, in the widest dtype.
 
     A pair that adds nothing is cleared before any product, so that no derivative of it is NaN.
     """
-    total, largest, wide = primitives.total, primitives.largest, widest_dtype(dtype)
-    zero, one, negligible, infinity, nan = (Tensor(value, dtype) for value in (0, 1, -60, math.inf, math.nan))
-    coldest = Tensor(np.finfo(numpy_float(dtype)).tiny)
+    total, largest, dtype = primitives.total, primitives.largest, widest_dtype(working_dtype)
+    zero, half, one, two, infinity, nan = (
+        Tensor(value, dtype) for value in (0, 0.5, 1, 2, math.inf, math.nan)
+    )
+    tiny = np.finfo(numpy_float(dtype)).tiny
+    # Only a share that would underflow is dropped: the slope of a logarithm may scale its gradient up again.
+    coldest, lowest = Tensor(tiny), Tensor(math.log(tiny) / 2, dtype)
 
     def highest(counts: Tensor, x: Tensor) -> Tensor:
         """Or 0, if none counts."""
@@ -39,7 +42,7 @@ def log_sum_exp(primitives: Primitives, dtype: Any) -> Function:
         return ops.select(value > -infinity, value, zero)
 
     def run(d: Tensor, is_admitted: Mask, temperature: Any, bias: Tensor | None) -> Tensor:
-        temperature = as_float_scalar(temperature, dtype)
+        d, temperature = ops.cast(d, dtype), as_float_scalar(temperature, dtype)
         temperature = ops.select(temperature < coldest, coldest, temperature)
         if not is_static(d):
             temperature, bias = paired_with(temperature, d), None if bias is None else paired_with(bias, d)
@@ -49,21 +52,22 @@ def log_sum_exp(primitives: Primitives, dtype: Any) -> Function:
             b = b if is_static(b) and b.ndim == 0 else with_axis(b, -2)
             is_admitted = both(is_admitted, b != -infinity)
             is_nan = ops.logical_or(is_nan, ops.logical_or(b != b, b == infinity))
-            b = ops.select(ops.abs(b) < infinity, b, zero)
+            b = ops.select(ops.abs(b) < infinity, b, zero) * half
         is_nan, counts = (
             ops.stop_gradient(both(is_admitted, is_nan)),
             ops.stop_gradient(both(is_admitted, counts)),
         )
 
+        # Exponents are halved until the largest is taken off, so that none that matters overflows.
         least = -highest(counts, -d)
-        gains = ops.select(counts, least - d, zero)
+        gains = ops.select(counts, least - d, zero) * half
         rough = ops.stop_gradient(gains / temperature + b)
         top = highest(counts, rough)
-        counts = ops.logical_and(counts, rough - top > negligible)
+        counts = ops.logical_and(counts, rough - top > lowest)
         exponents = ops.select(counts, ops.select(counts, gains, zero) / temperature + b - top, -infinity)
-        sums = with_axis(ops.cast(total(ops.cast(ops.exp(exponents), wide)), dtype), -1)
+        sums = with_axis(total(ops.exp(exponents * two)), -1)
 
-        y = least - temperature * (top + ops.log(ops.select(sums > zero, sums, one)))
+        y = least - temperature * (top * two + ops.log(ops.select(sums > zero, sums, one)))
         y = ops.select(sums > zero, y, infinity)
         return ops.select(total(ops.cast(is_nan, dtype)) > zero, nan, ops.squeeze(y, -1))
 
@@ -81,8 +85,8 @@ def _parts(shape1: Shape, shape2: Shape, has_product: bool) -> tuple[tuple[int, 
 
 def in_parts(primitives: Primitives, builder: Function, metric: Metric, exclude_self: bool) -> Function:
     """From a route's builder of cdist."""
-    dtype, out_dtype = working_dtype(metric.dtype), metric.out_dtype
-    unrounded = replace(metric, dtype=dtype, out_dtype=dtype)
+    dtype, out_dtype = metric.working_dtype, metric.out_dtype
+    unrounded = metric.unrounded()
     distances, has_product, reduce = (
         builder(unrounded),
         suits_a_product(unrounded),

@@ -17,7 +17,7 @@ from .sizes import SPARE, queries_in_a_matrix, queries_in_a_turn
 
 
 def search(steps: Any, k: int, metric: Metric, exactly: Function) -> Function:
-    """Builds (x1, x2, x2_mask, mask, own) -> indices, with -1 for an empty place.
+    """Builds (x1, x2, x2_mask, mask, own) -> (float32 distances, indices), with -1 for an empty place.
 
     The masks are [B, R] and [B, P, R], and ``own`` [B, P, 1] is a row that each query must not find. The last
     two may be None. ``exactly`` does the same from all differences, for the queries that the bound cannot
@@ -44,8 +44,8 @@ def search(steps: Any, k: int, metric: Metric, exactly: Function) -> Function:
 
     def best_of(
         x1: Tensor, x2: Tensor, x2_mask: Tensor, mask: Tensor | None, own: Tensor | None, indices: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """The best k of these rows, and the last one's squared distance, which is huge if it is masked."""
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The best k distances, their indices, and the last square, which is huge if it is masked."""
         (entries, rows, features), columns = x1.shape, x2.shape[1]
         flat = ops.reshape(indices + ops.reshape(steps.counting(entries) * columns, (-1, 1, 1)), (-1,))
         others = steps.rows_at(ops.reshape(x2, (-1, features)), flat)
@@ -59,10 +59,13 @@ def search(steps: Any, k: int, metric: Metric, exactly: Function) -> Function:
         if own is not None:
             is_admitted = ops.logical_and(is_admitted, indices != own)
         squares = ops.select(ops.logical_and(is_admitted, squares < far_off), squares, far_off * two)
-        order = steps.first_columns(
-            steps.stable_order(ops.cast(squares if squared else ops.sqrt(squares), ms.float32)), k
+        y = ops.cast(squares / two if is_cosine else squares if squared else ops.sqrt(squares), ms.float32)
+        order = steps.first_columns(steps.stable_order(y), k)
+        return (
+            steps.along(y, order),
+            steps.along(indices, order),
+            steps.last_column(steps.along(squares, order)),
         )
-        return steps.along(indices, order), steps.last_column(steps.along(squares, order))
 
     def of_queries(x: Tensor | None, chosen: Tensor) -> Tensor | None:
         if x is None:
@@ -71,7 +74,15 @@ def search(steps: Any, k: int, metric: Metric, exactly: Function) -> Function:
             steps.rows_at(ops.reshape(x, (-1, x.shape[2])), chosen), (x.shape[0], -1, x.shape[2])
         )
 
+    def with_rows(matrix: Tensor, chosen: Tensor, rows: Tensor) -> Tensor:
+        """By a gather, since a sum would not replace an infinity."""
+        count = matrix.shape[0]
+        own, new = ops.reshape(steps.counting(count), (-1, 1)), steps.counting(rows.shape[0]) + count
+        sources = steps.added_at(own, chosen, ops.reshape(new - ops.cast(chosen, ms.int32), (-1, 1)))
+        return steps.rows_at(steps.joined((matrix, rows), 0), ops.reshape(sources, (-1,)))
+
     def redone(
+        y: Tensor,
         indices: Tensor,
         is_sure: Tensor,
         done: Any,
@@ -81,7 +92,7 @@ def search(steps: Any, k: int, metric: Metric, exactly: Function) -> Function:
         x2_mask: Tensor,
         mask: Tensor | None,
         own: Tensor | None,
-    ) -> Tensor:
+    ) -> tuple[Tensor, Tensor]:
         (entries, rows, _), step = x1.shape, queries_in_a_turn(x1.shape, x2.shape)
         starts = ops.reshape(steps.counting(entries) * rows, (-1, 1))
         # In each batch entry, the unsure queries first. Those that fill a turn are searched for nothing.
@@ -89,25 +100,27 @@ def search(steps: Any, k: int, metric: Metric, exactly: Function) -> Function:
             ops.reshape(steps.stable_order(ops.cast(is_sure, ms.float32)) + starts, (1, entries, rows))
         )
         queue, indices = ops.reshape(queue, (rows, entries)), ops.reshape(indices, (-1, k))
+        y = ops.reshape(y, (-1, k))
         while done < end:
             first = (
                 min(done, rows - step) if isinstance(done, int) else ops.minimum(done, none + (rows - step))
             )
             chosen = steps.rows_at(queue, steps.counting(step) + first)
             chosen = ops.reshape(steps.transposed(ops.reshape(chosen, (1, step, entries))), (-1,))
-            found = exactly(
+            distances, found = exactly(
                 of_queries(x1, chosen), x2, x2_mask, of_queries(mask, chosen), of_queries(own, chosen)
             )
-            indices = steps.added_at(
-                indices, chosen, ops.reshape(found, (-1, k)) - steps.rows_at(indices, chosen)
-            )
+            y = with_rows(y, chosen, ops.reshape(distances, (-1, k)))
+            indices = with_rows(indices, chosen, ops.reshape(found, (-1, k)))
             done = done + step
-        return ops.reshape(indices, (entries, rows, k))
+        return ops.reshape(y, (entries, rows, k)), ops.reshape(indices, (entries, rows, k))
 
     def is_not_zero(x: Tensor) -> Tensor:
         return steps.total(ops.abs(x), 2) > zero
 
-    def run(x1: Tensor, x2: Tensor, x2_mask: Tensor, mask: Tensor | None, own: Tensor | None) -> Tensor:
+    def run(
+        x1: Tensor, x2: Tensor, x2_mask: Tensor, mask: Tensor | None, own: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
         a, a_lengths, b, b_lengths = prepare(x1, x2)
         # A zero row's cosine distance is not that of where it lies, but that of a square of 2.
         searched = (
@@ -122,7 +135,7 @@ def search(steps: Any, k: int, metric: Metric, exactly: Function) -> Function:
         height = queries_in_a_matrix(x1.shape, x2.shape, pair_bytes)
         bands, masks = steps.split(a, height, 1), None if mask is None else steps.split(mask, height, 1)
         parts = [candidates(bands[i], right, None if masks is None else masks[i]) for i in range(len(bands))]
-        indices, last = best_of(x1, x2, searched, mask, own, steps.joined([part[0] for part in parts], 1))
+        y, indices, last = best_of(x1, x2, searched, mask, own, steps.joined([part[0] for part in parts], 1))
         bounds = a_lengths * shrink - steps.joined([part[1] for part in parts], 1)
         is_sure = ops.logical_and(last * margin + smallest < ops.minimum(bounds, far_off), a_lengths < short)
         if is_cosine:
@@ -130,7 +143,7 @@ def search(steps: Any, k: int, metric: Metric, exactly: Function) -> Function:
         is_sure = ops.reshape(is_sure, x1.shape[:2])
         done, end = loop_bounds(steps.most_false_in_a_row(is_sure), x1.shape[1])
         if done < end:
-            indices = redone(indices, is_sure, done, end, x1, x2, x2_mask, mask, own)
-        return indices
+            y, indices = redone(y, indices, is_sure, done, end, x1, x2, x2_mask, mask, own)
+        return ops.stop_gradient(y), ops.stop_gradient(indices)
 
     return run
