@@ -13,10 +13,13 @@ import mindspore_cdist as mc
 from tests import reference
 from tests.stored.write import CODEBOOK, Everything
 from tests.support import ROOT, assert_accurate, assert_close, assert_identical, call, run, to_tensor, uniform
+from tests.table.soft_minima import Exact
+from tests.test_export import ATTRIBUTES
+from tests.transforms.mindir import kernels_in
 
 pytestmark = [pytest.mark.cpu, pytest.mark.parametrize("mode", ["graph"], indirect=True)]
 
-VERSIONS = [ROOT / "tests/stored/1"]
+VERSIONS = [ROOT / "tests/stored/1", ROOT / "tests/stored/2"]
 X = uniform(1, (5, 3), np.float64, scale=3)
 
 
@@ -43,6 +46,35 @@ def test_mindir(folder, mode):
     stored = (folder / "all.mindir").read_bytes()
     assert_everything(run(nn.GraphCell(mc.load(folder / "all.mindir")), X))
     assert (folder / "all.mindir").read_bytes() == stored
+
+
+def test_what_version_2_added(mode):
+    got = run(nn.GraphCell(mc.load(VERSIONS[1] / "additions.mindir")), X)
+    farthest, nearest, (matrix, pairs, by_x), (plain, soft, slopes) = got[:2], got[2:4], got[4:7], got[7:]
+    cosines, among_x = reference.cosine(X, CODEBOOK), reference.cosine(X, X)
+    wanted = reference.best(reference.cdist(X, X), 3, 5, True, exclude_self=True), reference.best(cosines, 2)
+    for (distances, indices), (want, order) in zip((farthest, nearest), wanted):
+        assert_accurate(distances, want)
+        assert_identical(indices, order)
+    assert_accurate(matrix, cosines)
+    assert_accurate(pairs, among_x[np.triu_indices(5, 1)])
+    assert_close(by_x, reference.cosine_grad(X, CODEBOOK, np.ones((5, 4)))[0], atol=1e-12)
+    Exact(X, CODEBOOK, 2.0, squared=True).assert_values(plain)
+    exact = Exact(X, X, 0.5, bias=X[:, 0], metric="cosine", exclude_self=True)
+    exact.assert_values(soft)
+    by_bias = np.outer(-0.5 * exact.shares.sum(0), [1, 0, 0])
+    assert_close(slopes, sum(reference.cosine_grad(X, X, exact.shares)) + by_bias, atol=1e-12)
+
+
+def test_a_file_with_softmins_refusal_loads_and_refuses(mode):
+    network = nn.GraphCell(mc.load(VERSIONS[1] / "second_order.mindir"))
+    with pytest.raises(RuntimeError, match="For 'Softmin', a second derivative"):
+        run(network, X)
+
+
+def test_the_files_hold_every_symbol(mode):
+    symbols = {kernel["reg_op_name"] for path in VERSIONS[1].glob("*.mindir") for kernel in kernels_in(path)}
+    assert symbols == {*ATTRIBUTES, "SoftminSecondOrder"}
 
 
 @pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)

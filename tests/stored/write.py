@@ -14,7 +14,7 @@ CODEBOOK = np.array([[0, 0, 0], [3, 4, 0], [1, -2, 2], [0.5, 0.25, -1]])
 
 
 class Everything(nn.Cell):
-    """Holds every symbol of the library that a file can."""
+    """Holds every symbol of format version 1."""
 
     def __init__(self):
         super().__init__()
@@ -49,9 +49,42 @@ class Everything(nn.Cell):
         )
 
 
+class Additions(Everything):
+    """Holds the symbols and attributes that format version 2 added."""
+
+    def soft(self, x):
+        return mc.softmin(x, x, 0.5, bias=x[:, 0], metric="cosine", exclude_self=True)
+
+    def angles(self, x):
+        return mc.cdist(x, self.codebook, metric="cosine")
+
+    def construct(self, x):
+        return (
+            *mc.nearest(x, x, 3, exclude_self=True, radius=5.0, largest=True),
+            *mc.nearest(x, self.codebook, 2, metric="cosine"),
+            self.angles(x),
+            mc.pdist(x, metric="cosine"),
+            ms.grad(self.angles)(x),
+            mc.softmin(x, self.codebook, 2.0, squared=True),
+            self.soft(x),
+            ms.grad(self.soft)(x),
+        )
+
+
+class SecondOrder(Additions):
+    """Holds SoftminSecondOrder, which raises when it runs."""
+
+    def force(self, x):
+        return ms.grad(self.soft)(x)
+
+    def construct(self, x):
+        return ms.grad(self.force)(x)
+
+
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
-    ms.export(Everything(), ops.ones((5, 3), ms.float64), file_name=str(folder / "all"), file_format="MINDIR")
+    for name, cell in {"all": Everything, "additions": Additions, "second_order": SecondOrder}.items():
+        ms.export(cell(), ops.ones((5, 3), ms.float64), file_name=str(folder / name), file_format="MINDIR")
     stored = {name: getattr(mc, name) for name in mc.__all__ if callable(getattr(mc, name))}
     stored["sharded_nearest"] = mc.distributed.sharded_nearest
     stored["objects"] = [mc.Cdist(1.7), mc.Pdist(3), mc.DiagFlat(1), mc.FloorDiv()]
