@@ -2,6 +2,7 @@
 
 import gc
 from contextlib import nullcontext
+from importlib import import_module
 
 import mindspore as ms
 import pytest
@@ -9,7 +10,7 @@ from hypothesis import HealthCheck, settings
 
 import mindspore_cdist
 
-pytest.register_assert_rewrite("tests.cases", "tests.support")
+pytest.register_assert_rewrite("tests.table", "tests.support")
 
 # The same examples on every run. Modes are set once for all the examples of a test, as intended.
 settings.register_profile(
@@ -73,6 +74,13 @@ def mode(request):
 def route(request):
     with mindspore_cdist.portable() if request.param == "portable" else nullcontext():
         yield request.param
+
+
+@pytest.fixture
+def as_if_large():
+    """Small calls take the ways that a composite route keeps for large ones."""
+    with import_module("tests.table.routes").small_limits():
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -52,6 +53,10 @@ FEATURE_COUNTS = (*range(18), 31, 32, 33, 63, 64, 65, 127, 128, 129, 255, 256, 2
 def uniform(seed, shape, dtype=np.float32, scale=1.0, shift=0.0):
     """Seeded values within `scale` of `shift`."""
     return np.asarray(np.random.RandomState(seed).uniform(-1, 1, shape) * scale + shift).astype(dtype)
+
+
+def flags(seed, shape, share=0.6):
+    return np.asarray(uniform(seed, shape) < 2 * share - 1)
 
 
 def ms_dtype(dtype):
@@ -140,11 +145,21 @@ def gradients(function, *inputs, weights=None, dynamic=None, **settings):
     return run(Gradients(Call(function, **settings)), weights, *inputs, dynamic=dynamic)
 
 
+def with_named_tensors(function, names, **constants):
+    """`function`, with tensors for these of its keyword arguments after x1 and x2."""
+    places = {name: place for place, name in enumerate(names)}
+
+    def positional(x1, x2, *tensors):
+        return function(x1, x2, **{name: tensors[place] for name, place in places.items()}, **constants)
+
+    return positional
+
+
 def for_each_p(function, powers=POWERS):
     """A function that returns `function`'s result for each p, so that one graph serves them all."""
 
     def results(*inputs, **settings):
-        return [function(*inputs, p=p, **settings) for p in powers]
+        return tuple([function(*inputs, p=p, **settings) for p in powers])
 
     return results
 
@@ -232,6 +247,18 @@ def check_property(mode, check, *strategies):
     """Runs `check` on seeded examples: fewer in graph mode, where each one is compiled."""
     examples = {"pynative": 50, "graph": 4}[mode]
     hypothesis.settings(max_examples=examples)(hypothesis.given(*strategies)(check))()
+
+
+def peak_growth_mib(function, *arguments):
+    """How far the process grows during the call, which returns tensors."""
+
+    def status(key):
+        return int(re.search(rf"{key}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    before = status("VmRSS")
+    to_numpy(function(*arguments))
+    return status("VmHWM") - before
 
 
 def run_python(*arguments, env=None, cwd=ROOT, status=0):

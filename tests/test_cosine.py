@@ -7,15 +7,8 @@ import numpy as np
 import pytest
 from scipy.spatial import distance
 
-from mindspore_cdist import cdist, nearest, pdist, portable
+from mindspore_cdist import cdist, nearest, pdist
 from tests import reference
-from tests.hard_rows import take_the_product
-from tests.options import (
-    assert_cosines,
-    check_cosine_gradients,
-    check_cosines,
-    directions,
-)
 from tests.support import (
     assert_close,
     assert_identical,
@@ -27,6 +20,8 @@ from tests.support import (
     to_tensor,
     uniform,
 )
+from tests.table.cosines import assert_cosines, check_cosine_gradients, check_cosines, directions
+from tests.table.routes import Route
 
 
 def test_the_reference_is_scipys():
@@ -34,26 +29,11 @@ def test_the_reference_is_scipys():
     assert_close(distance.cdist(x1, x2, "cosine"), reference.cosine(x1, x2), atol=1e-14)
 
 
-def test_values(route, mode):
-    check_cosines()
-
-
-def test_gradients(route, mode):
-    check_cosine_gradients()
-
-
-def test_portable_product(monkeypatch):
-    take_the_product(monkeypatch)
-    with portable():
-        check_cosines(40, 9)
-        check_cosine_gradients(40, 9)
-
-
 def test_dynamic_shapes(route):
     ms.set_context(mode=ms.GRAPH_MODE)
     try:
-        check_cosines(dynamic="shape")
-        check_cosine_gradients(dynamic="shape")
+        check_cosines(Route("shape"))
+        check_cosine_gradients(Route("shape"))
     finally:
         ms.set_context(mode=ms.PYNATIVE_MODE)
 
@@ -64,7 +44,7 @@ def test_dynamic_shapes(route):
 )
 @pytest.mark.parametrize("features", [2, 33, 1000])
 def test_every_dtype_at_every_scale(dtype, exponent, features):
-    check_cosines(40, features, dtype=dtype, largest_exponent=exponent)
+    check_cosines(Route(), 40, features, dtype=dtype, largest_exponent=exponent)
 
 
 @pytest.mark.kernel

@@ -7,7 +7,6 @@ from math import inf, nan
 
 import mindspore as ms
 import numpy as np
-import onnx
 import onnxruntime
 import pytest
 from mindspore import nn
@@ -15,46 +14,27 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
 
 from mindspore_cdist import cdist, diagflat, floor_divide, nearest, pdist, portable, softmin
 from tests import reference
-from tests.hard_rows import HARD, assert_distances, assert_neighbours, hard_rows
-from tests.options import (
-    OPTIONS,
-    assert_all_cosines,
-    assert_cosines,
-    cosines,
-    directions,
-    lattice,
-    want_neighbours,
+from tests.support import (
+    Call,
+    assert_accurate,
+    assert_identical,
+    run_python,
+    to_tensor,
+    uniform,
     with_named_tensors,
 )
-from tests.soft_minima import SETTINGS, Exact
-from tests.support import Call, assert_accurate, assert_identical, call, run_python, to_tensor, uniform
-from tests.test_portable import (
-    EXPONENTS,
-    INTEGERS,
-    hard_floats,
-    hard_integers,
-    hard_search,
-    masked_nearest,
-)
+from tests.table.cosines import assert_all_cosines, assert_cosines, cosines, directions
+from tests.table.hard_rows import HARD, assert_distances, assert_neighbours, hard_rows
+from tests.table.routes import Onnx
+from tests.table.searches import OPTIONS, lattice, want_neighbours
+from tests.table.soft_minima import SETTINGS, Exact
 from tests.transforms.mindir import kernels_in
 
 pytestmark = pytest.mark.cpu
 
 
-@pytest.fixture
-def to_onnx(tmp_path):
-    """Exports a function for these inputs, and returns a function that runs the file on onnxruntime."""
-
-    def export(function, *inputs, dynamic_axes=None, **settings):
-        path, names = str(tmp_path / "model.onnx"), [f"input{place}" for place in range(len(inputs))]
-        with portable():
-            cell, tensors = Call(function, **settings), map(to_tensor, inputs)
-            ms.onnx.export(cell, *tensors, file_name=path, input_names=names, dynamic_axes=dynamic_axes)
-        onnx.checker.check_model(path)
-        session = onnxruntime.InferenceSession(path)
-        return lambda *arrays: session.run(None, dict(zip(names, arrays)))
-
-    return export
+def to_onnx(function, *example, dynamic_axes=None, **settings):
+    return Onnx(dynamic_axes).compiled(function, *example, **settings)
 
 
 @pytest.fixture
@@ -71,7 +51,7 @@ def axes_of_size(wanted, inputs):
 
 
 @pytest.mark.parametrize("name", ["query mask", "few pairs", "everything"])
-def test_onnx_options_at_any_size(name, to_onnx, small_parts):
+def test_onnx_options_at_any_size(name, small_parts):
     tensors, constants = OPTIONS[name](5)
     search, inputs = with_named_tensors(nearest, tensors, k=6, **constants), (*lattice(5), *tensors.values())
     run = to_onnx(search, *inputs, dynamic_axes=axes_of_size(5, inputs))
@@ -84,7 +64,7 @@ def test_onnx_options_at_any_size(name, to_onnx, small_parts):
 
 
 @pytest.mark.parametrize("name", ["plain", "cosine", "everything"])
-def test_onnx_softmin_at_any_size(name, to_onnx, small_parts):
+def test_onnx_softmin_at_any_size(name, small_parts):
     def inputs(rows):
         return uniform(1, (2, rows, 4)), uniform(2, (rows, 4)), *SETTINGS[name](rows)[0].values()
 
@@ -92,26 +72,25 @@ def test_onnx_softmin_at_any_size(name, to_onnx, small_parts):
     function = with_named_tensors(softmin, tensors, **constants)
     run = to_onnx(function, *inputs(5), dynamic_axes=axes_of_size(5, inputs(5)))
     for rows in (4, 23):
-        Exact(*inputs(rows)[:2], **SETTINGS[name](rows)[0], **constants).assert_values(run(*inputs(rows))[0])
+        Exact(*inputs(rows)[:2], **SETTINGS[name](rows)[0], **constants).assert_values(run(*inputs(rows)))
 
 
-def test_onnx_cosines_and_padding(to_onnx):
+def test_onnx_cosines_and_padding():
     def everything(x1, x2):
-        matrix, pairs, neighbours = cosines(x1, x2)
-        return matrix, pairs, *neighbours, pdist(x2, squared=True), nearest(x1, x2, 20, radius=inf)[1]
+        return *cosines(x1, x2), pdist(x2, squared=True), nearest(x1, x2, 20, radius=inf)[1]
 
     axes = {"input0": {0: "queries"}, "input1": {0: "rows"}}
     run = to_onnx(everything, uniform(1, (2, 5)), uniform(2, (2, 5)), dynamic_axes=axes)
     x1, x2 = directions(9, 5, largest_exponent=60)
     x1[6, 1], x2[7, 0] = inf, nan
     matrix, pairs, distances, indices, squares, padded = run(x1, x2)
-    assert_all_cosines((matrix, pairs, (distances, indices)), x1, x2)
+    assert_all_cosines((matrix, pairs, distances, indices), x1, x2)
     assert_accurate(squares, reference.pdist(x2) ** 2)
     assert (padded[:, 9:] == -1).all()
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_onnx_squares_and_cosines_by_differences(dtype, to_onnx):
+def test_onnx_squares_and_cosines_by_differences(dtype):
     def by_differences(x1, x2):
         mode = "donot_use_mm_for_euclid_dist"
         return cdist(x1, x2, 2, mode, squared=True), cdist(x1, x2, 2, mode, metric="cosine")
@@ -123,61 +102,16 @@ def test_onnx_squares_and_cosines_by_differences(dtype, to_onnx):
     assert_cosines(cosine, reference.cosine(x1, x2))
 
 
-def test_onnx_radius_in_float64(to_onnx):
-    x, radius = np.float32([[1]]), np.array(1.0)
-    run = to_onnx(with_named_tensors(nearest, ["radius"]), x, 0 * x, radius)
-    assert [run(x, 0 * x, np.array(each))[1].item() for each in (1.0, 1 - 1e-12)] == [0, -1]
-
-
-def test_onnx_search_of_no_rows(to_onnx):
+def test_onnx_search_of_no_rows():
     x = uniform(1, (2, 5))
     run = to_onnx(nearest, x, x, k=2, radius=inf, dynamic_axes={"input1": {0: "rows"}})
     assert [part.tolist() for part in run(x, x[:0])] == [[[inf] * 2] * 2, [[-1] * 2] * 2]
 
 
-def all_distances(x1, x2):
-    return tuple([cdist(x1, x2, p) for p in EXPONENTS] + [pdist(x1, p) for p in EXPONENTS])
-
-
-@pytest.mark.parametrize(("dtype", "features"), [(np.float16, 5), (np.float32, 5), (np.float64, 300)])
-def test_onnx_distances_match_the_kernels(dtype, features, to_onnx):
-    x1, x2 = uniform(1, (2, 1, 6, features), dtype, shift=100), uniform(2, (3, 4, features), dtype, shift=100)
-    x1[0, 0, 0], x1[0, 0, 1, 2], x1[0, 0, 2, 2], x1[0, 0, 3] = x2[0, 0], nan, inf, np.finfo(dtype).max / 1000
-    got = to_onnx(all_distances, x1, x2)(x1, x2)
-    exact = [reference.cdist(x1, x2, p) for p in EXPONENTS] + [reference.pdist(x1, p) for p in EXPONENTS]
-    for from_onnx, from_kernel, want in zip(got, call(all_distances, x1, x2), exact):
-        assert from_onnx.dtype == dtype
-        assert_accurate(from_onnx, want)
-        assert_accurate(from_onnx, from_kernel)
-
-
-@pytest.mark.parametrize("blocks", ["one", "many"])
-def test_onnx_nearest_is_a_stable_sort(blocks, to_onnx, request):
-    if blocks == "many":
-        request.getfixturevalue("small_parts")
-    inputs = hard_search()
-    for got, want in zip(
-        to_onnx(masked_nearest, *inputs, k=12, p=1)(*inputs), call(masked_nearest, *inputs, k=12, p=1)
-    ):
-        assert_identical(got, want)
-
-
-@pytest.mark.parametrize("dtype", [bool, np.int8, np.uint64, np.float16, np.float64])
-def test_onnx_diagflat(dtype, to_onnx):
-    x = np.array([[1, -0.0], [inf, nan]] if np.dtype(dtype).kind == "f" else [[1, 0], [7, 9]]).astype(dtype)
-    assert_identical(to_onnx(diagflat, x, offset=-1)(x)[0], reference.diagflat(x, -1))
-
-
-@pytest.mark.parametrize(
-    "dtype", [np.int8, np.int32, np.int64, np.uint64, np.float16, np.float32, np.float64]
-)
-def test_onnx_floor_divide(dtype, to_onnx):
-    a, b = hard_integers(dtype) if dtype in INTEGERS else hard_floats(dtype)
-    run = to_onnx(floor_divide, a, b)
-    assert_identical(run(a, b)[0], reference.floor_divide(a, b))
-    if dtype in INTEGERS:
-        with pytest.raises(InvalidArgument, match="out of data bounds"):
-            run(a, b * 0)
+def test_onnx_refuses_an_integer_zero_divisor():
+    a = np.int32([6, 1])
+    with pytest.raises(InvalidArgument, match="out of data bounds"):
+        to_onnx(floor_divide, a, a)(a, a * 0)
 
 
 def query(x1, x2):
@@ -185,7 +119,7 @@ def query(x1, x2):
     return cdist(x1, x2), pdist(x1), distances, indices
 
 
-def test_onnx_dynamic_batch(to_onnx):
+def test_onnx_dynamic_batch():
     x2 = uniform(2, (5, 3))
     run = to_onnx(query, uniform(1, (2, 4, 3)), x2, dynamic_axes={"input0": {0: "batch"}})
     x1 = uniform(3, (7, 4, 3))
@@ -197,14 +131,14 @@ def test_onnx_dynamic_batch(to_onnx):
     assert [values.shape for values in run(x1[:0], x2)] == [(0, 4, 5), (0, 6), (0, 4, 2), (0, 4, 2)]
 
 
-def test_onnx_cdist_takes_any_rows(to_onnx):
+def test_onnx_cdist_takes_any_rows():
     axes = {"input0": {0: "P"}, "input1": {0: "R"}}
     run = to_onnx(cdist, uniform(1, (4, 3)), uniform(2, (5, 3)), dynamic_axes=axes)
     x1, x2 = uniform(3, (9, 3)), uniform(4, (2, 3))
-    assert_accurate(run(x1, x2)[0], reference.cdist(x1, x2))
+    assert_accurate(run(x1, x2), reference.cdist(x1, x2))
 
 
-def test_onnx_takes_every_size_from_a_small_example(to_onnx):
+def test_onnx_takes_every_size_from_a_small_example():
     def everything(x1, x2, mask):
         return cdist(x1, x2), pdist(x2), pdist(x2, 1), *nearest(x1, x2, 3, x2_mask=mask)
 
@@ -224,7 +158,7 @@ def test_onnx_takes_every_size_from_a_small_example(to_onnx):
 
 
 @pytest.mark.usefixtures("small_parts")
-def test_onnx_knn_graph_takes_any_number_of_points(to_onnx):
+def test_onnx_knn_graph_takes_any_number_of_points():
     run = to_onnx(
         nearest, *[uniform(1, (8, 3))] * 2, k=4, dynamic_axes={"input0": {0: "N"}, "input1": {0: "N"}}
     )
@@ -235,12 +169,12 @@ def test_onnx_knn_graph_takes_any_number_of_points(to_onnx):
         run(few[:3], few[:3])
 
 
-def test_onnx_diagflat_takes_any_number_of_values(to_onnx):
+def test_onnx_diagflat_takes_any_number_of_values():
     run, x = (
         to_onnx(diagflat, uniform(1, (4, 3)), offset=2, dynamic_axes={"input0": {0: "rows"}}),
         uniform(2, (6, 3)),
     )
-    assert_identical(run(x)[0], reference.diagflat(x, 2))
+    assert_identical(run(x), reference.diagflat(x, 2))
 
 
 def test_onnx_export_takes_the_portable_route_by_itself(tmp_path):
@@ -371,4 +305,4 @@ def test_mindir_names_are_pinned(tmp_path):
     for kernel in kernels:
         symbol = kernel["reg_op_name"]
         assert kernel["func_name"] == f"{library}:{symbol}"
-        assert set(kernel) - mindspores_own == ATTRIBUTES[symbol] | {"mapped"}
+        assert set(kernel) - mindspores_own == ATTRIBUTES[symbol] | {"mapped", "launch_key"}

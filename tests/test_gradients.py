@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 from mindspore_cdist import cdist, nearest, pdist
 from tests import reference
-from tests.options import check_shared_inputs
 from tests.support import (
     FLOATS,
     POWERS,
@@ -323,7 +322,3 @@ def test_memory_is_bounded():
     assert broadcast < 32 + 3 * 2  # x2 copied for each batch would take 250.
     assert matrix < 32 + 3 * 4  # The differences would take 512.
     assert pairs < 32 + 3 * 128  # The square matrix would take 256 more.
-
-
-def test_an_input_that_is_used_again_gets_every_gradient(route):
-    check_shared_inputs()

@@ -6,8 +6,8 @@ import pytest
 
 import mindspore_cdist
 from mindspore_cdist import cdist, nearest, pdist
-from tests.cases import LARGE_CASES
 from tests.support import assert_identical, to_numpy, to_tensor
+from tests.table.regressions import LARGE_CASES
 
 pytestmark = [pytest.mark.large, pytest.mark.cpu]
 

@@ -1,7 +1,6 @@
 """Masks, exclude_self, radius, largest and padding."""
 
 import re
-from importlib import import_module
 from math import inf, nan
 
 import mindspore as ms
@@ -12,18 +11,8 @@ from hypothesis import strategies as st
 from mindspore import nn, ops
 from scipy.spatial import cKDTree
 
-from mindspore_cdist import cdist, nearest, portable
+from mindspore_cdist import cdist, nearest
 from tests import reference
-from tests.hard_rows import take_the_product
-from tests.options import (
-    OPTIONS,
-    check_option,
-    check_padding,
-    flags,
-    lattice,
-    want_neighbours,
-    with_named_tensors,
-)
 from tests.support import (
     FLOATS,
     Call,
@@ -31,50 +20,23 @@ from tests.support import (
     assert_identical,
     call,
     check_property,
+    flags,
     row_sets,
     to_numpy,
     to_tensor,
     uniform,
+    with_named_tensors,
 )
+from tests.table.routes import Route
+from tests.table.searches import check_option, check_padding, lattice, want_neighbours
 from tests.test_search import KINDS, SIZES
 from tests.transforms.test_training import resident_mib
 
 
-@pytest.mark.parametrize("name", OPTIONS)
-def test_each_option(name, mode):
-    check_option(name)
-
-
-@pytest.mark.parametrize("name", OPTIONS)
-def test_each_option_portably(name):
-    with portable():
-        check_option(name)
-
-
-@pytest.mark.parametrize("name", ["query mask", "exclude_self", "few pairs"])
-def test_portable_product(name, monkeypatch):
-    take_the_product(monkeypatch)
-    with portable():
-        check_option(name, rows=40)
-
-
-@pytest.mark.parametrize("name", ["few pairs", "everything"])
-def test_portable_graph_in_blocks(name, monkeypatch, mode):
-    take_the_product(monkeypatch)
-    monkeypatch.setattr(import_module("mindspore_cdist._ops.portable.nearest"), "BLOCK_TERMS", 4000)
-    with portable():
-        check_option(name, rows=30)
-
-
 @pytest.mark.parametrize("dynamic", ["shape", "rank"])
 def test_dynamic_shapes(dynamic, route, mode):
-    check_option("everything", dynamic=dynamic)
-    check_padding(2, dynamic)
-
-
-@pytest.mark.parametrize("rows", [0, 1, 4])
-def test_sets_shorter_than_k_are_padded(rows, route, mode):
-    check_padding(rows)
+    check_option(Route(dynamic), "everything")
+    check_padding(Route(dynamic), 2)
 
 
 def test_an_empty_set_passes_no_gradient(route, mode):
@@ -172,23 +134,6 @@ def test_a_ball_query_finds_what_scipy_finds(mode):
     assert_accurate(distances, want)
 
 
-def test_a_radius_is_judged_before_rounding(route, mode):
-    def within(x1, x2):
-        return [nearest(x1, x2, 3, radius=radius)[1] for radius in (0, 1, 1.0002, 0.1)]
-
-    x2 = np.float16([[0, 0], [1, 2**-6], [1, 0]])  # float16 rounds the second distance, 1.00012, to 1.
-    got = call(within, np.zeros((1, 2), np.float16), x2)
-    assert [indices[0].tolist() for indices in got] == [[0, -1, -1], [0, 2, -1], [0, 2, 1], [0, -1, -1]]
-    assert call(within, np.float32([[0]]), np.float32([[0.1]]))[3].tolist() == [[-1] * 3]
-
-
-def test_the_farthest_put_inf_first_and_nan_last(route):
-    x2 = np.float32([[nan], [1], [inf], [-1], [0], [-inf]])
-    distances, indices = call(nearest, np.float32([[0]]), x2, k=6, largest=True)
-    assert_identical(distances, np.float32([[inf, inf, 1, 1, 0, nan]]))
-    assert indices.tolist() == [[2, 5, 1, 3, 4, 0]]
-
-
 def test_one_graph_serves_every_radius(route):
     x1, x2 = lattice(9)
     search = ms.jit(with_named_tensors(nearest, ["radius"], k=4))
@@ -232,12 +177,6 @@ def test_vmap(axes):
         order = want_neighbours(a, b, 3, mask=mask, radius=radius, exclude_self=True)[1]
         assert_identical(indices[entry], order)
         np.testing.assert_allclose(gradients[entry], reference.nearest_grad(a, b, order)[0], atol=1e-6)
-
-
-@pytest.mark.parametrize("largest", [False, True])
-def test_a_float64_radius_is_not_rounded(route, largest, mode):
-    x, search = np.float32([[1]]), with_named_tensors(nearest, ["radius"], largest=largest)
-    assert [call(search, x, 0 * x, np.array(each))[1].item() for each in (1.0, 1 - 1e-12)] == [0, -1]
 
 
 def test_mixed_precision_leaves_the_radius_whole(mode):

@@ -7,69 +7,25 @@ import numpy as np
 import pytest
 from mindspore import ops
 
-from mindspore_cdist import cdist, nearest, pdist
+from mindspore_cdist import cdist
 from tests import reference
-from tests.support import FLOATS, POWERS, assert_close, assert_gradients, call, gradients, uniform
+from tests.support import FLOATS, POWERS, assert_close, call, gradients, uniform
+from tests.table.distances import PADDINGS, check_padding_is_ignored, padded
+from tests.table.routes import Route
 
-LARGEST = float(np.finfo(np.float32).max)
-PADDINGS = (nan, inf, -inf, LARGEST, -LARGEST, 1e20)
 NORMS = [{"p": p} for p in (*POWERS, 0.1, 4, 2.5)] + [{"squared": True}]
-
-
-def nearest_distances(x1, x2, **settings):
-    return nearest(x1, x2, 2, **settings)[0]
-
-
-@np.errstate(over="ignore")
-def padded(x):
-    """With a row of each padding after the real ones, and one that mixes them."""
-    rows = [np.full(x.shape[-1], value) for value in PADDINGS] + [np.resize(PADDINGS, x.shape[-1])]
-    return np.concatenate([x, np.array(rows).astype(x.dtype)])
-
-
-def check_padding_is_ignored(x1, x2, **norm):
-    p, squared = norm.get("p", 2), norm.get("squared", False)
-    rows, columns, spare = len(x1), len(x2), len(PADDINGS) + 1
-
-    def check(got, x1, x2, weights):
-        want, bounds = reference.cdist_grad_with_bounds(x1, x2, p, squared, weights)
-        assert_gradients([values[:-spare] for values in got], want[: len(got)], bounds, p)
-        assert not any(values[-spare:].any() for values in got)
-
-    weights = uniform(3, (rows, columns), x1.dtype)
-    check(
-        gradients(cdist, padded(x1), padded(x2), weights=np.pad(weights, (0, spare)), **norm), x1, x2, weights
-    )
-
-    weights = uniform(3, (rows, 2), x1.dtype)
-    got = gradients(
-        nearest_distances, padded(x1), padded(x2), weights=np.pad(weights, ((0, spare), (0, 0))), **norm
-    )
-    if p != 0:
-        check(got, x1, x2, reference.scattered(weights, reference.nearest(x1, x2, 2, p)[1], columns))
-
-    if not squared:
-        weights = np.triu(uniform(3, (rows, rows), x1.dtype), 1)
-        pairs = np.pad(weights, (0, spare))[np.triu_indices(rows + spare, 1)]
-        check(gradients(pdist, padded(x1), weights=pairs, p=p), x1, x1, weights + weights.T)
 
 
 @pytest.mark.kernel
 @pytest.mark.parametrize("norm", NORMS, ids=str)
 def test_each_norm(norm, route):
-    check_padding_is_ignored(uniform(1, (14, 5)), uniform(2, (9, 5)), **norm)
-
-
-@pytest.mark.parametrize("norm", [{"p": 2}, {"p": 1}, {"squared": True}], ids=str)
-@pytest.mark.every_version
-def test_each_mode(norm, mode, route):
-    check_padding_is_ignored(uniform(1, (4, 3)), uniform(2, (5, 3)), **norm)
+    check_padding_is_ignored(Route(), uniform(1, (14, 5)), uniform(2, (9, 5)), **norm)
 
 
 @pytest.mark.kernel
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_each_dtype_over_several_blocks(dtype):
-    check_padding_is_ignored(uniform(1, (20, 140), dtype), uniform(2, (150, 140), dtype))
+    check_padding_is_ignored(Route(), uniform(1, (20, 140), dtype), uniform(2, (150, 140), dtype))
 
 
 @pytest.mark.parametrize("norm", [{"p": 1}, {"p": 2}, {"p": 3}, {"p": inf}, {"squared": True}], ids=str)

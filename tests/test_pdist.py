@@ -12,7 +12,6 @@ from scipy.spatial import distance
 
 from mindspore_cdist import Pdist, cdist, pdist
 from tests import reference
-from tests.options import check_pdist_options
 from tests.support import (
     EXTREME_POWERS,
     FLOATS,
@@ -123,7 +122,3 @@ def test_jit():
 
     x = uniform(1, (2, 5, 4))
     assert_accurate(to_numpy(compiled(to_tensor(x))), reference.pdist(x, 1.5))
-
-
-def test_squared_and_out_dtype(route, mode):
-    check_pdist_options(np.float16, ms.float32, np.float32)

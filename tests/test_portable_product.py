@@ -6,7 +6,6 @@ import pytest
 
 from mindspore_cdist import cdist, nearest, pdist, portable
 from tests import reference
-from tests.hard_rows import HARD, check_gradients, check_values, hard_rows, take_the_product
 from tests.support import (
     Call,
     assert_accurate,
@@ -18,22 +17,16 @@ from tests.support import (
     to_tensor,
     uniform,
 )
+from tests.table.hard_rows import hard_rows
 from tests.transforms.mindir import primitives_in
 
 pytestmark = pytest.mark.cpu
 
 
 @pytest.fixture(autouse=True)
-def _product_route(monkeypatch):
-    take_the_product(monkeypatch)
+def _product_route(as_if_large):
     with portable():
         yield
-
-
-@pytest.mark.parametrize("kind", HARD)
-def test_hard_rows(kind):
-    check_values(*hard_rows(kind))
-    check_gradients(*hard_rows(kind))
 
 
 @pytest.mark.parametrize("mode", ["graph"], indirect=True)
@@ -46,17 +39,6 @@ def test_one_graph_takes_each_branch(mode):
         x1, x2 = hard_rows(kind)
         for got, want in zip(run(cell, x1, x2), (reference.cdist(x1, x2), reference.nearest(x1, x2, 2)[0])):
             assert_accurate(got, want)
-    check_gradients(*hard_rows("offset"), squared=True)
-
-
-@pytest.mark.parametrize(
-    "shapes", [((2, 1, 6, 5), (3, 30, 5)), ((2, 3, 2, 5), (30, 5)), ((6, 5), (1, 1, 30, 5))]
-)
-def test_batches(shapes):
-    x1, x2 = uniform(1, shapes[0], shift=1000), uniform(2, shapes[1], shift=1000)
-    x2[..., 7, :] = x1.reshape(-1, 5)[-1]
-    check_values(x1, x2)
-    check_gradients(x1, x2)
 
 
 def test_half_types_and_pdist_gradients():

@@ -1,5 +1,6 @@
 """nearest at sizes where it skips pairs, on rows that test each bound."""
 
+import ctypes
 import itertools
 from math import inf, nan
 
@@ -10,6 +11,7 @@ import pytest
 from scipy.spatial import cKDTree
 
 from mindspore_cdist import cdist, nearest
+from mindspore_cdist._ops.cpu.library import library
 from tests import reference
 from tests.support import FLOATS, assert_accurate, assert_identical, call, to_numpy, to_tensor, uniform
 
@@ -70,6 +72,23 @@ def assert_sorts_cdist(x1, x2, k, mask=None, **metric):
     matrix = to_numpy(cdist(to_tensor(x1[..., sample, :]), second, out_dtype=unrounded, **metric))
     for part, want in zip(got, reference.smallest(matrix, k, mask)):
         assert_identical(part[..., sample, :], want)
+
+
+def shortcut_counts():
+    """As in kernels/shortcut_counts.h."""
+    return np.array((ctypes.c_int64 * 3).in_dll(library(), "shortcut_counts"))
+
+
+@pytest.mark.parametrize("metric", ["minkowski", "cosine"])
+@pytest.mark.parametrize("way", SIZES)
+def test_each_size_takes_the_way_that_it_is_named_for(way, metric):
+    rows, columns, features, k = SIZES[way]
+    before = shortcut_counts()
+    assert_sorts_cdist(uniform(1, (rows, features)), uniform(2, (columns, features)), k, metric=metric)
+    shares = (shortcut_counts() - before) / [rows, rows, columns]
+    assert [name for name, share in zip(["tree", "screen", "glance"], shares) if share > 0.7] == [
+        name for name in way.split()[:1] if name != "large"
+    ]
 
 
 @pytest.mark.parametrize("kind", KINDS)

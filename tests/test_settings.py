@@ -1,10 +1,13 @@
 """Settings that change on every call, and settings that are almost equal."""
 
+import itertools
+from functools import partial
+
 import mindspore as ms
 import numpy as np
 import pytest
 
-from mindspore_cdist import Cdist, Pdist, cdist, diagflat, floor_divide, nearest, pdist
+from mindspore_cdist import Cdist, Pdist, cdist, diagflat, floor_divide, nearest, pdist, softmin
 from tests import reference
 from tests.support import (
     assert_accurate,
@@ -15,7 +18,10 @@ from tests.support import (
     run_python,
     to_tensor,
     uniform,
+    with_named_tensors,
 )
+from tests.table.searches import want_neighbours
+from tests.table.soft_minima import Exact
 
 pytestmark = pytest.mark.cpu
 
@@ -74,3 +80,33 @@ def test_calls_whose_floats_are_almost_equal(mode):
 
     got = call(results, np.array([[0.0, 0.0], [0.0, 4.0]]))
     assert [values.max() for values in got] == [1, 4, 2**32, 2**31]
+
+
+def flagged_calls():
+    """Every choice of the flags that a kernel takes, with the right values for an x of any rows."""
+    for cosine, exclude_self, other in itertools.product([False, True], repeat=3):
+        norm = {"metric": "cosine"} if cosine else {"squared": True}
+        yield partial(check_softmin, exclude_self=exclude_self, has_bias=other, **norm)
+        for radius in (None, 1.5):
+            yield partial(check_nearest, exclude_self=exclude_self, largest=other, radius=radius, **norm)
+
+
+def check_softmin(x, has_bias, **options):
+    bias = {"bias": x[:, 0].copy()} if has_bias else {}
+    exact = Exact(x, x, **bias, **options)
+    exact.assert_values(call(with_named_tensors(softmin, bias, **options), x, x, *bias.values()))
+    by_x1, by_x2 = gradients(with_named_tensors(softmin, bias, **options), x, x, *bias.values())[:2]
+    exact.assert_gradients({"x1": by_x1, "x2": by_x2}, np.ones(len(x)))
+
+
+def check_nearest(x, **options):
+    assert_identical(call(nearest, x, x, k=2, **options)[1], want_neighbours(x, x, 2, **options)[1])
+
+
+@pytest.mark.every_version
+@pytest.mark.parametrize("compiled_shapes", [0, 64], ids=["shared launches", "compiled launches"])
+def test_no_two_settings_share_a_launch(compiled_shapes, monkeypatch):
+    """MindSpore's key for a launch has the attributes' values, but not their names."""
+    monkeypatch.setattr("mindspore_cdist._ops.cpu.kernel._MOST_COMPILED_SHAPES", compiled_shapes)
+    for check in flagged_calls():
+        check(uniform(1, (7 + compiled_shapes, 3), np.float64))

@@ -1,5 +1,4 @@
 import re
-from importlib import import_module
 from math import inf, nan
 
 import mindspore as ms
@@ -11,32 +10,24 @@ from scipy.special import logsumexp
 
 from mindspore_cdist import cdist, nearest, portable, softmin
 from tests import reference
-from tests.hard_rows import take_the_product
-from tests.options import flags, with_named_tensors
-from tests.soft_minima import (
-    SETTINGS,
-    Exact,
-    check_empty_sets,
-    check_setting,
-    check_softmin,
-    check_temperatures,
-    check_what_is_not_finite,
-)
 from tests.support import (
-    FLOATS,
     Call,
     assert_accurate,
     assert_close,
     assert_identical,
     call,
     check_property,
+    flags,
     gradients,
     row_sets,
     run,
     to_numpy,
     to_tensor,
     uniform,
+    with_named_tensors,
 )
+from tests.table.routes import Route
+from tests.table.soft_minima import Exact, check_empty_sets, check_setting, check_softmin, check_temperatures
 from tests.transforms.test_training import resident_mib
 
 with_both = with_named_tensors(softmin, ["temperature", "bias"])
@@ -48,55 +39,19 @@ def test_scipy_agrees(route, mode):
     assert_close(call(with_named_tensors(softmin, ["bias"], temperature=0.5), x1, x2, bias), want, atol=1e-14)
 
 
-@pytest.mark.parametrize("name", SETTINGS)
-def test_each_setting(name, mode):
-    check_setting(name)
-
-
-@pytest.mark.parametrize("name", SETTINGS)
-def test_each_setting_portably(name):
-    with portable():
-        check_setting(name)
-
-
-@pytest.mark.parametrize("dtype", FLOATS)
-def test_each_dtype(dtype, route):
-    check_setting("everything", dtype=dtype)
-
-
-def test_out_dtype(route, mode):
-    x1, x2 = uniform(1, (5, 3), np.float16), uniform(2, (9, 3), np.float16)
-    y = call(softmin, x1, x2, out_dtype=ms.float32)
-    assert y.dtype == np.float32
-    Exact(x1, x2).assert_values(y)
-
-
-def test_portable_parts_over_the_product(monkeypatch, mode):
-    take_the_product(monkeypatch)
-    monkeypatch.setattr(import_module("mindspore_cdist._ops.portable.softmin"), "PART_PAIRS", 1000)
-    with portable():
-        check_setting("everything", rows=30, features=9)
-
-
 @pytest.mark.parametrize("dynamic", ["shape", "rank"])
 def test_dynamic_shapes(dynamic, route, mode):
-    check_setting("everything", dynamic=dynamic)
+    check_setting(Route(dynamic), "everything")
 
 
-@pytest.mark.parametrize("dynamic", [None, "shape"])
-def test_empty_sets(dynamic, route, mode):
-    check_empty_sets(dynamic)
-
-
-@pytest.mark.kernel
-def test_what_is_not_finite(route, mode):
-    check_what_is_not_finite()
+def test_empty_sets_of_dynamic_shape(route, mode):
+    check_empty_sets(Route("shape"))
 
 
 @pytest.mark.kernel
 @pytest.mark.parametrize(("dtype", "scale"), [(np.float32, 1), (np.float32, 1e-20), (np.float64, 1e200)])
 def test_any_temperature(dtype, scale, route):
-    check_temperatures(columns=600 if route == "kernels" else 40, dtype=dtype, scale=scale)
+    check_temperatures(Route(), columns=600 if route == "kernels" else 40, dtype=dtype, scale=scale)
 
 
 @pytest.mark.kernel
@@ -134,7 +89,9 @@ def test_any_options_on_any_shapes(mode):
             "mask": flags(seed, within(*batch, x1.shape[-2], x2.shape[-2]), 0.8),
             "x2_mask": flags(seed + 1, within(*batch, x2.shape[-2]), 0.8),
         }
-        check_softmin(x1, x2, {name: x for name, x in tensors.items() if random.integers(4)}, constants)
+        check_softmin(
+            Route(), x1, x2, {name: x for name, x in tensors.items() if random.integers(4)}, constants
+        )
 
     check_property(mode, check, row_sets(2), st.integers(0, 2**16))
 
@@ -148,7 +105,7 @@ def test_many_blocks_with_the_nearest_rows_last(rows, columns, features, metric)
     x1, x2 = uniform(1, (rows, features), scale=0.2), uniform(2, (columns, features), scale=3)
     x2 = x2[np.argsort(-np.linalg.norm(x2, axis=-1))]
     tensors = {"temperature": np.array(0.02, np.float32), "bias": uniform(3, (columns,), scale=20)}
-    check_softmin(x1, x2, {**tensors, "x2_mask": np.arange(columns) >= columns // 3}, metric)
+    check_softmin(Route(), x1, x2, {**tensors, "x2_mask": np.arange(columns) >= columns // 3}, metric)
 
 
 @pytest.mark.slow
@@ -157,7 +114,7 @@ def test_a_million_rows(temperature, route):
     few, many = uniform(1, (1, 2)), uniform(2, (10**6, 2))
     for x1, x2 in ((few, many), (many, few)):
         tensors = {"temperature": np.array(temperature, np.float32), "bias": uniform(3, (len(x2),))}
-        check_softmin(x1, x2, tensors, {"squared": True})
+        check_softmin(Route(), x1, x2, tensors, {"squared": True})
 
 
 @pytest.mark.parametrize("metric", [{"squared": True}, {"p": 1.5}, {"metric": "cosine"}], ids=str)
@@ -212,6 +169,31 @@ def test_vmap(axes, route):
         exact.assert_values(y[entry])
         named = dict(zip(["x1", "x2", "temperature", "bias"], (slope[entry] for slope in slopes)))
         exact.assert_gradients(named, np.ones(4))
+
+
+@pytest.mark.parametrize("mapped", ["temperature", "bias"])
+def test_the_gradient_of_a_map_over_a_side_operand(mapped):
+    x1, x2, temperatures, biases = (
+        uniform(1, (300, 3)),
+        uniform(2, (500, 3)),
+        np.float32([0.5, 1, 2]),
+        uniform(3, (3, 500)),
+    )
+    sides = (temperatures, biases[0]) if mapped == "temperature" else (np.array(temperatures[0]), biases)
+    function = ms.vmap(with_both, (None, None, 0, None) if mapped == "temperature" else (None, None, None, 0))
+    got = gradients(function, x1, x2, *sides)
+    each = [
+        gradients(
+            with_both,
+            x1,
+            x2,
+            *(np.asarray(x[i]) if len(x.shape) > rank else x for rank, x in enumerate(sides)),
+        )
+        for i in range(3)
+    ]
+    for total, parts in zip(got, zip(*each)):
+        want = np.stack(parts) if total.ndim > parts[0].ndim else sum(parts)
+        assert_close(np.asarray(total), np.asarray(want), atol=1e-5 * np.abs(want).max())
 
 
 def test_one_graph_serves_every_temperature(route):

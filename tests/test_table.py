@@ -1,40 +1,51 @@
-"""The regression table, through the public functions."""
+"""Every case of the table, on each route of the CPU. tests/ascend/device has its twin."""
+
+from fnmatch import filter as matching
 
 import pytest
 
-import mindspore_cdist
-from tests.cases import CASES
-from tests.support import call, gradients, to_numpy, to_tensor, transposed_view
+from mindspore_cdist import portable
+from tests.table import TABLE
+from tests.table.differences import NOT_PROMISED, REFUSED, is_listed, patterns
+from tests.table.routes import Onnx, Route
+
+pytestmark = pytest.mark.cpu
 
 
-def result_of(case):
-    inputs = list(map(transposed_view if case.transposed else to_tensor, case.inputs()))
-    if case.inplace:
-        call(mindspore_cdist.floor_divide_, *inputs)
-        return to_numpy(inputs[0])
-    function = getattr(mindspore_cdist, case.operator.removesuffix("_grad"))
-    if case.scalar:
-        return call(function, inputs[0], other=case.inputs()[1].item())
-    return (gradients if case.is_gradient else call)(function, *inputs, **case.settings)
-
-
-@pytest.mark.parametrize(
-    "case",
-    [pytest.param(case, marks=[] if case.slow else pytest.mark.kernel) for case in CASES if not case.raises],
-    ids=str,
+# One of each family, for the oldest MindSpore.
+EVERY_VERSION = (
+    "distances/gradient-padded-p=2",
+    "distances/gradient-padded-squared",
+    "searches/everything",
+    "cosines/order",
+    "soft_minima/everything",
 )
-def test_value(case, mode):
-    case.check(result_of(case))
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if case.raises is ValueError], ids=str)
-def test_bad_argument(case, mode):
-    with pytest.raises(ValueError, match="For 'Cdist'"):
-        result_of(case)
+def promised_by(route):
+    names = [name for name in TABLE if not is_listed(name, NOT_PROMISED, route)]
+    marks = dict.fromkeys(EVERY_VERSION, pytest.mark.every_version)
+    return pytest.mark.parametrize("name", [pytest.param(name, marks=marks.get(name, ())) for name in names])
 
 
-@pytest.mark.cpu
-@pytest.mark.parametrize("case", [case for case in CASES if case.raises is ZeroDivisionError], ids=str)
-def test_zero_divisor(case, mode):
-    with pytest.raises(ZeroDivisionError if mode == "pynative" else RuntimeError, match="division by zero"):
-        result_of(case)
+@pytest.mark.kernel
+@promised_by("kernels")
+def test_kernels(name, mode):
+    TABLE[name](Route())
+
+
+@promised_by("portable")
+def test_portable(name, mode):
+    with portable():
+        TABLE[name](Route())
+
+
+@promised_by("onnx")
+def test_onnx(name):
+    TABLE[name](Onnx())
+
+
+@pytest.mark.parametrize("differences", [NOT_PROMISED, REFUSED], ids=["not promised", "refused"])
+def test_every_exception_names_a_case(differences):
+    listed = [pattern for route in differences for pattern in patterns(differences, route)]
+    assert [pattern for pattern in listed if not matching(TABLE, pattern)] == []

@@ -206,3 +206,24 @@ def train_on_rows_from_worker_threads():
 @pytest.mark.subprocess
 def test_dataset_threads_make_the_first_call_while_the_main_thread_trains():
     run_python("-c", f"import {__name__} as tests; tests.train_on_rows_from_worker_threads()")
+
+
+NO_MORE_THREADS = """
+import ctypes, numpy as np
+from mindspore_cdist import cdist
+from tests.support import call, uniform
+
+x, libc, settings = uniform(1, (600, 40)), ctypes.CDLL(None), ctypes.create_string_buffer(128)
+call(cdist, x[:2], x[:2])  # MindSpore starts its own threads, and this is too small to start ours.
+libc.pthread_attr_init(settings)
+libc.pthread_attr_setstacksize(settings, ctypes.c_size_t(1 << 60))
+assert libc.pthread_setattr_default_np(settings) == 0
+print(np.allclose(call(cdist, x, x), np.linalg.norm(x[:, None] - x, axis=-1)))
+libc.pthread_attr_setstacksize(settings, ctypes.c_size_t(8 << 20))
+libc.pthread_setattr_default_np(settings)  # MindSpore starts another as it exits.
+"""
+
+
+@pytest.mark.subprocess
+def test_a_kernel_runs_where_no_thread_can_start():
+    assert run_python("-c", NO_MORE_THREADS, env={"OPENBLAS_NUM_THREADS": "1"}).split()[-1] == "True"

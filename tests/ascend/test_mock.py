@@ -31,7 +31,16 @@ def assert_all_passed(output):
     assert re.search(r"^\d+ passed(, \d+ (deselected|warnings?))* in", output, re.MULTILINE), output
 
 
-@pytest.mark.parametrize("selection", ["not graph", "graph and test_values", "graph and not test_values"])
+# Parts of a few minutes each. PyNative mode's constants would show in the copies that a later graph makes.
+PARTS = {
+    "pynative": "not graph",
+    "graph": "graph and not test_table",
+    "graph table of distances": "graph and test_table and (distances/ or regressions/)",
+    "graph table of the rest": "graph and test_table and not (distances/ or regressions/)",
+}
+
+
+@pytest.mark.parametrize("selection", PARTS.values(), ids=PARTS)
 def test_device_tests(on_mock, tmp_path, selection):
     assert_all_passed(on_mock(*pytest_on_ascend(DEVICE_TESTS, "-k", selection)))
     assert not list(tmp_path.glob("**/*.so"))  # ops.Custom would compile into the working directory.
@@ -45,19 +54,19 @@ def test_check_command_on_the_950(on_mock):
 @pytest.mark.parametrize(
     ("chip", "version", "selection"),
     [
-        ("Ascend910_9391", "9.2.0", "test_each_norm and inf"),
+        ("Ascend910_9391", "9.2.0", "pynative and distances/p=inf"),
         (
             "Ascend950PR_9599",
             "9.0.0",
-            "(test_nearest or test_diagflat or test_pdist or test_cdist_shapes) and not Dynamic",
+            "pynative and (searches/ or elementwise/diagflat or distances/)",
         ),
-        ("Ascend910B1", "8.5.0", "test_hard_rows and (offset or equal)"),
+        ("Ascend910B1", "8.5.0", "pynative and hard_rows/ and (offset or equal)"),
     ],
     ids=["a3", "950", "without_aclnnCdist"],
 )
 def test_other_platforms(on_mock, chip, version, selection):
-    files = DEVICE_TESTS / "test_values.py", DEVICE_TESTS / "test_product.py"
-    assert_all_passed(on_mock(*pytest_on_ascend(*files, "-k", selection), chip=chip, version=version))
+    table = DEVICE_TESTS / "test_table.py"
+    assert_all_passed(on_mock(*pytest_on_ascend(table, "-k", selection), chip=chip, version=version))
 
 
 def test_bench_command(on_mock):

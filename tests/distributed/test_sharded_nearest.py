@@ -14,7 +14,6 @@ from mindspore_cdist import nearest
 from mindspore_cdist.distributed import sharded_nearest
 from tests import reference
 from tests.distributed.cluster import results_of, save_result
-from tests.options import want_neighbours
 from tests.support import (
     FLOATS,
     Call,
@@ -28,6 +27,7 @@ from tests.support import (
     to_tensor,
     uniform,
 )
+from tests.table.searches import want_neighbours
 
 pytestmark = [pytest.mark.cpu, pytest.mark.subprocess]
 

@@ -1,6 +1,6 @@
 """Builds the C++ driver in several ways, with warnings as errors, and runs it. Needs an x86-64 host.
 
-Usage: python tests/native/run.py [sanitizers | widest] [threads] [installed] [neon] [vnni]
+Usage: python tests/native/run.py [sanitizers] [threads] [installed] [neon] [vnni]
 """
 
 import json
@@ -71,18 +71,13 @@ def runnable_targets():
     return [target for target, flags in X86.items() if all(flag[2:] in features for flag in flags)]
 
 
-def sanitizers(targets=None):
+def sanitizers():
     """AddressSanitizer and UndefinedBehaviorSanitizer, built by Clang, on each target that can run here."""
-    targets = {target: X86_UNOPTIMISED[target] for target in targets or runnable_targets()}
+    targets = {target: X86_UNOPTIMISED[target] for target in runnable_targets()}
     compiler = ["clang++", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     driver = link(compiler, compile_objects("sanitizers", compiler, targets), *WITHOUT_OTHER_TARGETS)
     for target in targets:
         run(driver, seeds=60, target=target, MINDSPORE_CDIST_ISA=target)
-
-
-def widest():
-    """The same, on one target."""
-    sanitizers(runnable_targets()[-1:])
 
 
 def threads():
@@ -133,7 +128,7 @@ def vnni():
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (sanitizers, widest, threads, installed, neon, vnni)}
-    for name in sys.argv[1:] or [name for name in checks if name != "widest"]:
+    checks = {check.__name__: check for check in (sanitizers, threads, installed, neon, vnni)}
+    for name in sys.argv[1:] or checks:
         print(f"== {name}", flush=True)
         checks[name]()

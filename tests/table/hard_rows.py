@@ -6,7 +6,8 @@ import numpy as np
 
 from mindspore_cdist import cdist, nearest, pdist
 from tests import reference
-from tests.support import assert_accurate, assert_close, assert_identical, call, gradients, uniform
+from tests.support import assert_accurate, assert_close, assert_identical, uniform
+from tests.table.routes import as_if_large
 
 
 def _clusters(rows, random, spread):
@@ -49,41 +50,67 @@ def assert_distances(got, want):
     assert not got[want == 0].any()
 
 
+def assert_sorted(distances, indices, largest=False):
+    """By the distances as they are returned, then by index, with NaN and then the empty places last."""
+    order = np.lexsort((indices, -distances if largest else distances, indices < 0))
+    assert_identical(np.take_along_axis(indices, order, -1), indices)
+
+
 def assert_neighbours(got, x1, x2, k, mask=None):
     """Near ties may round either way, so indices are judged by their distances. True ties keep order."""
     (distances, indices), matrix = got, reference.cdist(x1, x2)
     want, order = reference.smallest(reference.rounded(matrix, np.float32), k, mask)
     assert_distances(distances, want)
     assert_identical(indices < 0, order < 0)
+    assert_sorted(distances, indices)
     assert_distances(distances, np.where(indices < 0, inf, np.take_along_axis(matrix, indices, -1)))
     is_tied = np.take_along_axis(matrix, indices, -1) == np.take_along_axis(matrix, order, -1)
     assert_identical(indices[is_tied | ~np.isfinite(want)], order[is_tied | ~np.isfinite(want)])
 
 
-def check_values(x1, x2, k=3):
+def check_values(route, x1, x2, k=3):
     mask = uniform(1, x2.shape[:-1]) > -0.8
 
     def everything(x1, x2, mask):
-        return cdist(x1, x2), pdist(x2), nearest(x1, x2, k, x2_mask=mask)
+        return cdist(x1, x2), pdist(x2), *nearest(x1, x2, k, x2_mask=mask)
 
-    matrix, pairs, neighbours = call(everything, x1, x2, mask)
+    matrix, pairs, *neighbours = route.call(everything, x1, x2, mask)
     assert_distances(matrix, reference.cdist(x1, x2))
     assert_distances(pairs, reference.pdist(x2))
     assert_neighbours(neighbours, x1, x2, k, mask)
 
 
-def check_gradients(x1, x2, squared=False):
+def check_gradients(route, x1, x2, squared=False):
     """Rows that are not finite get weight 0. A product's error is relative to a row's largest sum."""
     exact = reference.cdist(x1, x2)
     weights = np.where(np.isfinite(exact), uniform(2, exact.shape), 0).astype(np.float32)
     finite = (np.nan_to_num(x, posinf=0, neginf=0) for x in (x1, x2))
     want, bounds = reference.cdist_grad_with_bounds(*finite, 2, squared, weights)
-    for got, values, bound in zip(gradients(cdist, x1, x2, weights=weights, squared=squared), want, bounds):
+    for got, values, bound in zip(
+        route.gradients(cdist, x1, x2, weights=weights, squared=squared), want, bounds
+    ):
         assert_close(got, values, atol=1e-5 * bound.max(-1, keepdims=True))
 
 
-def take_the_product(monkeypatch):
-    """At sizes that a test can afford, and with several turns in each loop."""
-    monkeypatch.setattr("mindspore_cdist._ops.product.sizes.FEWEST_TERMS", 1)
-    monkeypatch.setattr("mindspore_cdist._ops.product.sizes.TURN_TERMS", 5000)
-    monkeypatch.setattr("mindspore_cdist._ops.product.sizes.SEARCH_PAIRS", 2500)
+def check_hard_rows(route, x1, x2):
+    check_values(route, x1, x2)
+    if route.has_gradients:
+        check_gradients(route, x1, x2)
+
+
+def _batches(shape1, shape2):
+    x1, x2 = uniform(1, shape1, shift=1000), uniform(2, shape2, shift=1000)
+    x2[..., 7, :] = x1.reshape(-1, shape1[-1])[-1]
+    return x1, x2
+
+
+CASES = {
+    **{kind: as_if_large(check_hard_rows, *hard_rows(kind)) for kind in HARD},
+    **{
+        f"gradient-squared-{kind}": as_if_large(check_gradients, *hard_rows(kind), squared=True)
+        for kind in ("offset", "tight_clusters", "inf")
+    },
+    "batches": as_if_large(check_hard_rows, *_batches((2, 1, 6, 5), (3, 30, 5))),
+    "batch_of_queries": as_if_large(check_hard_rows, *_batches((2, 3, 2, 5), (30, 5))),
+    "batch_of_one": as_if_large(check_hard_rows, *_batches((6, 5), (1, 1, 30, 5))),
+}

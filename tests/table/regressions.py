@@ -10,11 +10,22 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from math import inf, nan
 
+import mindspore as ms
 import numpy as np
 from numpy import float16, float32, float64, int8, int32, int64, uint8
 
+import mindspore_cdist
 from tests import reference
-from tests.support import assert_close, assert_identical, bfloat16, last_place, uniform
+from tests.support import (
+    assert_close,
+    assert_identical,
+    bfloat16,
+    last_place,
+    to_numpy,
+    to_tensor,
+    transposed_view,
+    uniform,
+)
 
 RTOL = {"float32": 1e-5, "float64": 1e-12}  # Half types get one unit in the last place instead.
 
@@ -34,7 +45,7 @@ class Case:
     transposed: bool = False  # The inputs are passed as transposed views.
     scalar: bool = False  # The second input is passed as a Python scalar.
     inplace: bool = False  # The result must appear in the first input.
-    slow: bool = False  # The reference takes a second or more.
+    slow: bool = False  # It has millions of pairs, and tests the indices of the CPU kernels.
 
     def __str__(self):
         return self.name
@@ -54,6 +65,22 @@ class Case:
         if "dist" not in self.operator:
             return self.exact
         return tuple(reference.rounded(values, self.inputs()[0].dtype) for values in self.exact)
+
+    def result_on(self, route):
+        inputs = list(map(transposed_view if self.transposed else to_tensor, self.inputs()))
+        if self.inplace:
+            # On Ascend, a graph writes only to a tensor that is already there.
+            if ms.get_context("device_target") == "Ascend":
+                inputs[0] = inputs[0].move_to("Ascend")
+            route.call(mindspore_cdist.floor_divide_, *inputs)
+            return to_numpy(inputs[0])
+        function = getattr(mindspore_cdist, self.operator.removesuffix("_grad"))
+        if self.scalar:
+            return route.call(function, inputs[0], other=self.inputs()[1].item())
+        return (route.gradients if self.is_gradient else route.call)(function, *inputs, **self.settings)
+
+    def run(self, route):
+        self.check(self.result_on(route))
 
     def check(self, result):
         """Asserts that an array, or for a gradient a tuple of arrays, is right."""
@@ -145,7 +172,7 @@ _HALVES = {"float16": float16, "bfloat16": bfloat16}
 
 # Each row: name, fault, report; then the inputs and settings.
 # fmt: off
-CASES = [
+REPORTS = [
     # cdist: the matrix-product expansion.
     _cdist("self_distance", "non-zero self distance", f"{_TORCH}/issues/57690",
            _twice((40, 16), float32, 3, 5), p=2, symmetric=True),
@@ -325,6 +352,12 @@ CASES = [
                   _arrays(int32, [9, -9], [2, 2]), inplace=True),
 ]
 # fmt: on
+
+CASES = {
+    f"{case.operator}-{case.name}-{case.inputs()[0].dtype}": case.run
+    for case in REPORTS
+    if not case.raises and not case.slow
+}
 
 _ROWS = 46400  # Its square is past 2^31.
 _LAST = _ROWS - 1

@@ -1,28 +1,25 @@
-"""Checks that every route must pass: of nearest's options, the cosine, and inputs that are used twice."""
+"""nearest: its order, its ties and each of its options."""
 
+from functools import partial
 from math import inf, nan
 
+import mindspore as ms
 import numpy as np
 
-from mindspore_cdist import cdist, diagflat, nearest, pdist, softmin
+from mindspore_cdist import nearest
 from tests import reference
 from tests.support import (
-    Call,
-    Gradients,
     assert_accurate,
-    assert_close,
+    assert_gradients,
     assert_identical,
-    call,
-    gradients,
-    last_place,
-    run,
+    bfloat16,
+    flags,
     uniform,
+    with_named_tensors,
 )
-
-
-def flags(seed, shape, share=0.6):
-    return np.asarray(uniform(seed, shape) < 2 * share - 1)
-
+from tests.table.distances import NORMS, SHAPES, name_of
+from tests.table.hard_rows import assert_sorted
+from tests.table.routes import as_if_large
 
 # For pairs [2, n, n]: the tensors and the constants.
 OPTIONS = {
@@ -47,161 +44,188 @@ def lattice(rows, features=4):
     return x1, x1[0].copy()
 
 
-def with_named_tensors(function, names, **constants):
-    """`function`, with tensors for these of its keyword arguments after x1 and x2."""
-    places = {name: place for place, name in enumerate(names)}
-
-    def positional(x1, x2, *tensors):
-        return function(x1, x2, **{name: tensors[place] for name, place in places.items()}, **constants)
-
-    return positional
-
-
 def want_neighbours(x1, x2, k, p=2, squared=False, metric="minkowski", **options):
     matrix = reference.cosine(x1, x2) if metric == "cosine" else reference.cdist(x1, x2, p, squared)
-    return reference.best(matrix, k, **options)
+    # Rounded, so that equal sums tie whatever the order of their terms.
+    return reference.best(
+        reference.rounded(matrix, np.float64 if x1.dtype == np.float64 else np.float32), k, **options
+    )
 
 
-def check_option(name, rows=9, k=4, dynamic=None):
-    """Values and gradients. Rows that are in no admitted pair hold NaN."""
-    (x1, x2), (tensors, constants) = lattice(rows), OPTIONS[name](rows)
+def check_search(route, x1, x2, k, tensors=None, **constants):
+    """For rows on which no rounding can change the order. Returns the right indices."""
+    tensors = tensors or {}
     want, order = want_neighbours(x1, x2, k, **tensors, **constants)
-    weights = uniform(4, want.shape)
-    metric = {"p": constants.get("p", 2), "squared": constants.get("squared", False)}
-    slopes = reference.nearest_grad(x1, x2, order, weights=weights, **metric)
-    counts = reference.admitted((2, rows, rows), tensors.get("x2_mask"), tensors.get("mask"))
-    x1[~counts.any(-1)], x2[~counts.any((0, 1))] = nan, nan
-
     search = with_named_tensors(nearest, tensors, k=k, **constants)
-    distances, indices = call(search, x1, x2, *tensors.values(), dynamic=dynamic)
+    distances, indices = route.call(search, x1, x2, *tensors.values())
     assert_identical(indices, order)
+    assert distances.dtype == x1.dtype
     assert_accurate(distances, want)
+    return order
+
+
+def check_option(route, name, rows=9, k=4, dtype=np.float32):
+    """Values and gradients. Rows that are in no admitted pair hold NaN."""
+    (x1, x2), (tensors, constants) = (x.astype(dtype) for x in lattice(rows)), OPTIONS[name](rows)
+    padded1, padded2 = x1.copy(), x2.copy()
+    counts = reference.admitted((2, rows, rows), tensors.get("x2_mask"), tensors.get("mask"))
+    padded1[~counts.any(-1)], padded2[~counts.any((0, 1))] = nan, nan
+    order = check_search(route, padded1, padded2, k, tensors, **constants)
+    if not route.has_gradients:
+        return
+    search, weights = with_named_tensors(nearest, tensors, k=k, **constants), uniform(4, order.shape, dtype)
 
     def found(*inputs):
         return search(*inputs)[0]
 
-    got = run(Gradients(Call(found)), weights, x1, x2, *tensors.values(), dynamic=dynamic)
-    for values, exact in zip(got, slopes):
-        assert_close(values, exact, atol=1e-5 * np.abs(exact).max())
+    norm = {"p": constants.get("p", 2), "squared": constants.get("squared", False)}
+    spread = reference.scattered(weights, order, rows)
+    got = route.gradients(found, padded1, padded2, *tensors.values(), weights=weights)
+    assert_gradients(got[:2], *reference.cdist_grad_with_bounds(x1, x2, weights=spread, **norm))
 
 
-def check_padding(rows, dynamic=None):
+def check_ties_and_radius(route, rows=30, **norm):
+    """Many rows lie exactly on the radius."""
+    x1, x2 = lattice(rows)
+    radius = 5 if norm.get("squared") else 2
+    check_search(route, x1, x2, rows // 6, radius=inf, **norm)
+    check_search(route, x1, x2, rows, radius=radius, **norm)
+
+
+def check_rows_on_the_radius(route, **norm):
+    x2 = np.float32([[2, 3, 6], [7, 0, 0], [6, 2, 3], [0, 7, 1], [1, 4, 8], [4, 4, 7], [9, 0, 0]])
+    for radius in (7, 9):
+        check_search(route, 0 * x2[:1], x2, 7, radius=radius**2 if norm else radius, **norm)
+
+
+def check_images(route, **options):
+    """Long rows of a few grey levels, whose distances often tie."""
+    x = np.round(uniform(1, (70, 64), scale=0.6, shift=0.5) ** 3 * 2)
+    check_search(route, x[:40], x[10:], 6, **options)
+
+
+def check_sorted_as_returned(route, rows=40, **options):
+    """The distances are a few last places apart, so that a second way of measuring them would disagree."""
+    x2 = uniform(2, (rows, 20), np.float64)
+    x2 = (x2 / np.linalg.norm(x2, options.get("p", 2), -1, keepdims=True)).astype(np.float32)
+    x1 = uniform(1, (30, 20), scale=1e-7)
+    distances, indices = route.call(nearest, x1, x2, k=8, **options)
+    assert_sorted(distances, indices, options.get("largest", False))
+    exact = reference.cdist(x1, x2, options.get("p", 2))
+    assert_accurate(distances, np.take_along_axis(exact, indices, -1))
+
+
+def check_both_ends(route, dtype, largest):
+    """The largest floats, the smallest normal ones, inf, NaN and a row that is left out, all in one row."""
+    info = np.finfo(dtype)
+    steps = np.arange(5, dtype=dtype)
+    x2 = np.concatenate(
+        [
+            [nan, inf],
+            info.max * (1 - steps * info.epsneg),
+            info.tiny * (2 - steps * info.eps),
+            [0, -inf, nan, 1],
+        ]
+    )
+    x2, x2_mask = x2.astype(dtype)[:, None], np.arange(len(x2)) != 0
+    check_search(route, np.zeros((1, 1), dtype), x2, len(x2), {"x2_mask": x2_mask}, p=1, largest=largest)
+
+
+def check_what_is_not_finite(route, k, p=1):
+    """Many ties, rows at distance inf and NaN, and a mask that leaves one batch entry too few rows."""
+    random = np.random.RandomState(0)
+    x1, x2 = (random.randint(0, 2, shape).astype(np.float32) for shape in ((40, 2), (3, 50, 2)))
+    x2[:, 1, 0], x2[:, 4, 0], x1[2, 1] = nan, inf, nan
+    mask = random.rand(3, 50) < 0.9
+    mask[1, 9:], mask[1, :9] = False, True
+    check_search(route, x1, x2, k, {"x2_mask": mask}, p=p)
+
+
+def check_padding(route, rows):
     x1, x2 = uniform(1, (2, 3, 4)), uniform(2, (rows, 4))
-
-    def both_ways(x1, x2, mask):
-        return nearest(x1, x2, 5, radius=inf), nearest(x1, x2, 5, mask=mask, largest=True)
-
-    mask = flags(1, (3, rows))
-    wanted = want_neighbours(x1, x2, 5), want_neighbours(x1, x2, 5, mask=mask, largest=True)
-    for (distances, indices), (want, order) in zip(call(both_ways, x1, x2, mask, dynamic=dynamic), wanted):
-        assert_identical(indices, order)
-        assert_accurate(distances, want)
+    check_search(route, x1, x2, 5, radius=inf)
+    check_search(route, x1, x2, 5, {"mask": flags(1, (3, rows))}, largest=True)
 
 
-def assert_cosines(got, want):
-    """Exact at 0, and beside zero rows."""
-    bound = (
-        1e-12 * want + 1e-14 * np.sqrt(want)
-        if got.dtype == np.float64
-        else 1e-5 * want + 1e-6 * np.sqrt(want)
-    )
-    with np.errstate(invalid="ignore"):
-        assert_close(got, want, atol=bound + last_place(want, got.dtype) * (got.itemsize == 2))
-        assert not (got > 2).any()
+def check_shapes(route, shapes):
+    x1, x2 = (np.round(uniform(seed, shape, scale=2)) for seed, shape in enumerate(shapes))
+    check_search(route, x1, x2, 2, radius=inf)
 
 
-def directions(rows, features, dtype=np.float32, largest_exponent=100):
-    """Two sets at many scales, with copies, small angles, opposites and zero rows."""
-    random = np.random.default_rng(rows)
-    x = random.normal(size=(2 * rows, features))
-    x[rows + 2 : rows + 5] = x[2] + np.array([[1e-2], [1e-4], [1e-6]]) * x[3:6]
-    x[rows + 5] = -x[5]
-    x *= np.exp2(random.integers(-largest_exponent, largest_exponent, (2 * rows, 1)))
-    x[rows + 1], x[0], x[rows], x[-1] = x[1], 0, 0, 0
-    return x[:rows].astype(dtype), x[rows:].astype(dtype)
+def check_mask_of_whole_entries(route, mask):
+    check_search(route, *lattice(5), 2, {"x2_mask": np.array(mask)})
 
 
-def cosines(x1, x2):
-    return cdist(x1, x2, metric="cosine"), pdist(x2, metric="cosine"), nearest(x1, x2, 3, metric="cosine")
+def check_radius_before_rounding(route):
+    def within(x1, x2, out_dtype):
+        return tuple(
+            [nearest(x1, x2, 3, radius=radius, out_dtype=out_dtype)[1] for radius in (0, 1, 1.0002, 0.1)]
+        )
+
+    x2 = np.array([[0, 0], [1, 2**-6], [1, 0]])  # float16 rounds the second distance, 1.00012, to 1.
+    for dtype in (np.float16, np.float32):
+        got = route.call(within, np.zeros((1, 2), dtype), x2.astype(dtype), out_dtype=ms.float16)
+        assert [indices[0].tolist() for indices in got] == [[0, -1, -1], [0, 2, -1], [0, 2, 1], [0, -1, -1]]
+    assert route.call(nearest, np.float32([[0]]), np.float32([[0.1]]), radius=0.1)[1].item() == -1
 
 
-def assert_all_cosines(got, x1, x2):
-    matrix, pairs, (distances, indices) = got
-    exact = reference.cosine(x1, x2)
-    assert_cosines(matrix, exact)
-    assert_cosines(pairs, reference.cosine(x2, x2)[(..., *np.triu_indices(x2.shape[-2], 1))])
-    assert_cosines(distances, np.sort(exact)[..., :3])
-    assert_cosines(distances, np.take_along_axis(exact, indices, -1))
-    assert (matrix[..., 0, np.isfinite(x2).all(-1)] == 1).all()
-    assert indices[0].tolist() == [0, 1, 2]
+def check_radius_is_not_rounded(route):
+    x = np.float32([[1]])
+    for largest in (False, True):
+        search = route.compiled(
+            with_named_tensors(nearest, ["radius"], largest=largest), x, 0 * x, np.array(1.0)
+        )
+        assert [search(x, 0 * x, np.array(each))[1].item() for each in (1.0, 1 - 1e-12)] == [0, -1]
 
 
-def check_cosines(rows=9, features=5, dynamic=None, **scales):
-    x1, x2 = directions(rows, features, **scales)
-    x1[6, 1], x2[7, 0] = inf, nan
-    assert_all_cosines(call(cosines, x1, x2, dynamic=dynamic), x1, x2)
+def check_float64_result(route):
+    """Only its digits tell these rows apart, and show that the first is beyond the radius."""
+    x1, x2 = np.float32([[0, 0]]), np.float32([[1, 2e-5], [1, 1e-5], [1, 0]])
+    distances, indices = route.call(nearest, x1, x2, k=3, radius=1 + 2**-33, out_dtype=ms.float64)
+    assert indices.tolist() == [[2, 1, -1]]
+    assert_accurate(distances, np.append(reference.cdist(x1, x2[:0:-1]), [[inf]], 1))
 
 
-def check_cosine_gradients(rows=9, features=5, dynamic=None):
-    """A row of NaN with weight 0 adds nothing. An error is relative to the weights over the row's length."""
-    x1, x2 = directions(rows, features, largest_exponent=40)
-    above = np.triu_indices(rows, 1)
-    weights, mask = uniform(1, (rows, rows)), np.arange(rows) != 7
-    weights[7], weights[:, 7] = 0, 0
-    picks = call(nearest, x1, x2, k=rows, metric="cosine")[1]
-    picks = picks[picks != 7].reshape(rows, -1)[:, :3]
-    of_picks = np.take_along_axis(weights, picks, -1)
-    wanted = [
-        reference.cosine_grad(x1, x2, weights),
-        [sum(reference.cosine_grad(x2, x2, np.triu(weights, 1)))],
-        reference.cosine_grad(x1, x2, reference.scattered(of_picks, picks, rows)),
-    ]
-    lengths = [np.linalg.norm(x.astype(np.float64), axis=-1, keepdims=True) for x in (x1, x2)]
-    bounds = [
-        np.divide(2e-6 * rows, length, out=np.zeros_like(length), where=length > 0) for length in lengths
-    ]
-    x2[7] = nan
-
-    def found(x1, x2, mask):
-        return nearest(x1, x2, 3, metric="cosine", x2_mask=mask)[0]
-
-    got = [
-        run(Gradients(Call(cdist, metric="cosine")), weights, x1, x2, dynamic=dynamic),
-        run(Gradients(Call(pdist, metric="cosine")), weights[above], x2, dynamic=dynamic),
-        run(Gradients(Call(found)), of_picks, x1, x2, mask, dynamic=dynamic),
-    ]
-    for slopes, want in zip(got, wanted):
-        for values, exact, bound in zip(slopes, want, bounds[-len(want) :]):
-            assert_close(values, exact, atol=bound)
-
-
-def check_pdist_options(dtype, out_dtype, wide):
-    x, weights = uniform(1, (6, 5), dtype), uniform(2, (15,), wide)
-    got = call(pdist, x, squared=True, out_dtype=out_dtype)
-    assert got.dtype == wide
-    assert_close(got, reference.pdist(x) ** 2, rtol=1e-5)
-    (gradient,) = run(Gradients(Call(pdist, squared=True, out_dtype=out_dtype)), weights, x)
-    (want, _), (bound, _) = reference.cdist_grad_with_bounds(x, x, 2, True, reference.square_form(weights, 6))
-    assert_close(gradient, want, atol=1e-5 * bound + last_place(want, dtype))
-
-
-def check_shared_inputs():
-    """Each input is also used before the operator, in a second call of it, and after it."""
-    x1, x2 = uniform(1, (5, 3)), uniform(2, (5, 3))
-    operators = (
-        lambda a, b: cdist(a, b),
-        lambda a, b: cdist(a, b, 1),
-        lambda a, b: cdist(a, b, metric="cosine"),
-        lambda a, b: pdist(a) + pdist(b),
-        lambda a, b: nearest(a, b, 2)[0],
-        lambda a, b: softmin(a, b),
-        lambda a, b: diagflat(a) + diagflat(b),
-    )
-    for operator in operators:
-
-        def among_others(a, b, operator=operator):
-            return (2 * a + 3 * b).sum() + operator(a, b).sum() + operator(a, b).sum() + (a + b).sum()
-
-        alone = gradients(operator, x1, x2)
-        for got, once, others in zip(gradients(among_others, x1, x2), alone, (3, 4)):
-            assert_close(got, 2 * once + others, atol=1e-5)
+CASES = {
+    **{name: partial(check_option, name=name) for name in OPTIONS},
+    **{
+        f"{name}-large": as_if_large(check_option, name, rows=40)
+        for name in ("query mask", "column mask", "few pairs", "everything")
+    },
+    **{
+        f"everything-{name_of(dtype)}": partial(check_option, name="everything", dtype=dtype)
+        for dtype in (bfloat16, np.float16, np.float64)
+    },
+    **{
+        f"ties-{name}": partial(check_ties_and_radius, **NORMS[name])
+        for name in ("p=0", "p=1", "p=2", "p=3", "p=inf", "squared")
+    },
+    **{
+        f"ties-{name}-large": as_if_large(check_ties_and_radius, 42, **NORMS[name])
+        for name in ("p=2", "squared")
+    },
+    "on_the_radius": check_rows_on_the_radius,
+    "on_the_radius-squared": partial(check_rows_on_the_radius, squared=True),
+    "images": check_images,
+    "images-large": as_if_large(check_images, radius=7),
+    "sorted": check_sorted_as_returned,
+    "sorted-large": as_if_large(check_sorted_as_returned, 60),
+    "sorted-p=1.5-largest": partial(check_sorted_as_returned, p=1.5, largest=True),
+    **{
+        f"ends-{'largest' if largest else 'nearest'}-{name_of(dtype)}": partial(
+            check_both_ends, dtype=dtype, largest=largest
+        )
+        for dtype in (np.float32, np.float64)
+        for largest in (False, True)
+    },
+    **{f"not_finite-k={k}": as_if_large(check_what_is_not_finite, k) for k in (1, 12, 50)},
+    **{f"padding-{rows}_rows": partial(check_padding, rows=rows) for rows in (0, 1, 4)},
+    **{name: partial(check_shapes, shapes=shapes) for name, shapes in SHAPES.items()},
+    **{
+        f"x2_mask-rank_{np.ndim(mask)}": partial(check_mask_of_whole_entries, mask=mask)
+        for mask in (True, [False], [[True], [False]])
+    },
+    "radius-before_rounding": check_radius_before_rounding,
+    "radius-unrounded": check_radius_is_not_rounded,
+    "float32-to-float64": check_float64_result,
+}

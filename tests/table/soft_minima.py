@@ -1,13 +1,27 @@
-"""Checks of softmin, which every route must pass."""
+"""softmin."""
 
+from functools import partial
 from math import inf, nan
 
+import mindspore as ms
 import numpy as np
 
 from mindspore_cdist import softmin
 from tests import reference
-from tests.options import flags, with_named_tensors
-from tests.support import Call, Gradients, assert_close, assert_identical, call, last_place, run, uniform
+from tests.support import (
+    Call,
+    Gradients,
+    assert_close,
+    assert_identical,
+    bfloat16,
+    flags,
+    last_place,
+    run,
+    uniform,
+    with_named_tensors,
+)
+from tests.table.distances import name_of
+from tests.table.routes import as_if_large
 
 
 def _biases(shape):
@@ -51,6 +65,7 @@ class Exact:
         self.distances = np.where(self.shares > 0, distances, 0)
         self.bias = np.where(np.isfinite(self.bias), self.bias, 0)
         self.unit = 1e-12 if x1.dtype == np.float64 else 1e-5
+        self.smallest = 2 * np.finfo(np.float64 if x1.dtype == np.float64 else np.float32).tiny
         self.mean = (self.shares * self.distances).sum(-1)
         self.spread = 1 + np.abs(self.bias).max(initial=0)
 
@@ -78,9 +93,12 @@ class Exact:
     def assert_gradients(self, got, weights):
         """`got` holds those of x1, x2 and, if they were tensors, the temperature and the bias, by name."""
         pulls = reference.widened(weights)[..., None] * self.shares
-        # A share is only as exact as its exponent. Below 1e-15 it may count as 0.
+        # A share is only as exact as its exponent. If it is denormal, alone or times dy, it may count as 0.
         exponents = self.spread + (self.distances + self.mean[..., None]) / self.temperature
-        sizes = np.abs(pulls) * exponents + np.abs(weights)[..., None] * self.counts * 1e-15 / self.unit
+        sizes = (
+            np.abs(pulls) * exponents
+            + np.maximum(np.abs(weights), 1)[..., None] * self.counts * self.smallest / self.unit
+        )
         rows, bounds = self._gradients(pulls, sizes)
         logs = np.log(np.where(self.shares > 0, self.shares, 1)) - self._by_pair(self.bias)
         wanted = {
@@ -98,7 +116,7 @@ class Exact:
             assert_close(np.asarray(got[name]), exact, atol=atol, note=name)
 
 
-def check_softmin(x1, x2, tensors, constants, dynamic=None):
+def check_softmin(route, x1, x2, tensors, constants):
     """Values and gradients. Rows that are in no admitted pair hold NaN."""
     exact = Exact(x1, x2, **tensors, **constants)
     x1, x2 = x1.copy(), x2.copy()
@@ -106,38 +124,41 @@ def check_softmin(x1, x2, tensors, constants, dynamic=None):
     x2[reference.sum_to(exact.counts.sum(-2), x2.shape[:-1]) == 0] = nan
     function, inputs = with_named_tensors(softmin, tensors, **constants), (x1, x2, *tensors.values())
 
-    y = call(function, *inputs, dynamic=dynamic)
+    y = route.call(function, *inputs)
     assert y.dtype == x1.dtype
     exact.assert_values(y)
-
+    if not route.has_gradients:
+        return
     weights = uniform(4, y.shape, x1.dtype).astype(np.float64 if x1.dtype == np.float64 else np.float32)
-    gradients = run(Gradients(Call(function)), weights, *inputs, dynamic=dynamic)
+    gradients = route.gradients(function, *inputs, weights=weights)
     exact.assert_gradients(dict(zip(["x1", "x2", *tensors], gradients)), weights)
 
 
-def check_setting(name, rows=9, features=4, dtype=np.float32, dynamic=None):
+def check_setting(route, name, rows=9, features=4, dtype=np.float32):
     x1, x2 = uniform(1, (2, rows, features), dtype), uniform(2, (rows, features), dtype)
     x1[0, 1] = x2[2]
-    check_softmin(x1, x2, *SETTINGS[name](rows), dynamic)
+    check_softmin(route, x1, x2, *SETTINGS[name](rows))
 
 
-def check_temperatures(rows=7, columns=40, features=5, dtype=np.float32, scale=1.0):
+def check_temperatures(route, rows=7, columns=40, features=5, dtype=np.float32, scale=1.0):
     """From a millionth of the distances to a million times them, and far beyond."""
     x1, x2 = (
         uniform(seed, (n, features), dtype, scale, 10 * scale) for seed, n in enumerate((rows, columns))
     )
     function = with_named_tensors(softmin, ["temperature", "bias"])
-    forward, backward, weights = Call(function), Gradients(Call(function)), uniform(4, (rows,), dtype)
+    forward = route.compiled(function, x1, x2, np.array(1, dtype), x2[:, 0])
+    backward, weights = Gradients(Call(function)), uniform(4, (rows,), dtype)
     for ratio in (1e-15, 1e-6, 1e-4, 1e-2, 1, 1e2, 1e4, 1e6, 1e15):
         for size in (1, 1000):
             temperature, bias = np.array(ratio * scale, dtype), size * _biases((columns,)).astype(dtype)
             exact = Exact(x1, x2, temperature, bias=bias)
-            exact.assert_values(run(forward, x1, x2, temperature, bias))
-            gradients = run(backward, weights, x1, x2, temperature, bias)
-            exact.assert_gradients(dict(zip(["x1", "x2", "temperature", "bias"], gradients)), weights)
+            exact.assert_values(forward(x1, x2, temperature, bias))
+            if route.has_gradients:
+                gradients = run(backward, weights, x1, x2, temperature, bias)
+                exact.assert_gradients(dict(zip(["x1", "x2", "temperature", "bias"], gradients)), weights)
 
 
-def check_empty_sets(dynamic=None):
+def check_empty_sets(route):
     function = with_named_tensors(softmin, ["temperature", "bias"])
     for rows, columns in ((3, 0), (0, 3)):
         inputs = (
@@ -146,18 +167,95 @@ def check_empty_sets(dynamic=None):
             np.array(2, np.float32),
             uniform(3, (columns,)),
         )
-        y = call(function, *inputs, dynamic=dynamic)
+        y = route.call(function, *inputs)
         assert_identical(y, np.full((2, rows), inf, np.float32))
-        for gradient, x in zip(
-            run(Gradients(Call(function)), np.ones_like(y), *inputs, dynamic=dynamic), inputs
-        ):
-            assert_close(np.asarray(gradient), np.zeros_like(x))
+        if route.has_gradients:
+            for gradient, x in zip(route.gradients(function, *inputs, weights=np.ones_like(y)), inputs):
+                assert_close(np.asarray(gradient), np.zeros_like(x))
 
 
-def check_what_is_not_finite():
+def check_what_is_not_finite(route):
     """An infinite distance adds nothing. A NaN spoils only the rows that admit it."""
     x1 = np.float32([[0], [0], [0], [0], [0], [nan], [inf]])
     x2, bias = np.float32([[1], [inf], [nan], [2], [2], [nan]]), np.float32([0, 0, 0, nan, inf, -inf])
     mask = np.eye(7, 6, dtype=bool) | (np.arange(6) == 0) | (np.arange(6) == 5)
-    y = call(with_named_tensors(softmin, ["bias", "mask"]), x1, x2, bias, mask)
+    y = route.call(with_named_tensors(softmin, ["bias", "mask"]), x1, x2, bias, mask)
     assert_identical(y, np.float32([1, 1, nan, nan, nan, nan, inf]))
+
+
+def check_out_dtype(route, dtype, result):
+    x1, x2 = uniform(1, (5, 3), dtype), uniform(2, (9, 3), dtype)
+    y = route.call(softmin, x1, x2, out_dtype=getattr(ms, name_of(result)))
+    assert y.dtype == result
+    Exact(x1.astype(result), x2.astype(result)).assert_values(y)
+
+
+def check_tiny_weight(route, dtype, weight):
+    """Its share adds nothing to the sum, but the slope of the logarithm scales its gradient up again."""
+
+    def weighted(x1, x2, weights):
+        return softmin(x1, x2, bias=weights.log())
+
+    x1, x2, weights = (
+        np.array([[0]], dtype),
+        np.array([[1], [0.5], [2]], dtype),
+        np.array([0.5, weight, 0.5], dtype),
+    )
+    kernel = np.exp([-1, -0.5, -2])
+    assert_close(route.gradients(weighted, x1, x2, weights)[2], -kernel / (kernel @ weights), rtol=1e-4)
+
+
+def check_extreme(route, dtype, rows, temperature, bias):
+    """For a query at 0, and the rows in both orders."""
+    x1, function = np.zeros((1, 1), dtype), with_named_tensors(softmin, ["temperature", "bias"], p=1)
+    x2, temperature, bias = (
+        np.array(rows, dtype)[:, None],
+        np.array(temperature, np.float64),
+        np.array(bias, dtype),
+    )
+    compiled = route.compiled(function, x1, x2, temperature, bias)
+    for order in (slice(None), slice(None, None, -1)):
+        inputs = x1, x2[order].copy(), temperature, bias[order].copy()
+        exact = Exact(*inputs[:3], p=1, bias=inputs[3])
+        exact.assert_values(compiled(*inputs))
+        if route.has_gradients:
+            dx1, dx2 = route.gradients(function, *inputs)[:2]
+            exact.assert_gradients({"x1": dx1, "x2": dx2}, np.ones(1))
+            assert_close(dx2[:, 0], exact.shares[0] * (x2[order, 0] > 0), atol=1e-5)
+
+
+# The dtype, the rows, the temperature and the biases.
+EXTREMES = {
+    "opposite_biases": (np.float32, [1e30, 0], 1e-20, [3e38, -3e38]),
+    "opposite_biases-close": (np.float32, [4e18, 1], 1e-20, [3e38, -3e38]),
+    "opposite_biases-float64": (np.float64, [2e208, 1], 1e-100, [1.7e308, -1.7e308]),
+    "coldest-float32": (np.float32, [2e-38, 2.1e-38, 2.2e-38], 1e-39, [0, 0, 0]),
+    "coldest-biased": (np.float32, [1e-20, 1e-15], 1e-45, [0, 1e29]),
+    "coldest-float64": (np.float64, [3e-308, 3.1e-308], 1e-309, [0, 0]),
+    "hottest": (np.float32, [1e38, 3e38], 1e40, [-0.7, -0.7]),
+}
+
+CASES = {
+    **{name: partial(check_setting, name=name) for name in SETTINGS},
+    **{
+        f"{name}-large": as_if_large(check_setting, name, rows=30, features=9)
+        for name in ("cosine", "everything")
+    },
+    **{
+        f"everything-{name_of(dtype)}": partial(check_setting, name="everything", dtype=dtype)
+        for dtype in (bfloat16, np.float16, np.float64)
+    },
+    **{
+        f"{name_of(dtype)}-to-{name_of(result)}": partial(check_out_dtype, dtype=dtype, result=result)
+        for dtype, result in [(np.float16, np.float32), (np.float32, np.float64)]
+    },
+    "temperatures": check_temperatures,
+    "empty_sets": check_empty_sets,
+    "not_finite": check_what_is_not_finite,
+    "gradient-tiny_weight": partial(check_tiny_weight, dtype=np.float32, weight=1e-35),
+    "gradient-tiny_weight-float64": partial(check_tiny_weight, dtype=np.float64, weight=1e-300),
+    **{
+        name: partial(check_extreme, dtype=case[0], rows=case[1], temperature=case[2], bias=case[3])
+        for name, case in EXTREMES.items()
+    },
+}

@@ -11,7 +11,6 @@ from mindspore import ops
 import mindspore_cdist
 from mindspore_cdist import Cdist, DiagFlat, FloorDiv, Pdist, cdist, diagflat, floor_divide, nearest, pdist
 from tests import reference
-from tests.soft_minima import Exact
 from tests.support import (
     Call,
     assert_accurate,
@@ -23,6 +22,7 @@ from tests.support import (
     to_tensor,
     uniform,
 )
+from tests.table.soft_minima import Exact
 from tests.transforms.mindir import kernels_in
 
 pytestmark = pytest.mark.cpu

@@ -22,6 +22,8 @@ from tests.support import (
     to_tensor,
     uniform,
 )
+from tests.table import TABLE
+from tests.table.routes import Route
 
 GIB = 2**30
 
@@ -140,3 +142,14 @@ def test_nearest_sorts_a_few_queries_at_a_time(log, mode, monkeypatch):
     monkeypatch.setattr(sizes, "TURN_TERMS", 70)
     check_nearest((5, 3), (11, 3))
     assert max(launch.tensors[0].shape for launch in log.launches("aclnnSort")) == (1, 2, 11)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["searches/everything", "searches/padding-1_rows", "cosines/gradients", "soft_minima/everything-large"],
+)
+def test_no_option_launches_a_legacy_operator(name, log, mode):
+    TABLE[name](Route())
+    # A graph adds the gradients of a tensor that is used twice by AddN.
+    allowed = {"AddN"} if mode == "graph" else set()
+    assert {launch.name for launch in log.launches() if not launch.name.startswith("aclnn")} <= allowed

@@ -9,8 +9,6 @@ from mindspore import mint, nn, ops
 
 import mindspore_cdist as api
 from tests import reference
-from tests.hard_rows import take_the_product
-from tests.options import check_shared_inputs
 from tests.support import ROOT, assert_close, gradients, run, to_numpy, to_tensor, uniform
 
 
@@ -68,13 +66,6 @@ def test_patched_network_trains(patched, log, mode):
         want = want - 0.01 * (pull - reference.pdist_grad(want)[0])
     assert_close(to_numpy(network.prototypes), want, atol=1e-5)
     assert {launch.scalars for launch in log.launches("aclnnCdist")} == {(1, 2), (2, 2)}
-
-
-@pytest.mark.parametrize("by_product", [False, True])
-def test_an_input_that_is_used_again_gets_every_gradient(by_product, monkeypatch):
-    if by_product:
-        take_the_product(monkeypatch)
-    check_shared_inputs()
 
 
 def penalty(function):

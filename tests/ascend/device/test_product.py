@@ -9,24 +9,13 @@ from mindspore_cdist._ops.ascend import blocks
 from tests import reference
 from tests.ascend import counts
 from tests.ascend.device import test_values
-from tests.hard_rows import HARD, check_gradients, check_values, hard_rows, take_the_product
 from tests.support import Call, assert_accurate, assert_close, bfloat16, call, gradients, run, uniform
-
-
-@pytest.fixture
-def product(monkeypatch):
-    take_the_product(monkeypatch)
-
-
-@pytest.mark.parametrize("kind", [kind for kind in HARD if kind not in ("huge", "tiny")])
-def test_hard_rows(kind, product):
-    check_values(*hard_rows(kind))
-    check_gradients(*hard_rows(kind))
-    check_gradients(*hard_rows(kind), squared=True)
+from tests.table.hard_rows import check_gradients, check_hard_rows, check_values, hard_rows
+from tests.table.routes import Route
 
 
 @pytest.mark.parametrize("mode", ["graph"], indirect=True)
-def test_one_graph_takes_each_branch(mode, product):
+def test_one_graph_takes_each_branch(mode, as_if_large):
     def both(x1, x2):
         return api.cdist(x1, x2), api.nearest(x1, x2, 2)[0]
 
@@ -35,24 +24,22 @@ def test_one_graph_takes_each_branch(mode, product):
         x1, x2 = hard_rows(kind)
         for got, want in zip(run(cell, x1, x2), (reference.cdist(x1, x2), reference.nearest(x1, x2, 2)[0])):
             assert_accurate(got, want)
-    check_gradients(*hard_rows("tight_clusters"))
 
 
 @pytest.mark.parametrize("shapes", [((2, 1, 6, 5), (3, 30, 5)), ((2, 3, 2, 5), (30, 5))])
-def test_batches_and_blocks(shapes, product, monkeypatch):
+def test_batches_and_blocks(shapes, as_if_large, monkeypatch):
     monkeypatch.setattr(blocks, "MAX_PAIRS", 100)
     x1, x2 = uniform(1, shapes[0], shift=1000), uniform(2, shapes[1], shift=1000)
     x2[..., 7, :] = x1.reshape(-1, 5)[-1]
-    check_values(x1, x2)
-    check_gradients(x1, x2)
+    check_hard_rows(Route(), x1, x2)
     test_values.check_pdist(shapes[1], bfloat16, p=2)
 
 
 def test_long_rows():
-    check_values(*hard_rows("clusters", 20, 40, 3000))
+    check_values(Route(), *hard_rows("clusters", 20, 40, 3000))
 
 
-def test_vmap_of_a_gradient(product):
+def test_vmap_of_a_gradient(as_if_large):
     def force(x1, x2):
         return ms.grad(counts.distances)(x1, x2)
 
@@ -60,13 +47,13 @@ def test_vmap_of_a_gradient(product):
     assert_close(call(ms.vmap(force, (0, None)), x1, x2), reference.cdist_grad(x1, x2)[0], atol=1e-5)
 
 
-def test_the_product_keeps_float32_whatever_the_global_setting(log, product):
+def test_the_product_keeps_float32_whatever_the_global_setting(log, as_if_large):
     ms.device_context.ascend.op_precision.matmul_allow_hf32(True)
-    check_gradients(*hard_rows("random"))
+    check_gradients(Route(), *hard_rows("random"))
     assert {launch.scalars for launch in log.launches("aclnnBatchMatMul")} == {(0,)}
 
 
-def test_compute_mode_and_mostly_near_blocks_use_the_differences(log, product):
+def test_compute_mode_and_mostly_near_blocks_use_the_differences(log, as_if_large):
     call(api.cdist, *hard_rows("random"), compute_mode="donot_use_mm_for_euclid_dist")
     assert (len(log.launches("aclnnCdist")), log.launches("aclnnBatchMatMul")) == (1, [])
     call(api.cdist, *hard_rows("random"))
@@ -92,7 +79,7 @@ def test_costs(function, shape, most_launches, most_matrices, log, mode):
     assert all(launch.name.startswith("aclnn") for launch in log.launches())
 
 
-def test_large_weights_on_small_rows(product):
+def test_large_weights_on_small_rows(as_if_large):
     (x1, x2), weights = (x * np.float32(1e-11) for x in hard_rows("random")), uniform(1, (45, 70), scale=1e30)
     for got, want in zip(
         gradients(api.cdist, x1, x2, weights=weights), reference.cdist_grad(x1, x2, weights=weights)

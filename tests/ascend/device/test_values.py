@@ -1,4 +1,4 @@
-"""Values and gradients on the device."""
+"""What the table leaves out on the device: dynamic shapes, views, mixed precision and refusals."""
 
 import math
 
@@ -8,9 +8,7 @@ import pytest
 
 import mindspore_cdist as api
 from tests import reference
-from tests.cases import CASES
 from tests.support import (
-    POWERS,
     Call,
     assert_accurate,
     assert_gradients,
@@ -23,52 +21,9 @@ from tests.support import (
     to_tensor,
     uniform,
 )
-from tests.test_cases import result_of
-from tests.test_padding import check_padding_is_ignored
-
-# What CANN's kernels do not promise. docs/ascend.md lists the same.
-NOT_PROMISED = {
-    "a compensated sum": ("long_rows_p1", "long_rows_p2"),
-    "scaling of |d|^p": (
-        *("p100_overflow", "p16_overflow", "p30_underflow", "squares_underflow_float32"),
-        *("grad_large_p", "grad_squares_overflow"),
-    ),
-    "p=0 of NaN and inf": ("inf_minus_inf_p0", "pdist_nan_p0", "pdist_inf_minus_inf_p0"),
-    "the floor of the exact quotient": (
-        "tenths_f64",
-        "f32_large_quotient",
-        "f64_python_scalar",
-        "by_inf",
-        "inf_dividend",
-    ),
-}
-
-
-def is_promised(case):
-    missing = "float64" if "dist" in case.operator else "complex64"
-    return case.inputs()[0].dtype != missing and not any(
-        case.name in names for names in NOT_PROMISED.values()
-    )
-
-
-# The slow cases would take the mock's loops a minute each.
-PROMISED = [case for case in CASES if is_promised(case) and not (case.raises or case.slow)]
-
-
-# Both modes launch the same operators, and a graph takes seconds to compile.
-@pytest.mark.parametrize(
-    ("mode", "case"),
-    [("pynative", case) for case in PROMISED] + [("graph", case) for case in PROMISED[::4]],
-    ids=str,
-    indirect=["mode"],
-)
-def test_case(case, mode):
-    if case.inplace:  # A graph writes only to a tensor that is already on the device.
-        a, b = (to_tensor(x).move_to("Ascend") for x in case.inputs())
-        call(api.floor_divide_, a, b)
-        case.check(to_numpy(a))
-    else:
-        case.check(result_of(case))
+from tests.table.routes import Route
+from tests.table.searches import check_option, check_padding
+from tests.table.soft_minima import check_setting
 
 
 def check_cdist(shape1, shape2, dtype=np.float32, dynamic=None, **settings):
@@ -130,36 +85,6 @@ def check_diagflat(shape, offset, dynamic=None):
 
 
 RANK_8 = (2, 1, 2, 1, 2, 1, 2, 3), (2, 1, 2, 1, 2, 4, 3)
-SHAPES = {
-    "mixed_ranks": ((3, 4), (2, 3, 5, 4)),
-    "rank_8": RANK_8,
-    "no_rows": ((3, 4), (0, 4)),
-    "no_batch": ((0, 3, 4), (2, 4)),
-    "no_features": ((3, 0), (2, 0)),
-}
-
-
-@pytest.mark.parametrize("shapes", SHAPES.values(), ids=SHAPES)
-def test_cdist_shapes(shapes, mode):
-    check_cdist(*shapes, p=3)
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float16, bfloat16])
-@pytest.mark.parametrize("p", POWERS)
-def test_each_norm(dtype, p):
-    check_cdist((2, 1, 5, 7), (3, 4, 7), dtype, p=p)
-    check_pdist((6, 7), dtype, p=p)
-
-
-def test_squared(mode):
-    check_cdist((2, 5, 7), (4, 7), bfloat16, squared=True)
-
-
-def test_out_dtype_gives_unrounded_values(mode):
-    x1, x2 = uniform(1, (5, 7), bfloat16), uniform(2, (4, 7), bfloat16)
-    y = call(api.cdist, x1, x2, out_dtype=ms.float32)
-    assert y.dtype == np.float32
-    assert_accurate(y, reference.cdist(x1, x2))
 
 
 @pytest.mark.parametrize(
@@ -174,22 +99,6 @@ def test_out_dtype_gives_unrounded_values(mode):
 )
 def test_pdist(shape, dtype, mode):
     check_pdist(shape, dtype)
-
-
-@pytest.mark.parametrize(("shapes", "dtype"), [(((2, 5, 3), (9, 3)), bfloat16), (RANK_8, np.float32)])
-def test_nearest(shapes, dtype, mode):
-    check_nearest(*shapes, dtype)
-
-
-@pytest.mark.parametrize(("shape", "offset"), [((2, 3), -1), ((), 2), ((0,), 2)])
-def test_diagflat(shape, offset, mode):
-    check_diagflat(shape, offset)
-
-
-@pytest.mark.parametrize("dtype", [bool, np.int8, np.uint8, np.int64, bfloat16, np.float64, np.complex64])
-def test_diagflat_dtypes(dtype):
-    x = uniform(1, (2, 3), scale=50, shift=50).astype(dtype)
-    assert_identical(call(api.diagflat, x, offset=1), reference.diagflat(x, 1))
 
 
 def test_floor_divide_promotes_and_has_zero_gradient(mode):
@@ -258,6 +167,12 @@ class TestDynamic:
         assert_identical(call(api.floor_divide, a, b, dynamic=dynamic), a // b)
 
 
+def test_options_with_dynamic_shapes(mode):
+    check_option(Route("shape"), "everything")
+    check_padding(Route("shape"), 2)
+    check_setting(Route("shape"), "everything")
+
+
 @pytest.mark.parametrize("mode", ["graph"], indirect=True)
 def test_error_at_run_time(mode):
     with pytest.raises(RuntimeError, match="last dimensions of 'x1' and 'x2' must be equal, but got 3 and 7"):
@@ -284,11 +199,6 @@ def test_vmap(mode):
 def test_names_the_dtype_that_cann_lacks(name, count, dtype, mode):
     with pytest.raises(TypeError, match=f"(?i)the dtype on Ascend .* but got {np.dtype(dtype).name}"):
         call(getattr(api, name), *[np.ones((2, 2), dtype)] * count)
-
-
-@pytest.mark.parametrize("norm", [{"p": 1}, {"p": 2}, {"p": 3}, {"p": math.inf}, {"squared": True}], ids=str)
-def test_padding_is_ignored(norm, mode):
-    check_padding_is_ignored(uniform(1, (4, 3)), uniform(2, (5, 3)), **norm)
 
 
 def test_half_types_divide_in_float32():

@@ -1,0 +1,13 @@
+"""The one table of cases. The CPU kernels, Ascend, portable() and ONNX all run it.
+
+A case is a function of a `Route`, which checks what that route returns against an independent reference.
+Wherever order, ties or a radius matter, the data is small whole numbers, which every route must get exactly.
+"""
+
+from tests.table import cosines, distances, elementwise, hard_rows, regressions, searches, soft_minima
+
+TABLE = {
+    f"{module.__name__.rpartition('.')[2]}/{name}": case
+    for module in (regressions, distances, hard_rows, searches, cosines, soft_minima, elementwise)
+    for name, case in module.CASES.items()
+}
