@@ -26,9 +26,10 @@ class LloydStep(nn.Cell):
     def construct(self, images: ms.Tensor, centres: ms.Tensor) -> tuple[ms.Tensor, ms.Tensor, ms.Tensor]:
         distances = self.cdist(images, centres)
         labels = distances.argmin(-1).astype(ms.int64)
-        members = ops.one_hot(labels, CLUSTERS).astype(ms.float32).swapaxes(1, 2)
-        counts = members.sum(-1, keepdims=True)
-        means = ops.matmul(members, images) / counts.clamp(min=1)
+        sums = ops.stack([ops.unsorted_segment_sum(images, own, CLUSTERS) for own in ops.unstack(labels)])
+        ones = ops.ones((len(images), 1))
+        counts = ops.stack([ops.unsorted_segment_sum(ones, own, CLUSTERS) for own in ops.unstack(labels)])
+        means = sums / counts.clamp(min=1)
         return ops.where(counts > 0, means, centres), labels, distances.amin(-1).square().sum(-1)
 
 

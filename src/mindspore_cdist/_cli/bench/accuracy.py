@@ -54,7 +54,7 @@ class Sample:
         if operation == "cdist_second_derivative":
             return reference.penalty_gradient(x1, x2, weights[0][part])
         distances = reference.cdist(x1, x2, p)
-        if operation == "cdist":
+        if operation in ("cdist", "cdist_among_others"):
             return distances
         if operation.startswith("softmin"):
             y, shares = reference.softmin(distances**2, self._row.temperature)

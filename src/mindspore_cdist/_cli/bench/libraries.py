@@ -70,6 +70,10 @@ class MindSpore(Library):
     def cdist(self, row: Row, x1: Any, x2: Any) -> Results:
         return (self.ms.mint.cdist(x1, x2, row.p),)
 
+    def cdist_among_others(self, row: Row, x1: Any, x2: Any) -> Results:
+        """One turn of a loop, with two operators before the distances and two after them."""
+        return (self.cdist(row, x1 * 2.0, x2 * 2.0)[0].abs() * 0.5,)
+
     def cdist_backward(self, row: Row, x1: Any, x2: Any, weights: Any) -> Results:
         return tuple(self.weighted_gradients(lambda a, b: self.cdist(row, a, b)[0])(x1, x2, weights))
 
@@ -129,6 +133,16 @@ class Ours(MindSpore):
 
     def softmin_backward(self, row: Row, x1: Any, x2: Any, weights: Any) -> Results:
         return tuple(self.weighted_gradients(lambda a, b: self.softmin(row, a, b)[0])(x1, x2, weights))
+
+
+class Blocking(Ours):
+    """The same calls, with MindSpore's queues turned off."""
+
+    label = "launch_blocking"
+
+    def __init__(self, device: str = "CPU") -> None:
+        super().__init__(device)
+        self.ms.runtime.launch_blocking()
 
 
 class PlainSearch(Ours):
@@ -298,6 +312,7 @@ LIBRARIES: dict[str, type[Library]] = {
     "numpy": NumPy,
     "sgemm": Sgemm,
     "matmul": MatMul,
+    "blocking": Blocking,
     "plain": PlainSearch,
     "forward": ForwardAlone,
 }

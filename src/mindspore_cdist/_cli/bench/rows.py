@@ -238,6 +238,14 @@ GROUPS = {
         Row("cdist-2x2", "batches of 2 x 2", "cdist", (100_000, 2, 2, 3), _FRAMEWORKS),
         Row("cdist-tiny", "a tiny call", "cdist", (5, 4, 3), _FRAMEWORKS),
         Row("cdist-tiny-queued", "tiny calls, queued", "cdist", (5, 4, 3), _FRAMEWORKS, burst=200),
+        Row(
+            "cdist-tiny-loop",
+            "among tiny operators",
+            "cdist_among_others",
+            (5, 4, 3),
+            ("mindspore", "blocking"),
+            burst=50,
+        ),
     ),
     "cdist, p=2, under other conditions": (
         _variation("cdist-bfloat16", "bfloat16", dtype="bfloat16"),
