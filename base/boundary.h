@@ -8,6 +8,7 @@
 #include <cstring>
 #include <sstream>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/dtype.h"
@@ -78,6 +79,23 @@ class Settings {
 using Shapes = std::vector<Shape>;
 using DTypes = std::vector<DType>;
 using Tensors = std::vector<Tensor>;
+
+// Fills a struct that holds nothing but tensors, so that a kernel can use them by name.
+template <typename Named, size_t... kPlace>
+Named Name(const Tensor* first, std::index_sequence<kPlace...>) {
+  return {first[kPlace]...};
+}
+
+template <typename Named>
+Named First(const Tensors& tensors) {
+  return Name<Named>(tensors.data(), std::make_index_sequence<sizeof(Named) / sizeof(Tensor)>());
+}
+
+template <typename Named>
+Named Last(const Tensors& tensors) {
+  constexpr size_t kCount = sizeof(Named) / sizeof(Tensor);
+  return Name<Named>(&tensors[tensors.size() - kCount], std::make_index_sequence<kCount>());
+}
 
 template <typename Rule>
 auto InferShapes(Rule rule, int input_count, const int* ranks, int64_t* const* sizes,

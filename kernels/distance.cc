@@ -4,13 +4,13 @@
 #include <cmath>
 
 #include "kernels/clear.h"
-#include "kernels/cosine.h"
+#include "kernels/measured_rows.h"
 #include "kernels/operands.h"
-#include "kernels/shortcut_counts.h"
+#include "kernels/ways.h"
 
 namespace cdist {
 
-ShortcutCounts shortcut_counts;
+std::atomic<int64_t> shortcut_counts[kEveryPair];
 
 namespace {
 
@@ -18,8 +18,8 @@ void MeasurePairs(Layout layout, const Tensor& x1, const Tensor& x2, const Tenso
                   const Settings& settings) {
   if (ElementCount(y.shape) == 0) return;
   const Pairs pairs(layout, x1.shape, x2.shape, settings.Int("mapped"));
-  const Inputs inputs({ReadMetric(settings), pairs, x1, x2, y}, x1, x2);
-  OnTarget([&](auto target) { Measure<target>(inputs.job()); });
+  const MeasuredRows rows({ReadMetric(settings), pairs, x1, x2, y}, x1, x2);
+  OnTarget([&](auto target) { Measure<target>(rows.job()); });
 }
 
 void LaunchCdist(const Tensors& tensors, const Settings& settings) {
@@ -30,53 +30,65 @@ void LaunchPdist(const Tensors& tensors, const Settings& settings) {
   MeasurePairs(Layout::kAbove, tensors[0], tensors[0], tensors[1], settings);
 }
 
-// (x1, x2, x2_mask, mask, radius) -> (y, picks)
-void LaunchNearestAmong(const Tensors& tensors, const Settings& settings) {
-  const Tensor &x1 = tensors[0], &x2 = tensors[1], &x2_mask = tensors[2], &mask = tensors[3];
-  const Tensor &radius = tensors[4], &y = tensors[5], &picks = tensors[6];
-  std::vector<double> radii = ReadScalars(radius);
-  for (double& each : radii) {
-    if (!settings.Flag("has_radius")) {
-      each = NAN;
-    } else if (each >= 0) {
-      each = std::abs(each);  // The bits of -0.0 would not sort.
-    } else {
-      Refuse("Nearest", "'radius' must be in [0, inf], but got ", each, ".");
-    }
+struct Found {
+  Tensor y, picks;
+};
+
+// NaN sets no limit.
+std::vector<double> ReadRadii(const Tensor& radius, Metric metric, const Settings& settings) {
+  if (!settings.Flag("has_radius")) return std::vector<double>(ElementCount(radius.shape), NAN);
+  const std::vector<double> radii = ReadScalars(radius);
+  const double lowest = metric.kind->is_signed ? -INFINITY : 0;
+  for (double each : radii) {
+    if (!(each >= lowest)) Refuse("Nearest", "'radius' must be in [", lowest, ", inf], but got ", each, ".");
   }
-  if (ElementCount(y.shape) == 0) return;
+  return radii;
+}
+
+void Search(const FilteredInputs& in, const Found& out, const Settings& settings) {
+  const Metric metric = ReadMetric(settings);
+  const std::vector<double> radii = ReadRadii(in.scalar, metric, settings);
+  if (ElementCount(out.y.shape) == 0) return;
   const int64_t mapped = settings.Int("mapped");
   const bool excludes_self = settings.Flag("exclude_self");
-  const SideShapes sides{SideShape(x2_mask, 1, mapped), SideShape(mask, 2, mapped),
-                         SideShape(radius, 0, mapped)};
-  const Pairs pairs(Layout::kPicked, x1.shape, x2.shape, mapped, &picks, sides, excludes_self);
+  const Pairs pairs(Layout::kPicked, in.x1.shape, in.x2.shape, mapped, &out.picks, in.Sides(mapped),
+                    excludes_self);
   const bool is_x2_read_once = pairs.rows * pairs.batch.Varying(true, false).Count() <= kMostGlancing;
-  const Inputs inputs({ReadMetric(settings), pairs, x1, x2, y}, x1, x2, is_x2_read_once);
-  const Filter filter(pairs, x2_mask.As<uint8_t>(), mask.As<uint8_t>());
-  const Wanted wanted{filter, excludes_self, settings.Flag("largest"), radii.data()};
-  OnTarget([&](auto target) { FindNearest<target>(inputs.job(), wanted, picks.As<int64_t>()); });
+  const MeasuredRows rows({metric, pairs, in.x1, in.x2, out.y}, in.x1, in.x2, is_x2_read_once);
+  const Wanted wanted{in.FilterFor(pairs, /*excludes_self=*/false), excludes_self, settings.Flag("largest"),
+                      radii.data()};
+  OnTarget([&](auto target) { FindNearest<target>(rows.job(), wanted, out.picks.As<int64_t>()); });
 }
 
-// (x1, x2, x2_mask) -> (y, picks)
-void LaunchNearest(Tensors tensors, const Settings& settings) {
-  uint8_t every_pair = 1;
-  double no_radius = 0;
-  const Shape scalar(settings.Int("mapped"), 1);
-  tensors.insert(tensors.begin() + 3,
-                 {{{&every_pair, DType::kBool}, scalar}, {{&no_radius, DType::kFloat64}, scalar}});
-  LaunchNearestAmong(tensors, settings);
+void LaunchNearestAmong(const Tensors& tensors, const Settings& settings) {
+  Search(First<FilteredInputs>(tensors), Last<Found>(tensors), settings);
 }
 
-// What the forward pass saved, which is how the derivatives' inputs start: (x1, x2, picks, y).
+void LaunchNearest(const Tensors& tensors, const Settings& settings) {
+  struct Inputs {
+    Tensor x1, x2, x2_mask;
+  };
+  const Inputs in = First<Inputs>(tensors);
+  uint8_t yes = 1;
+  const Tensor every_pair{{&yes, DType::kBool}, Shape(settings.Int("mapped"), 1)},
+      no_radius{{}, every_pair.shape};
+  Search({in.x1, in.x2, in.x2_mask, every_pair, no_radius}, Last<Found>(tensors), settings);
+}
+
+// What the forward pass saved, which is how the derivatives' inputs start.
 class Saved {
+  struct Inputs {
+    Tensor x1, x2, picks, y;
+  };
+
  public:
   Saved(const Tensors& tensors, const Settings& settings)
-      : layout_(ReadLayout(settings)),
-        picks_(CheckedPicks(tensors[2], tensors[1].Size(-2))),
-        inputs_({ReadMetric(settings), ReadPairs(tensors, settings), tensors[0], tensors[1], tensors[3]},
-                tensors[0], tensors[1]) {}
+      : in_(First<Inputs>(tensors)),
+        layout_(ReadLayout(settings)),
+        picks_(CheckedPicks(in_.picks, in_.x2.Size(-2))),
+        rows_({ReadMetric(settings), ReadPairs(settings), in_.x1, in_.x2, in_.y}, in_.x1, in_.x2) {}
 
-  const Inputs& inputs() const { return inputs_; }
+  const MeasuredRows& rows() const { return rows_; }
 
  private:
   static Layout ReadLayout(const Settings& settings) {
@@ -97,35 +109,42 @@ class Saved {
     return copy;
   }
 
-  Pairs ReadPairs(const Tensors& tensors, const Settings& settings) {
-    const Tensor picks{{picks_.data(), DType::kInt64}, tensors[2].shape};
-    return Pairs(layout_, tensors[0].shape, tensors[1].shape, settings.Int("mapped"), &picks);
+  Pairs ReadPairs(const Settings& settings) {
+    const Tensor picks{{picks_.data(), DType::kInt64}, in_.picks.shape};
+    return Pairs(layout_, in_.x1.shape, in_.x2.shape, settings.Int("mapped"), &picks);
   }
 
+  const Inputs in_;
   const Layout layout_;
   std::vector<int64_t> picks_;
-  const Inputs inputs_;
+  const MeasuredRows rows_;
 };
 
-// Returns the last two tensors, zeroed.
-InputArrays ClearGradients(const Tensors& tensors) {
-  Clear(tensors.end()[-2]);
-  Clear(tensors.end()[-1]);
-  return {tensors.end()[-2], tensors.end()[-1]};
-}
-
 void LaunchGrad(const Tensors& tensors, const Settings& settings) {
-  Saved(tensors, settings).inputs().Gradient(tensors[4], ClearGradients(tensors));
+  struct Rest {
+    Tensor dy, dx1, dx2;
+  };
+  const auto [dy, dx1, dx2] = Last<Rest>(tensors);
+  Clear(dx1), Clear(dx2);
+  Saved(tensors, settings).rows().Gradient(dy, {dx1, dx2});
 }
 
 void LaunchTangent(const Tensors& tensors, const Settings& settings) {
-  Clear(tensors[6]);
-  Saved(tensors, settings).inputs().Tangent({tensors[4], tensors[5]}, tensors[6]);
+  struct Rest {
+    Tensor t1, t2, ty;
+  };
+  const auto [t1, t2, ty] = Last<Rest>(tensors);
+  Clear(ty);
+  Saved(tensors, settings).rows().Tangent({t1, t2}, ty);
 }
 
 void LaunchCurvature(const Tensors& tensors, const Settings& settings) {
-  const Saved saved(tensors, settings);
-  saved.inputs().Curvature({tensors[4], tensors[5]}, tensors[6], tensors[7], ClearGradients(tensors));
+  struct Rest {
+    Tensor t1, t2, dy, ty, dx1, dx2;
+  };
+  const auto [t1, t2, dy, ty, dx1, dx2] = Last<Rest>(tensors);
+  Clear(dx1), Clear(dx2);
+  Saved(tensors, settings).rows().Curvature({t1, t2}, dy, ty, {dx1, dx2});
 }
 
 void RefuseThirdOrder(const Tensors&, const Settings&) {

@@ -4,21 +4,16 @@
 #pragma once
 
 #include "kernels/filter.h"
+#include "kernels/metric.h"
 #include "kernels/target.h"
 
 namespace cdist {
-
-struct Metric {
-  double p;
-  bool squared;
-  bool is_cosine = false;  // Then it is half the squared Euclidean distance of unit rows: see cosine.h.
-};
 
 struct Distances {
   Metric metric;
   Pairs pairs;
   Array x1, x2, y;
-  bool normalises_x2 = false;  // For the cosine: x2 is not yet unit rows, and each block is made so.
+  bool normalises_x2 = false;  // The metric measures unit rows, and x2's are made so a block at a time.
 
   bool InDouble() const { return x1.dtype == DType::kFloat64 || y.dtype == DType::kFloat64; }
 };

@@ -7,7 +7,9 @@
 namespace cdist {
 
 inline Metric ReadMetric(const Settings& settings) {
-  if (settings.Flag("cosine")) return {2, /*squared=*/true, /*is_cosine=*/true};
+  for (const MetricKind* kind : kFlaggedKinds) {
+    if (settings.Flag(kind->flag)) return {2, kind->is_square, kind};
+  }
   return {settings.Double("p"), settings.Bool("squared")};
 }
 
@@ -17,6 +19,19 @@ inline Shape SideShape(const Tensor& operand, int axes, int64_t mapped) {
   shape.insert(shape.end() - axes, 2 - axes, 1);
   return shape;
 }
+
+// How the inputs of a reduction over each query's pairs start. The scalar is a radius or a temperature.
+struct FilteredInputs {
+  Tensor x1, x2, x2_mask, mask, scalar;
+
+  SideShapes Sides(int64_t mapped) const {
+    return {SideShape(x2_mask, 1, mapped), SideShape(mask, 2, mapped), SideShape(scalar, 0, mapped)};
+  }
+
+  Filter FilterFor(const Pairs& pairs, bool excludes_self) const {
+    return Filter(pairs, x2_mask.As<uint8_t>(), mask.As<uint8_t>(), excludes_self);
+  }
+};
 
 template <Target>
 void ReadDoubles(Array floats, int64_t count, double* to);

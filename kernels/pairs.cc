@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "kernels/pool.h"
+#include "kernels/ways.h"
 
 namespace cdist {
 
@@ -127,10 +128,7 @@ Block Pairs::BlockAt(Origin origin, int64_t row, int64_t max_rows, int64_t colum
   return block;
 }
 
-bool Pairs::SuitsAList(int64_t pairs) const {
-  // A list packs both rows of every pair. A block has a fixed cost, and packs a whole vector of rows.
-  return pairs <= ListLength() && pairs * (features + 8) <= 300 + 10 * features;
-}
+bool Pairs::SuitsAList(int64_t pairs) const { return pairs <= ListLength() && ListPays(pairs, features); }
 
 void Pairs::ForEachListOfPicks(Origin origin, int64_t begin, int64_t end,
                                const std::function<void(const Block&)>& visit) const {

@@ -41,10 +41,11 @@ inline constexpr int64_t kMostInList = 33;  // More, with the query's own row, a
 inline constexpr int64_t kMostIndexedRows = 1ll
                                             << 31;     // The screen and the tree number x2's rows in 32 bits.
 inline constexpr int64_t kSmallEntryValues = 1 << 18;  // A thread indexes a smaller batch entry alone.
-inline constexpr int64_t kLeafRows = 32;               // Of the tree over x2, at most, on average.
-inline constexpr int64_t kCachedPoints = 16384;        // A smaller cell of the tree is divided in a copy.
-inline constexpr int64_t kGroupRows = 32;              // Queries that walk the tree together.
-inline constexpr int64_t kScreenColumns = 256;         // The most rows of x2 in a block of the screen,
+inline constexpr int64_t kMostTreeFeatures = 12;
+inline constexpr int64_t kLeafRows = 32;                 // Of the tree over x2, at most, on average.
+inline constexpr int64_t kCachedPoints = 16384;          // A smaller cell of the tree is divided in a copy.
+inline constexpr int64_t kGroupRows = 32;                // Queries that walk the tree together.
+inline constexpr int64_t kScreenColumns = 256;           // The most rows of x2 in a block of the screen,
 inline constexpr int64_t kScreenBlockBytes = 192 << 10;  // which stays in the second cache.
 inline constexpr int64_t kScreenBand = 192;              // The most queries in a task.
 inline constexpr int64_t kScreenPartBytes = 8 << 20;     // Of rounded rows of x2 at a time.

@@ -1,10 +1,10 @@
-// softmin's entry points. Their inputs start with (x1, x2, x2_mask, mask, temperature, bias).
+// softmin's entry points.
 #include "kernels/softmin.h"
 
 #include <cmath>
 
 #include "kernels/clear.h"
-#include "kernels/cosine.h"
+#include "kernels/measured_rows.h"
 #include "kernels/operands.h"
 
 namespace cdist {
@@ -15,12 +15,11 @@ Tensor WithDataIf(bool has_data, Tensor tensor) {
   return tensor;
 }
 
-// Calls run(softmin, inputs), unless there are no rows.
+// Calls run(softmin, measured rows), unless there are no queries.
 template <typename Run>
-void WithSoftmin(const Tensors& tensors, const Settings& settings, Array y, const Tensor& sums, Run run) {
-  const Tensor &x1 = tensors[0], &x2 = tensors[1], &x2_mask = tensors[2], &mask = tensors[3];
-  const Tensor &temperature = tensors[4], &bias = tensors[5];
-  const std::vector<double> temperatures = ReadScalars(temperature);
+void WithSoftmin(const FilteredInputs& in, const Tensor& bias, Array y, const Tensor& sums,
+                 const Settings& settings, Run run) {
+  const std::vector<double> temperatures = ReadScalars(in.scalar);
   for (double each : temperatures) {
     if (!(each > 0 && std::isfinite(each))) {
       Refuse("Softmin", "'temperature' must be positive and finite, but got ", each, ".");
@@ -29,33 +28,44 @@ void WithSoftmin(const Tensors& tensors, const Settings& settings, Array y, cons
   if (ElementCount(sums.shape) == 0) return;
   const int64_t mapped = settings.Int("mapped");
   const bool excludes_self = settings.Flag("exclude_self");
-  const SideShapes sides{SideShape(x2_mask, 1, mapped), SideShape(mask, 2, mapped),
-                         SideShape(temperature, 0, mapped), SideShape(bias, 1, mapped)};
-  const Pairs pairs(Layout::kReduced, x1.shape, x2.shape, mapped, nullptr, sides, excludes_self);
-  const Inputs inputs({ReadMetric(settings), pairs, x1, x2, y}, x1, x2);
-  const Filter filter(pairs, x2_mask.As<uint8_t>(), mask.As<uint8_t>(), excludes_self);
+  SideShapes sides = in.Sides(mapped);
+  sides[kLogWeights] = SideShape(bias, 1, mapped);
+  const Pairs pairs(Layout::kReduced, in.x1.shape, in.x2.shape, mapped, nullptr, sides, excludes_self);
+  const MeasuredRows rows({ReadMetric(settings), pairs, in.x1, in.x2, y}, in.x1, in.x2);
   const Tensor given_bias = WithDataIf(settings.Flag("has_bias"), bias);
-  run(SoftminJob{inputs.job(), filter, given_bias, temperatures, sums.As<AnchoredSum>()}, inputs);
+  run(SoftminJob{rows.job(), in.FilterFor(pairs, excludes_self), given_bias, temperatures,
+                 sums.As<AnchoredSum>()},
+      rows);
 }
 
-// (...) -> (y, sums)
 void LaunchSoftmin(const Tensors& tensors, const Settings& settings) {
-  WithSoftmin(tensors, settings, tensors[6], tensors[7], [](const SoftminJob& softmin, const Inputs&) {
+  struct Rest {
+    Tensor bias, y, sums;
+  };
+  const Rest rest = Last<Rest>(tensors);
+  const auto measure = [](const SoftminJob& softmin, const MeasuredRows&) {
     OnTarget([&](auto target) { MeasureSoftmin<target>(softmin); });
-  });
+  };
+  WithSoftmin(First<FilteredInputs>(tensors), rest.bias, rest.y, rest.sums, settings, measure);
 }
 
-// (..., sums, dy) -> (dx1, dx2, dtemperature, dbias)
 void LaunchSoftminGrad(const Tensors& tensors, const Settings& settings) {
-  for (int output = 8; output < 12; ++output) Clear(tensors[output]);
-  const InputArrays dx{tensors[8], tensors[9]};
-  const Tensor dtemperature = WithDataIf(IsFloat(tensors[4].dtype), tensors[10]);
-  const Tensor dbias = WithDataIf(settings.Flag("has_bias"), tensors[11]);
-  const Array no_y{nullptr, dx.first.dtype};
-  WithSoftmin(tensors, settings, no_y, tensors[6], [&](const SoftminJob& softmin, const Inputs& inputs) {
-    OnTarget([&](auto target) { SoftminGradient<target>(softmin, tensors[7], dx, dbias, dtemperature); });
-    inputs.PullBack(dx);
-  });
+  struct Rest {
+    Tensor bias, sums, dy, dx1, dx2, dtemperature, dbias;
+  };
+  const FilteredInputs in = First<FilteredInputs>(tensors);
+  const Rest rest = Last<Rest>(tensors);
+  for (const Tensor& gradient : {rest.dx1, rest.dx2, rest.dtemperature, rest.dbias}) Clear(gradient);
+  const auto differentiate = [&](const SoftminJob& softmin, const MeasuredRows& rows) {
+    const Tensor dtemperature =
+        WithDataIf(IsFloat(in.scalar.dtype), rest.dtemperature);  // Not of a constant.
+    const Tensor dbias = WithDataIf(softmin.bias.data != nullptr, rest.dbias);
+    const InputArrays dx{rest.dx1, rest.dx2};
+    OnTarget([&](auto target) { SoftminGradient<target>(softmin, rest.dy, dx, dbias, dtemperature); });
+    rows.PullBack(dx);
+  };
+  const Array no_y{nullptr, rest.dx1.dtype};  // The distances are measured again, in the gradients' type.
+  WithSoftmin(in, rest.bias, no_y, rest.sums, settings, differentiate);
 }
 
 void RefuseSecondOrder(const Tensors&, const Settings&) {

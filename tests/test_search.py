@@ -75,7 +75,7 @@ def assert_sorts_cdist(x1, x2, k, mask=None, **metric):
 
 
 def shortcut_counts():
-    """As in kernels/shortcut_counts.h."""
+    """As in kernels/ways.h."""
     return np.array((ctypes.c_int64 * 3).in_dll(library(), "shortcut_counts"))
 
 

@@ -1,7 +1,7 @@
 // The backward engine: adds weight * term to a pair's row of dx1, and takes it from its row of dx2.
 //
-// The sums run over pairs, so here lanes hold different features, and a term is computed once for both
-// inputs.
+// The sums run over pairs, so here lanes hold different features, and a term of differences is computed once
+// for both inputs.
 #pragma once
 
 #include "kernels/stripes.h"
@@ -91,6 +91,26 @@ void AddSlab(const T (*sums)[kStride], T factor, const Rows rows, Array excess, 
   }
 }
 
+template <typename V>
+struct Terms {
+  V added, taken;  // To the first input's gradient, and from the second's.
+};
+
+// Of one pair's features a and b. Only a Curve reads their tangents and `ty`.
+template <bool kSkipsZeros, typename Term, typename V>
+CDIST_INLINE Terms<V> TermsOf(const Term& term, V weight, V a, V b, V y, V a_tangent, V b_tangent, V ty) {
+  Terms<V> terms;
+  if constexpr (!Term::kIsOfDifferences) {
+    terms = {term.Of(Term::kHasTangents ? b_tangent : b), -term.Of(Term::kHasTangents ? a_tangent : a)};
+  } else if constexpr (Term::kHasTangents) {
+    terms.added = terms.taken = term.Of(a - b, y, a_tangent - b_tangent, ty);
+  } else {
+    terms.added = terms.taken = term.Of(a - b, y);
+  }
+  if constexpr (kSkipsZeros) terms = {weight != 0 ? terms.added : V{}, weight != 0 ? terms.taken : V{}};
+  return terms;
+}
+
 // One vector of features, for kRows rows against every column. With kSkipsZeros, a pair of weight 0 adds
 // nothing even if its term is inf or NaN.
 template <int kRows, bool kSkipsZeros, typename Term, typename T>
@@ -118,15 +138,10 @@ template <int kRows, bool kSkipsZeros, typename Term, typename T>
     CDIST_UNROLL
     for (int i = 0; i < kRows; ++i) {
       const V weight = Splat(pairs.weights[row + i][column]), y = Splat(pairs.y[row + i][column]);
-      V value;
-      if constexpr (Term::kHasTangents) {
-        value = term.Of(x[i] - other_x, y, t[i] - other_t, Splat(pairs.ty[row + i][column]));
-      } else {
-        value = term.Of(x[i] - other_x, y);
-      }
-      if constexpr (kSkipsZeros) value = weight != 0 ? value : V{};
-      sums[i] = MulAdd(weight, value, sums[i]);
-      other_sums[i % 2] = i == 1 ? weight * value : MulAdd(weight, value, other_sums[i % 2]);
+      const auto [added, taken] = TermsOf<kSkipsZeros>(term, weight, x[i], other_x, y, t[i], other_t,
+                                                       Splat(pairs.ty[row + i][column]));
+      sums[i] = MulAdd(weight, added, sums[i]);
+      other_sums[i % 2] = i == 1 ? weight * taken : MulAdd(weight, taken, other_sums[i % 2]);
     }
     Store(second.sums[column] + feature, kRows > 1 ? other_sums[0] + other_sums[1] : other_sums[0]);
   }
@@ -151,7 +166,8 @@ void SumSlab(const Term& term, PairValues<T>& values, Buffers<T>& buffers, int64
   }
 }
 
-// For a list. It leaves each pair's terms in the first sums, to be added in turn, since rows may repeat.
+// For a list. It leaves each pair's terms in the sums, to be added in turn, since rows may repeat. Terms of
+// differences are only in the first sums.
 template <typename Term, typename T>
 [[gnu::noinline]] void WeighPairs(const Term term, PairValues<T>& pairs, Buffers<T>& buffers, int64_t count,
                                   int64_t features) {
@@ -161,14 +177,11 @@ template <typename Term, typename T>
   for (int64_t pair = 0; pair < count; ++pair) {
     const V weight = Splat(pairs.weights[0][pair]), y = Splat(pairs.y[0][pair]);
     for (int64_t feature = 0; feature < features; feature += kLanes<T>) {
-      V value = Load(first.x[pair] + feature) - Load(second.x[pair] + feature);
-      if constexpr (Term::kHasTangents) {
-        value = term.Of(value, y, Load(first.t[pair] + feature) - Load(second.t[pair] + feature),
-                        Splat(pairs.ty[0][pair]));
-      } else {
-        value = term.Of(value, y);
-      }
-      Store(first.sums[pair] + feature, weight != 0 ? weight * value : V{});
+      const auto at = [&](const auto& values) { return Load(values[pair] + feature); };
+      const auto [added, taken] = TermsOf</*kSkipsZeros=*/true>(
+          term, weight, at(first.x), at(second.x), y, at(first.t), at(second.t), Splat(pairs.ty[0][pair]));
+      Store(first.sums[pair] + feature, weight * added);
+      if constexpr (!Term::kIsOfDifferences) Store(second.sums[pair] + feature, weight * taken);
     }
   }
 }
@@ -201,8 +214,8 @@ void AddTerms(const Term& term, const Distances& job, const Share& share, PairVa
     first.is_paired ? backward::WeighPairs(term, values, buffers, first.count, slab.count)
                     : sum(term, values, buffers, first.count, second.count, slab.count);
     backward::AddSlab(buffers.first.sums, values.unit, first.In(share.dx.first), share.excess.first, slab);
-    backward::AddSlab(first.is_paired ? buffers.first.sums : buffers.second.sums, -values.unit,
-                      second.In(share.dx.second), share.excess.second, slab);
+    backward::AddSlab(first.is_paired && Term::kIsOfDifferences ? buffers.first.sums : buffers.second.sums,
+                      -values.unit, second.In(share.dx.second), share.excess.second, slab);
   }
 }
 

@@ -14,7 +14,7 @@ void SumCurves(const Curve& curve, const Distances& job, InputArrays t, Array dy
     const Matrix<T> weights = values.weights.matrix(), y = values.y.matrix(), changes = values.ty.matrix();
     ReadBlock(job.pairs, block, dy, weights);
     ReadBlock(job.pairs, block, ty, changes);
-    if (!job.metric.squared) {  // Otherwise no derivative depends on the distance.
+    if (SlopeNeedsDistance(job.metric)) {
       ReadDistances(job, block, y);
       MarkIdlePairs(block, y, weights);
     }

@@ -48,17 +48,17 @@ template <typename T>
 void SumGradients(const Distances& job, const PairWeights<T>& source, InputArrays dx) {
   using V = Vector<T>;
   const KnownLengths<T> known = job.y.data == nullptr ? KnownLengths<T>(job) : KnownLengths<T>();
-  const bool squared = job.metric.squared;  // Then no derivative depends on the distance.
+  const bool needs_distances = SlopeNeedsDistance(job.metric);
   const bool has_bounded_slope = WithNorm(job.metric, [](auto norm) { return norm.HasBoundedSlope(); });
   const auto add_share = [&](const Share& share) {
     const Block& block = share.block;
     auto& values = Scratch<PairValues<T>>();
     const Matrix<T> weights = values.weights.matrix(), y = values.y.matrix();
-    if (!squared || source.reads_distances) ReadDistances(job, block, y, known);
+    if (needs_distances || source.reads_distances) ReadDistances(job, block, y, known);
     source.fill(share, y, weights);
-    const Extremes<T> distances = squared ? Extremes<T>() : MarkIdlePairs(block, y, weights);
+    const Extremes<T> distances = needs_distances ? MarkIdlePairs(block, y, weights) : Extremes<T>();
     const WeightRange weight_range = NormaliseWeights(has_bounded_slope, block, values);
-    if (weight_range.has_infinity && squared) {
+    if (weight_range.has_infinity && job.metric.squared) {
       // The root of a squared distance sends inf back to a zero, where the gradient is 0 all the same.
       ReadDistances(job, block, y);
       UpdateBlock(block.rows, block.columns, weights, y, [](V weight, V square) {

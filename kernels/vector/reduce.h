@@ -14,7 +14,7 @@
 
 #include <vector>
 
-#include "kernels/cosine.h"
+#include "kernels/unit_rows.h"
 #include "kernels/vector/block.h"
 #include "kernels/vector/masking.h"
 

@@ -119,7 +119,7 @@ template <int kRows, int kPanels, bool kArePaired = false, typename Sum, typenam
           };
           const auto second = [&](int plane) { return Load(panels[plane] + place); };
           if constexpr (Sum::kHasTangents) {
-            sums[i] = policy.Add(sums[i], first(0) - second(0), first(1) - second(1), anchors[i]);
+            sums[i] = policy.Add(sums[i], first(0), second(0), first(1), second(1), anchors[i]);
           } else {
             sums[i] = policy.Add(sums[i], first(0), second(0), anchors[i]);
           }

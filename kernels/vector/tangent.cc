@@ -11,8 +11,12 @@ struct AlongTangents : SumDefaults {
   Slope slope;
 
   template <typename V>
-  CDIST_INLINE V Add(V sum, V difference, V tangent, V y) const {
-    return MulAdd(slope.Of(difference, y), tangent, sum);
+  CDIST_INLINE V Add(V sum, V a, V b, V a_tangent, V b_tangent, V y) const {
+    if constexpr (Slope::kIsOfDifferences) {
+      return MulAdd(slope.Of(a - b, y), a_tangent - b_tangent, sum);
+    } else {
+      return MulAdd(slope.Of(a), b_tangent, MulAdd(slope.Of(b), a_tangent, sum));
+    }
   }
 
   template <typename V>
@@ -29,7 +33,7 @@ void TangentIn(const Distances& job, InputArrays t, Array ty) {
     const Matrix<T> values = Scratch<BlockBuffer<T>>().matrix();
     BlockRange<T> range;
     range.is_for_tangents = true;
-    if (!job.metric.squared) {  // Otherwise no derivative depends on the distance.
+    if (SlopeNeedsDistance(job.metric)) {
       ReadDistances(job, block, values);
       range.distances = MarkIdlePairs(block, values);
     }

@@ -1,7 +1,8 @@
 // Unit rows and their derivatives, a row at a time and in double.
+#include "kernels/unit_rows.h"
+
 #include <cmath>
 
-#include "kernels/cosine.h"
 #include "kernels/pool.h"
 #include "kernels/vector/convert.h"
 #include "kernels/vector/power.h"

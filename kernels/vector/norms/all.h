@@ -35,6 +35,10 @@ inline bool HasSlope(Metric metric) {
   return WithNorm(metric, [](auto norm) { return norm.kHasSlope; });
 }
 
+inline bool SlopeNeedsDistance(Metric metric) {
+  return WithNorm(metric, [](auto norm) { return norm.SlopeNeedsDistance(); });
+}
+
 // A rough cost of one pair, for sizing tasks.
 inline double CyclesPerPair(const Distances& job) {
   return (job.pairs.features + 8) * WithNorm(job.metric, [](auto norm) { return norm.kCyclesPerFeature; });

@@ -1,4 +1,4 @@
-// The cosine distance of unit rows. Its derivatives are left as those of the squares: kernels/cosine.h halves
+// The cosine distance of unit rows. Its derivatives are left as those of the squares: measured_rows.h halves
 // them.
 #pragma once
 
@@ -33,15 +33,54 @@ void ToCosines(const Rows& first, const Rows& second, Matrix<T> values) {
   }
 }
 
+// No more than the squared distances from a unit query to the unit rows of kLanes others.
+template <typename T>
+Vector<T> RoughSquaresOfUnits(const T* query, const T* const* rows, int64_t features) {
+  using V = Vector<T>;
+  V products[kLanes<T>], squares[kLanes<T>];
+  for (int lane = 0; lane < kLanes<T>; ++lane) {
+    V product[2] = {}, square[2] = {};
+    AlongRows(query, rows[lane], features, [&](V a, V b, int i) {
+      product[i] = MulAdd(a, b, product[i]), square[i] = MulAdd(b, b, square[i]);
+    });
+    products[lane] = product[0] + product[1], squares[lane] = square[0] + square[1];
+  }
+  const V square = SumLanes(squares), cosine = SumLanes(products) / Sqrt(square);
+  const T error = (features + 8) * std::numeric_limits<T>::epsilon();
+  const auto is_in_range = (square > T(0x1p-60)) & (square < T(0x1p60));
+  return is_in_range ? 2 * (1 - error - cosine) : V{};
+}
+
+// A zero row is at 1 from every row, which is not the distance of where it lies.
+template <typename T>
+struct CosineScreen : EuclideanScreen<T> {
+  using EuclideanScreen<T>::EuclideanScreen;
+
+  bool HasPlace(const Rows& rows, int64_t row) const override { return !IsZeroUnitRow<T>(rows, row); }
+  bool Certifies(double limit) const override { return limit < 1; }
+};
+
 struct Cosine : Euclidean {
   using Euclidean::Euclidean;
+  static constexpr double kSquarePerUnit = 2;
 
-  static bool Serves(Metric metric) { return metric.is_cosine; }
+  static bool Serves(Metric metric) { return metric.kind == &kCosine; }
 
   template <typename T>
   void Measure(const Rows& first, const Rows& second, const KnownLengths<T>& known, Matrix<T> out) const {
     Euclidean::Measure(first, second, known, out);
     ToCosines(first, second, out);
+  }
+
+  template <typename T>
+  static Vector<T> Glance(const Distances& job, const T* query, const T* const* rows) {
+    const auto rough = job.normalises_x2 ? RoughSquaresOfUnits<T> : RoughSquares<T>;
+    return BelowSquares(rough(query, rows, job.pairs.features), job.pairs.features) / T(kSquarePerUnit);
+  }
+
+  template <typename T>
+  std::unique_ptr<ScreenRule> NewScreenRule() const {
+    return std::make_unique<CosineScreen<T>>(/*squared=*/true, kSquarePerUnit);
   }
 };
 

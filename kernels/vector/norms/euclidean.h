@@ -6,6 +6,7 @@
 // decides the quickest way to find out.
 #pragma once
 
+#include "kernels/vector/norms/euclidean_bounds.h"
 #include "kernels/vector/norms/minkowski.h"
 
 namespace cdist {
@@ -13,7 +14,7 @@ inline namespace CDIST_TARGET {
 
 struct Euclidean : NormDefaults {
   using NormDefaults::NormDefaults;
-  static constexpr bool kIsEuclidean = true;
+  static constexpr bool kIsEuclidean = true, kBoundsLongRows = true;
 
   static bool Serves(Metric metric) { return metric.p == 2; }
 
@@ -87,6 +88,17 @@ struct Euclidean : NormDefaults {
   template <typename T, typename Use>
   void WithCurve(Use use) const {
     use(Curve{{{}, metric.squared}});
+  }
+
+  template <typename T>
+  static Vector<T> Glance(const Distances& job, const T* query, const T* const* rows) {
+    const Vector<T> squares = BelowSquares(RoughSquares(query, rows, job.pairs.features), job.pairs.features);
+    return job.metric.squared ? squares : Sqrt(squares);
+  }
+
+  template <typename T>
+  std::unique_ptr<ScreenRule> NewScreenRule() const {
+    return std::make_unique<EuclideanScreen<T>>(metric.squared, kSquarePerUnit);
   }
 };
 

@@ -8,9 +8,10 @@ inline namespace CDIST_TARGET {
 
 struct Hamming : NormDefaults {
   using NormDefaults::NormDefaults;
-  static constexpr bool kHasSlope = false, kHasCurve = false;
+  static constexpr bool kHasSlope = false, kHasCurve = false, kTiesWithoutFiniteQuery = false;
 
   static bool Serves(Metric metric) { return metric.p == 0; }
+  Gap GapToBox() const { return Gap::kNone; }
 
   struct Sum : SumDefaults {
     template <typename V>

@@ -1,6 +1,7 @@
 // What a norm is made of, and the defaults of each part. manhattan.h is the smallest whole norm.
 #pragma once
 
+#include "kernels/vector/norms/bounds.h"
 #include "kernels/vector/norms/lengths.h"
 #include "kernels/vector/power.h"
 #include "kernels/vector/sweep.h"
@@ -8,18 +9,28 @@
 namespace cdist {
 inline namespace CDIST_TARGET {
 
-// A norm is one struct, built from the Metric that it serves. Besides these it has:
+// A norm is one struct, built from the Metric that it serves. These defaults are a p-norm's. It also has:
 // - Serves(metric), static: whether it is the norm for that metric;
 // - Measure(first, second, known, out): a block's distances, usually by one Sweep with its Sum;
 // - WithSlope(range, use): calls `use` with the Slope that suits a block's distances;
 // - WithCurve<T>(use): calls `use` with its Curve.
+// If it kBoundsLongRows, it also has:
+// - Glance(job, query, rows), static: for a vector of rows, values that their distances are not below;
+// - NewScreenRule<T>().
 struct NormDefaults {
   static constexpr double kCyclesPerFeature = 0.1;  // Roughly, for sizing tasks.
   static constexpr bool kHasSlope = true, kHasCurve = true;
   static constexpr bool kIsEuclidean = false;  // It can use KnownLengths and MeasureBeforeRoots.
+  static constexpr bool kBoundsLongRows = false;
+  static constexpr Denormals kGlanceDenormals = Denormals::kMayFlush;
+  // A query that holds inf or NaN is equally far from every finite row, and no nearer to any other.
+  static constexpr bool kTiesWithoutFiniteQuery = true;
+  static constexpr double kSquarePerUnit = 1;  // The squared Euclidean distance at which a square is 1.
 
   explicit NormDefaults(Metric metric) : metric(metric) {}
   bool HasBoundedSlope() const { return true; }
+  bool SlopeNeedsDistance() const { return !metric.squared; }
+  Gap GapToBox() const { return metric.p <= 1 ? Gap::kSum : metric.p <= 2 ? Gap::kSquares : Gap::kLargest; }
 
   Metric metric;
 };
@@ -72,7 +83,11 @@ struct SumDefaults {
 // A Curve is the derivative of the slope g along t, the difference of a feature's tangents, given the change
 // ty in y. For a p-norm that is (p - 1) / y ((|d| / y)^(p - 2) t - g ty). Weigh applies the first factor, and
 // Of(d, y, t, Prepare(ty, y)) gives the rest.
+//
+// Where the metric is not a function of differences, each input has a term of its own. Then Of(other) is the
+// derivative by one input, given the other's feature, or in a Curve its tangent.
 struct SlopeDefaults {
+  static constexpr bool kIsOfDifferences = true;
   static constexpr bool kTakesPowers = false;  // It is slow, and needs most of the registers.
   static constexpr bool kHasTangents = false;  // It is a Curve.
   static constexpr bool kIsAlwaysFinite = true;

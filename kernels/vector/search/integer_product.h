@@ -30,10 +30,10 @@ CDIST_INLINE Integers AddProducts(Integers sum, Integers a, Integers b) {
 
 inline constexpr int kStripRows = kTiles.screen.rows, kTileColumns = kTiles.screen.panels * kPanelRows;
 
-// A few queries against a block of x2. A score is |b'|^2 - 2 a'.b', which is |a' - b'|^2 - |a'|^2.
+// A few queries against a block of x2. ScreenRule says what a score is.
 struct Strip {
   const int32_t* words[kStripRows];
-  float factors[kStripRows];  // -2 step.
+  float factors[kStripRows];
   alignas(64) float scores[kStripRows][kScreenColumns], lowest[kStripRows][kPanelRows];
 };
 

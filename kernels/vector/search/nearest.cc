@@ -1,5 +1,4 @@
 // nearest: chooses a shortcut, and measures every pair for the queries that it leaves.
-#include "kernels/shortcut_counts.h"
 #include "kernels/vector/search/shortcuts.h"
 
 namespace cdist {
@@ -24,18 +23,17 @@ struct Nearest : ReductionDefaults {
 
   int64_t Narrow(const Band& band, int64_t* indices, int64_t count, State& state) const {
     constexpr int64_t kRest = 15;  // After a glance that did not pay.
-    if (HaveOnlyCopies(band, state.found)) return 0;
-    if (--state.blocks_to_skip >= 0 || !GlancePays(search, band.queries.count)) return count;
+    if (AreSettled(band, state.found)) return 0;
+    if (--state.blocks_to_skip >= 0 || search.WayFor(band.queries.count) != kGlance) return count;
     const int64_t left = Glance(search.job, band, state.found, indices, count);
-    shortcut_counts.by_glance += count - left;
+    shortcut_counts[kGlance] += count - left;
     if (left > count / 2) state.blocks_to_skip = kRest;
     return left;
   }
 
-  // No later row can displace one at distance 0.
-  bool HaveOnlyCopies(const Band& band, Neighbours<T>& found) const {
+  static bool AreSettled(const Band& band, Neighbours<T>& found) {
     int64_t row = 0;
-    while (search.UsesLists() && row < band.queries.count && found.Kth(row) == 0) ++row;
+    while (row < band.queries.count && found.IsSettled(row)) ++row;
     return row == band.queries.count;
   }
 
@@ -58,12 +56,13 @@ bool IsFinite(Array x, int64_t features, int64_t row) {
   return true;
 }
 
-// A query that holds inf or NaN is equally far from every finite row, and no nearer to any other. So it need
-// not look past the k-th finite one.
+// How far a query that holds inf or NaN must look. If all finite rows tie for it, that is to the k-th of
+// those.
 template <typename T>
 int64_t RowsToKthFinite(const Search& search, Origin origin) {
   const Pairs& pairs = search.job.pairs;
-  if (search.filter.IsPerPair()) return pairs.x2_rows;
+  const bool do_tie = WithNorm(search.job.metric, [](auto norm) { return norm.kTiesWithoutFiniteQuery; });
+  if (!do_tie || search.filter.IsPerPair()) return pairs.x2_rows;
   const RowMask mask = search.filter.X2Rows(origin);
   int64_t row = 0;
   for (int64_t found = 0; row < pairs.x2_rows && found < search.k(); ++row) {
@@ -73,13 +72,12 @@ int64_t RowsToKthFinite(const Search& search, Origin origin) {
 }
 
 template <typename T>
-void SearchEntry(const Search& search, Origin origin, Shortcut* shortcut) {
+void SearchEntry(const Search& search, Origin origin, Way way) {
   constexpr size_t kListed = 1 << 16;
   const Distances& job = search.job;
   std::vector<uint8_t> is_answered(job.pairs.rows);
-  shortcut(search, origin, is_answered.data());
-  auto& answered = shortcut == SearchByTree<T> ? shortcut_counts.by_tree : shortcut_counts.by_screen;
-  answered += std::count(is_answered.begin(), is_answered.end(), true);
+  (way == kTree ? SearchByTree<T> : SearchByScreen<T>)(search, origin, is_answered.data());
+  shortcut_counts[way] += std::count(is_answered.begin(), is_answered.end(), true);
   const RowMask query_mask = search.filter.Queries(origin);
   for (int64_t row = 0; row < job.pairs.rows;) {
     std::vector<int64_t> finite, not_finite, masked;
@@ -101,14 +99,11 @@ void SearchEntry(const Search& search, Origin origin, Shortcut* shortcut) {
 template <typename T>
 void Find(const Search& search) {
   const Pairs& pairs = search.job.pairs;
-  Shortcut* shortcut = pairs.x2_rows > kMostIndexedRows || search.is_largest ? nullptr
-                       : TreePays(search)                                    ? SearchByTree<T>
-                       : ScreenPays(search)                                  ? SearchByScreen<T>
-                                                                             : nullptr;
-  if (shortcut == nullptr) return ReduceRows<T>(search.job, search.filter, Nearest<T>{{}, search});
+  const Way way = search.WayFor(pairs.rows);
+  if (way != kTree && way != kScreen) return ReduceRows<T>(search.job, search.filter, Nearest<T>{{}, search});
   const auto search_entries = [&](int64_t begin, int64_t end) {
     for (int64_t entry = begin; entry < end; ++entry) {
-      SearchEntry<T>(search, pairs.batch.Locate(entry), shortcut);
+      SearchEntry<T>(search, pairs.batch.Locate(entry), way);
     }
   };
   // Threads share a large entry, so that only one is indexed at a time.

@@ -3,23 +3,15 @@
 namespace cdist {
 inline namespace CDIST_TARGET {
 
-namespace {
-
-// Subtracting bits reverses the order of the distances exactly, and is its own inverse. NaN stays last.
-template <typename V>
-CDIST_INLINE V Reversed(V distances) {
-  return distances == distances ? V(Mask<V>(Splat(kInfinity<Lane<V>>)) - Mask<V>(distances)) : distances;
-}
-
-}  // namespace
-
 template <typename T>
-void Neighbours<T>::Reverse(const Offered<T>& offered) const {
+void Neighbours<T>::ToKeys(const Offered<T>& offered) const {
+  const bool is_largest = search_->is_largest, has_radius = !std::isnan(radius_);
   for (int64_t i = 0; i < offered.count; i += kLanes<T>) {
-    const Vector<T> distances = Load(offered.values + i), reversed = Reversed(distances);
-    Store(offered.values + i, std::isnan(radius_)    ? reversed
-                              : distances <= radius_ ? reversed
-                                                     : Splat(LeftOut<T>()));
+    const Vector<T> distances = Load(offered.values + i);
+    auto keys = FlipNegative<KeyOf<T>>(Load(KeysOf(offered) + i));
+    if (is_largest) keys = distances == distances ? -keys : keys;  // NaN stays last.
+    if (has_radius) keys = distances <= radius_ ? keys : Splat(kNoKey<KeyOf<T>>);
+    Store(KeysOf(offered) + i, keys);
   }
 }
 
@@ -29,8 +21,9 @@ void Neighbours<T>::Start(const Search& search, const Band& band) {
   search_ = &search;
   radius_ = search.Radius<T>(band.origin);
   ceilings_[0] = ceilings_[1] = kNoKey<KeyOf<T>>;
-  if (!std::isnan(radius_) && !search.is_largest) {
-    ceilings_[0] = BitCast<KeyOf<T>>(radius_) + 1;
+  best_key_ = search.KeysAreBits() ? 0 : ToKey(-kInfinity<T>);
+  if (!std::isnan(radius_) && search.KeysAreBits()) {
+    ceilings_[0] = ToKey(radius_) + 1;
     ceilings_[1] = BitCast<KeyOf<T>>(AboveSquare(radius_ * radius_)) + 1;
   }
   if (search.UsesLists()) return lists_.assign(queries * search.k(), kVacant<T>);
@@ -65,7 +58,8 @@ void Neighbours<T>::OfferRows(const Band& band, const int64_t* queries, int64_t 
 template <typename T>
 void Neighbours<T>::OfferAdmitted(int64_t query, const Offered<T>& offered, const uint8_t* flags) {
   using Key = KeyOf<T>;
-  Key* keys = reinterpret_cast<Key*>(offered.values);
+  if (!search_->KeysAreBits()) ToKeys(offered);
+  Key* keys = KeysOf(offered);
   const auto offer_between = [&](Key above, Key highest) {
     T values[kMaxBlock + kLanes<T>];
     int64_t indices[kMaxBlock], count = 0;
@@ -85,18 +79,18 @@ void Neighbours<T>::OfferAdmitted(int64_t query, const Offered<T>& offered, cons
       kept += flags[indices[i]] != 0;
     }
     Store(values + kept, Splat(LeftOut<T>()));
-    if (kept > 0) Offer(query, {values, indices, kept, offered.are_squares, /*are_in_order=*/false});
+    if (kept > 0) OfferKeys(query, {values, indices, kept, offered.are_squares, /*are_in_order=*/false});
   };
-  Key done = -1;
+  constexpr Key kBelowAll = std::numeric_limits<Key>::min();
+  Key done = kBelowAll;
   const int64_t few = 2 * search_->k() + 2;
   if (std::isnan(Kth(query)) && offered.count > 2 * few) {
     done = FindRank(keys, offered.count, few, few + few / 2).key;
-    offer_between(-1, done);
+    offer_between(kBelowAll, done);
   }
   const T limit = Limit(query);
-  const Key highest = std::isnan(limit)
-                          ? kNoKey<Key>
-                          : BitCast<Key>(offered.are_squares ? AboveSquare(limit * limit) : limit);
+  const Key highest =
+      std::isnan(limit) ? kNoKey<Key> : ToKey(offered.are_squares ? AboveSquare(limit * limit) : limit);
   if (highest > done) offer_between(done, highest);
 }
 
@@ -131,7 +125,7 @@ void Neighbours<T>::Write(const Band& band, int64_t query) {
     for (int64_t i = 0; i < count; ++i) {
       next += next->index == own;
       const Candidate<T> found = *next++;
-      const T distance = is_largest ? Reversed(Splat(found.distance))[0] : found.distance;
+      const T distance = FromKey<T>(is_largest && found.key <= ToKey(kInfinity<T>) ? -found.key : found.key);
       // A square may have passed whose root is just beyond the radius.
       const bool is_vacant = found.index == kVacant<T>.index || distance > radius_;
       distances[i] = !is_vacant ? distance : is_largest ? -kInfinity<T> : kInfinity<T>;

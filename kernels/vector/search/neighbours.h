@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/vector/search/reservoir.h"
+#include "kernels/ways.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {
@@ -13,23 +14,26 @@ struct Search : Wanted {
   // To leave a query's own row out, one more is found, and that row is dropped at the end.
   int64_t k() const { return job.pairs.columns + excludes_self; }
   bool UsesLists() const { return k() <= kMostInList; }
-  bool TakesSquares() const { return UsesLists() && !is_largest; }
+  bool KeysAreBits() const { return !is_largest && !job.metric.kind->is_signed; }
+  bool TakesSquares() const { return UsesLists() && KeysAreBits(); }
+
+  Way WayFor(int64_t queries) const {
+    const auto bounds = [](auto norm) {
+      return Bounds{norm.GapToBox() != Gap::kNone, norm.kBoundsLongRows, norm.kBoundsLongRows};
+    };
+    return ChooseWay({queries, job.pairs.x2_rows, job.pairs.features, k()},
+                     is_largest ? Bounds{} : WithNorm(job.metric, bounds));
+  }
 
   // The largest distance that counts, or NaN if any does.
   template <typename T>
   T Radius(const Origin& origin) const {
     const double radius = radii[origin.sides[kScalar]];
-    return T(radius) > radius ? std::nextafter(T(radius), T(0)) : T(radius);
+    return T(radius) > radius ? std::nextafter(T(radius), -kInfinity<T>) : T(radius);
   }
 };
 
-// Of a distance at p=2, as the rows that are measured lie.
-template <typename T>
-T SquareOf(T distance, Metric metric) {
-  return metric.is_cosine ? 2 * distance : metric.squared ? distance : distance * distance;
-}
-
-// For the farthest rows, it holds distances in reverse order, and then it has no limits.
+// It holds keys. For the farthest rows those are negated, and then it has no limits.
 template <typename T>
 class Neighbours {
  public:
@@ -37,9 +41,8 @@ class Neighbours {
 
   // Squares will do only if the search TakesSquares.
   void Offer(int64_t query, const Offered<T>& offered) {
-    if (search_->is_largest) Reverse(offered);
-    search_->UsesLists() ? ListOf(query).Offer(offered, ceilings_[offered.are_squares])
-                         : reservoirs_[query].Offer(offered, ceilings_[0]);
+    if (!search_->KeysAreBits()) ToKeys(offered);
+    OfferKeys(query, offered);
   }
 
   // Measures at most kMaxBlock rows of x2, in any order, and offers them to these queries of the band.
@@ -54,10 +57,10 @@ class Neighbours {
   }
 
   // At least k rows are as near, or it is NaN.
-  T Kth(int64_t query) {
-    return search_->UsesLists() ? lists_[(query + 1) * search_->k() - 1].distance
-                                : reservoirs_[query].Limit();
-  }
+  T Kth(int64_t query) { return FromKey<T>(KthKey(query)); }
+
+  // Whether its list is full of the best value that there is, so that no later row can enter.
+  bool IsSettled(int64_t query) { return search_->UsesLists() && KthKey(query) == best_key_; }
 
   void Merge(const Neighbours& other);
 
@@ -70,12 +73,22 @@ class Neighbours {
  private:
   SortedList<T> ListOf(int64_t query) { return {&lists_[query * search_->k()], search_->k()}; }
 
+  KeyOf<T> KthKey(int64_t query) {
+    return search_->UsesLists() ? lists_[(query + 1) * search_->k() - 1].key : reservoirs_[query].Limit();
+  }
+
+  void OfferKeys(int64_t query, const Offered<T>& offered) {
+    search_->UsesLists() ? ListOf(query).Offer(offered, ceilings_[offered.are_squares])
+                         : reservoirs_[query].Offer(offered, ceilings_[0]);
+  }
+
   void OfferAdmitted(int64_t query, const Offered<T>& offered, const uint8_t* flags);
-  void Reverse(const Offered<T>& offered) const;
+  void ToKeys(const Offered<T>& offered) const;
 
   const Search* search_;
   T radius_;
-  KeyOf<T> ceilings_[2];  // What the bits of a distance, and of its square, must be below to count.
+  KeyOf<T> best_key_;
+  KeyOf<T> ceilings_[2];  // What the key of a distance, and of its square, must be below to count.
   std::vector<Candidate<T>> lists_, sorted_;
   std::vector<Reservoir<T>> reservoirs_;
 };

@@ -6,9 +6,25 @@
 namespace cdist {
 inline namespace CDIST_TARGET {
 
-// The bits of a float that is not negative. They sort as it does, with NaN last.
+// An integer that sorts as a float does, with NaN last. For one that is not negative it is its bits.
 template <typename T>
 using KeyOf = Lane<Mask<Vector<T>>>;
+
+// From the bits of a float, or of a vector of them, to the key, and back. Both zeros get the key 0.
+template <typename Key, typename Bits>
+CDIST_INLINE Bits FlipNegative(Bits bits) {
+  return bits < 0 ? std::numeric_limits<Key>::min() - (bits | std::numeric_limits<Key>::min()) : bits;
+}
+
+template <typename T>
+CDIST_INLINE KeyOf<T> ToKey(T value) {
+  return FlipNegative<KeyOf<T>>(BitCast<KeyOf<T>>(value));
+}
+
+template <typename T>
+CDIST_INLINE T FromKey(KeyOf<T> key) {
+  return BitCast<T>(FlipNegative<KeyOf<T>>(key));
+}
 
 template <typename Key>
 inline constexpr Key kNoKey = std::numeric_limits<Key>::max();

@@ -19,11 +19,11 @@ class Reservoir {
     indices_.resize(keys_.size());
   }
 
-  // It takes no squares, and only values whose bits are below `ceiling`.
+  // It takes no squares, and only keys below `ceiling`.
   void Offer(const Offered<T>& offered, Key ceiling) {
     // A tie matters only if its index could be the lower.
     const Key limit = std::min<Key>(limit_ - offered.are_in_order, ceiling - 1);
-    const Key* values = reinterpret_cast<const Key*>(offered.values);
+    const Key* values = KeysOf(offered);
     Key* keys = keys_.data();
     int64_t *indices = indices_.data(), count = count_;
     for (int64_t first = 0; first < offered.count; first += 64) {
@@ -51,10 +51,10 @@ class Reservoir {
     }
   }
 
-  // NaN until it has k.
-  T Limit() {
+  // kNoKey until it has k.
+  Key Limit() {
     if (count_ >= (limit_ == kNoKey<Key> ? k_ : k_ + k_ / 4)) Cut();
-    return BitCast<T>(limit_);
+    return limit_;
   }
 
   // Gives k, best first, with vacant ones for those that are missing.
@@ -74,13 +74,13 @@ class Reservoir {
     Key low = keys[0], high = low;
     for (int64_t i = 0; i < count; ++i) low = std::min(low, keys[i]), high = std::max(high, keys[i]);
     int shift = 0;
-    while ((high - low) >> shift > std::min(2 * count, kMostBuckets)) ++shift;
-    std::vector<int64_t> ends(((high - low) >> shift) + 1);
-    for (int64_t i = 0; i < count; ++i) ++ends[(keys[i] - low) >> shift];
+    const auto bucket = [&](Key key) { return (uint64_t(key) - uint64_t(low)) >> shift; };
+    while (bucket(high) > uint64_t(std::min(2 * count, kMostBuckets))) ++shift;
+    std::vector<int64_t> ends(bucket(high) + 1);
+    for (int64_t i = 0; i < count; ++i) ++ends[bucket(keys[i])];
     int64_t total = 0, fullest = 0;
     for (int64_t& end : ends) fullest = std::max(fullest, end), total += std::exchange(end, total);
-    for (int64_t i = 0; i < count; ++i)
-      sorted[ends[(keys[i] - low) >> shift]++] = {BitCast<T>(keys[i]), indices_[i]};
+    for (int64_t i = 0; i < count; ++i) sorted[ends[bucket(keys[i])]++] = {keys[i], indices_[i]};
     for (size_t i = 0; fullest > kMostInserted && i < ends.size(); ++i) {
       const int64_t begin = i > 0 ? ends[i - 1] : 0;
       if (ends[i] - begin > kMostInserted) std::sort(sorted + begin, sorted + ends[i]);

@@ -43,14 +43,14 @@ Vector<float> Centre(const Rows& rows, const Frame<T>& frame, float* x) {
 }  // namespace
 
 template <typename T>
-Frame<T>::Frame(const Rows& sample) : centre(sample.features) {
+Frame<T>::Frame(const Rows& sample, bool is_centred) : centre(sample.features) {
   std::vector<T> values(sample.count * sample.features), column(sample.count), sizes(sample.count);
   for (int64_t row = 0; row < sample.count; ++row) {
     ReadFloats(sample.x, sample.Offset(row), sample.features, &values[row * sample.features]);
   }
   for (int64_t feature = 0; feature < sample.features; ++feature) {
     for (int64_t row = 0; row < sample.count; ++row) column[row] = values[row * sample.features + feature];
-    centre[feature] = MedianOfFinite(column.data(), sample.count);
+    centre[feature] = is_centred ? MedianOfFinite(column.data(), sample.count) : 0;
     for (int64_t row = 0; row < sample.count; ++row) {
       sizes[row] = std::max(sizes[row], std::abs(values[row * sample.features + feature] - centre[feature]));
     }

@@ -18,10 +18,10 @@ inline constexpr float kRoundedLength = 32000;
 // A shorter row is rounded to 0. A longer one, or one that is not finite, gets a square of inf.
 inline constexpr float kShortest = 0x1p-40, kLongest = 0x1p60;
 
-// The centre and the scale, from the medians of a sample of x2. A poor choice costs only speed.
+// The centre and the scale, from the medians of a sample. A poor choice costs only speed.
 template <typename T>
 struct Frame {
-  explicit Frame(const Rows& sample);
+  Frame(const Rows& sample, bool is_centred);
 
   std::vector<T> centre;
   T scale;  // A power of two.

@@ -10,14 +10,13 @@ namespace {
 
 // The admitted rows of x2, a few neighbours at a time in a scattered order. Then sorted rows behave as
 // shuffled ones do: bounds tighten early, and so does a query learn that the screen cannot serve it.
-template <typename T>
 class ScatteredRows {
  public:
   // The last run, which may be short, also comes last.
-  ScatteredRows(const Search& search, Origin origin, int64_t run)
+  ScatteredRows(const Search& search, Origin origin, const ScreenRule& rule, int64_t run)
       : x2_{search.job.x2, search.job.pairs.features, origin.x2, search.job.pairs.x2_rows},
         mask_(search.filter.X2Rows(origin)),
-        skips_zeros_(search.job.metric.is_cosine),
+        rule_(rule),
         run_(run),
         runs_(CeilDiv(x2_.count, run)),
         left_(runs_) {
@@ -33,7 +32,7 @@ class ScatteredRows {
     for (; left_ > 0 && int64_t(rows.size()) + run_ <= most; --left_, next_ = (next_ + step_) % runs_) {
       const int64_t end = std::min((next_ + 1) * run_, x2_.count);
       for (int64_t row = next_ * run_; row < end; ++row) {
-        if (mask_.Admits(row) && !(skips_zeros_ && IsZeroUnitRow<T>(x2_, row))) rows.push_back(row);
+        if (mask_.Admits(row) && rule_.HasPlace(x2_, row)) rows.push_back(row);
       }
     }
   }
@@ -41,7 +40,7 @@ class ScatteredRows {
  private:
   const Rows x2_;
   const RowMask mask_;
-  const bool skips_zeros_;  // Their cosine distance, 1, is not that of where they lie.
+  const ScreenRule& rule_;
   const int64_t run_, runs_;
   int64_t left_, step_, next_;
 };
@@ -58,6 +57,7 @@ class ScreenedBand {
  public:
   ScreenedBand(const Search& search, const Band& band, const Frame<T>& frame, const Tolerance& tolerance)
       : search_(search),
+        rule_(tolerance.rule),
         band_(band),
         queries_(band.queries.count, band.queries.features),
         storage_(new int32_t[band.queries.count * 2 * tolerance.Capacity()]) {
@@ -66,10 +66,11 @@ class ScreenedBand {
     for (int64_t query = 0; query < band.queries.count; ++query) {
       if (query % kPanelRows == 0) queries_.Fill(query, band.queries.Part(query, kPanelRows), frame);
       lists_.emplace_back(tolerance, *queries_.Squares(query), &storage_[query * 2 * tolerance.Capacity()]);
-      const bool is_zero = search.job.metric.is_cosine && IsZeroUnitRow<T>(band.queries, query);
-      if (*queries_.Squares(query) < kInfinity<float> && mask.Admits(band.RowInEntry(query)) && !is_zero) {
-        live_.push_back(query);
-      }
+      const float square = *queries_.Squares(query);
+      factors_.push_back(rule_.Factor(*queries_.Steps(query), square));
+      const bool has_scores =
+          square < kInfinity<float> && !std::isnan(factors_.back()) && rule_.HasPlace(band.queries, query);
+      if (has_scores && mask.Admits(band.RowInEntry(query))) live_.push_back(query);
     }
   }
 
@@ -108,9 +109,7 @@ class ScreenedBand {
         Prefetch({search_.job.x2, one.queries.features, one.origin.x2, count, indices});
         found.OfferRows(one, &only, 1, indices, count, known);
       }
-      // Any row could tie with a distance that overflowed, and a zero row with a cosine distance of 1.
-      const T limit = found.Limit(0);
-      if (search_.job.metric.is_cosine ? !(limit < 1) : limit == kInfinity<T>) continue;
+      if (!rule_.Certifies(found.Limit(0))) continue;
       found.Write(one, 0);
       is_answered[one.RowInEntry(0)] = true;
     }
@@ -126,7 +125,7 @@ class ScreenedBand {
     Strip strip;
     for (int row = 0; row < kStripRows; ++row) {
       const int64_t query = live_[std::min(next + row, live_.size() - 1)];
-      strip.words[row] = queries_.Words(query), strip.factors[row] = -2 * *queries_.Steps(query);
+      strip.words[row] = queries_.Words(query), strip.factors[row] = factors_[query];
       if (is_per_pair) PrefetchFlags(flags(query) + rows[0], count);
     }
     Score(part.rounded, first, RoundUp(count, kTileColumns), strip);
@@ -142,9 +141,11 @@ class ScreenedBand {
   }
 
   const Search& search_;
+  const ScreenRule& rule_;
   const Band band_;
   RoundedRows queries_;
   const std::unique_ptr<int32_t[]> storage_;
+  std::vector<float> factors_;
   std::vector<Shortlist> lists_;
   std::vector<int64_t> live_;  // The queries that have not failed.
 };
@@ -155,7 +156,7 @@ class Screen {
   Screen(const Search& search, Origin origin) : search_(search), origin_(origin) {}
 
   void Answer(uint8_t* is_answered) {
-    if (tolerance_.absolute > 0x1p-6) return;  // The distances underflow, and would all be in doubt.
+    if (!rule_->Fit(Setting())) return;
     // With one part, a band ends in the task that starts it.
     const int64_t query_bytes = 8 * tolerance_.Capacity() + 2 * pairs_.features + sizeof(Shortlist);
     const int64_t fitting = std::max<int64_t>(kScreenQueryBytes / query_bytes, 1);
@@ -175,32 +176,51 @@ class Screen {
 
   Frame<T> ChooseFrame() const {
     std::vector<int32_t> rows;
-    ScatteredRows<T>(search_, origin_, 1).Take(kSampledRows, rows);
+    ScatteredRows(search_, origin_, *rule_, 1).Take(kSampledRows, rows);
     const std::vector<int64_t> picks(rows.begin(), rows.end());
-    return Frame<T>({search_.job.x2, pairs_.features, origin_.x2, int64_t(picks.size()), picks.data()});
+    return Frame<T>({search_.job.x2, pairs_.features, origin_.x2, int64_t(picks.size()), picks.data()},
+                    /*is_centred=*/true);
+  }
+
+  Frame<T> ChooseFrameOfQueries() const {
+    if (rule_->MovesQueries()) return frame_;
+    int64_t picks[kSampledRows];
+    for (int64_t i = 0; i < kSampledRows; ++i) picks[i] = i * pairs_.rows / kSampledRows;
+    return Frame<T>({search_.job.x1, pairs_.features, origin_.x1, kSampledRows, picks}, /*is_centred=*/false);
+  }
+
+  std::unique_ptr<ScreenRule> NewRule() const {
+    return WithNorm(search_.job.metric, [](auto norm) -> std::unique_ptr<ScreenRule> {
+      if constexpr (decltype(norm)::kBoundsLongRows) return norm.template NewScreenRule<T>();
+      return nullptr;
+    });
   }
 
   // Beforehand, if a row will be on several shortlists and they take only a few megabytes.
   KnownLengths<T> FindLengths() const {
+    if (!IsEuclidean(search_.job.metric)) return {};
     if (pairs_.rows * search_.k() < 2 * pairs_.x2_rows || pairs_.x2_rows > 1 << 18) return {};
     return KnownLengths<T>(Rows{search_.job.x2, pairs_.features, origin_.x2, pairs_.x2_rows});
   }
 
-  Tolerance FindTolerance() const {
+  ScreenRule::Setting Setting() const {
     // Each integer is off by at most half, and their length by far less than the 200 that are spared here.
-    const double root = std::sqrt(pairs_.features), smallest = std::numeric_limits<T>::min();
-    const double lost = search_.job.metric.squared ? std::sqrt(smallest) : 4 * root * smallest;
-    const double radius = search_.Radius<T>(origin_);
-    const double reach =
-        search_.job.metric.squared ? std::sqrt(SquareOf(radius, search_.job.metric)) : radius;
-    return {(root / 2 + 1) / (kRoundedLength - 200), 2 * kShortest + lost * frame_.scale,
-            std::isnan(reach) ? INFINITY : reach * frame_.scale, search_.k(),
-            search_.k() + std::min(search_.k() + 128, 16 + pairs_.x2_rows / 128)};
+    const double relative = (std::sqrt(pairs_.features) / 2 + 1) / (kRoundedLength - 200);
+    double centre_square = 0;
+    for (double value : frame_.centre) centre_square += (value * frame_.scale) * (value * frame_.scale);
+    return {pairs_.features,
+            pairs_.x2_rows,
+            relative,
+            kShortest,
+            frame_.scale,
+            query_frame_.scale,
+            std::sqrt(centre_square),
+            search_.Radius<T>(origin_)};
   }
 
   void Answer(const Rows& queries, int64_t height, uint8_t* is_answered) {
     std::vector<std::unique_ptr<ScreenedBand<T>>> bands(CeilDiv(queries.count, height));
-    ScatteredRows<T> x2(search_, origin_, run_);
+    ScatteredRows x2(search_, origin_, *rule_, run_);
     do {
       Round(x2);
       const double cycles = 0.03 * (pairs_.features + 8) * height * part_.rows.size();
@@ -208,8 +228,8 @@ class Screen {
         for (int64_t index = begin; index < end; ++index) {
           auto& band = bands[index];
           if (!band)
-            band.reset(new ScreenedBand<T>(search_, {origin_, queries.Part(index * height, height)}, frame_,
-                                           tolerance_));
+            band.reset(new ScreenedBand<T>(search_, {origin_, queries.Part(index * height, height)},
+                                           query_frame_, tolerance_));
           band->Screen(part_);
           if (x2.has_ended()) band->Answer(part_.has_met_unrounded, known_, is_answered), band.reset();
         }
@@ -218,7 +238,7 @@ class Screen {
              !std::all_of(bands.begin(), bands.end(), [](auto& band) { return band->has_failed(); }));
   }
 
-  void Round(ScatteredRows<T>& x2) {
+  void Round(ScatteredRows& x2) {
     x2.Take(part_rows_, part_.rows);
     const int64_t size = part_.rows.size(), panels = RoundUp(size, kTileColumns) / kPanelRows;
     ParallelFor(panels, kPanelRows * (pairs_.features + 8), [&](int64_t begin, int64_t end) {
@@ -229,15 +249,18 @@ class Screen {
         part_.rounded.Fill(first, {search_.job.x2, pairs_.features, origin_.x2, count, picks}, frame_);
       }
     });
-    const float* squares = part_.rounded.Squares(0);
+    float* squares = part_.rounded.Squares(0);
     part_.has_met_unrounded |= std::count(squares, squares + size, kInfinity<float>) > 0;
+    rule_->SetCosts(part_.rows.data(), size, squares);
   }
 
   const Search& search_;
   const Origin origin_;
   const Pairs& pairs_ = search_.job.pairs;
-  const Frame<T> frame_ = ChooseFrame();
-  const Tolerance tolerance_ = FindTolerance();
+  const std::unique_ptr<ScreenRule> rule_ = NewRule();
+  const Frame<T> frame_ = ChooseFrame(), query_frame_ = ChooseFrameOfQueries();
+  const Tolerance tolerance_{*rule_, search_.k(),
+                             search_.k() + std::min(search_.k() + 128, 16 + pairs_.x2_rows / 128)};
   const KnownLengths<T> known_ = FindLengths();
   const int64_t run_ = search_.filter.IsPerPair() ? kScreenColumns : 16;  // A pair mask is read in long runs.
   const int64_t part_rows_ = RoundUp(
@@ -246,15 +269,6 @@ class Screen {
 };
 
 }  // namespace
-
-bool ScreenPays(const Search& search) {
-  const Pairs& pairs = search.job.pairs;
-  if (!IsEuclidean(search.job.metric) || pairs.features < 4 || pairs.features > kMostScreenedFeatures)
-    return false;
-  // Enough queries to repay rounding x2, and enough of x2 to repay each query's shortlist.
-  return pairs.rows >= 96 &&
-         pairs.x2_rows * (pairs.features + 8) >= 100 * (search.k() + 8) * (pairs.features + 64);
-}
 
 template <typename T>
 void SearchByScreen(const Search& search, Origin origin, uint8_t* is_answered) {

@@ -11,21 +11,26 @@ inline namespace CDIST_TARGET {
 
 template <typename T>
 struct Candidate {
-  T distance;
+  KeyOf<T> key;  // Lower is better.
   int64_t index;
 
-  // Distances are not negative and have one NaN, so their bits sort them, with NaN last.
   bool operator<(const Candidate& other) const {
-    const auto key = [](const Candidate& c) {
-      return __uint128_t(BitCast<UnsignedOf<T>>(c.distance)) << 64 | uint64_t(c.index);
+    const auto both = [](const Candidate& c) {
+      return __int128_t(__uint128_t(c.key) << 64 | uint64_t(c.index));
     };
-    return key(*this) < key(other);
+    return both(*this) < both(other);
   }
 };
 
-// An empty place, which is worse than any candidate.
+// An empty place, which is worse than any candidate. Its key reads as a NaN.
 template <typename T>
-inline constexpr Candidate<T> kVacant{std::numeric_limits<T>::quiet_NaN(), INT64_MAX};
+inline constexpr Candidate<T> kVacant{kNoKey<KeyOf<T>>, INT64_MAX};
+
+// What is offered to a query's list or reservoir has become keys, in place.
+template <typename T>
+KeyOf<T>* KeysOf(const Offered<T>& offered) {
+  return reinterpret_cast<KeyOf<T>*>(offered.values);
+}
 
 // Above every square that has the same root.
 template <typename T>
@@ -36,8 +41,8 @@ T AboveSquare(T square) {
 // Best first, in k places that start out vacant.
 template <typename T>
 class SortedList {
-  using V = Vector<T>;
   using Key = KeyOf<T>;
+  using Keys = Vector<Key>;
 
  public:
   SortedList(Candidate<T>* list, int64_t k) : list_(list), k_(k) {}
@@ -55,30 +60,28 @@ class SortedList {
     *place = candidate;
   }
 
-  // Only values whose bits are below `ceiling` count. Most rows need no closer look than their minimum.
+  // Only keys below `ceiling` count. Most rows need no closer look than their minimum.
   void Offer(const Offered<T>& offered, Key ceiling) {
-    const T* values = offered.values;
+    const Key* keys = KeysOf(offered);
     const int64_t count = offered.count;
-    V even = Splat(kInfinity<T>), odd = even;
+    Keys even = Splat(kNoKey<Key>), odd = even;
     for (int64_t column = 0; column < count; column += 2 * kLanes<T>) {
-      even = Min(Load(values + column), even);
-      if (column + kLanes<T> < count) odd = Min(Load(values + column + kLanes<T>), odd);
+      even = Min(Load(keys + column), even);
+      if (column + kLanes<T> < count) odd = Min(Load(keys + column + kLanes<T>), odd);
     }
     Key bound = std::min(Bound(offered), ceiling);
-    const auto lanes_below = [&](V x) { return LaneBits(Mask<V>(x) < bound); };
+    const auto lanes_below = [&](Keys x) { return LaneBits(x < bound); };
     if (lanes_below(Min(even, odd)) == 0) return;
-    if (offered.are_squares && offered.are_in_order &&
-        std::sqrt(Lowest(Min(even, odd))) >= list_[k_ - 1].distance)
+    if (offered.are_squares && offered.are_in_order && Root(Lowest(Min(even, odd))) >= list_[k_ - 1].key)
       return;
     // The lanes' minima are different columns, so k of them rule out everything above them.
     if (__builtin_popcount(lanes_below(even) | lanes_below(odd) << kLanes<T>) > k_) {
-      const T enough = AboveSquare(KthLowest(even, odd));
-      if (enough < kInfinity<T>) bound = std::min(bound, BitCast<Key>(enough));
+      const Key kth = KthLowest(even, odd);
+      bound = std::min(bound, (offered.are_squares ? BitCast<Key>(AboveSquare(BitCast<T>(kth))) : kth) + 1);
     }
     // A list that is still filling takes many at once. Otherwise few pass, unless they tie.
     const bool is_filling = !offered.are_in_order || list_[k_ - 1].index == kVacant<T>.index;
     const int64_t batch = is_filling && k_ > 2 ? kBatch : 1;
-    const Key* keys = reinterpret_cast<const Key*>(values);
     Candidate<T> waiting[kBatch + kMostInList];
     int64_t size = 0;
     for (int64_t first = 0; first < count; first += 64) {
@@ -87,8 +90,7 @@ class SortedList {
       };
       for (uint64_t passed = passing(); passed != 0; passed &= passed - 1) {
         const int64_t place = first + __builtin_ctzll(passed);
-        waiting[size++] = {offered.are_squares ? std::sqrt(values[place]) : values[place],
-                           offered.indices[place]};
+        waiting[size++] = {offered.are_squares ? Root(keys[place]) : keys[place], offered.indices[place]};
         if (size < batch) continue;
         if (batch > 1) {
           OfferMany(waiting, size);
@@ -105,6 +107,8 @@ class SortedList {
  private:
   static constexpr int64_t kBatch = 64 - kMostInList;
 
+  static Key Root(Key square) { return BitCast<Key>(std::sqrt(BitCast<T>(square))); }
+
   // `candidates` has room for k more.
   void OfferMany(Candidate<T>* candidates, int64_t count) {
     if (count > 3 && MergeByCounting(candidates, count)) return;
@@ -116,8 +120,8 @@ class SortedList {
   bool MergeByCounting(Candidate<T>* all, int64_t count) {
     for (int64_t i = 0; i < k_ && list_[i].index != kVacant<T>.index; ++i) all[count++] = list_[i];
     Key keys[64 + 2 * kLanes<T>], places[64] = {};
-    for (int64_t i = 0; i < count; ++i) keys[i] = BitCast<Key>(all[i].distance);
-    Store(keys + count, Mask<V>{}), Store(keys + count + kLanes<T>, Mask<V>{});
+    for (int64_t i = 0; i < count; ++i) keys[i] = all[i].key;
+    Store(keys + count, Keys{}), Store(keys + count + kLanes<T>, Keys{});
     Count(places, count, [&](int64_t i, int64_t first) { return keys[i] < Load(keys + first); });
     uint64_t taken = 0;
     for (int64_t i = 0; i < count; ++i) taken |= uint64_t(1) << places[i];
@@ -141,7 +145,7 @@ class SortedList {
   template <typename Precedes>
   CDIST_INLINE static void Count(Key* places, int64_t count, Precedes precedes) {
     for (int64_t first = 0; first < count; first += 2 * kLanes<T>) {
-      Mask<V> low = Load(places + first), high = Load(places + first + kLanes<T>);
+      Keys low = Load(places + first), high = Load(places + first + kLanes<T>);
       _Pragma("GCC unroll 2") for (int64_t i = 0; i < count; ++i) {
         low = Tally(low, precedes(i, first)), high = Tally(high, precedes(i, first + kLanes<T>));
       }
@@ -150,27 +154,28 @@ class SortedList {
   }
 
   // One instruction, with mask registers or without.
-  CDIST_INLINE static Mask<V> Tally(Mask<V> counts, Mask<V> is_counted) {
+  CDIST_INLINE static Keys Tally(Keys counts, Keys is_counted) {
     if constexpr (kVectorBytes == 64) return is_counted ? counts + 1 : counts;
     return counts - is_counted;
   }
 
   // What a value must be below to matter. A tie matters only if its index could be the lower.
   Key Bound(const Offered<T>& offered) const {
-    const T worst = list_[k_ - 1].distance;
-    if (list_[k_ - 1].index == kVacant<T>.index) return kNoKey<Key>;
-    return BitCast<Key>(offered.are_squares && worst > 0 ? AboveSquare(worst * worst) : worst) +
+    const Key worst = list_[k_ - 1].key;
+    if (worst == kNoKey<Key>) return worst;
+    const T root = BitCast<T>(worst);
+    return (offered.are_squares && root > 0 ? BitCast<Key>(AboveSquare(root * root)) : worst) +
            !offered.are_in_order;
   }
 
-  T KthLowest(V even, V odd) const {
+  Key KthLowest(Keys even, Keys odd) const {
     if (k_ == 1) return Lowest(Min(even, odd));
-    T all[2 * kLanes<T>];
+    Key all[2 * kLanes<T>];
     Store(all, even), Store(all + kLanes<T>, odd);
-    const auto with_k_at_or_below = [&](V x) {
-      Mask<V> count = {};
-      for (T value : all) count -= value <= x;
-      return count >= Key(k_) ? x : Splat(kInfinity<T>);
+    const auto with_k_at_or_below = [&](Keys x) {
+      Keys count = {};
+      for (Key key : all) count -= key <= x;
+      return count >= Key(k_) ? x : Splat(kNoKey<Key>);
     };
     return Lowest(Min(with_k_at_or_below(even), with_k_at_or_below(odd)));
   }

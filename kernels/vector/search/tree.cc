@@ -8,8 +8,6 @@ namespace cdist {
 inline namespace CDIST_TARGET {
 namespace {
 
-constexpr int64_t kMostFeatures = 12;
-
 template <typename T>
 class Tree {
  public:
@@ -61,7 +59,7 @@ class Tree {
       int64_t picks[kLanes<T>];
       const int64_t count =
           std::copy(first, std::min<const uint32_t*>(first + kLanes<T>, rows.end), picks) - picks;
-      alignas(kVectorBytes) T panel[kMostFeatures][kLanes<T>];
+      alignas(kVectorBytes) T panel[kMostTreeFeatures][kLanes<T>];
       PackPanels({rows_.x, rows_.features, rows_.first, count, picks}, {0, rows_.features}, panel[0]);
       for (int64_t feature = 0; feature < rows_.features; ++feature) {
         const Vector<T> values = Load(panel[feature]);
@@ -90,9 +88,6 @@ class Tree {
   std::vector<T> boxes_;
   std::vector<uint8_t> copies_;
 };
-
-// The norm of the gap between a query and a box. None is above the p-norms that it serves.
-enum class Gap { kSum, kSquares, kLargest };
 
 template <typename T>
 class Walk {
@@ -221,18 +216,18 @@ class Walk {
   // The largest gap of a box that could serve this query.
   T Bound(int64_t query) {
     const T limit = found_.Limit(query) * T(1 + 2 * kDistanceMargin);
-    const T gap = gap_ == Gap::kSquares ? SquareOf(limit, search_.job.metric) : limit;
+    const T gap = gap_ != Gap::kSquares ? limit : limit * (metric_.squared ? square_per_unit_ : limit);
     return gap < kInfinity<T> ? gap + std::numeric_limits<T>::min() : kInfinity<T>;
   }
 
   const Search& search_;
   Tree<T>& tree_;
   const int64_t features_ = search_.job.pairs.features;
-  const Gap gap_ = search_.job.metric.p <= 1   ? Gap::kSum
-                   : search_.job.metric.p <= 2 ? Gap::kSquares
-                                               : Gap::kLargest;
+  const Metric metric_ = search_.job.metric;
+  const Gap gap_ = WithNorm(metric_, [](auto norm) { return norm.GapToBox(); });
+  const T square_per_unit_ = WithNorm(metric_, [](auto norm) { return norm.kSquarePerUnit; });
 
-  alignas(kVectorBytes) T queries_[kGroupRows * kMostFeatures], bounds_[kGroupRows];
+  alignas(kVectorBytes) T queries_[kGroupRows * kMostTreeFeatures], bounds_[kGroupRows];
   int64_t panels_;
   T widest_bound_;
   uint32_t round_;
@@ -245,14 +240,6 @@ class Walk {
 };
 
 }  // namespace
-
-bool TreePays(const Search& search) {
-  const Pairs& pairs = search.job.pairs;
-  if (search.job.metric.p == 0 || pairs.features == 0 || pairs.features > kMostFeatures) return false;
-  // What a query meets grows with k, and more than doubles with each feature.
-  return pairs.rows >= 768 &&
-         pairs.x2_rows >= (1024 + 64 * search.k()) * std::pow(2.4, std::max<int64_t>(pairs.features - 2, 0));
-}
 
 template <typename T>
 void SearchByTree(const Search& search, Origin origin, uint8_t* is_answered) {

@@ -49,6 +49,11 @@ class LogSumExp : public ReductionDefaults {
     for (int64_t i = 0; state.has_bad_bias && i < count; ++i) {
       if (!std::isfinite(biases[i]) && !IsLeftOut(distances[i])) sum.sum = NAN;
     }
+    for (int64_t i = 0; is_signed_ && i < count;
+         i += kLanes<T>) {  // A distance of -inf is like a bias of inf.
+      if (LaneBits(Load(distances + i) == -kInfinity<T>) != 0) sum.sum = NAN;
+    }
+    if (std::isnan(sum.sum)) return;
     if (sum.sum == 0) {
       const T* first = std::find_if(distances, distances + count, [](T d) { return d < kInfinity<T>; });
       if (first < distances + count) sum = pair_at(first - distances);
@@ -127,6 +132,7 @@ class LogSumExp : public ReductionDefaults {
 
   const SoftminJob& softmin_;
   const SoftminOperands<T>& operands_;
+  const bool is_signed_ = softmin_.job.metric.kind->is_signed;
 };
 
 template <typename T>

@@ -1,6 +1,7 @@
-#include "kernels/cosine.h"
+#include "kernels/measured_rows.h"
 
 #include "kernels/clear.h"
+#include "kernels/unit_rows.h"
 
 namespace cdist {
 namespace {
@@ -11,9 +12,9 @@ Rows AllRows(const Tensor& x) {
 
 }  // namespace
 
-Inputs::Inputs(const Distances& job, const Tensor& x1, const Tensor& x2, bool is_read_once)
+MeasuredRows::MeasuredRows(const Distances& job, const Tensor& x1, const Tensor& x2, bool is_read_once)
     : job_(job), x1_(AllRows(x1)), x2_(AllRows(x2)) {
-  if (!job.metric.is_cosine) return;
+  if (!job.metric.kind->measures_unit_rows) return;
   job_.x1 = UnitRows(x1_);
   if (x1.data == x2.data && x1.shape == x2.shape) {
     job_.x2 = job_.x1;
@@ -24,19 +25,19 @@ Inputs::Inputs(const Distances& job, const Tensor& x1, const Tensor& x2, bool is
   }
 }
 
-Array Inputs::Allocate(const Rows& like, Storage& storage) const {
+Array MeasuredRows::Allocate(const Rows& like, Storage& storage) const {
   const DType dtype = job_.InDouble() ? DType::kFloat64 : DType::kFloat32;
   return {storage.emplace_back(new char[like.count * like.features * Info(dtype).size]).get(), dtype};
 }
 
-Array Inputs::UnitRows(const Rows& x) {
+Array MeasuredRows::UnitRows(const Rows& x) {
   const Array units = Allocate(x, units_);
   OnTarget([&](auto target) { Normalise<target>(x, units); });
   return units;
 }
 
-InputArrays Inputs::PushForward(InputArrays t, Storage& storage) const {
-  if (!job_.metric.is_cosine) return t;
+InputArrays MeasuredRows::PushForward(InputArrays t, Storage& storage) const {
+  if (!job_.metric.kind->measures_unit_rows) return t;
   const InputArrays pushed{Allocate(x1_, storage), Allocate(x2_, storage)};
   OnTarget([&](auto target) {
     ProjectHalved<target>(x1_, t.first, pushed.first);
@@ -45,29 +46,29 @@ InputArrays Inputs::PushForward(InputArrays t, Storage& storage) const {
   return pushed;
 }
 
-void Inputs::PullBack(InputArrays dx) const {
-  if (!job_.metric.is_cosine) return;
+void MeasuredRows::PullBack(InputArrays dx) const {
+  if (!job_.metric.kind->measures_unit_rows) return;
   OnTarget([&](auto target) {
     ProjectHalved<target>(x1_, dx.first, dx.first);
     ProjectHalved<target>(x2_, dx.second, dx.second);
   });
 }
 
-void Inputs::Gradient(Array dy, InputArrays dx) const {
+void MeasuredRows::Gradient(Array dy, InputArrays dx) const {
   OnTarget([&](auto target) { cdist::Gradient<target>(job_, dy, dx); });
   PullBack(dx);
 }
 
-void Inputs::Tangent(InputArrays t, Array ty) const {
+void MeasuredRows::Tangent(InputArrays t, Array ty) const {
   Storage storage;
   OnTarget([&](auto target) { cdist::Tangent<target>(job_, PushForward(t, storage), ty); });
 }
 
-void Inputs::Curvature(InputArrays t, Array dy, Array ty, InputArrays dx) const {
+void MeasuredRows::Curvature(InputArrays t, Array dy, Array ty, InputArrays dx) const {
   Storage storage;
   OnTarget([&](auto target) {
     cdist::Curvature<target>(job_, PushForward(t, storage), dy, ty, dx);
-    if (!job_.metric.is_cosine) return;
+    if (!job_.metric.kind->measures_unit_rows) return;
     storage.clear();
     const InputArrays g{Allocate(x1_, storage), Allocate(x2_, storage)};
     Clear({g.first, {x1_.count, x1_.features}});

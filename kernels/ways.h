@@ -1,0 +1,58 @@
+// Which way of doing a job pays at its sizes. None changes a result. docs/design.md describes the searches.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <cstdint>
+
+#include "kernels/sizes.h"
+
+namespace cdist {
+
+// A list packs both rows of every pair. A block has a fixed cost, and packs a whole vector of rows.
+inline bool ListPays(int64_t pairs, int64_t features) {
+  return pairs * (features + 8) <= 300 + 10 * features;
+}
+
+struct SearchSizes {
+  int64_t queries, rows, features, k;
+};
+
+// What a query meets grows with k, and more than doubles with each feature.
+inline bool TreePays(const SearchSizes& sizes) {
+  if (sizes.features == 0 || sizes.features > kMostTreeFeatures || sizes.queries < 768) return false;
+  return sizes.rows >= (1024 + 64 * sizes.k) * std::pow(2.4, std::max<int64_t>(sizes.features - 2, 0));
+}
+
+// It needs enough queries to repay rounding x2, and enough of x2 to repay each query's shortlist.
+inline bool ScreenPays(const SearchSizes& sizes) {
+  if (sizes.features < 4 || sizes.features > kMostScreenedFeatures || sizes.queries < 96) return false;
+  return sizes.rows * (sizes.features + 8) >= 100 * (sizes.k + 8) * (sizes.features + 64);
+}
+
+// With so few queries, nothing would repay packing a row.
+inline bool GlancePays(const SearchSizes& sizes) {
+  return sizes.queries <= kMostGlancing && sizes.features >= 16 * sizes.queries &&
+         sizes.features <= kMostScreenedFeatures;
+}
+
+enum Way { kTree, kScreen, kGlance, kEveryPair };
+
+// The ways that a search has the bounds for.
+struct Bounds {
+  bool of_boxes, of_screen, of_glance;
+};
+
+inline Way ChooseWay(const SearchSizes& sizes, Bounds bounds) {
+  const bool can_index = sizes.rows <= kMostIndexedRows;
+  if (bounds.of_boxes && can_index && TreePays(sizes)) return kTree;
+  if (bounds.of_screen && can_index && ScreenPays(sizes)) return kScreen;
+  return bounds.of_glance && GlancePays(sizes) ? kGlance : kEveryPair;
+}
+
+// What each way has achieved in this process: the queries that the tree and the screen answered, and the rows
+// that a glance ruled out. Nothing else could show a test that one was really taken.
+extern "C" [[gnu::visibility("default")]] std::atomic<int64_t> shortcut_counts[kEveryPair];
+
+}  // namespace cdist
