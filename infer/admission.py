@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from numbers import Real
 from typing import NamedTuple
 
 import mindspore as ms
 
+from .metric import Kind
 from .tensor import (
     FLOATS,
     UNKNOWN_RANK,
@@ -21,6 +23,15 @@ from .tensor import (
 )
 
 _VARIABLE_NUMBERS = [Opaque(f"a variable {dtype}") for dtype in (ms.int64, ms.float32, ms.float64)]
+
+
+class Admission(NamedTuple):
+    """The options that say which pairs count, as the caller gave them."""
+
+    x2_mask: object = None
+    mask: object = None
+    exclude_self: object = False
+    radius: object = None
 
 
 class Scalar(NamedTuple):
@@ -55,8 +66,14 @@ class Scalar(NamedTuple):
             raise ValueError(f"For '{self.operator}', '{self.name}' must be {self.demand}, but got {value}.")
 
 
-def check_filter(operator: str, pairs: Shape, x2_mask: object, mask: object, exclude_self: object) -> bool:
+def radius_rule(kind: Kind) -> Scalar:
+    lowest = -math.inf if kind.is_signed else 0
+    return Scalar("Nearest", "radius", f"in [{lowest}, inf]", lambda radius: radius >= lowest)
+
+
+def check_admission(operator: str, admission: Admission, pairs: Shape, kind: Kind) -> bool:
     """Returns ``exclude_self``. ``pairs`` is ``[..., P, R]``."""
+    x2_mask, mask, exclude_self, radius = admission
     for name, argument, target in ("x2_mask", x2_mask, of_x2_rows(pairs)), ("mask", mask, pairs):
         if argument is not None:
             shape, dtype = check_tensor(operator, name, argument)
@@ -69,6 +86,8 @@ def check_filter(operator: str, pairs: Shape, x2_mask: object, mask: object, exc
             f"For '{operator}', 'exclude_self' needs as many rows in 'x1' as in 'x2', "
             f"but got {pairs[-2]} and {pairs[-1]}."
         )
+    if radius is not None:
+        radius_rule(kind).check(radius)
     return excludes_self
 
 

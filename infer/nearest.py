@@ -8,11 +8,11 @@ from numbers import Integral
 
 import mindspore as ms
 
-from .distance import Metric, all_pairs, check_metric, check_pair
-from .filter import Scalar, check_filter
+from .admission import Admission, check_admission
+from .distance import all_pairs, check_pair
+from .metric import Metric, MetricOptions, check_metric
 from .tensor import UNKNOWN_RANK, UNKNOWN_SIZE, Shape, TensorSpec, check_bool, type_name
 
-RADIUS = Scalar("Nearest", "radius", "in [0, inf]", lambda radius: radius >= 0)
 PADDING_HINT = "Pass radius=inf to have empty places padded."
 
 
@@ -26,30 +26,20 @@ class Selection:
 
 
 def nearest(
-    x1: object,
-    x2: object,
-    k: object,
-    p: object,
-    x2_mask: object,
-    squared: object,
-    out_dtype: object,
-    name: object = "minkowski",
-    mask: object = None,
-    exclude_self: object = False,
-    radius: object = None,
-    largest: object = False,
+    x1: object, x2: object, k: object, largest: object, options: MetricOptions, admission: Admission
 ) -> tuple[tuple[Metric, Selection], TensorSpec]:
     """The output is the indices, which have the distances' shape and are never the smaller of the two."""
     left, right = check_pair("Nearest", x1, x2)
-    metric = check_metric("Nearest", name, p, squared, left.dtype, out_dtype)
+    metric = check_metric("Nearest", options, left.dtype)
     pairs = all_pairs("Nearest", left.shape, right.shape)
-    excludes_self = check_filter("Nearest", pairs, x2_mask, mask, exclude_self)
-    if radius is not None:
-        RADIUS.check(radius)
-    is_filtered = excludes_self or any(option is not None for option in (x2_mask, mask, radius))
+    excludes_self, has_radius = (
+        check_admission("Nearest", admission, pairs, metric.kind),
+        admission.radius is not None,
+    )
+    is_filtered = excludes_self or has_radius or admission.x2_mask is not None or admission.mask is not None
     count = _check_k(k, UNKNOWN_RANK if is_filtered else right.shape)
     is_largest = check_bool("Nearest", "largest", largest)
-    selection = Selection(count, is_largest, excludes_self, radius is not None, is_filtered)
+    selection = Selection(count, is_largest, excludes_self, has_radius, is_filtered)
     return (metric, selection), TensorSpec(pairs if pairs == UNKNOWN_RANK else (*pairs[:-1], count), ms.int64)
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import sys
 
-from .distance import Metric, all_pairs, check_metric, check_pair
-from .filter import Scalar, check_broadcasts, check_filter, of_x2_rows
+from .admission import Admission, Scalar, check_admission, check_broadcasts, of_x2_rows
+from .distance import all_pairs, check_pair
+from .metric import Metric, MetricOptions, check_metric
 from .tensor import UNKNOWN_RANK, TensorSpec, check_floats
 
 TEMPERATURE = Scalar(
@@ -14,22 +15,12 @@ TEMPERATURE = Scalar(
 
 
 def softmin(
-    x1: object,
-    x2: object,
-    temperature: object,
-    p: object,
-    bias: object,
-    name: object,
-    squared: object,
-    x2_mask: object,
-    mask: object,
-    exclude_self: object,
-    out_dtype: object,
+    x1: object, x2: object, temperature: object, bias: object, options: MetricOptions, admission: Admission
 ) -> tuple[tuple[Metric, bool], TensorSpec]:
     left, right = check_pair("Softmin", x1, x2)
-    metric = check_metric("Softmin", name, p, squared, left.dtype, out_dtype)
+    metric = check_metric("Softmin", options, left.dtype)
     pairs = all_pairs("Softmin", left.shape, right.shape)
-    excludes_self = check_filter("Softmin", pairs, x2_mask, mask, exclude_self)
+    excludes_self = check_admission("Softmin", admission, pairs, metric.kind)
     TEMPERATURE.check(temperature)
     if bias is not None:
         check_broadcasts("Softmin", "bias", check_floats("Softmin", "bias", bias).shape, of_x2_rows(pairs))

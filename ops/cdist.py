@@ -9,7 +9,8 @@ from mindspore import Tensor
 
 from .._bprop import distance as bprop
 from .._infer import distance as infer
-from . import ascend, onnx, portable
+from .._infer.metric import Metric, MetricOptions, check_p
+from .composite import distance as composite
 from .cpu.distance import gradient_kernel, metric_attributes
 from .cpu.kernel import Kernel
 from .dispatch.operator import Operator, OperatorObject
@@ -17,11 +18,12 @@ from .framework import Function
 from .framework.amp import mixed_precision
 from .framework.compiler import entry_point, public
 from .framework.scalar import unrounded
+from .routes import on_each_route
 
 _KERNEL = Kernel("Cdist", lambda forward: bprop.cdist(gradient_kernel(forward, "all")), stretches=range(2))
 
 
-def _cpu(metric: infer.Metric) -> Function:
+def _cpu(metric: Metric) -> Function:
     return _KERNEL.bind(**metric_attributes(metric))
 
 
@@ -29,9 +31,8 @@ _plan = Operator(
     "Cdist",
     infer.cdist,
     cpu=_cpu,
-    ascend=ascend.cdist,
-    onnx=onnx.cdist,
-    portable=portable.cdist,
+    **on_each_route(composite.cdist),
+    records=[MetricOptions],
     needs_one_dtype=True,
     saves_operands=True,
 )
@@ -64,7 +65,7 @@ def cdist(
         ``[..., P, R]``.
     """
     x1, x2 = mixed_precision(x1, x2)
-    return _plan(x1, x2, p, compute_mode, squared, out_dtype, metric)(x1, x2)
+    return _plan(x1, x2, compute_mode, (metric, p, squared, out_dtype))(x1, x2)
 
 
 class Cdist(OperatorObject):
@@ -73,7 +74,7 @@ class Cdist(OperatorObject):
     __module__ = "mindspore_cdist"  # Pickles hold this name.
 
     def __init__(self, p: float = 2.0) -> None:
-        order = infer.check_p("Cdist", p)
+        order = check_p("Cdist", p)
         exact: Any = unrounded(order)
 
         def run(x1: Tensor, x2: Tensor) -> Tensor:

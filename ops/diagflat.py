@@ -8,7 +8,8 @@ from mindspore import Tensor
 from .._bprop import diagflat as bprop
 from .._infer import diagflat as infer
 from .._infer.tensor import item_size
-from . import ascend, onnx, portable
+from . import ascend, onnx
+from .composite import diagflat as composite
 from .cpu.kernel import Kernel
 from .dispatch.operator import Operator, OperatorObject
 from .framework import Function
@@ -28,7 +29,7 @@ _plan = Operator(
     cpu=_cpu,
     ascend=ascend.diagflat,
     onnx=onnx.diagflat,
-    portable=portable.diagflat,
+    portable=composite.diagflat,
 )
 
 

@@ -10,7 +10,8 @@ from mindspore import Tensor, ops
 
 from .._bprop import floor_divide as bprop
 from .._infer import floor_divide as infer
-from . import ascend, portable
+from . import ascend
+from .composite import floor_divide as composite
 from .cpu.kernel import Kernel
 from .cpu.library import exported
 from .dispatch.operator import Builder, Operator, OperatorObject
@@ -63,14 +64,14 @@ def _in_place(builder: Builder, division: infer.Division) -> Function:
 
 
 _plan = Operator(
-    "FloorDiv", infer.floor_divide, cpu=_cpu, ascend=ascend.floor_divide, portable=portable.floor_divide
+    "FloorDiv", infer.floor_divide, cpu=_cpu, ascend=ascend.floor_divide, portable=composite.floor_divide
 )
 _plan_in_place = Operator(
     "FloorDiv",
     infer.floor_divide_,
     cpu=partial(_in_place, partial(_cpu, in_place=True)),
     ascend=ascend.floor_divide_,
-    portable=partial(_in_place, portable.floor_divide),
+    portable=partial(_in_place, composite.floor_divide),
 )
 
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import mindspore as ms
 from mindspore import Tensor
 
 from .._bprop import distance as bprop
 from .._infer import nearest as infer
-from .._infer.distance import Metric
+from .._infer.admission import Admission, radius_rule
+from .._infer.metric import KINDS, Metric, MetricOptions
 from .._infer.tensor import UNKNOWN_SIZE, TensorSpec
-from . import ascend, onnx, portable
+from .composite import nearest as composite
 from .cpu.distance import flags, gradient_kernel, metric_attributes
 from .cpu.kernel import Kernel
 from .dispatch.operator import CheckedScalar, Operator
@@ -17,6 +20,7 @@ from .framework import Function, callers
 from .framework.amp import mixed_precision
 from .framework.compiler import entry_point, public
 from .framework.scalar import as_kernel_scalar
+from .routes import on_each_route
 
 _KERNEL = Kernel(
     "Nearest",
@@ -59,7 +63,7 @@ def _cpu(metric: Metric, selection: infer.Selection) -> Function:
     return filtered if selection.is_filtered else plain
 
 
-def _infer(x1: object, x2: object, *settings: object) -> tuple[tuple[Metric, infer.Selection], TensorSpec]:
+def _infer(x1: object, x2: object, *settings: Any) -> tuple[tuple[Metric, infer.Selection], TensorSpec]:
     """In an ONNX file with dynamic axes, ``k`` may exceed the rows of the example."""
     if isinstance(x2, TensorSpec) and len(x2.shape) > 1 and x2.shape[-2] > 0 and callers.has_dynamic_axes():
         x2 = TensorSpec((*x2.shape[:-2], UNKNOWN_SIZE, x2.shape[-1]), x2.dtype)
@@ -70,13 +74,12 @@ _plan = Operator(
     "Nearest",
     _infer,
     cpu=_cpu,
-    ascend=ascend.nearest,
-    onnx=onnx.nearest,
-    portable=portable.nearest,
+    **on_each_route(composite.nearest),
+    records=[MetricOptions, Admission],
     needs_one_dtype=True,
     saves_operands=True,
 )
-_checked_radius = CheckedScalar(infer.RADIUS)
+_checked_radius = CheckedScalar("Radius", lambda metric: radius_rule(KINDS[metric]))
 
 
 @entry_point
@@ -117,6 +120,6 @@ def nearest(
         with ``largest`` -inf.
     """
     x1, x2 = mixed_precision(x1, x2)
-    search = _plan(x1, x2, k, p, x2_mask, squared, out_dtype, metric, mask, exclude_self, radius, largest)
-    distances, indices = search(x1, x2, x2_mask, mask, _checked_radius(radius))
+    search = _plan(x1, x2, k, largest, (metric, p, squared, out_dtype), (x2_mask, mask, exclude_self, radius))
+    distances, indices = search(x1, x2, x2_mask, mask, _checked_radius(radius, metric))
     return distances, indices

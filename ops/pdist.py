@@ -9,7 +9,8 @@ from mindspore import Tensor
 
 from .._bprop import distance as bprop
 from .._infer import distance as infer
-from . import ascend, onnx, portable
+from .._infer.metric import Metric, MetricOptions, check_p
+from .composite import distance as composite
 from .cpu.distance import gradient_kernel, metric_attributes
 from .cpu.kernel import Kernel
 from .dispatch.operator import Operator, OperatorObject
@@ -17,11 +18,12 @@ from .framework import Function
 from .framework.amp import mixed_precision
 from .framework.compiler import entry_point, public
 from .framework.scalar import unrounded
+from .routes import on_each_route
 
 _KERNEL = Kernel("Pdist", lambda forward: bprop.pdist(gradient_kernel(forward, "above")))
 
 
-def _cpu(metric: infer.Metric) -> Function:
+def _cpu(metric: Metric) -> Function:
     return _KERNEL.bind(**metric_attributes(metric))
 
 
@@ -29,9 +31,8 @@ _plan = Operator(
     "Pdist",
     infer.pdist,
     cpu=_cpu,
-    ascend=ascend.pdist,
-    onnx=onnx.pdist,
-    portable=portable.pdist,
+    **on_each_route(composite.pdist),
+    records=[MetricOptions],
     saves_operands=True,
 )
 
@@ -59,7 +60,7 @@ def pdist(
         ``[..., N * (N - 1) / 2]``.
     """
     input, _ = mixed_precision(input, input)
-    return _plan(input, p, squared, out_dtype, metric)(input)
+    return _plan(input, (metric, p, squared, out_dtype))(input)
 
 
 class Pdist(OperatorObject):
@@ -68,7 +69,7 @@ class Pdist(OperatorObject):
     __module__ = "mindspore_cdist"  # Pickles hold this name.
 
     def __init__(self, p: float = 2.0) -> None:
-        order = infer.check_p("Pdist", p)
+        order = check_p("Pdist", p)
         exact: Any = unrounded(order)
 
         def run(input: Tensor) -> Tensor:

@@ -8,8 +8,9 @@ from mindspore import Tensor
 from .._bprop import softmin as bprop
 from .._bprop.distance import of_refusal
 from .._infer import softmin as infer
-from .._infer.distance import Metric
-from . import ascend, onnx, portable
+from .._infer.admission import Admission
+from .._infer.metric import Metric, MetricOptions
+from .composite import softmin as composite
 from .cpu.distance import flags, metric_attributes
 from .cpu.kernel import Kernel
 from .dispatch.operator import CheckedScalar, Operator
@@ -17,6 +18,7 @@ from .framework import Function
 from .framework.amp import mixed_precision
 from .framework.compiler import entry_point, public
 from .framework.scalar import as_kernel_scalar
+from .routes import on_each_route
 
 _KERNEL = Kernel(
     "Softmin", lambda attributes: bprop.softmin(_GRAD.bind(**attributes)), outputs=2, stretches=range(6)
@@ -61,13 +63,12 @@ _plan = Operator(
     "Softmin",
     infer.softmin,
     cpu=_cpu,
-    ascend=ascend.softmin,
-    onnx=onnx.softmin,
-    portable=portable.softmin,
+    **on_each_route(composite.softmin),
+    records=[MetricOptions, Admission],
     needs_one_dtype=True,
     saves_operands=True,
 )
-_checked_temperature = CheckedScalar(infer.TEMPERATURE)
+_checked_temperature = CheckedScalar("Temperature", lambda _: infer.TEMPERATURE)
 
 
 @entry_point
@@ -105,5 +106,7 @@ def softmin(
         ``[..., P]``. It is inf for a row with no admitted pair.
     """
     x1, x2 = mixed_precision(x1, x2)
-    reduce = _plan(x1, x2, temperature, p, bias, metric, squared, x2_mask, mask, exclude_self, out_dtype)
-    return reduce(x1, x2, x2_mask, mask, _checked_temperature(temperature), bias)
+    reduce = _plan(
+        x1, x2, temperature, bias, (metric, p, squared, out_dtype), (x2_mask, mask, exclude_self, None)
+    )
+    return reduce(x1, x2, x2_mask, mask, _checked_temperature(temperature, metric), bias)

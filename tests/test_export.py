@@ -1,7 +1,6 @@
 """Networks export to ONNX and MindIR under portable(), and to MindIR with the kernels inside."""
 
 import itertools
-from importlib import import_module
 from importlib.resources import files
 from math import inf, nan
 
@@ -39,7 +38,7 @@ def to_onnx(function, *example, dynamic_axes=None, **settings):
 
 @pytest.fixture
 def small_parts(monkeypatch):
-    monkeypatch.setattr(import_module("mindspore_cdist._ops.onnx.parts"), "PART_SIZE", 32)
+    monkeypatch.setattr("mindspore_cdist._ops.composite.sizes.MOST_TERMS", 16)
 
 
 def axes_of_size(wanted, inputs):

@@ -170,17 +170,17 @@ def test_a_compile_time_call_sees_shapes_and_constants():
     seen = []
 
     class Probe(compiler.CompileTimeCall):
-        def in_graph(self, *described):
-            seen.append(described)
+        def in_graph(self, *nodes):
+            seen.append(tuple(map(compiler.describe_node, (*nodes[:-1], *compiler.members_of(nodes[-1])))))
             return 3
 
     probe = Probe("Probe")
 
     def function(x, variable):
-        return x * probe(x, 0.5, None, variable)
+        return x * probe(x, 0.5, None, variable, (x, 0.5, None, variable))
 
     assert ms.jit(function)(X, ms.mutable(1)).tolist() == (X * 3).tolist()
-    assert seen[-1] == (TensorSpec((2, 2), ms.float32), 0.5, None, Opaque("a variable Int64"))
+    assert seen[-1] == (TensorSpec((2, 2), ms.float32), 0.5, None, Opaque("a variable Int64")) * 2
 
 
 def test_a_graph_inlines_the_function_of_an_inlined_call():

@@ -10,6 +10,8 @@ import pytest
 from mindspore import ops
 from mindspore.common.initializer import Zero
 
+from mindspore_cdist._infer.admission import Admission
+from mindspore_cdist._infer.metric import MetricOptions
 from mindspore_cdist._infer.tensor import TensorSpec, check_fits_memory
 from mindspore_cdist._ops import cdist, diagflat, floor_divide, nearest, pdist, softmin
 from tests.support import Call
@@ -23,18 +25,19 @@ RANK_8, RANK_9 = (1,) * 8, (1,) * 9
 
 def nearest_rule(x1, x2, x2_mask=None, mask=None, radius=None):
     """With a radius, it also excludes each row itself."""
-    options = {"mask": mask, "radius": radius, "exclude_self": radius is not None}
-    return nearest.infer.nearest(x1, x2, K, 2, x2_mask, False, None, **options)
+    return nearest.infer.nearest(
+        x1, x2, K, False, MetricOptions(), Admission(x2_mask, mask, radius is not None, radius)
+    )
 
 
 def softmin_rule(x1, x2, x2_mask, mask, temperature, bias):
-    return softmin.infer.softmin(x1, x2, temperature, 2, bias, "minkowski", False, x2_mask, mask, False, None)
+    return softmin.infer.softmin(x1, x2, temperature, bias, MetricOptions(), Admission(x2_mask, mask))
 
 
 # Each operator's module, and its Python rule with all but the tensors filled in.
 OPERATORS = {
-    "Cdist": (cdist, lambda x1, x2: cdist.infer.cdist(x1, x2, 2, "use_mm_for_euclid_dist", False, None)),
-    "Pdist": (pdist, lambda x: pdist.infer.pdist(x, 2)),
+    "Cdist": (cdist, lambda x1, x2: cdist.infer.cdist(x1, x2, "use_mm_for_euclid_dist", MetricOptions())),
+    "Pdist": (pdist, lambda x: pdist.infer.pdist(x, MetricOptions())),
     "Nearest": (nearest, nearest_rule),
     "Softmin": (softmin, softmin_rule),
     "DiagFlat": (diagflat, lambda x: diagflat.infer.diagflat(x, OFFSET)),

@@ -7,6 +7,7 @@ from importlib.metadata import version
 import pytest
 
 import mindspore_cdist
+from mindspore_cdist._infer.metric import KINDS
 from tests.support import ROOT
 
 pytestmark = pytest.mark.cpu
@@ -31,14 +32,28 @@ def test_cpp_includes_only_its_own_folder_and_base(folder):
         ("ops/framework", {"_infer"}),
         ("ops/dispatch", {"_infer", "framework"}),
         ("ops/cpu", {"_infer", "_bprop", "framework"}),
-        ("ops/product", {"_infer", "_bprop", "framework"}),
-        ("ops/portable", {"_infer", "framework", "product"}),
-        ("ops/onnx", {"_infer", "framework", "portable"}),
-        ("ops/ascend", {"_infer", "_bprop", "framework", "portable", "product"}),
+        ("ops/composite", {"_infer", "_bprop", "framework"}),
+        ("ops/portable", {"_infer", "framework", "composite"}),
+        ("ops/onnx", {"_infer", "framework", "composite", "portable"}),
+        ("ops/ascend", {"_infer", "_bprop", "framework", "composite", "portable"}),
     ],
 )
 def test_python_imports_only_from_below(folder, allowed):
-    assert found_in(folder, ["*.py"], r"^\s*from \.\.+ ?(\w+)") <= allowed
+    own = {path.stem for path in (ROOT / folder).iterdir()}  # Which a folder inside it imports.
+    assert found_in(folder, ["*.py"], r"^\s*from \.\.+ ?(\w+)") <= allowed | own
+
+
+@pytest.mark.parametrize("name", [name for name in KINDS if name != "minkowski"])
+def test_a_metric_is_named_only_by_its_own_files_and_the_tables_of_kinds(name):
+    """Comments and docstrings may name it too, in running text."""
+    asks = re.compile(rf'is_{name}|\bk{name.title()}\b|[(\[ ]"{name}"[),\]:]')
+    sources = [
+        path for folder in ("ops", "infer", "bprop", "kernels") for path in (ROOT / folder).rglob("*.*")
+    ]
+    askers = {
+        path.stem for path in sources if path.suffix in (".py", ".h", ".cc") and asks.search(path.read_text())
+    }
+    assert askers == {name, "metric"}
 
 
 @pytest.mark.subprocess

@@ -1,10 +1,13 @@
-"""The operators on CANN's kernels. Each builder takes frozen settings and returns a function of tensors."""
+"""The route to CANN's kernels."""
 
-from .cdist import cdist
+from ..composite.route import Route
+from . import matrix, verbs
+from .blocks import on_stacks, pairwise
+from .cdist import norms
 from .diagflat import diagflat
 from .floor_divide import floor_divide, floor_divide_
-from .nearest import nearest
-from .pdist import pdist
-from .softmin import softmin
+from .pdist import condensed_norms
 
-__all__ = ["cdist", "diagflat", "floor_divide", "floor_divide_", "nearest", "pdist", "softmin"]
+ROUTE = Route(verbs, norms, condensed_norms, pairwise, matrix.has_product, on_stacks, matrix.require_dtypes)
+
+__all__ = ["ROUTE", "diagflat", "floor_divide", "floor_divide_"]

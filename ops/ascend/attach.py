@@ -5,13 +5,14 @@ A Cell's ``bprop`` cannot: a graph frees the functions that it shares with the f
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Any
 
 import mindspore as ms
 from mindspore import Tensor, mint, ops
 
-from ..._infer.distance import Metric
+from ..._infer.metric import Metric
 from ..framework import Function, pynative
 from ..framework.compiler import InlinedCall
 from ..framework.custom import Aclnn, Signature
@@ -20,19 +21,20 @@ from ..framework.primitives import contiguous
 # It copies y, which is never negative. infer/aclnn.cc passes CANN none of the other arguments.
 CARRY = Signature("aclnnAbs", ("x1", "x2", "picks", "y"), (("p", "float"),))
 _DTYPES = [(ms.float32, ms.float32, ms.int64, ms.float32, ms.float32)]
+_UNUSED = Tensor([0], ms.int64)  # Exported files fix the number of its arguments.
 
 # Whether x1, and x2, needs its gradient.
 Wanted = tuple[bool, bool]
 
 
 class Attach(InlinedCall):
-    """``(x1, x2, picks, y) -> y``, whose gradients are ``builder(metric, wanted)(x1, x2, picks, y, dy)``."""
+    """``(x1, x2, y) -> y``, whose gradients are ``builder(metric, wanted)(x1, x2, y, dy)``."""
 
     def __init__(self, builder: Function, metric: Metric) -> None:
-        kernel, p = _kernel(builder, metric.squared, metric.may_use_product, (True, True)), metric.p
+        kernel, p = _kernel(builder, replace(metric, p=0), (True, True)), metric.p
 
-        def in_a_graph(x1: Tensor, x2: Tensor, picks: Tensor, y: Tensor) -> Tensor:
-            return kernel(x1, x2, picks, ops.stop_gradient(y), p)
+        def in_a_graph(x1: Tensor, x2: Tensor, y: Tensor) -> Tensor:
+            return kernel(x1, x2, _UNUSED, ops.stop_gradient(y), p)
 
         super().__init__("Attach", in_a_graph)
         self.add_prim_attr(
@@ -40,30 +42,30 @@ class Attach(InlinedCall):
         )  # MindSpore tells primitives apart by attributes.
         self._builder, self._metric = builder, metric
 
-    def __call__(self, x1: Tensor, x2: Tensor, picks: Tensor, y: Tensor) -> Tensor:
+    def __call__(self, x1: Tensor, x2: Tensor, y: Tensor) -> Tensor:
         """A graph drops an unused gradient by itself, but PyNative mode must be told."""
         wanted, metric = (pynative.is_differentiated(x1), pynative.is_differentiated(x2)), self._metric
         if not any(wanted):
             return y
-        kernel = _kernel(self._builder, metric.squared, metric.may_use_product, wanted)
-        return kernel(*map(contiguous, (x1, x2, picks, ops.stop_gradient(y))), metric.p)
+        kernel = _kernel(self._builder, replace(metric, p=0), wanted)
+        return kernel(*map(contiguous, (x1, x2, _UNUSED, ops.stop_gradient(y))), metric.p)
 
 
 @cache
-def _kernel(builder: Function, squared: bool, may_use_product: bool, wanted: Wanted) -> Aclnn:
+def _kernel(builder: Function, metric: Metric, wanted: Wanted) -> Aclnn:
     """One for every p, since MindSpore keeps what it compiles for each primitive."""
 
     @ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
     @lru_cache(16)
     def gradients_for(p: float) -> Any:
-        return builder(Metric(p, squared, ms.float32, ms.float32, may_use_product), wanted)
+        return builder(replace(metric, p=p), wanted)
 
-    def rule(x1: Tensor, x2: Tensor, picks: Tensor, given: Tensor, p: float, y: Tensor, dy: Tensor) -> Any:
-        dx1, dx2 = gradients_for(p)(x1, x2, picks, y, dy)
+    def rule(x1: Tensor, x2: Tensor, unused: Tensor, given: Tensor, p: float, y: Tensor, dy: Tensor) -> Any:
+        dx1, dx2 = gradients_for(p)(x1, x2, y, dy)
         # Nothing flows on from the last three.
-        return _or_zeros(dx1, x1), _or_zeros(dx2, x2), picks, y, 0.0
+        return _or_zeros(dx1, x1), _or_zeros(dx2, x2), unused, y, 0.0
 
-    return Aclnn(CARRY, _DTYPES, rule, rule_of=repr((builder.__qualname__, squared, may_use_product, wanted)))
+    return Aclnn(CARRY, _DTYPES, rule, rule_of=repr((builder.__qualname__, metric, wanted)))
 
 
 def _or_zeros(gradient: Tensor | None, x: Tensor) -> Tensor:

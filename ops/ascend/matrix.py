@@ -9,42 +9,46 @@ import numpy as np
 from mindspore import Tensor, mint, ops
 
 from ..._bprop.pairs import pair_gradients
-from ..._infer.distance import Metric
+from ..._infer.metric import Metric
+from ..composite.product import matrix as product
+from ..composite.sizes import product_may_serve
 from ..framework import Function
 from ..framework.custom import Aclnn, Signature
 from ..framework.primitives import contiguous
-from ..portable.norm import SMALL_P
-from ..product import matrix as product
-from ..product.sizes import product_may_serve
-from . import platform, steps
+from . import platform, verbs
 from .attach import Wanted
-from .blocks import gradients_in_blocks, in_blocks
+from .blocks import broadcast_in_blocks, gradients_in_blocks, in_blocks
 
 CDIST = Signature("aclnnCdist", ("x1", "x2"), (("p", "float"), ("compute_mode", "int")))
 DTYPES = (ms.float32, ms.float16, ms.bfloat16)
 
 _NO_MATRIX_PRODUCT = 2  # The only compute_mode that CANN takes at p=2.
+_SMALL_P = 0.25
 _SMALLEST_P = 1e-30  # A smaller one gives the same values, and may not fit float32.
 
 
-def require_dtypes(operator: str, metric: Metric) -> None:
-    platform.require_dtype(operator, metric.dtype, DTYPES)
-    platform.require_dtype(operator, metric.out_dtype, DTYPES, "'out_dtype'")
+def require_dtypes(metric: Metric) -> None:
+    platform.require_dtype(metric.operator, metric.dtype, DTYPES)
+    platform.require_dtype(metric.operator, metric.out_dtype, DTYPES, "'out_dtype'")
 
 
 def suits_cann(metric: Metric) -> bool:
     """Whether CANN's norms will do. Their root cannot be undone, and a high one multiplies errors."""
-    return not metric.squared and not 0 < metric.p < SMALL_P
+    return not metric.squared and not 0 < metric.p < _SMALL_P
 
 
 @np.errstate(over="ignore")
 def exponent(metric: Metric) -> float:
     """`p` as CANN receives it."""
-    return float(np.float32(metric.p))
+    return float(np.float32(max(metric.p, _SMALLEST_P) if metric.p else 0))
+
+
+def has_product(metric: Metric) -> bool:
+    return metric.may_use_product and platform.has_float32_product()
 
 
 def suits_a_product(metric: Metric) -> bool:
-    return metric.p == 2 and metric.may_use_product and platform.has_float32_product()
+    return metric.is_euclidean and has_product(metric)
 
 
 @cache
@@ -54,10 +58,6 @@ def _kernel() -> Aclnn:
         return mint.zeros_like(x1), mint.zeros_like(x2), 0.0, 0
 
     return Aclnn(CDIST, DTYPES, no_gradient)
-
-
-def _differences(x1: Tensor, x2: Tensor) -> Tensor:
-    return mint.sub(ops.expand_dims(x1, 2), ops.expand_dims(x2, 1))
 
 
 def one_launch(metric: Metric) -> Function:
@@ -70,33 +70,36 @@ def one_launch(metric: Metric) -> Function:
     return launch
 
 
-def by_differences(operator: str, metric: Metric) -> Function:
-    squared, p = metric.squared, max(exponent(metric), _SMALLEST_P)
+def by_differences(metric: Metric) -> Function:
+    squared, p = metric.squared, exponent(metric)
 
-    def plain(x1: Tensor, x2: Tensor) -> Tensor:
-        differences = _differences(x1, x2)
+    def euclidean(differences: Tensor) -> Tensor:
         squares = mint.sum(mint.mul(differences, differences), 3)
         return squares if squared else mint.sqrt(squares)
 
-    def with_small_p(x1: Tensor, x2: Tensor) -> Tensor:
-        """In units of the largest term, as in portable/norm.py. A zero is added, since a row may be empty."""
-        sizes = mint.nn.functional.pad(mint.abs(_differences(x1, x2)), (0, 1))
+    def with_small_p(differences: Tensor) -> Tensor:
+        """In units of the largest term, as in composite/norm.py. The zero is for an empty row."""
+        sizes = verbs.padded(mint.abs(differences), -1, 1, 0.0)
         terms, largest = mint.pow(sizes, p), mint.amax(sizes, 3)
         half = mint.pow(mint.sum(terms, 3) / mint.amax(terms, 3), 0.5 / p)
         return mint.where(mint.gt(half, 1), largest * half * half, largest)
 
     if not suits_cann(metric):
-        return in_blocks(plain if squared else with_small_p)
+        return broadcast_in_blocks(mint.sub, euclidean if squared else with_small_p)
     if not platform.has_cdist():
-        return in_blocks(plain) if metric.p == 2 else platform.refusal_of_cdist(operator)
+        return (
+            broadcast_in_blocks(mint.sub, euclidean)
+            if metric.is_euclidean
+            else platform.refusal_of_cdist(metric.operator)
+        )
     return in_blocks(one_launch(metric)) if platform.cdist_expands_operands() else one_launch(metric)
 
 
-def distances(operator: str, metric: Metric) -> Function:
-    directly = by_differences(operator, metric)
+def distances(metric: Metric) -> Function:
+    directly = by_differences(metric)
     if not suits_a_product(metric):
         return directly
-    by_product = in_blocks(product.distances(steps, metric.squared, directly), is_product=True)
+    by_product = in_blocks(product.distances(verbs, metric.squared, directly), is_product=True)
 
     def run(x1: Tensor, x2: Tensor) -> Tensor:
         return by_product(x1, x2) if product_may_serve(x1, x2) else directly(x1, x2)
@@ -109,13 +112,14 @@ def gradients(metric: Metric, wanted: Wanted) -> Function:
     terms_of, (wants_x1, wants_x2) = pair_gradients(exponent(metric), metric.squared, ms.float32), wanted
 
     def of_block(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> tuple[Tensor | None, Tensor | None]:
-        terms = terms_of(_differences(x1, x2), ops.expand_dims(y, 3), ops.expand_dims(dy, 3))
+        differences = mint.sub(ops.expand_dims(x1, 2), ops.expand_dims(x2, 1))
+        terms = terms_of(differences, ops.expand_dims(y, 3), ops.expand_dims(dy, 3))
         return mint.sum(terms, 2) if wants_x1 else None, -mint.sum(terms, 1) if wants_x2 else None
 
     directly = gradients_in_blocks(of_block)
     if not suits_a_product(metric):
         return directly
-    by_product = gradients_in_blocks(product.gradients(steps, metric.squared, wanted), is_product=True)
+    by_product = gradients_in_blocks(product.gradients(verbs, metric.squared, wanted), is_product=True)
 
     def run(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> tuple[Tensor | None, Tensor | None]:
         return (by_product if product_may_serve(x1, x2) else directly)(x1, x2, y, dy)  # type: ignore[no-any-return]

@@ -1,22 +1,81 @@
-"""The product route's steps in float32, spelled so that each is an aclnn operator and none a legacy one."""
+"""The verbs of composite/route.py, spelled so that each is an aclnn operator and none a legacy one."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 import mindspore as ms
 from mindspore import Tensor, mint, ops
 
+from ..composite.common import is_static, length
+from ..composite.sizes import product_may_serve
 from ..framework.custom import Aclnn, Signature
 from ..framework.primitives import contiguous, split_into_copies
+from ..portable import verbs as portable
 
 DTYPE, INDEX_KEY = ms.float32, ms.int64
-SMALLEST_SQUARE = 2.0**-80  # A larger sum has lost nothing that matters to underflow.
 
 # infer/aclnn.cc pins its cubeMathType, which MindSpore's own product takes from a global setting.
 BATCH_MAT_MUL = Signature("aclnnBatchMatMul", ("self", "mat2"))
+
+knows_sizes, after, can_multiply = is_static, ops.depend, product_may_serve
+row_count, flat_matrices, transposed = portable.row_count, portable.flat_matrices, portable.transposed
+
+
+def row_numbers(x: Tensor) -> Tensor:
+    return counting(length(x, -2), ms.int64)
+
+
+def total(x: Tensor, axis: int) -> Tensor:
+    return mint.sum(x, axis, True)
+
+
+def largest(x: Tensor) -> Tensor:
+    return mint.amax(x if is_static(x) else padded(x, -1, 1, -math.inf), -1, True)
+
+
+def pieces(x: Tensor, axis: int, count: int) -> Sequence[Tensor]:
+    if count == 1:
+        return (x,)
+    # A graph would add up the zero gradients of a mask's pieces, which it cannot do in bool.
+    whole = ops.stop_gradient(x) if x.dtype == ms.bool_ else x
+    return split_into_copies(whole, -(-x.shape[axis] // count), axis)  # type: ignore[no-any-return]
+
+
+def joined(parts: Sequence[Tensor], axis: int) -> Tensor:
+    return mint.cat(parts, axis) if len(parts) > 1 else parts[0]
+
+
+def padded(x: Tensor, axis: int, count: int, value: float) -> Tensor:
+    """With dynamic shapes, the gradient of a concatenation is a legacy operator."""
+    return mint.nn.functional.pad(x, (0, count) if axis == -1 else (0, 0, 0, count), value=value)
+
+
+def stable_top(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """CANN's TopK does not promise the order of ties."""
+    scores, places = mint.sort(scores, dim=-1, descending=True, stable=True)
+    first = counting(k)
+    return taken(scores, first, -1), taken(places, first, -1)
+
+
+def taken(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    return mint.index_select(x, axis, indices)
+
+
+def along(x: Tensor, indices: Tensor) -> Tensor:
+    return mint.gather(x, -1, indices)
+
+
+def upper_pairs(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Computed on the device."""
+    side = length(x, -2)
+    row_ends = mint.cumsum(mint.arange(side - 1, -1, -1, dtype=ms.int64), 0)
+    pairs = counting(side * (side - 1) // 2, ms.int64)
+    first = ops.stop_gradient(mint.searchsorted(row_ends, pairs, right=True))
+    return first, pairs + taken(side - row_ends, first, 0)
 
 
 @ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
@@ -30,6 +89,20 @@ def _product_kernel() -> Aclnn:
 
 def product(a: Tensor, b: Tensor) -> Tensor:
     return _product_kernel()(contiguous(a), contiguous(b))
+
+
+# For gradients, and for the product route.
+
+SMALLEST_SQUARE = 2.0**-80  # A larger sum has lost nothing that matters to underflow.
+
+
+def counting(count: int, dtype: Any = ms.int32) -> Tensor:
+    return mint.arange(count, dtype=dtype)
+
+
+def last(x: Tensor, axis: int) -> Tensor:
+    """By index_select, since vmap refuses the view that narrow makes."""
+    return taken(x, mint.arange(x.shape[axis] - 1, x.shape[axis], dtype=ms.int32), axis)
 
 
 @ops.constexpr  # type: ignore[untyped-decorator]
@@ -48,33 +121,8 @@ def centre(rows: Tensor) -> Tensor:
     return mint.mean(rows, 1, True)
 
 
-def total(x: Tensor, axis: int) -> Tensor:
-    return mint.sum(x, axis, True)
-
-
 def root(squares: Tensor) -> Tensor:
     return mint.sqrt(squares)
-
-
-def transposed(x: Tensor) -> Tensor:
-    return ops.transpose(x, (0, 2, 1))
-
-
-def joined(parts: Sequence[Tensor], axis: int) -> Tensor:
-    return mint.cat(parts, axis) if len(parts) > 1 else parts[0]
-
-
-def split(x: Tensor, size: int, axis: int) -> Sequence[Tensor]:
-    return split_into_copies(x, size, axis) if size < x.shape[axis] else (x,)
-
-
-def split_or_none(x: Tensor | None, height: int, count: int) -> Sequence[Tensor | None]:
-    """What goes with each of the `count` parts of the queries."""
-    return (None,) * count if x is None else split(x, height, 1)
-
-
-def counting(count: int) -> Tensor:
-    return mint.arange(count, dtype=ms.int32)
 
 
 def all_in_row(flags: Tensor) -> Tensor:
@@ -111,33 +159,8 @@ def quotient(integers: Tensor, divisor: int) -> Tensor:
     return mint.div(integers, divisor, rounding_mode="floor")
 
 
-def _only(index: int) -> Tensor:
-    """For index_select, since vmap refuses the view that narrow makes."""
-    return mint.arange(index, index + 1, dtype=ms.int32)
-
-
-def last(vector: Tensor) -> Tensor:
-    return rows_at(vector, _only(vector.shape[0] - 1))
-
-
-def last_column(x: Tensor) -> Tensor:
-    return mint.index_select(x, 2, _only(x.shape[2] - 1))
-
-
-def first_columns(x: Tensor, count: int) -> Tensor:
-    return mint.index_select(x, 2, counting(count))
-
-
-def rows_at(matrix: Tensor, indices: Tensor) -> Tensor:
-    return mint.index_select(matrix, 0, indices)
-
-
 def added_at(matrix: Tensor, indices: Tensor, rows: Tensor) -> Tensor:
     return mint.index_add(matrix, 0, indices, rows)
-
-
-def along(x: Tensor, indices: Tensor) -> Tensor:
-    return mint.gather(x, x.ndim - 1, indices)
 
 
 def top(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:

@@ -1,13 +1,17 @@
-"""Brings operands to rank 3, and their gradients back. A2 and A3 would broadcast rank 8 at rank 9."""
+"""Brings operands to rank 3, as a product takes them, and their gradients back."""
 
 # ruff: noqa: RUF005 (a graph cannot unpack a dynamic shape)
 from __future__ import annotations
+
+from typing import Any
 
 import mindspore as ms
 from mindspore import Tensor, mint, ops
 
 from ..._infer.tensor import Shape
-from ..portable.common import batch_shape, is_static, length
+from ..framework import Function
+from .admission import Admission
+from .common import batch_shape, is_static, length
 
 _EVERY_ROW = Tensor([True])
 
@@ -43,19 +47,36 @@ def unstacked(gradient: Tensor, batch: Shape, as_one_entry: bool, x: Tensor) -> 
     )
 
 
-def stacked_with_masks(
-    x1: Tensor, x2: Tensor, x2_mask: Tensor | None, mask: Tensor | None, own: Tensor | None
-) -> tuple[Tensor, Tensor, Tensor, Tensor | None, Tensor | None]:
-    """As [B, P, M], [B, R, M], [B, R], and unless they are None [B, P, R] and [B, P, 1]."""
-    batch, rows, columns = batch_of(x1, x2), length(x1, -2), length(x2, -2)
-    x2_mask = _EVERY_ROW if x2_mask is None else x2_mask
-    as_one = is_one_entry(x2) and is_static(x2_mask) and ops.shape_mul(x2_mask.shape[:-1]) == 1
-    left, right = stacked(x1, batch, as_one), stacked(x2, batch, as_one)
-    x2_mask = ops.broadcast_to(
-        ops.reshape(x2_mask, (-1,)) if as_one else x2_mask, ((1,) if as_one else batch) + (columns,)
-    )
-    if mask is not None:
-        mask = ops.reshape(ops.broadcast_to(mask, batch + (rows, columns)), left.shape[:2] + (columns,))
-    if own is not None:
-        own = ops.reshape(ops.broadcast_to(own, batch + (rows, 1)), left.shape[:2] + (1,))
-    return left, right, ops.reshape(x2_mask, right.shape[:2]), mask, own
+def on_stacks(function: Function) -> Function:
+    """Extends ([B, P, M], [B, R, M]) -> [B, P, R] to any batches."""
+
+    def run(x1: Tensor, x2: Tensor) -> Tensor:
+        batch, as_one = batch_of(x1, x2), is_one_entry(x2)
+        y = function(stacked(x1, batch, as_one), stacked(x2, batch, as_one))
+        return ops.reshape(y, batch + (length(x1, -2), length(x2, -2)))
+
+    return run
+
+
+def search_on_stacks(search: Function, dtype: Any) -> Function:
+    """Likewise for a search of static shape, which gets rows in `dtype` and masks without broadcasting."""
+
+    def by_query(x: Tensor | None, queries: Shape, entries: int) -> Tensor | None:
+        if x is None:
+            return None
+        return ops.reshape(ops.broadcast_to(x, queries + x.shape[-1:]), (entries, -1, x.shape[-1]))
+
+    def run(x1: Tensor, x2: Tensor, admission: Admission) -> tuple[Tensor, Tensor]:
+        x2_mask, mask, own, radius = admission
+        x2_mask, batch, columns = _EVERY_ROW if x2_mask is None else x2_mask, batch_of(x1, x2), x2.shape[-2]
+        as_one = is_one_entry(x2) and ops.shape_mul(x2_mask.shape[:-1]) == 1
+        left, right = stacked(ops.cast(x1, dtype), batch, as_one), stacked(ops.cast(x2, dtype), batch, as_one)
+        x2_mask = ops.broadcast_to(
+            ops.reshape(x2_mask, (-1,)) if as_one else x2_mask, (() if as_one else batch) + (columns,)
+        )
+        queries, entries = batch + x1.shape[-2:-1], right.shape[0]
+        masks = ops.reshape(x2_mask, (entries, columns)), by_query(mask, queries, entries)
+        y, indices = search(left, right, (masks[0], masks[1], by_query(own, queries, entries), radius))
+        return ops.reshape(y, queries + y.shape[2:]), ops.reshape(indices, queries + y.shape[2:])
+
+    return run

@@ -1,4 +1,4 @@
-"""What the portable builders share."""
+"""What the composite builders share: dtypes, shapes, and ways round faults of MindSpore's CPU primitives."""
 
 from __future__ import annotations
 
@@ -23,13 +23,19 @@ def for_summing(x: Tensor) -> Tensor:
 
     So it becomes float64, except on Ascend and in an exported file, which may go where there is none.
     """
-    return ops.cast(x, ms.float64) if _needs_float64(ops.isconstant(x)) else x
+    return ops.cast(x, ms.float64) if may_be_differentiated(x) and _is_run_with_float64() else x
+
+
+def may_be_differentiated(x: Tensor) -> bool:
+    return not ops.isconstant(x) or _is_recording()
+
+
+_is_recording = ops.constexpr(reuse_result=False)(pynative.is_recording)
 
 
 @ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
-def _needs_float64(is_eager: bool) -> bool:
-    may_be_differentiated = not is_eager or pynative.is_recording()
-    return may_be_differentiated and device_target() != "Ascend" and callers.export() is None
+def _is_run_with_float64() -> bool:
+    return device_target() != "Ascend" and callers.export() is None
 
 
 def zeroed_unless(is_kept: Tensor, x: Tensor) -> Tensor:

@@ -11,10 +11,14 @@ from mindspore import Tensor, ops
 from .common import with_axis
 
 
+def _carrier(dtype: Any) -> Any:
+    """The CPU cannot gather bfloat16, nor in a graph reshape it. float32 holds all its values."""
+    return ms.float32 if dtype == ms.bfloat16 else dtype
+
+
 def placed(offset: int, dtype: Any) -> Callable[[Tensor, Tensor], Tensor]:
     """Builds the matrix from a vector of values, and the positions 0, 1, ... along its side."""
-    # The CPU cannot gather bfloat16, all of whose values float32 holds.
-    carrier = ms.float32 if dtype == ms.bfloat16 else dtype
+    carrier = _carrier(dtype)
     zero, nowhere = Tensor([0], carrier), Tensor(0, ms.int64)
     row_shift, column_shift = (Tensor(1 - max(side, 0), ms.int64) for side in (-offset, offset))
 
@@ -27,10 +31,10 @@ def placed(offset: int, dtype: Any) -> Callable[[Tensor, Tensor], Tensor]:
 
 
 def diagflat(offset: int, dtype: Any) -> Callable[[Tensor], Tensor]:
-    place, margin = placed(offset, dtype), abs(offset)
+    place, margin, carrier = placed(offset, dtype), abs(offset), _carrier(dtype)
 
     def run(x: Tensor) -> Tensor:
         count = ops.size(x)
-        return place(ops.reshape(x, (count,)), ops.range(0, count + margin, 1))
+        return place(ops.reshape(ops.cast(x, carrier), (count,)), ops.range(0, count + margin, 1))
 
     return run

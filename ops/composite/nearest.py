@@ -1,135 +1,132 @@
-"""nearest: a search by a product, or in blocks with a running top k, and then the winners' distances."""
+"""nearest: a search without gradients, and then the winners again, for theirs."""
 
 # ruff: noqa: RUF005 (a graph cannot unpack a dynamic shape)
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import mindspore as ms
-import numpy as np
 from mindspore import Tensor, ops
 
-from ..._infer.distance import Metric
+from ..._infer.metric import Metric
 from ..._infer.nearest import Selection
 from ..framework import Function
-from . import cosine
-from .common import batch_shape, for_summing, is_static, length, with_axis
-from .distance import cdist_by_differences
-from .filter import Mask, admitted, both, filtered, scores_for, within
-from .primitives import PORTABLE, counting
-from .product import search_by_product, suits_a_product, takes_product_search
-
-# The coordinate differences in one block: 128 MiB in float32.
-BLOCK_TERMS = 2**25
-
-_top = ops.TopK(sorted=True)
+from ..framework.scalar import as_float_scalar
+from .admission import Admission, Mask, both, own_rows, within
+from .batches import search_on_stacks
+from .common import batch_shape, for_summing, is_static, length, may_be_differentiated, widest_dtype
+from .metrics import measure_of
+from .product.search import search as search_by_product
+from .route import Route
+from .sizes import SPARE
+from .sorting import by_sorting
 
 
-@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
-def _blocks(shape1: tuple[int, ...], shape2: tuple[int, ...], k: int) -> tuple[Tensor, ...]:
-    """The indices of the rows of x2 in each block."""
-    terms_per_row = math.prod(batch_shape(shape1, shape2)) * shape1[-2] * shape1[-1]
-    rows, step = shape2[-2], max(BLOCK_TERMS // max(terms_per_row, 1), k)
-    return tuple(Tensor(np.arange(start, min(start + step, rows))) for start in range(0, rows, step))
+def _search(route: Route, metric: Metric, selection: Selection) -> Function:
+    """Builds (x1, x2, admission) -> (distances, indices)."""
+    route, verbs, k, dtype = (
+        route._replace(has_gradients=False),
+        route.verbs,
+        selection.k,
+        metric.working_dtype,
+    )
+    measure = measure_of(route, metric)
+    if measure.embedding is None or not (measure.has_product and route.has_loops):
+        return by_sorting(verbs, measure, selection, dtype)
+    # This is for the queries that defeat a product.
+    exactly = by_sorting(verbs, measure_of(route, replace(metric, may_use_product=False)), selection, dtype)
+    if selection.largest:
+        return exactly
+    by_product = search_on_stacks(search_by_product(verbs, k, measure.embedding, exactly), verbs.DTYPE)
 
-
-def _sort(scores: Tensor) -> tuple[Tensor, Tensor]:
-    """TopK keeps ties in order only when it sorts a whole row. Sort does not survive ONNX export twice."""
-    scores, positions = _top(scores, length(scores, -1))
-    return scores, positions
-
-
-def _columns(mask: Mask, block: Tensor) -> Mask:
-    if mask is None or (is_static(mask) and mask.shape[-1:] in ((), (1,))):
-        return mask
-    return ops.gather(mask, block, -1)
-
-
-def _search(distances: Function, dtype: Any, selection: Selection) -> Function:
-    """A function that gives the distances and indices of the k best rows."""
-    k = selection.k
-    scores_of, places = scores_for(dtype, selection.largest), Tensor(np.arange(k))
-    left_out, nowhere = Tensor(-math.inf, dtype), Tensor(-1, ms.int64)
-
-    def best_of(scores: Tensor, y: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        scores, positions = _sort(scores)
-        positions = ops.cast(ops.gather(positions, places, -1), ms.int64)
-        return ops.gather(scores, places, -1), ops.gather_elements(y, -1, positions), positions
-
-    def scored(x1: Tensor, x2: Tensor, is_admitted: Mask, radius: Tensor | None) -> tuple[Tensor, Tensor]:
-        y = ops.stop_gradient(distances(x1, x2))
-        return scores_of(y, both(is_admitted, within(y, radius))), y
-
-    def run(
-        x1: Tensor, x2: Tensor, x2_mask: Mask, mask: Mask, own: Tensor | None, radius: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
-        if not (is_static(x1) and is_static(x2)) or len(_blocks(x1.shape, x2.shape, k)) == 1:
-            columns = None if own is None else counting(length(x2, -2))
-            best, found, indices = best_of(*scored(x1, x2, admitted(x2_mask, mask, own, columns), radius))
-            return found, ops.select(best > left_out, indices, nowhere)
-        best, found, indices = None, None, None
-        for block in _blocks(x1.shape, x2.shape, k):
-            is_admitted = admitted(_columns(x2_mask, block), _columns(mask, block), own, block)
-            # A graph would otherwise start all the blocks at once.
-            rows = ops.gather(x2 if best is None else ops.depend(x2, best), block, -2)
-            scores, y = scored(x1 if best is None else ops.depend(x1, best), rows, is_admitted, radius)
-            if best is None:
-                best, found, indices = best_of(scores, y)
-                continue
-            # The rows found so far go first, and so win ties. Positions from k on are in the block.
-            best, found, positions = best_of(ops.cat((best, scores), -1), ops.cat((found, y), -1))
-            is_old = positions < k
-            old = ops.gather_elements(indices, -1, ops.select(is_old, positions, places))
-            indices = ops.select(
-                is_old, old, ops.gather(block, ops.select(is_old, places * 0, positions - k), 0)
-            )
-        return found, ops.select(best > left_out, indices, nowhere)
+    def run(x1: Tensor, x2: Tensor, admission: Admission) -> Any:
+        has_room = verbs.can_multiply(x1, x2) and x2.shape[-2] > 2 * (k + SPARE)
+        return (by_product if has_room else exactly)(x1, x2, admission)
 
     return run
 
 
-def _rows_at(x: Tensor, indices: Tensor) -> Tensor:
-    """From x[..., R, M] and indices[..., P, k], the rows [..., P, k, M]."""
-    rows, columns = length(x, -2), length(x, -1)
-    batches = ops.size(ops.ReduceSum()(x, (-2, -1)))
-    starts = ops.reshape(ops.range(0, batches, 1) * rows, x.shape[:-2] + (1, 1))
-    return ops.gather(ops.reshape(x, (batches * rows, columns)), indices + starts, 0)
-
-
-def nearest(metric: Metric, selection: Selection) -> Function:
-    dtype, k = metric.working_dtype, selection.k
-    unrounded = metric.unrounded()
-    distances = cdist_by_differences(unrounded)
-    if metric.is_cosine:
-        distances = cosine.between_unit_rows(PORTABLE, distances, dtype)
-    search, has_product = (
-        _search(distances, dtype, selection),
-        suits_a_product(unrounded) and not selection.largest,
+def _with_gradients(route: Route, metric: Metric) -> Function:
+    """Builds (x1, x2, distances, indices) -> those distances, with the gradients of their P x k pairs."""
+    verbs, matrix = route.verbs, measure_of(route, replace(metric, may_use_product=False)).matrix
+    dtype, infinity, nowhere = (
+        metric.working_dtype,
+        Tensor(math.inf, metric.working_dtype),
+        Tensor(-1, ms.int64),
     )
-    zero, infinity, nowhere = Tensor(0, dtype), Tensor(math.inf, dtype), Tensor(-1, ms.int64)
 
-    by_product = search_by_product(metric, k, search)
+    def rows_at(x: Tensor, indices: Tensor) -> Tensor:
+        """From x[..., n, M] and indices[..., P, k], whose batch x broadcasts to, the rows as [B P, k, M]."""
+        entries, rows, features = ops.shape_mul(x.shape[:-2]), length(x, -2), length(x, -1)
+        places = indices + ops.reshape(verbs.counting(entries, ms.int64) * rows, x.shape[:-2] + (1, 1))
+        queries, k = ops.shape_mul(places.shape[:-1]), length(places, -1)
+        picked = verbs.taken(
+            ops.reshape(x, (entries * rows, features)), ops.reshape(places, (queries * k,)), 0
+        )
+        return ops.reshape(ops.cast(picked, dtype), (queries, k, features))
 
-    def run(
-        x1: Tensor, x2: Tensor, x2_mask: Mask, mask: Mask, own: Tensor | None, radius: Tensor | None
-    ) -> tuple[Tensor, Tensor]:
+    def run(x1: Tensor, x2: Tensor, y: Tensor, indices: Tensor) -> Tensor:
+        own = ops.zeros(indices.shape[:-1] + (1,), ms.int64) + ops.expand_dims(verbs.row_numbers(x1), -1)
+        # An empty place reads row 0, and its gradient of 0 adds nothing there.
+        others = indices * ops.cast(indices > nowhere, ms.int64)
+        x2 = for_summing(x2 if is_static(x2) else verbs.padded(x2, -2, 1, 0.0))
+        again = ops.reshape(matrix(rows_at(x1, own), rows_at(x2, others)), y.shape)
+        # Its last bits may differ, so it lends only its gradient to the distances that were sorted.
+        return ops.select(ops.abs(again) < infinity, y + (again - ops.stop_gradient(again)), again)
+
+    return run
+
+
+def nearest(route: Route, metric: Metric, selection: Selection) -> Function:
+    verbs, dtype, out_dtype = route.verbs, metric.working_dtype, metric.out_dtype
+    k, largest, is_filtered, wide = selection.k, selection.largest, selection.is_filtered, widest_dtype(dtype)
+    prepared, search, own = (
+        measure_of(route, metric).rows,
+        _search(route, metric, selection),
+        own_rows(verbs, selection.exclude_self),
+    )
+    with_gradients = _with_gradients(route, metric) if route.has_gradients else None
+    zero, empty, nowhere = (
+        Tensor(0, dtype),
+        Tensor(-math.inf if largest else math.inf, dtype),
+        Tensor(-1, ms.int64),
+    )
+
+    def as_radius(radius: Any) -> Tensor | None:
+        """A float64 one stays so, since rounding it up would admit too much."""
+        if radius is None:
+            return None
+        return as_float_scalar(
+            radius, wide if isinstance(radius, Tensor) and radius.dtype == ms.float64 else dtype
+        )
+
+    def by_kind(x2_mask: Mask, mask: Mask) -> tuple[Mask, Mask, Mask]:
+        """Masks of x2's rows, of the queries as [..., P, 1], and of pairs. The first two cost far less."""
+        if mask is None or not verbs.knows_sizes(mask):
+            return x2_mask, None, mask
+        if mask.ndim < 2 or mask.shape[-2] == 1:
+            return both(x2_mask, ops.reshape(mask, mask.shape[:-2] + mask.shape[-1:])), None, None
+        return (x2_mask, mask, None) if mask.shape[-1] == 1 else (x2_mask, None, mask)
+
+    def run(x1: Tensor, x2: Tensor, x2_mask: Mask, mask: Mask, radius: Any) -> tuple[Tensor, Tensor]:
         if is_static(x1) and is_static(x2) and 0 in x1.shape[:-1] + x2.shape[:-1]:
             shape = batch_shape(x1.shape, x2.shape) + (x1.shape[-2], k)
-            return ops.zeros(shape, dtype), ops.zeros(shape, ms.int64)
-        if has_product and takes_product_search(x1, x2, k):
-            y, indices = by_product(x1, x2, x2_mask, mask, own)
-        else:
-            y, indices = search(x1, x2, x2_mask, mask, own, radius)
-        is_found = indices > nowhere
-        # Only these P x k pairs are differentiated. A masked row may hold NaN, which must not reach them.
-        rows = ops.select(
-            with_axis(is_found, -1),
-            ops.cast(_rows_at(for_summing(x2), indices * ops.cast(is_found, ms.int64)), dtype),
-            zero,
-        )
-        again = ops.squeeze(distances(with_axis(x1, -2), rows), -2)
-        # Its last bits may differ, so it lends only its gradient to the distances that were sorted.
-        return ops.select(again < infinity, y + (again - ops.stop_gradient(again)), again), indices
+            return ops.cast(ops.zeros(shape, dtype) + empty, out_dtype), ops.zeros(shape, ms.int64) + nowhere
+        x1, x2, radius = prepared(x1), prepared(x2), as_radius(radius)
+        x2_mask, query_mask, mask = by_kind(x2_mask, mask)
+        if query_mask is not None:
+            x1 = ops.select(query_mask, x1, zero)  # NaN would be slow to search for.
+        # The nearest rows can be held to the radius afterwards.
+        y, indices = search(x1, x2, (x2_mask, mask, own(x1), radius if largest else None))
+        is_kept = both(query_mask, within(y, radius))
+        if is_kept is not None:
+            indices = ops.select(is_kept, indices, nowhere)
+        if with_gradients is not None and may_be_differentiated(y):
+            y = with_gradients(x1, x2, y, indices)
+        if is_filtered:
+            y = ops.select(indices > nowhere, y, empty)
+        return ops.cast(y, out_dtype), indices
 
-    return filtered(run, PORTABLE, metric, selection)
+    return run

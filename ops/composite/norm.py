@@ -7,23 +7,21 @@ pair whose incoming gradient is 0 adds nothing, no step here has a derivative th
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 from mindspore import Tensor, ops
 
-from ..._infer.distance import Metric
+from ..._infer.metric import Metric
 from ..._infer.tensor import numpy_float
-from .common import exceeds_max_rank, is_static, stretched, widest_dtype, with_axis, zeroed_unless
+from ..framework import Function
+from .common import is_static, stretched, widest_dtype, with_axis, zeroed_unless
 
 # Up to this many terms, a plain float32 sum stays within 1e-5.
 _SHORT_ROW = 256
 # Up to this many, so does one that is split into an exact part and the rest.
 _LONG_ROW = 2**14
-# A larger p gives the same values, and may not fit float32.
-_LARGEST_P = 1e30
-# The root multiplies a sum's rounding error by 1 / p, so a smaller p needs more digits.
-SMALL_P = 0.25
+# Beyond these, p gives the same values, and may not fit float32.
+_SMALLEST_P, _LARGEST_P = 1e-30, 1e30
 # Up to this p, a ratio of at most 4 has a power that is far from overflow.
 _MOST_FOR_EXACT_UNIT = 16
 
@@ -36,19 +34,19 @@ def _along(value: Tensor, rows: Tensor) -> Tensor:
     return stretched(with_axis(value, -1), rows.shape)
 
 
-def norm_of_difference(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
-    """A function of two float tensors, which broadcast and whose rows are not empty."""
+def norm_of_difference(metric: Metric) -> tuple[Function, Function]:
+    """For `Route.pairwise`: the terms of two float tensors, and the norm of a row of those."""
     p, result_dtype = metric.p, metric.working_dtype
     wide = widest_dtype(result_dtype)
-    dtype = wide if 0 < p < SMALL_P else result_dtype
+    dtype = wide if 0 < p < 1 else result_dtype  # The root multiplies a sum's rounding error by 1 / p.
     zero, one, infinity = Tensor(0, dtype), Tensor(1, dtype), Tensor(math.inf, dtype)
-    bounded = min(p, _LARGEST_P)
-    exponent, root = Tensor(bounded, dtype), Tensor(1 / bounded if p else 0, dtype)
-    info, half_root = np.finfo(numpy_float(dtype)), Tensor(0.5 / bounded if p else 0, dtype)
+    bounded = min(max(p, _SMALLEST_P), _LARGEST_P)
+    exponent, root = Tensor(bounded, dtype), Tensor(1 / bounded, dtype)
+    info, half_root = np.finfo(numpy_float(dtype)), Tensor(0.5 / bounded, dtype)
     huge, two, log2_e = Tensor(info.max), Tensor(2, dtype), Tensor(1 / math.log(2), dtype)
     # Neither unit, nor its inverse, is denormal.
     lowest_unit, highest_unit = Tensor(info.minexp, dtype), Tensor(-info.minexp, dtype)
-    has_exact_unit = p <= _MOST_FOR_EXACT_UNIT
+    has_exact_unit, is_widened = p <= _MOST_FOR_EXACT_UNIT, dtype != result_dtype
 
     def is_usable(scale: Tensor) -> Tensor:
         return ops.logical_and(scale > zero, scale < infinity)
@@ -74,7 +72,7 @@ def norm_of_difference(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
         return ops.select(x > zero, x, one)
 
     def exact_unit(largest: Tensor) -> Tensor:
-        """A power of two near it. In that unit no power overflows, and whole numbers still tie exactly."""
+        """A power of two near it. In that unit no power overflows, and sums of whole numbers stay exact."""
         bits = ops.floor(ops.log(or_one(largest)) * log2_e)
         bits = ops.select(
             bits < lowest_unit, lowest_unit, ops.select(bits > highest_unit, highest_unit, bits)
@@ -103,8 +101,14 @@ def norm_of_difference(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
         is_number = ops.logical_or(manhattan_norm < infinity, manhattan_norm == infinity)
         return ops.select(is_number, y, with_infinite_slope(manhattan_norm * ops.cast(is_number, dtype)))
 
-    def count(a: Tensor, b: Tensor) -> Tensor:
-        return _sum(ops.cast(ops.not_equal(a, b), dtype), -1)
+    def unequal(a: Tensor, b: Tensor) -> Tensor:
+        return ops.cast(ops.not_equal(a, b), dtype)
+
+    def subtracted(a: Tensor, b: Tensor) -> Tensor:
+        return ops.cast(a, dtype) - ops.cast(b, dtype) if is_widened else ops.cast(a - b, dtype)
+
+    def count(terms: Tensor) -> Tensor:
+        return _sum(terms, -1)
 
     def manhattan(difference: Tensor) -> Tensor:
         y = total(magnitude(difference))
@@ -149,16 +153,8 @@ def norm_of_difference(metric: Metric) -> Callable[[Tensor, Tensor], Tensor]:
         has_infinity = _sum(ops.cast(size == infinity, dtype), -1) > zero
         return with_nan(ops.select(has_infinity, infinity, y), _sum(size, -1))
 
-    norm, is_widened = (
-        squared if metric.squared else manhattan if p == 1 else any_other,
-        dtype != result_dtype,
+    return (
+        (unequal, count)
+        if p == 0
+        else (subtracted, squared if metric.squared else manhattan if p == 1 else any_other)
     )
-
-    def run(a: Tensor, b: Tensor) -> Tensor:
-        difference = ops.cast(a, dtype) - ops.cast(b, dtype) if is_widened else ops.cast(a - b, dtype)
-        if not exceeds_max_rank(difference):
-            return ops.cast(norm(difference), result_dtype)
-        y = norm(ops.reshape(difference, (-1, difference.shape[-1])))
-        return ops.cast(ops.reshape(y, difference.shape[:-1]), result_dtype)
-
-    return run if p else count

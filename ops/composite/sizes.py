@@ -1,31 +1,31 @@
-"""When a product pays, and how much is done at a time."""
+"""Every size limit of the composite routes: when a product pays, and how much is done at a time."""
 
 from __future__ import annotations
 
 import math
 
-import numpy as np
 from mindspore import Tensor, ops
 
 from ..._infer.tensor import Shape
 from ..framework import callers
 from ..framework.compiler import is_tracing
+from .common import batch_shape, is_static
 
+# Differences at a time, in a part, a block or a turn of a loop: 128 MiB in float32.
+MOST_TERMS = 2**25
+# Pairs in a block of the product route: 256 MiB in float32.
+BLOCK_PAIRS = 2**26
+# Of the scores of a search by a product, at a time.
+SEARCH_BYTES = 2**30
 # Differences. A smaller call has fewer launches without the product.
 FEWEST_TERMS = 2**20
-# Differences in one turn of a loop: 128 MiB in float32.
-TURN_TERMS = 2**25
-# Pairs in one matrix of a search: 1 GiB in float32.
-SEARCH_PAIRS = 2**28
+_FEWEST_FEATURES, _FEWEST_ROWS = 3, 4
 # Candidates beyond k.
 SPARE = 8
 
-_FEWEST_FEATURES, _FEWEST_ROWS = 3, 4
-
 
 def product_may_serve(x1: Tensor, x2: Tensor) -> bool:
-    is_static = not (ops.is_sequence_value_unknown(x1.shape) or ops.is_sequence_value_unknown(x2.shape))
-    return is_static and _pays(x1.shape, x2.shape) and _can_branch()
+    return is_static(x1) and is_static(x2) and _pays(x1.shape, x2.shape) and _can_branch()
 
 
 @ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
@@ -35,11 +35,30 @@ def _can_branch() -> bool:
 
 
 @ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
+def count_pairs(shape1: Shape, shape2: Shape) -> int:
+    return math.prod(batch_shape(shape1, shape2)) * shape1[-2] * shape2[-2]
+
+
+@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
 def _pays(shape1: Shape, shape2: Shape) -> bool:
-    entries, features = math.prod(np.broadcast_shapes(shape1[:-2], shape2[:-2])), shape1[-1]
-    rows = shape1[-2] * (entries if math.prod(shape2[:-2]) == 1 else 1)
-    has_reuse = features >= _FEWEST_FEATURES and min(rows, shape2[-2]) >= _FEWEST_ROWS
-    return has_reuse and entries * shape1[-2] * shape2[-2] * features >= FEWEST_TERMS
+    rows = math.prod(shape1[:-1]) if math.prod(shape2[:-2]) == 1 else shape1[-2]
+    has_reuse = shape1[-1] >= _FEWEST_FEATURES and min(rows, shape2[-2]) >= _FEWEST_ROWS
+    return has_reuse and count_pairs(shape1, shape2) * shape1[-1] >= FEWEST_TERMS
+
+
+def count_pieces(length: int, longest: int) -> int:
+    """The fewest of at most that length, and of at least 1."""
+    return max(-(-length // max(longest, 1)), 1)
+
+
+@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
+def count_parts(shape1: Shape, shape2: Shape, has_product: bool, terms_per_pair: int) -> tuple[int, int]:
+    """Of the queries, and of x2 if one query has too many differences. A pair counts as at least so many."""
+    per_row = math.prod(batch_shape(shape1, shape2)) * max(terms_per_pair, 1 if has_product else shape1[-1])
+    height = MOST_TERMS // max(per_row * shape2[-2], 1)
+    if has_product:
+        return count_pieces(shape1[-2], max(height, 2 * _FEWEST_ROWS)), 1
+    return count_pieces(shape1[-2], height), count_pieces(shape2[-2], MOST_TERMS // max(per_row, 1))
 
 
 @ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
@@ -47,15 +66,16 @@ def pairs_in_a_turn(shape1: Shape, shape2: Shape) -> int:
     """A turn costs the same however few of its places are used, so it is about as large as the matrix."""
     (entries, rows, features), columns = shape1, shape2[1]
     return min(
-        max(entries * rows * columns // features, entries * min(rows, columns)), -(-TURN_TERMS // features)
+        max(entries * rows * columns // features, entries * min(rows, columns)), -(-MOST_TERMS // features)
     )
 
 
 @ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
 def queries_in_a_turn(shape1: Shape, shape2: Shape) -> int:
-    return max(min(TURN_TERMS // math.prod(shape2), shape1[1]), 1)
+    return max(min(MOST_TERMS // math.prod(shape2), shape1[1]), 1)
 
 
 @ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
-def queries_in_a_matrix(shape1: Shape, shape2: Shape, pair_bytes: int) -> int:
-    return max(min(SEARCH_PAIRS * 4 // pair_bytes // (shape2[0] * shape2[1]), shape1[1]), 1)
+def count_bands(shape1: Shape, shape2: Shape, pair_bytes: int) -> int:
+    """Of queries, in a search by a product."""
+    return count_pieces(shape1[1], SEARCH_BYTES // pair_bytes // (shape2[0] * shape2[1]))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..._bprop import distance as bprop
-from ..._infer.distance import Metric
+from ..._infer.metric import KINDS, MINKOWSKI, Metric
 from ..._infer.tensor import item_size
 from ..framework import Function
 from .kernel import Attributes, Kernel
@@ -41,7 +41,7 @@ def metric_attributes(metric: Metric) -> Attributes:
         # Empty means the inputs' dtype, which mixed precision may yet change.
         "y_dtype": "" if metric.out_dtype == metric.dtype else str(metric.out_dtype),
         "item_size": item_size(metric.out_dtype),  # C++ shape inference sees no dtypes.
-        **flags(cosine=metric.is_cosine),
+        **flags(**{metric.kind.name: metric.kind != MINKOWSKI}),
     }
 
 
@@ -53,7 +53,7 @@ def flags(**settings: bool) -> Attributes:
 def gradient_kernel(forward: Attributes, pairs: str) -> Function:
     """``pairs`` is what the result holds: "all", those "above" the diagonal, or those "picked"."""
     shared: Attributes = {
-        name: forward[name] for name in ("p", "squared", "mapped", "cosine") if name in forward
+        name: forward[name] for name in ("p", "squared", "mapped", *KINDS) if name in forward
     }
     return _grad({**shared, "pairs": pairs})
 

@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
 from mindspore import Tensor, ops
 
-from ..._infer.filter import Scalar
+from ..._infer.admission import Scalar
 from ..._infer.tensor import TensorSpec, check_fits_memory, check_holds_values
 from ..framework import Function, callers
-from ..framework.compiler import CompileTimeCall, InlinedCall, describe, is_tracing
+from ..framework.compiler import (
+    CompileTimeCall,
+    InlinedCall,
+    Node,
+    describe,
+    describe_node,
+    is_tracing,
+    members_of,
+)
 from . import eager
 from .route import eager_route, graph_route
 
@@ -25,6 +33,9 @@ class Operator(CompileTimeCall):
 
     ``infer`` checks the arguments, and returns the settings and the output. A route's builder turns the
     settings into that function. In a graph all of this happens at compile time, as for ``ops.constexpr``.
+
+    The last arguments may be ``records`` of options. They come as plain tuples, since a NamedTuple in a graph
+    breaks ``vmap``, and reach ``infer`` as these types.
     """
 
     def __init__(
@@ -36,6 +47,7 @@ class Operator(CompileTimeCall):
         portable: Builder,
         ascend: Builder | None = None,  # By default the portable one.
         onnx: Builder | None = None,  # Likewise.
+        records: Sequence[type[Any]] = (),
         needs_one_dtype: bool = False,  # For its first two arguments.
         saves_operands: bool = False,  # Its gradient depends on their values.
     ) -> None:
@@ -53,26 +65,32 @@ class Operator(CompileTimeCall):
         def plan(route: str, is_eager: bool, *arguments: object) -> Function:
             if is_eager:
                 check_holds_values(name, arguments)
-            settings, output = infer(*arguments)
+            settings, output = infer(*_gathered(arguments, records))
             if route == "cpu":
                 check_fits_memory(name, output)
             return build(route, is_eager, settings)
 
         self._name, self._plan, self._needs_one_dtype = name, plan, needs_one_dtype
+        self._record_count = len(records)
 
     def __call__(self, *arguments: object) -> Function:
         if is_tracing():
             self._check_trace()
-        described = list(map(describe, arguments))
+        described = list(map(describe, self._spread(arguments, tuple)))
         if self._needs_one_dtype and _have_unequal_dtypes(*described[:2]):
             # Inside Cell.to_float, as under amp levels O2 and O3, they reach a primitive equal.
             described[:2] = [describe(ops.stop_gradient(x)) for x in arguments[:2]]
         return self._plan(eager_route(), True, *described)
 
-    def in_graph(self, *described: object) -> Function:
+    def in_graph(self, *nodes: Node) -> Function:
         if is_tracing():
             self._check_trace()
-        return self._plan(graph_route(), False, *described)
+        return self._plan(graph_route(), False, *map(describe_node, self._spread(nodes, members_of)))
+
+    def _spread(self, arguments: tuple[Any, ...], members: Function) -> list[Any]:
+        """With each record as its members, since the cache tells 1 from True only among those."""
+        first = len(arguments) - self._record_count
+        return [*arguments[:first], *[member for record in arguments[first:] for member in members(record)]]
 
     def _check_trace(self) -> None:
         if callers.is_derivative_inside_trace():
@@ -101,20 +119,30 @@ class OperatorObject(InlinedCall):
 
 
 class CheckedScalar(InlinedCall):
-    """Returns its argument. In PyNative mode it reads a tensor's value, to refuse a bad one at the call."""
+    """Returns its first argument. PyNative mode reads a tensor's value, to refuse a bad one at the call.
 
-    def __init__(self, rule: Scalar) -> None:
-        super().__init__(f"Checked{rule.name.title()}", _itself)
-        self._rule = rule
+    ``rule_for`` takes the metric's name, which is the second.
+    """
 
-    def __call__(self, argument: Any) -> Any:
+    def __init__(self, name: str, rule_for: Callable[[str], Scalar]) -> None:
+        super().__init__(f"Checked{name}", _first)
+        self._rule_for = rule_for
+
+    def __call__(self, argument: Any, metric: str) -> Any:
         if isinstance(argument, Tensor):
-            self._rule.check_value(float(argument.asnumpy()))
+            self._rule_for(metric).check_value(float(argument.asnumpy()))
         return argument
 
 
-def _itself(argument: Any) -> Any:
+def _first(argument: Any, metric: str) -> Any:
     return argument
+
+
+def _gathered(arguments: tuple[object, ...], records: Sequence[type[Any]]) -> tuple[object, ...]:
+    if not records:
+        return arguments
+    size = len(records[-1]._fields)
+    return *_gathered(arguments[:-size], records[:-1]), records[-1](*arguments[-size:])
 
 
 def _have_unequal_dtypes(x1: object, x2: object) -> bool:

@@ -18,6 +18,7 @@ from .version import bytecode_lists, tracing
 
 _CONSTANTS = (int, float, str, type(None), ms.Type, Number)
 
+Node = dict[str, Any]  # What a graph knows of a value.
 _Function = TypeVar("_Function")
 
 
@@ -81,11 +82,11 @@ class CompileTimeCall(ops.PrimitiveWithInfer):  # type: ignore[misc]
         self.add_prim_attr("constexpr_prim", True)
         self.add_prim_attr("forbid_reuse_result", True)
 
-    def in_graph(self, *described: object) -> object:
+    def in_graph(self, *nodes: Node) -> object:
         raise NotImplementedError
 
-    def __infer__(self, *nodes: dict[str, Any]) -> dict[str, Any]:
-        return {"dtype": None, "shape": None, "value": self.in_graph(*map(_describe_node, nodes))}
+    def __infer__(self, *nodes: Node) -> dict[str, Any]:
+        return {"dtype": None, "shape": None, "value": self.in_graph(*nodes)}
 
 
 class InlinedCall(ops.PrimitiveWithInfer):  # type: ignore[misc]
@@ -112,7 +113,13 @@ def describe(argument: object) -> object:
     return argument if isinstance(argument, _CONSTANTS) else Opaque(type_name(argument))
 
 
-def _describe_node(node: dict[str, Any]) -> object:
+def members_of(node: Node) -> list[Node]:
+    """Of a tuple."""
+    members = zip(node["dtype"], node["shape"], node["value"])
+    return [{"dtype": dtype, "shape": shape, "value": value} for dtype, shape, value in members]
+
+
+def describe_node(node: Node) -> object:
     kind = node["dtype"]
     if isinstance(kind, graph_types.TensorType):
         return TensorSpec(tuple(node["shape"]), kind.element_type())

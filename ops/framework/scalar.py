@@ -41,15 +41,15 @@ def as_kernel_scalar(operand: Tensor | float) -> Tensor:
 
 @compiled_at_each_call
 def as_float_scalar(operand: Tensor | float, dtype: Any) -> Tensor:
-    """A constant is rounded towards zero, so that ``x <= it`` is exact for any x of that dtype."""
+    """A constant is rounded down, so that ``x <= it`` is exact for any x of that dtype."""
     if isinstance(operand, Tensor):
         return ops.cast(operand, dtype)
     return _truncated(operand, dtype) if ops.isconstant(operand) else ops.scalar_to_tensor(operand, dtype)
 
 
 def to_float(value: Any) -> float:
-    """Of a number that is not negative. An int may be too large for `float`."""
-    return float(value) if value <= sys.float_info.max else math.inf
+    """An int may be too large for `float`."""
+    return float(value) if abs(value) <= sys.float_info.max else math.inf if value > 0 else -math.inf
 
 
 @ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
@@ -61,7 +61,9 @@ def _bits(value: Any) -> Tensor:
 @np.errstate(over="ignore")
 def _truncated(value: Any, dtype: Any) -> Tensor:
     rounded = np.array(to_float(value), numpy_float(dtype))
-    return Tensor(np.nextafter(rounded, np.zeros_like(rounded)) if float(rounded) > value else rounded)
+    return Tensor(
+        np.nextafter(rounded, np.full_like(rounded, -np.inf)) if float(rounded) > value else rounded
+    )
 
 
 # A cache would confuse 0.0 with -0.0, and grow with every value.

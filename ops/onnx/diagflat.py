@@ -6,8 +6,8 @@ from typing import Any
 
 from mindspore import Tensor, ops
 
+from ..composite.diagflat import placed
 from ..framework import Function
-from ..portable.diagflat import placed
 from .shapes import counting_to, declared_as, flattened, integers, size_of
 
 

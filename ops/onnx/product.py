@@ -9,10 +9,11 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
 
+from ..composite.common import with_axis
 from ..framework import Function
 from ..framework.onnx_nodes import node
-from ..portable.common import batch_shape, with_axis
-from .shapes import ANY, integers, pieces, shape_of, size_of, where_true
+from .shapes import ANY, declared_as, integers, shape_of, size_of, where_true
+from .verbs import pieces, product, transposed
 
 # A file has no loop, so near pairs are measured in this many turns, however many they are.
 _TURNS = 16
@@ -106,19 +107,18 @@ def euclidean(squared: bool) -> Function:
         return ops.cast(squares if squared else ops.sqrt(squares), ms.float32)
 
     def run(x1: Tensor, x2: Tensor) -> Tensor:
-        shape = batch_shape(x1.shape, x2.shape) + (x1.shape[-2], x2.shape[-2])
         centre = ops.cast(_centre_of(_sample(x2)), ms.float64)
         a, a_lengths, a_is_infinite = _centred(x1, centre)
         b, b_lengths, b_is_infinite = _centred(x2, centre)
         # The lengths ride in the product as more features, which saves two passes over its result.
         left = ops.cat((a * _MINUS_TWO, a_lengths, a_is_infinite * _ZERO + _ONE, a_is_infinite * _HUGER), -1)
         right = ops.cat((b, b_is_infinite * _ZERO + _ONE, b_lengths, b_is_infinite * -_HUGER), -1)
-        right = ops.transpose(right, tuple(range(x2.ndim - 2)) + (x2.ndim - 1, x2.ndim - 2))
-        squares = node("MatMul", shape, ms.float64, left, right)
+        squares = product(left, transposed(right))
 
         y, limits = finished(squares), a_lengths * _near_share(ops.cast(size_of(x1, -1), ms.float64))
         pairs = _pairs_below(squares, limits, _may_be_below(y, finished(limits)))
+        pairs = declared_as(pairs, (ANY * _TURNS, y.ndim))
         exact = ops.cat([_squares_of_pairs(x1, x2, turn) for turn in pieces(pairs, 0, _TURNS)])
-        return node("ScatterND", shape, ms.float32, y, pairs, finished(exact))
+        return node("ScatterND", y.shape, ms.float32, y, pairs, finished(exact))
 
     return run

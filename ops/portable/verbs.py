@@ -1,21 +1,131 @@
-"""The product route's steps in float64, whose spare digits leave only nearly equal rows near."""
+"""The verbs of composite/route.py, in MindSpore's own primitives."""
 
+# ruff: noqa: RUF005 (a graph cannot unpack a dynamic shape)
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
 
+from ..._infer.tensor import Shape
+from ..composite.common import is_static, length, with_axis, with_two_zeros
+from ..composite.sizes import product_may_serve
+from ..framework import callers, pynative
+from ..framework.device import device_target
+
 DTYPE = INDEX_KEY = ms.float64
-SMALLEST_SQUARE = 0.0  # No square of float32 values underflows.
 
 _ZERO, _ONE, _INFINITY = (Tensor(value, DTYPE) for value in (0, 1, np.inf))
 _sum, _max, _divide = ops.ReduceSum(keep_dims=True), ops.ReduceMax(keep_dims=True), ops.RealDiv()
 
-product = ops.BatchMatMul()
-top = ops.TopK(sorted=True)
+knows_sizes, after, product, top = is_static, ops.depend, ops.BatchMatMul(), ops.TopK(sorted=True)
+
+
+def row_count(x: Tensor) -> int:
+    return length(x, -2)
+
+
+def row_numbers(x: Tensor) -> Tensor:
+    return counting(row_count(x), ms.int64)
+
+
+def total(x: Tensor, axis: int) -> Tensor:
+    return _sum(x if is_static(x) else with_two_zeros(x), axis)
+
+
+def largest(x: Tensor) -> Tensor:
+    return _max(x if is_static(x) else padded(x, -1, 1, -math.inf), -1)
+
+
+def pieces(x: Tensor, axis: int, count: int) -> Sequence[Tensor]:
+    if count == 1:
+        return (x,)
+    size = x.shape[axis]
+    return [taken(x, _between(size * i // count, size * (i + 1) // count), axis) for i in range(count)]
+
+
+def joined(parts: Sequence[Tensor], axis: int) -> Tensor:
+    return ops.cat(parts, axis) if len(parts) > 1 else parts[0]
+
+
+def padded(x: Tensor, axis: int, count: int, value: float) -> Tensor:
+    shape = x.shape[:-1] + (count,) if axis == -1 else x.shape[:-2] + (count, length(x, -1))
+    return ops.cat((x, ops.zeros(shape, x.dtype) + value), axis)
+
+
+def stable_top(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """TopK keeps ties in order only when it sorts a whole row."""
+    scores, places = top(scores, length(scores, -1))
+    return taken(scores, counting(k), -1), ops.cast(taken(places, counting(k), -1), ms.int64)
+
+
+def taken(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    return ops.gather(x, indices, axis)
+
+
+def along(x: Tensor, indices: Tensor) -> Tensor:
+    return ops.gather_elements(x, -1, indices)
+
+
+def upper_pairs(x: Tensor) -> tuple[Tensor, Tensor]:
+    if is_static(x):
+        return _known_pairs(x.shape[-2])  # type: ignore[no-any-return]
+    first, second = ops.unstack(ops.nonzero(with_axis(row_numbers(x), -1) < row_numbers(x)), 1)
+    return first, second
+
+
+@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
+def _known_pairs(rows: int) -> tuple[Tensor, ...]:
+    return tuple(
+        Tensor(numbers, ms.int32 if rows**2 < 2**31 else ms.int64) for numbers in np.triu_indices(rows, 1)
+    )
+
+
+def flat_matrices(x: Tensor) -> Tensor:
+    return ops.reshape(x, x.shape[:-2] + (length(x, -2) * length(x, -1),))
+
+
+def can_multiply(x1: Tensor, x2: Tensor) -> bool:
+    is_eager = ops.isconstant(x1) and ops.isconstant(x2)
+    return product_may_serve(x1, x2) and _can_run(x1.shape, x2.shape, is_eager)
+
+
+@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
+def _can_run(shape1: Shape, shape2: Shape, is_eager: bool) -> bool:
+    """Ascend has no float64 product, and the CPU's BroadcastTo stops at rank 7."""
+    if not is_eager and pynative.is_recording():
+        return False  # PyNative mode may want a second derivative, which it cannot take of a compiled branch.
+    export = callers.export()
+    has_float64 = device_target() != "Ascend" and (export is None or export.file_format == "mindir")
+    return has_float64 and max(len(shape1), len(shape2)) < 8
+
+
+def transposed(x: Tensor) -> Tensor:
+    return ops.transpose(x, (0, 2, 1))
+
+
+# For gradients, and for the product route, where float64's spare digits leave only nearly equal rows near.
+
+SMALLEST_SQUARE = 0.0  # No square of float32 values underflows.
+
+
+def counting(count: int, dtype: Any = ms.int32) -> Tensor:
+    if ops.isconstant(count):
+        return _between(0, count, dtype)
+    return ops.range(0, count, 1, maxlen=2**62)
+
+
+@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
+def _between(start: int, end: int, dtype: Any = ms.int32) -> Tensor:
+    return Tensor(np.arange(start, end), dtype)
+
+
+def last(x: Tensor, axis: int) -> Tensor:
+    return taken(x, _between(x.shape[axis] - 1, x.shape[axis]), axis)
 
 
 @ops.constexpr  # type: ignore[untyped-decorator]
@@ -38,38 +148,10 @@ def centre(rows: Tensor) -> Tensor:
     return ops.select(lowest > _ZERO, lowest, ops.select(highest < _ZERO, highest, _ZERO))
 
 
-def total(x: Tensor, axis: int) -> Tensor:
-    return _sum(x, axis)
-
-
 def root(squares: Tensor) -> Tensor:
     """Its derivative at 0 is 0."""
     is_zero = ops.cast(squares == _ZERO, DTYPE)
     return ops.sqrt(squares + is_zero) * (_ONE - is_zero)
-
-
-def transposed(x: Tensor) -> Tensor:
-    return ops.transpose(x, (0, 2, 1))
-
-
-def joined(parts: Sequence[Tensor], axis: int) -> Tensor:
-    return ops.cat(parts, axis)
-
-
-def split(x: Tensor, size: int, axis: int) -> Sequence[Tensor]:
-    length = x.shape[axis]
-    return [
-        ops.gather(x, _between(start, min(start + size, length)), axis) for start in range(0, length, size)
-    ]
-
-
-@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
-def _between(start: int, end: int) -> Tensor:
-    return Tensor(np.arange(start, end, dtype=np.int32))
-
-
-def counting(count: int) -> Tensor:
-    return _between(0, count)
 
 
 def count_true(flags: Tensor) -> Tensor:
@@ -106,28 +188,8 @@ def quotient(integers: Tensor, divisor: int) -> Tensor:
     return _divide(integers, ops.cast(_between(divisor, divisor + 1), integers.dtype))
 
 
-def last(vector: Tensor) -> Tensor:
-    return ops.gather(vector, _between(vector.shape[0] - 1, vector.shape[0]), 0)
-
-
-def last_column(x: Tensor) -> Tensor:
-    return ops.gather(x, _between(x.shape[2] - 1, x.shape[2]), 2)
-
-
-def first_columns(x: Tensor, count: int) -> Tensor:
-    return ops.gather(x, _between(0, count), x.ndim - 1)
-
-
-def rows_at(matrix: Tensor, indices: Tensor) -> Tensor:
-    return ops.gather(matrix, indices, 0)
-
-
 def added_at(matrix: Tensor, indices: Tensor, rows: Tensor) -> Tensor:
     return matrix + ops.unsorted_segment_sum(rows, indices, matrix.shape[0])
-
-
-def along(x: Tensor, indices: Tensor) -> Tensor:
-    return ops.gather_elements(x, x.ndim - 1, indices)
 
 
 def stable_order(keys: Tensor) -> Tensor:

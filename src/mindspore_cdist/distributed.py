@@ -19,7 +19,8 @@ from mindspore.communication import GlobalComm, get_rank
 from numpy.typing import NDArray
 
 from ._infer import nearest as infer
-from ._infer.distance import Metric
+from ._infer.admission import Admission
+from ._infer.metric import Metric, MetricOptions
 from ._infer.tensor import UNKNOWN_SIZE, Opaque, Shape, TensorSpec, check_fits_memory, check_tensor, type_name
 from ._ops.dispatch.operator import Operator
 from ._ops.framework import Function
@@ -34,8 +35,8 @@ _Array = NDArray[Any]
 _NAME = "ShardedNearest"
 _HEADER_BYTES = 2048
 _LONGEST_REFUSAL = 160  # JSON spends up to 12 bytes on a character.
-# A distance is held as its bits, negated for the farthest rows. They sort as it does, even on a graph's
-# threads, which flush denormals.
+# A distance is held as an integer key, negated for the farthest rows. That sorts as it does, even on a
+# graph's threads, which flush denormals.
 _CANDIDATE = np.dtype([("distance", np.int64), ("index", np.int64)])
 _CANDIDATE_WORDS = _CANDIDATE.itemsize // 4
 _NO_CANDIDATE = np.array((np.iinfo(np.int64).max, -1), _CANDIDATE)  # Sorts after every real one.
@@ -101,7 +102,7 @@ def _infer(
                 f"For '{_NAME}', 'radius' must be a constant number, but got {type_name(radius)}."
             )
         (metric, selection), output = infer.nearest(
-            queries, whole, k, p, None, False, None, metric_name, radius=radius, largest=largest
+            queries, whole, k, largest, MetricOptions(metric_name, p), Admission(radius=radius)
         )
         check_fits_memory(_NAME, output)
     except (TypeError, ValueError) as error:
@@ -116,7 +117,7 @@ def _build(
 ) -> Function:
     *batch, rows, features = shard_shape
     k, p, dtype = shape[-1], metric.p, metric.dtype
-    name = "cosine" if metric.is_cosine else "minkowski"
+    name = metric.kind.name
     radius = None if radius is None else to_float(radius)
     common = {
         "'k'": k,
@@ -194,12 +195,19 @@ def _first_row(gathered: _Array, own_rank: _Array) -> _Array:
     return np.array([sum(rows[: own_rank[0]])], np.int64)
 
 
+def _flip_negative(bits: _Array) -> _Array:
+    """From the bits of floats to integers that sort as they do, and back."""
+    return np.where(bits < 0, bits.dtype.type(np.iinfo(bits.dtype).min) - bits, bits)
+
+
 def _pack(distances: _Array, indices: _Array, first_row: _Array, filled: _Array, direction: _Array) -> _Array:
     """This rank's candidates, as ``[1, queries, k, words]``."""
     found = filled.sum()
     candidates = np.full((*distances.shape[:-1], len(filled)), _NO_CANDIDATE)
     keys = np.where(
-        np.isnan(distances), _NAN_KEY, distances.view(f"i{distances.itemsize}").astype(np.int64) * direction
+        np.isnan(distances),
+        _NAN_KEY,
+        _flip_negative(distances.view(f"i{distances.itemsize}")).astype(np.int64) * direction,
     )
     candidates["distance"][..., :found] = keys[..., :found]
     candidates["index"][..., :found] = indices[..., :found] + first_row
@@ -212,7 +220,7 @@ def _merge(gathered: _Array, like: _Array, direction: _Array) -> tuple[_Array, _
     candidates = np.hstack(tuple(gathered.view(_CANDIDATE)[..., 0]))
     order = np.argsort(candidates["distance"], kind="stable")  # Ties stay in the order of their indices.
     best = np.take_along_axis(candidates, order[:, : gathered.shape[2]], -1)
-    distances = (best["distance"] * direction).astype(f"i{like.itemsize}").view(like.dtype)
+    distances = _flip_negative((best["distance"] * direction).astype(f"i{like.itemsize}")).view(like.dtype)
     distances[best["distance"] == _NAN_KEY] = np.nan
     distances[best["index"] < 0] = np.inf * direction
     return distances, best["index"].copy()

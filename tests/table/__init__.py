@@ -1,7 +1,7 @@
 """The one table of cases. The CPU kernels, Ascend, portable() and ONNX all run it.
 
 A case is a function of a `Route`, which checks what that route returns against an independent reference.
-Wherever order, ties or a radius matter, the data is small whole numbers, which every route must get exactly.
+Wherever order, ties or a radius matter, the data is small whole numbers, whose sums are exact on every route.
 """
 
 from tests.table import cosines, distances, elementwise, hard_rows, regressions, searches, soft_minima

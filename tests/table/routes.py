@@ -2,30 +2,24 @@
 
 import tempfile
 from contextlib import contextmanager
-from importlib import import_module
 
 import mindspore as ms
 import onnx
 import onnxruntime
 import pytest
 
+from mindspore_cdist._ops.composite import sizes
 from tests import support
 
 # At sizes that a test can afford: the product route, several turns in each loop, and several parts.
-SMALL_LIMITS = {
-    "product.sizes": {"FEWEST_TERMS": 1, "TURN_TERMS": 5000, "SEARCH_PAIRS": 2500},
-    "portable.nearest": {"BLOCK_TERMS": 8000},
-    "portable.softmin": {"PART_PAIRS": 1000},
-    "onnx.parts": {"PART_SIZE": 2000},
-}
+SMALL_LIMITS = {"FEWEST_TERMS": 1, "MOST_TERMS": 5000, "SEARCH_BYTES": 10_000}
 
 
 @contextmanager
 def small_limits():
     with pytest.MonkeyPatch.context() as patch:
-        for module, limits in SMALL_LIMITS.items():
-            for name, value in limits.items():
-                patch.setattr(import_module(f"mindspore_cdist._ops.{module}"), name, value)
+        for name, value in SMALL_LIMITS.items():
+            patch.setattr(sizes, name, value)
         yield
 
 

@@ -98,6 +98,17 @@ def check_rows_on_the_radius(route, **norm):
         check_search(route, 0 * x2[:1], x2, 7, radius=radius**2 if norm else radius, **norm)
 
 
+def check_roots_on_the_radius(route):
+    check_search(
+        route,
+        np.zeros((1, 2), np.float32),
+        np.float32([[1, 25], [36, 0], [9, 9], [4, 16]]),
+        4,
+        p=0.5,
+        radius=36,
+    )
+
+
 def check_images(route, **options):
     """Long rows of a few grey levels, whose distances often tie."""
     x = np.round(uniform(1, (70, 64), scale=0.6, shift=0.5) ** 3 * 2)
@@ -206,6 +217,7 @@ CASES = {
     },
     "on_the_radius": check_rows_on_the_radius,
     "on_the_radius-squared": partial(check_rows_on_the_radius, squared=True),
+    "on_the_radius-p=0.5": check_roots_on_the_radius,
     "images": check_images,
     "images-large": as_if_large(check_images, radius=7),
     "sorted": check_sorted_as_returned,

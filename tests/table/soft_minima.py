@@ -232,6 +232,8 @@ EXTREMES = {
     "coldest-float32": (np.float32, [2e-38, 2.1e-38, 2.2e-38], 1e-39, [0, 0, 0]),
     "coldest-biased": (np.float32, [1e-20, 1e-15], 1e-45, [0, 1e29]),
     "coldest-float64": (np.float64, [3e-308, 3.1e-308], 1e-309, [0, 0]),
+    "cancelling_bias": (np.float32, [3e38], 2, [2e38]),
+    "cancelling_bias-float64": (np.float64, [1.5e308], 2, [1e308]),
     "hottest": (np.float32, [1e38, 3e38], 1e40, [-0.7, -0.7]),
 }
 

@@ -1,4 +1,4 @@
-"""The cosine distance, as half the squared Euclidean distance of unit rows, on any route."""
+"""The cosine distance, as half the squared Euclidean distance of unit rows."""
 
 # ruff: noqa: RUF005 (a graph cannot unpack a dynamic shape)
 from __future__ import annotations
@@ -7,36 +7,32 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from mindspore import Tensor, mint, ops
+from mindspore import Tensor, ops
 
-from ..._infer.distance import Metric
-from ..framework import Function
-from .common import is_static, widest_dtype, with_axis
-from .primitives import Primitives
-
-
-def of_unit_rows(metric: Metric) -> Metric:
-    """The squared distances that a cosine is made from."""
-    return replace(metric.unrounded(), is_cosine=False)
+from ...._infer.metric import MINKOWSKI, Metric
+from ...framework import Function
+from ..common import is_static, widest_dtype, with_axis
+from ..route import Route, Verbs
+from . import minkowski
+from .measure import Embedding, Measure
 
 
-def unit_rows(primitives: Primitives, dtype: Any) -> Function:
+def _unit_rows(verbs: Verbs, dtype: Any) -> Function:
     """A zero row stays zero, and one that is not finite becomes NaN. Neither gets a gradient."""
-    total, largest = primitives.total, primitives.largest
     wide = widest_dtype(dtype)
     zero, one, minus_half, infinity, nan = (Tensor(value, wide) for value in (0, 1, -0.5, math.inf, math.nan))
     may_overflow = wide == dtype
 
     def run(x: Tensor) -> Tensor:
         if is_static(x) and 0 in x.shape:
-            return mint.zeros(x.shape[:-1] + (max(x.shape[-1], 1),), dtype=dtype)
+            return ops.zeros(x.shape[:-1] + (max(x.shape[-1], 1),), dtype)
         x = ops.cast(x, wide)
         rows = ops.select(ops.abs(x) < infinity, x, zero)
-        is_finite = with_axis(total(x - rows) == zero, -1)
+        is_finite = verbs.total(x - rows, -1) == zero
         if may_overflow:
-            unit = with_axis(ops.stop_gradient(largest(ops.abs(rows))), -1)
+            unit = ops.stop_gradient(verbs.largest(ops.abs(rows)))
             rows = rows / ops.select(unit > zero, unit, one)
-        square = with_axis(total(rows * rows), -1)
+        square = verbs.total(rows * rows, -1)
         # On Ascend the gradient of sqrt is a legacy operator.
         rows = rows * ops.pow(ops.select(square > zero, square, one), minus_half)
         return ops.cast(ops.select(is_finite, ops.select(square > zero, rows, zero), nan), dtype)
@@ -44,30 +40,28 @@ def unit_rows(primitives: Primitives, dtype: Any) -> Function:
     return run
 
 
-def between_unit_rows(primitives: Primitives, squared_distances: Function, dtype: Any) -> Function:
-    """Builds (a, b) -> cosine distances, from a function of that kind for the squares."""
-    zero, half, one, two = (Tensor(value, dtype) for value in (0, 0.5, 1, 2))
-    total = primitives.total
+def measure(route: Route, metric: Metric) -> Measure:
+    verbs, of_squares = route.verbs, minkowski.measure(route, replace(metric, kind=MINKOWSKI, squared=True))
+    zero, half, one, two = (Tensor(value, metric.dtype) for value in (0, 0.5, 1, 2))
+    squares = of_squares.matrix
 
-    def run(a: Tensor, b: Tensor) -> Tensor:
-        y = squared_distances(a, b) * half
+    def is_zero(x: Tensor) -> Tensor:
+        return verbs.total(ops.abs(x), -1) == ops.cast(zero, x.dtype)
+
+    def has_place(x: Tensor) -> Tensor:
+        return ops.logical_not(is_zero(x))
+
+    def halved(x: Tensor) -> Tensor:
+        return x * ops.cast(half, x.dtype)
+
+    def matrix(a: Tensor, b: Tensor) -> Tensor:
+        y = halved(squares(a, b))
         if is_static(y) and 0 in y.shape:
             return y
-        a_is_zero, b_is_zero = total(ops.abs(a)) == zero, total(ops.abs(b)) == zero
-        has_zero = ops.logical_or(with_axis(a_is_zero, -1), with_axis(b_is_zero, -2))
+        has_zero = ops.logical_or(is_zero(a), with_axis(ops.squeeze(is_zero(b), -1), -2))
         # A pair with a zero row is at 1, unless it is NaN.
         return ops.select(y > ops.select(has_zero, -one, two), ops.select(has_zero, one, two), y)
 
-    return run
-
-
-def cdist(primitives: Primitives, builder: Function, metric: Metric) -> Function:
-    """From a route's builder of cdist."""
-    squares, out_dtype = of_unit_rows(metric), metric.out_dtype
-    normalised = unit_rows(primitives, metric.working_dtype)
-    distances = between_unit_rows(primitives, builder(squares), squares.dtype)
-
-    def run(x1: Tensor, x2: Tensor) -> Tensor:
-        return ops.cast(distances(normalised(x1), normalised(x2)), out_dtype)
-
-    return run
+    return Measure(
+        _unit_rows(verbs, metric.dtype), matrix, of_squares.has_product, Embedding(halved, has_place, reach=2)
+    )

@@ -1,5 +1,5 @@
-"""p=2 at the speed of a matrix product, from ordinary primitives: see docs/numerics.md.
+"""p=2 at the speed of a matrix product, on [B, P, M] and [B, R, M] of static shape: see docs/numerics.md.
 
-It works on [B, P, M] and [B, R, M] of static shape. Each builder takes a module of `steps`, which spells the
-operations that differ between devices: ops/portable/steps.py in float64, or ops/ascend/steps.py in float32.
+Beyond every route's verbs, it needs those in the second half of portable/verbs.py, which works in float64,
+and of ascend/verbs.py, in float32. ONNX has no loops, and so a product route of its own.
 """

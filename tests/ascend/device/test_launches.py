@@ -8,8 +8,7 @@ import pytest
 from mindspore import mint
 
 import mindspore_cdist as api
-from mindspore_cdist._ops.ascend import blocks
-from mindspore_cdist._ops.product import sizes
+from mindspore_cdist._ops.composite import sizes
 from tests.ascend.device.test_values import check_cdist, check_nearest, check_pdist
 from tests.support import (
     Call,
@@ -128,7 +127,7 @@ def test_workspace_of_pdist_and_nearest_is_bounded(log, monkeypatch):
     indirect=["mode"],
 )
 def test_blocks_add_up(terms, log, mode, monkeypatch):
-    monkeypatch.setattr(blocks, "MAX_TERMS", terms)
+    monkeypatch.setattr(sizes, "MOST_TERMS", terms)
     check_cdist((2, 1, 3, 4), (2, 5, 4), p=3)
     check_pdist((5, 3))
     forward = [
@@ -139,9 +138,9 @@ def test_blocks_add_up(terms, log, mode, monkeypatch):
 
 
 def test_nearest_sorts_a_few_queries_at_a_time(log, mode, monkeypatch):
-    monkeypatch.setattr(sizes, "TURN_TERMS", 70)
+    monkeypatch.setattr(sizes, "MOST_TERMS", 70)
     check_nearest((5, 3), (11, 3))
-    assert max(launch.tensors[0].shape for launch in log.launches("aclnnSort")) == (1, 2, 11)
+    assert max(launch.tensors[0].shape for launch in log.launches("aclnnSort")) == (2, 11)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import mindspore_cdist as api
-from mindspore_cdist._ops.ascend import blocks
+from mindspore_cdist._ops.composite import sizes
 from tests import reference
 from tests.ascend import counts
 from tests.ascend.device import test_values
@@ -28,7 +28,7 @@ def test_one_graph_takes_each_branch(mode, as_if_large):
 
 @pytest.mark.parametrize("shapes", [((2, 1, 6, 5), (3, 30, 5)), ((2, 3, 2, 5), (30, 5))])
 def test_batches_and_blocks(shapes, as_if_large, monkeypatch):
-    monkeypatch.setattr(blocks, "MAX_PAIRS", 100)
+    monkeypatch.setattr(sizes, "BLOCK_PAIRS", 100)
     x1, x2 = uniform(1, shapes[0], shift=1000), uniform(2, shapes[1], shift=1000)
     x2[..., 7, :] = x1.reshape(-1, 5)[-1]
     check_hard_rows(Route(), x1, x2)

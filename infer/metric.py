@@ -1,0 +1,87 @@
+"""The kinds of metric, and the rules of the arguments that choose one."""
+
+from __future__ import annotations
+
+import math
+import sys
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import NamedTuple
+
+import mindspore as ms
+
+from .tensor import FLOAT_NAMES, FLOATS, check_bool, type_name
+
+
+class Kind(NamedTuple):
+    """The twin of MetricKind in kernels/metric.h. Its formulas are in ops/composite/metrics."""
+
+    name: str
+    takes_p: bool = False  # And `squared`.
+    is_signed: bool = False  # Its values may be negative.
+
+
+MINKOWSKI = Kind("minkowski", takes_p=True)
+KINDS = {kind.name: kind for kind in (MINKOWSKI, Kind("cosine"))}
+
+
+class MetricOptions(NamedTuple):
+    """As the caller gave them."""
+
+    name: object = MINKOWSKI.name
+    p: object = 2
+    squared: object = False
+    out_dtype: object = None
+
+
+@dataclass(frozen=True)
+class Metric:
+    operator: str  # For errors.
+    kind: Kind
+    p: float
+    squared: bool
+    dtype: ms.Type
+    out_dtype: ms.Type
+    may_use_product: bool = True  # The CPU kernels ignore it: their result is the same either way.
+
+    @property
+    def is_euclidean(self) -> bool:
+        return self.kind == MINKOWSKI and self.p == 2
+
+    @property
+    def working_dtype(self) -> ms.Type:
+        """The float type to compute in."""
+        return ms.float64 if ms.float64 in (self.dtype, self.out_dtype) else ms.float32
+
+    def unrounded(self) -> Metric:
+        """The same distances, from and to the working dtype."""
+        return replace(self, dtype=self.working_dtype, out_dtype=self.working_dtype)
+
+
+def check_p(operator: str, p: object) -> float:
+    if isinstance(p, bool) or not isinstance(p, Real):
+        raise TypeError(f"For '{operator}', 'p' must be an int or a float, but got {type_name(p)}.")
+    if p < 0 or p != p:
+        raise ValueError(f"For '{operator}', 'p' must be in [0, inf], but got {p}.")
+    return abs(float(p)) if p <= sys.float_info.max else math.inf
+
+
+def check_metric(operator: str, options: MetricOptions, dtype: ms.Type) -> Metric:
+    name, p, out_dtype = options.name, options.p, dtype if options.out_dtype is None else options.out_dtype
+    if not isinstance(name, str):
+        raise TypeError(f"For '{operator}', 'metric' must be a str, but got {type_name(name)}.")
+    if name not in KINDS:
+        raise ValueError(f"For '{operator}', 'metric' must be in {tuple(KINDS)}, but got {name!r}.")
+    kind, order, squared = KINDS[name], check_p(operator, p), check_bool(operator, "squared", options.squared)
+    if not kind.takes_p and order != 2:
+        raise ValueError(f"For '{operator}', 'p' must be 2 when 'metric' is {name!r}, but got {p}.")
+    if not kind.takes_p and squared:
+        raise ValueError(
+            f"For '{operator}', 'squared' must be False when 'metric' is {name!r}, but got True."
+        )
+    if squared and order != 2:
+        raise ValueError(f"For '{operator}', 'p' must be 2 when 'squared' is True, but got {p}.")
+    if not isinstance(out_dtype, ms.Type) or out_dtype not in FLOATS:
+        got = out_dtype if isinstance(out_dtype, ms.Type) else type_name(out_dtype)
+        raise TypeError(f"For '{operator}', 'out_dtype' must be {FLOAT_NAMES}, but got {got}.")
+    return Metric(operator, kind, order, squared, dtype, out_dtype)

@@ -1,0 +1,58 @@
+"""The k best rows by a stable sort of all distances."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import mindspore as ms
+import numpy as np
+from mindspore import Tensor, ops
+
+from ..._infer.nearest import Selection
+from ..._infer.tensor import numpy_float
+from ..framework import Function
+from .admission import Mask
+from .metrics.measure import Measure
+from .parts import in_parts
+from .route import Verbs
+
+
+def _scores(dtype: Any, largest: bool) -> Function:
+    """Builds (distances, admitted) -> numbers that fall from the best distance to NaN; -inf if left out.
+
+    Every float is a distance, so room must be made. A product with the float below 1 takes each normal
+    number to its neighbour towards 0, which merges only the very smallest. Two
+    leave places for the worst infinity and NaN.
+    """
+    info = np.finfo(numpy_float(dtype))
+    step, signed_step = (
+        Tensor(1 - info.epsneg, dtype),
+        Tensor((1 - info.epsneg) * (1 if largest else -1), dtype),
+    )
+    lowest, left_out = Tensor(info.min), Tensor(-math.inf, dtype)
+
+    def run(distances: Tensor, is_admitted: Mask) -> Tensor:
+        scores = distances * signed_step
+        scores = ops.select(scores == left_out, lowest, scores) * step
+        scores = ops.select(distances == distances, scores, lowest)
+        # Not on the inputs: vmap miscompiles a graph that stops the gradient of an unmapped tensor.
+        return ops.stop_gradient(scores if is_admitted is None else ops.select(is_admitted, scores, left_out))
+
+    return run
+
+
+def by_sorting(verbs: Verbs, measure: Measure, selection: Selection, dtype: Any) -> Function:
+    """Builds (x1, x2, admission) -> (distances, indices). An empty place has the index -1."""
+    k, is_filtered, scores_of = selection.k, selection.is_filtered, _scores(dtype, selection.largest)
+    left_out, nowhere = Tensor(-math.inf, dtype), Tensor(-1, ms.int64)
+
+    def best(y: Tensor, is_admitted: Mask) -> tuple[Tensor, Tensor]:
+        y = ops.stop_gradient(y)
+        scores = scores_of(y, is_admitted)
+        if is_filtered and not (verbs.knows_sizes(y) and y.shape[-1] >= k):
+            y, scores = verbs.padded(y, -1, k, 0.0), verbs.padded(scores, -1, k, -math.inf)
+        scores, places = verbs.stable_top(scores, k)
+        return verbs.along(y, places), ops.select(scores > left_out, places, nowhere)
+
+    return in_parts(verbs, measure, best)
