@@ -22,7 +22,7 @@ class Kind(NamedTuple):
 
 
 MINKOWSKI = Kind("minkowski", takes_p=True)
-KINDS = {kind.name: kind for kind in (MINKOWSKI, Kind("cosine"))}
+KINDS = {kind.name: kind for kind in (MINKOWSKI, Kind("cosine"), Kind("dot", is_signed=True))}
 
 
 class MetricOptions(NamedTuple):

@@ -13,8 +13,9 @@ struct MetricKind {
 inline constexpr MetricKind kMinkowski{nullptr};
 inline constexpr MetricKind kCosine{"cosine", /*is_signed=*/false, /*is_square=*/true,
                                     /*measures_unit_rows=*/true};
+inline constexpr MetricKind kDot{"dot", /*is_signed=*/true};
 
-inline constexpr const MetricKind* kFlaggedKinds[] = {&kCosine};
+inline constexpr const MetricKind* kFlaggedKinds[] = {&kCosine, &kDot};
 
 struct Metric {
   double p;

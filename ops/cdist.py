@@ -57,7 +57,7 @@ def cdist(
         x2: ``[..., R, M]``, in the same dtype. The batch dimensions broadcast.
         p: In [0, inf]. 0 counts the positions that differ, and inf takes the largest difference.
         compute_mode: One of PyTorch's three strings. All give the same, accurate result.
-        metric: "minkowski" for the p-norm, or "cosine" for ``1 - a.b / (|a| |b|)``, which needs ``p=2``.
+        metric: "minkowski" for the p-norm, "cosine" for ``1 - a.b / (|a| |b|)``, or "dot" for ``-a.b``.
         squared: Skips the root. It needs ``p=2``.
         out_dtype: The result's float dtype, if not the inputs'.
 

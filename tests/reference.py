@@ -115,6 +115,23 @@ def cosine_grad(x1, x2, weights):
     )
 
 
+@_quietly
+def dot(x1, x2):
+    return 0 - (widened(x1)[..., :, None, :] * widened(x2)[..., None, :, :]).sum(-1)
+
+
+def dot_grad(x1, x2, weights):
+    """The gradients of sum(weights * dot(x1, x2))."""
+    a, b, weights = widened(x1), widened(x2), widened(weights)
+    return sum_to(-weights @ b, a.shape), sum_to(-weights.swapaxes(-1, -2) @ a, b.shape)
+
+
+def matrix(x1, x2, p=2, squared=False, metric="minkowski"):
+    return (
+        cdist(x1, x2, p, squared) if metric == "minkowski" else {"cosine": cosine, "dot": dot}[metric](x1, x2)
+    )
+
+
 def pdist(x, p=2.0):
     first, second = np.triu_indices(x.shape[-2], 1)
     return _distance(x[..., first, :], x[..., second, :], p)

@@ -254,7 +254,7 @@ DERIVATIVE = {"p", "squared", "pairs"}
 SOFTMIN = {"cosine", "exclude_self", "has_bias"}
 # Exported files hold these names, so none may change.
 ATTRIBUTES = {
-    "Cdist": METRIC,
+    "Cdist": METRIC | {"dot"},
     "Pdist": METRIC,
     "Nearest": METRIC | {"k"},
     "NearestAmong": METRIC | {"k", "cosine", "largest", "exclude_self", "has_radius"},
@@ -284,7 +284,7 @@ def test_mindir_names_are_pinned(tmp_path):
 
     def everything(x):
         return (
-            cdist(x, x),
+            cdist(x, x, metric="dot"),
             pdist(x),
             nearest(x, x)[0],
             nearest(x, x, metric="cosine", exclude_self=True, radius=1, largest=True)[0],

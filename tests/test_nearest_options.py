@@ -68,7 +68,9 @@ def test_any_options_on_any_shapes(mode):
         constants = {"exclude_self": bool(random.integers(2)), "largest": bool(random.integers(2))}
         if constants["exclude_self"]:
             x1, x2 = (x[..., : min(x1.shape[-2], x2.shape[-2]), :] for x in (x1, x2))
-        metric = random.choice([{"p": 1}, {"p": 2}, {"p": 0}, {"squared": True}, {"metric": "cosine"}])
+        metric = random.choice(
+            [{"p": 1}, {"p": 2}, {"p": 0}, {"squared": True}, {"metric": "cosine"}, {"metric": "dot"}]
+        )
         matrix = call(cdist, x1, x2, out_dtype=ms.float32, **metric)
         constants["radius"] = random.choice([inf, float(random.choice(matrix.ravel()))])
 
@@ -100,7 +102,7 @@ def test_options_where_pairs_are_skipped(way, kind):
             for count, are_queries in ((rows, True), (columns, False))
         )
         x1[1::2] = x2[: rows // 2]
-        metric = random.choice([{}, {"squared": True}, {"metric": "cosine"}])
+        metric = random.choice([{}, {"squared": True}, {"metric": "cosine"}, {"metric": "dot"}])
         tensors, constants = {"x2_mask": random.random(columns) < random.choice([0.8, 1])}, {}
         if option == "mask":
             shares = random.choice([0.9, 0.1, k / columns], (rows, 1))
@@ -118,7 +120,7 @@ def test_options_where_pairs_are_skipped(way, kind):
 @pytest.mark.cpu
 @pytest.mark.kernel
 @pytest.mark.parametrize(("features", "k"), [(2, 1), (2, 32), (40, 3)])
-@pytest.mark.parametrize("metric", ["minkowski", "cosine"])
+@pytest.mark.parametrize("metric", ["minkowski", "cosine", "dot"])
 def test_a_graph_of_neighbours_finds_copies_but_not_the_row_itself(features, k, metric):
     x = uniform(1, (3300, features))
     x[::3], x[1::30] = x[0], x[2::30]
@@ -207,7 +209,7 @@ def test_mixed_precision_leaves_the_radius_whole(mode):
         ({"radius": ms.Tensor([1.0, 2.0])}, ValueError, "'radius' must be a scalar, but got shape (2,)."),
         ({"radius": ms.Tensor(1)}, TypeError, "the dtype of 'radius' must be a float, but got Int64."),
         ({"radius": "1"}, TypeError, "'radius' must be a number or a Tensor, but got str."),
-        ({"metric": "l2"}, ValueError, "'metric' must be in ('minkowski', 'cosine'), but got 'l2'."),
+        ({"metric": "l2"}, ValueError, "'metric' must be in ('minkowski', 'cosine', 'dot'), but got 'l2'."),
         ({"metric": "cosine", "p": 1}, ValueError, "'p' must be 2 when 'metric' is 'cosine', but got 1."),
         (
             {"metric": "cosine", "squared": True},

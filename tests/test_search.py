@@ -91,14 +91,30 @@ def test_each_size_takes_the_way_that_it_is_named_for(way, metric):
     ]
 
 
+@pytest.mark.parametrize("offset", [0, 20])
+@pytest.mark.parametrize("way", ["screen", "glance"])
+def test_one_long_row_does_not_defeat_a_search_by_inner_products(way, offset):
+    rows, columns, features, k = SIZES[way]
+    x1, x2, before = (
+        uniform(1, (rows, features)),
+        uniform(2, (columns, features), shift=offset),
+        shortcut_counts(),
+    )
+    x2[77] *= 1000
+    assert_sorts_cdist(x1, x2, k, metric="dot")
+    assert ((shortcut_counts() - before) / [rows, rows, columns]).max() > {"screen": 0.9, "glance": 0.7}[way]
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("way", SIZES)
-def test_hard_rows(way, kind):
+@pytest.mark.parametrize("metric", ["minkowski", "dot"])
+def test_hard_rows(way, kind, metric):
     rows, columns, features, k = SIZES[way]
     random = np.random.default_rng([list(SIZES).index(way), list(KINDS).index(kind)])
     metrics = [{"p": 2}, {"p": 2, "squared": True}]
     if way.startswith("tree"):
         metrics += [{"p": p} for p in (1, inf, 3, 1.5)]
+    metrics = metrics if metric == "minkowski" else [{"metric": metric}]
     masks = [None, random.random(columns) < 0.7]
     for dtype, mask in zip(random.permutation(FLOATS), itertools.cycle(masks)):
         x1, x2 = (

@@ -100,7 +100,7 @@ def test_any_options_on_any_shapes(mode):
 @pytest.mark.parametrize(
     ("rows", "columns", "features"), [(700, 600, 2), (2, 9000, 3), (3000, 3, 3), (70, 300, 70)]
 )
-@pytest.mark.parametrize("metric", [{"squared": True}, {}, {"metric": "cosine"}], ids=str)
+@pytest.mark.parametrize("metric", [{"squared": True}, {}, {"metric": "cosine"}, {"metric": "dot"}], ids=str)
 def test_many_blocks_with_the_nearest_rows_last(rows, columns, features, metric):
     x1, x2 = uniform(1, (rows, features), scale=0.2), uniform(2, (columns, features), scale=3)
     x2 = x2[np.argsort(-np.linalg.norm(x2, axis=-1))]

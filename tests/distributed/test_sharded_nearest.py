@@ -80,6 +80,8 @@ PLAIN = SEARCHES["float32"]
 # The search, and the options.
 WITH_OPTIONS = {
     "cosine": ("bfloat16", {"metric": "cosine"}),
+    "dot": ("ties", {"metric": "dot", "p": 2, "radius": -1}),
+    "largest dot": ("float64", {"metric": "dot", "k": 200, "largest": True}),
     "radius": ("ties", {"radius": 2}),
     "largest": ("NaN and inf", {"largest": True}),
     "padded": ("empty and short shards", {"k": 12, "radius": 3.5, "largest": True}),

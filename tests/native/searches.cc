@@ -58,10 +58,12 @@ void CheckSearch(int seed) {
   const DType wide = dtype == DType::kFloat64 ? dtype : DType::kFloat32;
   const double p = features > 2 ? 2 : random.OneOf<double>({2, 2, 1, INFINITY});
   const bool is_cosine = p == 2 && random.Below(4) == 0, is_largest = random.Below(8) == 0;
+  const bool is_dot = p == 2 && !is_cosine && seed % 3 == 1;
   const bool has_radius = random.Below(3) == 0;
   const GivenAttributes metric{{{"p", std::to_string(p)},
                                 {"squared", std::to_string(p == 2 && random.Below(3) == 0)},
                                 {"cosine", std::to_string(is_cosine)},
+                                {"dot", std::to_string(is_dot)},
                                 {"largest", std::to_string(is_largest)},
                                 {"has_radius", std::to_string(has_radius)}}};
   Buffer x1 = Points(random, kind, dtype, rows, features, true);

@@ -10,6 +10,7 @@ REFUSED = {
             "searches/*float64",
             "soft_minima/*float64*",
             "cosines/*float64*",
+            "dots/*float64",
         ),
         "these dtypes": ("elementwise/*uint[136]*", "elementwise/*complex128", "*/floor_divide-complex*"),
     },
@@ -18,11 +19,12 @@ REFUSED = {
 # It does not keep the promise that these check.
 NOT_PROMISED = {
     "ascend": {
-        "a compensated sum": ("*/cdist-long_rows_*",),
+        "a compensated sum": ("*/cdist-long_rows_*", "dots/long_rows"),
         "scaling of |d|^p": (
             *("*-p100_overflow-*", "*-p16_overflow-*", "*-p30_underflow-*", "*-squares_underflow_float32-*"),
             *("*-grad_large_p-*", "*-grad_squares_overflow-*", "hard_rows/huge", "hard_rows/tiny"),
             "distances/not_finite-float[13]*",
+            "dots/overflow",
         ),
         "p=0 of NaN and inf": ("*inf_minus_inf_p0-*", "*-pdist_nan_p0-*"),
         "the floor of the exact quotient": (

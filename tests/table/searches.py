@@ -45,7 +45,7 @@ def lattice(rows, features=4):
 
 
 def want_neighbours(x1, x2, k, p=2, squared=False, metric="minkowski", **options):
-    matrix = reference.cosine(x1, x2) if metric == "cosine" else reference.cdist(x1, x2, p, squared)
+    matrix = reference.matrix(x1, x2, p, squared, metric)
     # Rounded, so that equal sums tie whatever the order of their terms.
     return reference.best(
         reference.rounded(matrix, np.float64 if x1.dtype == np.float64 else np.float32), k, **options

@@ -41,6 +41,10 @@ SETTINGS = {
     ),
     "one bias": lambda n: ({"bias": np.array(-2, np.float32)}, {"p": inf, "exclude_self": True}),
     "cosine": lambda n: ({"bias": _biases((2, 1))}, {"metric": "cosine", "temperature": 0.1}),
+    "dot": lambda n: (
+        {"bias": _biases((n,)), "mask": flags(1, (n, n))},
+        {"metric": "dot", "temperature": 0.07},
+    ),
     "everything": lambda n: (
         {
             "temperature": np.array(0.7, np.float32),
@@ -57,12 +61,14 @@ class Exact:
     """softmin and its gradients in long double, with the errors that the manual allows."""
 
     def __init__(self, x1, x2, temperature=1.0, p=2, bias=0, metric="minkowski", squared=False, **masks):
-        self.x1, self.x2, self.p, self.squared, self.is_cosine = x1, x2, p, squared, metric == "cosine"
+        self.x1, self.x2, self.p, self.squared, self.metric = x1, x2, p, squared, metric
         self.temperature, self.bias = reference.widened(temperature), reference.widened(bias)
-        distances = reference.cosine(x1, x2) if self.is_cosine else reference.cdist(x1, x2, p, squared)
+        distances = reference.matrix(x1, x2, p, squared, metric)
         self.y, self.shares = reference.softmin(distances, self.temperature, bias, **masks)
         self.counts = reference.admitted(distances.shape, **masks) & (self._by_pair(self.bias) > -inf)
-        self.distances = np.where(self.shares > 0, distances, 0)
+        # What a distance's error is relative to.
+        sizes = -reference.dot(np.abs(x1), np.abs(x2)) if metric == "dot" else distances
+        self.distances = np.where(self.shares > 0, sizes, 0)
         self.bias = np.where(np.isfinite(self.bias), self.bias, 0)
         self.unit = 1e-12 if x1.dtype == np.float64 else 1e-5
         self.smallest = 2 * np.finfo(np.float64 if x1.dtype == np.float64 else np.float32).tiny
@@ -80,7 +86,11 @@ class Exact:
 
     def _gradients(self, pulls, sizes):
         """Of the rows, and then their bounds."""
-        if self.is_cosine:
+        if self.metric == "dot":
+            return reference.dot_grad(self.x1, self.x2, pulls), reference.dot_grad(
+                np.abs(self.x1), np.abs(self.x2), -sizes
+            )
+        if self.metric == "cosine":
             lengths = [
                 np.linalg.norm(reference.widened(x), axis=-1, keepdims=True) for x in (self.x1, self.x2)
             ]
@@ -112,7 +122,8 @@ class Exact:
         }
         for name in got.keys() & wanted.keys():
             exact, bound = map(np.asarray, wanted[name])
-            atol = self.unit * bound + last_place(exact, got[name].dtype)
+            # So may a denormal term.
+            atol = self.unit * bound + last_place(exact, got[name].dtype) + self.smallest / 2
             assert_close(np.asarray(got[name]), exact, atol=atol, note=name)
 
 
@@ -241,7 +252,7 @@ CASES = {
     **{name: partial(check_setting, name=name) for name in SETTINGS},
     **{
         f"{name}-large": as_if_large(check_setting, name, rows=30, features=9)
-        for name in ("cosine", "everything")
+        for name in ("cosine", "dot", "everything")
     },
     **{
         f"everything-{name_of(dtype)}": partial(check_setting, name="everything", dtype=dtype)

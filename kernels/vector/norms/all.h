@@ -3,6 +3,7 @@
 
 #include "kernels/vector/norms/chebyshev.h"
 #include "kernels/vector/norms/cosine.h"
+#include "kernels/vector/norms/dot.h"
 #include "kernels/vector/norms/hamming.h"
 #include "kernels/vector/norms/manhattan.h"
 #include "kernels/vector/norms/minkowski.h"
@@ -23,8 +24,8 @@ auto WithFirstThatServes(Metric metric, Use use) {
 // Returns use(the metric's norm).
 template <typename Use>
 auto WithNorm(Metric metric, Use use) {
-  return WithFirstThatServes<Cosine, Euclidean, Manhattan, Hamming, Chebyshev, SimplePower<3>, SimplePower<6>,
-                             SimplePower<8>, TabledPower, Minkowski>(metric, use);
+  return WithFirstThatServes<Cosine, Dot, Euclidean, Manhattan, Hamming, Chebyshev, SimplePower<3>,
+                             SimplePower<6>, SimplePower<8>, TabledPower, Minkowski>(metric, use);
 }
 
 inline bool IsEuclidean(Metric metric) {

@@ -1,0 +1,175 @@
+// The negated inner product. Its error is relative to the sum of the products' magnitudes.
+#pragma once
+
+#include <cmath>
+#include <vector>
+
+#include "kernels/vector/norms/policies.h"
+
+namespace cdist {
+inline namespace CDIST_TARGET {
+
+// What is promised, as a share of that sum. It is three times the roundings that Dot::Sum can make in float.
+template <typename T>
+inline constexpr double kDotError = sizeof(T) == 4 ? 1e-5 : 1e-12;
+
+// With x2 moved by its centre c, -a.b is -a.(b - c) plus a constant of the query. So a query is not moved,
+// and is scaled to length 1. Rounding then moves a pair's value by a share of |b - c| alone, and cdist's own
+// error is a share of |b|. A row's cost takes both off, so that a score is a lower bound, and its slack leads
+// to the upper one. A long row thus leaves only its own value in doubt.
+template <typename T>
+class DotScreen : public ScreenRule {
+ public:
+  bool MovesQueries() const override { return false; }
+
+  bool Fit(const Setting& setting) override {
+    // The tenth more covers the product of both rows' errors, and a score's rounding in float.
+    per_length_ = 1.1 * (2 * setting.relative + kDotError<T>);
+    constant_ = 1.1 * (setting.absolute + kDotError<T> * setting.centre_length);
+    underflow_ = setting.features * (std::numeric_limits<T>::min() * setting.scale) * setting.query_scale;
+    slacks_.resize(setting.x2_rows);
+    return constant_ < 1 && underflow_ < 1;  // Otherwise every row would be in doubt.
+  }
+
+  void SetCosts(const int32_t* rows, int64_t count, float* squares) override {
+    for (int64_t i = 0; i < count; ++i) {
+      const float doubt = per_length_ * std::sqrt(squares[i]) + constant_;
+      slacks_[rows[i]] = 2 * doubt;
+      if (squares[i] < kInfinity<float>) squares[i] = -doubt;
+    }
+  }
+
+  float Factor(float step, float square) const override {
+    return square > 0 ? -step / std::sqrt(square) : NAN;
+  }
+  double BoundFor(float square, double score) const override {
+    return score + 2 * underflow_ / std::sqrt(square);
+  }
+  const float* Slacks() const override { return slacks_.data(); }
+
+  // The longest row may well be the best, and any row could tie with a value that overflowed.
+  bool RulesOutLonger(float, float, double) const override { return false; }
+  bool Certifies(double limit) const override { return std::isfinite(limit); }
+
+ private:
+  double per_length_ = 0, constant_ = 0, underflow_ = 0;
+  std::vector<float> slacks_;
+};
+
+struct Dot : NormDefaults {
+  using NormDefaults::NormDefaults;
+  static constexpr bool kBoundsLongRows = true, kTiesWithoutFiniteQuery = false;
+  static constexpr Denormals kGlanceDenormals = Denormals::kKeep;  // One may meet a huge value.
+
+  static bool Serves(Metric metric) { return metric.kind == &kDot; }
+  bool HasBoundedSlope() const { return false; }
+  bool SlopeNeedsDistance() const { return false; }
+  Gap GapToBox() const { return Gap::kNone; }
+
+  struct Sum : SumDefaults {
+    static constexpr Tile kTile = kTiles.product;
+    static constexpr int64_t kChunk = kProductChunk, kPlainSlabs = kPlainProductSlabs;
+
+    template <typename V>
+    CDIST_INLINE V Add(V sum, V a, V b, V) const {
+      return MulAdd(a, b, sum);
+    }
+
+    template <typename V>
+    CDIST_INLINE V Finish(V sum, V) const {
+      return WithOneNaN(0 - sum);  // Negating would leave a -0.
+    }
+  };
+
+  struct Slope : SlopeDefaults {
+    static constexpr bool kIsOfDifferences = false, kIsAlwaysFinite = false;
+
+    template <typename V>
+    CDIST_INLINE V Of(V other) const {
+      return other;
+    }
+
+    template <typename V>
+    CDIST_INLINE V Weigh(V value, V) const {
+      return -value;
+    }
+  };
+
+  struct Curve : Slope {
+    static constexpr bool kHasTangents = true;
+
+    template <typename V>
+    CDIST_INLINE V Prepare(V, V) const {
+      return V{};
+    }
+  };
+
+  template <typename T>
+  void Measure(const Rows& first, const Rows& second, const KnownLengths<T>&, Matrix<T> out) const {
+    Sweep(Sum(), first, second, out);
+    if (!AreFinite(first.Height(), second.count, out)) Rescue(first, second, out);
+  }
+
+  template <typename T, typename Use>
+  void WithSlope(const BlockRange<T>&, Use use) const {
+    use(Slope());
+  }
+
+  template <typename T, typename Use>
+  void WithCurve(Use use) const {
+    use(Curve());
+  }
+
+  template <typename T>
+  static Vector<T> Glance(const Distances& job, const T* query, const T* const* rows) {
+    using V = Vector<T>;
+    using Limits = std::numeric_limits<T>;
+    const int64_t features = job.pairs.features;
+    V products[kLanes<T>], sizes[kLanes<T>];
+    for (int lane = 0; lane < kLanes<T>; ++lane) {
+      V product[2] = {}, size[2] = {};
+      AlongRows(query, rows[lane], features, [&](V a, V b, int i) {
+        const V term = a * b;
+        product[i] += term, size[i] += Abs(term);
+      });
+      products[lane] = product[0] + product[1], sizes[lane] = size[0] + size[1];
+    }
+    const V size = SumLanes(sizes);
+    const V doubt = size * T(2 * kDotError<T> + features * Limits::epsilon()) + Limits::min();
+    return size < Limits::max() / 2 ? -SumLanes(products) - doubt : Splat(-kInfinity<T>);
+  }
+
+  template <typename T>
+  std::unique_ptr<ScreenRule> NewScreenRule() const {
+    return std::make_unique<DotScreen<T>>();
+  }
+
+ private:
+  template <typename T>
+  static bool AreFinite(int64_t rows, int64_t columns, Matrix<T> values) {
+    using Magnitudes = Mask<Vector<T>>;  // As integers they keep their order, and NaN is above them all.
+    Magnitudes largest = {};
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t i = 0; i < columns; i += kLanes<T>)
+        largest = Max(Magnitudes(Abs(Load(values[row] + i))), largest);
+    }
+    return LaneBits(largest >= Magnitudes(Splat(kInfinity<T>))) == 0;
+  }
+
+  // Products may overflow although their sum does not. Scaled down, none does.
+  template <typename T>
+  static void Rescue(const Rows& first, const Rows& second, Matrix<T> out) {
+    constexpr int kShift = kBias<T> * 5 / 8;
+    struct Scaled : BlockBuffer<T> {};
+    const Matrix<T> scaled = Scratch<Scaled>().matrix();
+    Sweep(Sum(), first.Scaled(-kShift), second.Scaled(-kShift), scaled, {Denormals::kMayFlush});
+    UpdateBlock(first.Height(), second.count, out, scaled,
+                [unit = TwoTo<T>(kShift)](Vector<T> plain, Vector<T> small) {
+                  // A NaN may only be that of an infinity against a value that was scaled to 0.
+                  return ((Abs(plain) < kInfinity<T>) | (small != small)) ? plain : small * unit * unit;
+                });
+  }
+};
+
+}  // namespace CDIST_TARGET
+}  // namespace cdist
