@@ -152,8 +152,8 @@ def test_rows_on_given_features(tmp_path, capsys):
     features = np.arange(200.0).reshape(100, 2)
     np.save(tmp_path / "mine.npy", features)
     assert main(["bench", "--list", f"--features={tmp_path}/mine.npy"]) == 0
-    assert len(capsys.readouterr().out.splitlines()) == 3
-    own, held_out, _ = rows_on_features(tmp_path / "mine.npy", 100, 2)
+    assert len(capsys.readouterr().out.splitlines()) == 5
+    own, held_out, *_ = rows_on_features(tmp_path / "mine.npy", 100, 2)
     assert all(sorted(x[:, 0]) == list(features[:, 0]) for x in own.inputs())
     assert sorted(np.concatenate(held_out.inputs())[:, 0]) == list(features[:, 0])
     with pytest.raises(SystemExit):

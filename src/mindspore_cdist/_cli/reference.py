@@ -30,6 +30,10 @@ def cosine(x1: Array, x2: Array) -> Array:
     return np.asarray(cdist(_unit_rows(x1), _unit_rows(x2), 2) ** 2 / 2)
 
 
+def dot(x1: Array, x2: Array) -> Array:
+    return np.asarray(-x1 @ x2.T)
+
+
 def cosine_gradients(x1: Array, x2: Array, weights: Array) -> tuple[Array, Array]:
     def by_first(a: Array, b: Array, weights: Array) -> Array:
         units, pulls = _unit_rows(a), weights @ _unit_rows(b)

@@ -25,7 +25,9 @@ class Sample:
         self.indices: list[int] = np.linspace(0, length - 1, min(count, length), dtype=int).tolist()
 
     def error(self, values: Array) -> float:
-        may_cancel = self._row.operation.endswith(("backward", "derivative", "softmin"))
+        may_cancel = (
+            self._row.operation.endswith(("backward", "derivative", "softmin")) or self._row.metric == "dot"
+        )
         return (reference.scaled_error if may_cancel else reference.elementwise_error)(values, self._expected)
 
     @cached_property
@@ -65,8 +67,9 @@ class Sample:
 
     def _neighbours(self, part: slice, query: Array, x2: Array, *masks: Array) -> Array:
         row = self._row
+        others = {"cosine": reference.cosine, "dot": reference.dot}
         distances = (
-            reference.cosine(query, x2) if row.metric == "cosine" else reference.cdist(query, x2, row.p)
+            others[row.metric](query, x2) if row.metric in others else reference.cdist(query, x2, row.p)
         )
         for mask in masks:
             distances = np.where(mask[part] if mask.ndim == 2 else mask, distances, np.inf)

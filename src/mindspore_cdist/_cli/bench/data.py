@@ -55,6 +55,9 @@ DATA: dict[str, Maker] = {
     "equal": lambda random, shape: np.broadcast_to(np.cos(np.arange(shape[-1])), shape).copy(),
     "offset": _from_normal(lambda normal: normal + 1000),
     "denormal": _from_normal(lambda normal: normal * 1e-39),
+    "one long row": _from_normal(
+        lambda normal: normal * np.where(np.arange(len(normal)) == 7, 1000, 1)[:, None]
+    ),
     "clusters": _clustered,
     "volume": lambda random, shape: random.random(shape),
     "surface": _from_normal(_on_a_sphere),

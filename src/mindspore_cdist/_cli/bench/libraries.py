@@ -254,16 +254,16 @@ class KdTree(SciPy):
 
 
 class Faiss(Library):
-    """Returns Euclidean distances squared. Their roots are not charged to it."""
+    """Returns squared Euclidean distances, or inner products. Converting them is not charged to it."""
 
     module = "faiss"
     label = "faiss"
     multiplies = True
-    _squared = True
+    _squared, _sign = True, 1
 
     def array(self, tensor: Any) -> Array:
         values = super().array(tensor)
-        return np.sqrt(np.maximum(values, 0)) if self._squared else values
+        return np.sqrt(np.maximum(values, 0)) if self._squared else self._sign * values
 
     def cdist(self, row: Row, x1: Any, x2: Any) -> Results:
         metric = {1: self.api.METRIC_L1, 2: self.api.METRIC_L2, math.inf: self.api.METRIC_Linf}[row.p]
@@ -271,6 +271,9 @@ class Faiss(Library):
         return (self.api.pairwise_distances(x1, x2, metric),)
 
     def nearest(self, row: Row, x1: Any, x2: Any) -> Results:
+        if row.metric == "dot":
+            self._squared, self._sign = False, -1
+            return tuple(self.api.knn(x1, x2, row.k, self.api.METRIC_INNER_PRODUCT))
         return tuple(self.api.knn(x1, x2, row.k))
 
 

@@ -115,6 +115,7 @@ _FRAMEWORKS = ("mindspore", "torch")
 _ARRAYS = (*_FRAMEWORKS, "numpy")
 _PLAIN = ("plain",)
 _SEARCHERS = ("faiss", "sgemm")
+_DOT_PEERS = (*_SEARCHERS, *_PLAIN)
 _EUCLIDEAN = Row("cdist-p2", "p=2", "cdist", _SQUARE, (*_ALL, "sgemm"))
 
 
@@ -138,7 +139,7 @@ def _softmin(name: str, title: str, shape: tuple[int, ...], temperature: float, 
 def rows_on_features(file: Path, rows: int, features: int) -> list[Row]:
     name, queries = file.stem, min(rows, 4096)
     own, held_out = ({"file": str(file), "data": data} for data in ("own", "held out"))
-    return [
+    searches = [
         _search(f"{name}-own", name, (queries, rows, features), 10, **own),
         _search(
             f"{name}-held-out",
@@ -146,6 +147,13 @@ def rows_on_features(file: Path, rows: int, features: int) -> list[Row]:
             (queries // 4, rows - queries // 4, features),
             10,
             **held_out,
+        ),
+    ]
+    return [
+        *searches,
+        *(
+            replace(row, name=f"{row.name}-dot", title=f"{row.title}, dot", metric="dot", peers=_DOT_PEERS)
+            for row in searches
         ),
         Row(
             f"cdist-{name}-own",
@@ -199,6 +207,17 @@ GROUPS = {
         _search("padded", "padding masks", (4096, 50_000, 64), 10, mask="padding", peers=_PLAIN),
         _search("cosine", "cosine", (4096, 50_000, 64), 10, metric="cosine", peers=_PLAIN),
         _search("cosine-query", "cosine, one query", (1, 100_000, 384), 10, metric="cosine", peers=_PLAIN),
+        _search("dot", "dot", (4096, 50_000, 64), 10, metric="dot", peers=_DOT_PEERS),
+        _search(
+            "dot-long-row",
+            "dot, one long row",
+            (4096, 50_000, 64),
+            10,
+            metric="dot",
+            data="one long row",
+            peers=_DOT_PEERS,
+        ),
+        _search("dot-query", "dot, one query", (1, 100_000, 384), 10, metric="dot", peers=("faiss", *_PLAIN)),
         _search("mask", "a mask of pairs", (4096, 50_000, 64), 10, mask="pairs", peers=_PLAIN),
         _search(
             "mask-3d", "a mask of pairs", (16_000, 16_000, 3), 16, data="volume", mask="pairs", peers=_PLAIN

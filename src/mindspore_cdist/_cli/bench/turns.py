@@ -14,11 +14,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from ..._ops.cpu import library
 from .accuracy import Sample
 from .report import Measurement
 from .rows import Row
 
 _ROUNDS = 7
+_BLAS_KERNELS = {"avx512": "SkylakeX", "avx2": "Haswell"}
 _LONGEST_OVERRUN = 4  # of the time budget, after which a slow library sits out
 
 _WORKER = f"""
@@ -34,9 +36,11 @@ class _Worker:
     """Its process is stopped between turns, or its spinning threads would slow the others."""
 
     def __init__(self, row: Row, cleanup: ExitStack) -> None:
-        # A forced OpenBLAS kernel would slow the peers down.
+        # The OpenBLAS in a peer's wheel takes its slowest kernel on a processor that is newer than it is.
         forcing = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
         environment = {name: value for name, value in os.environ.items() if name not in forcing}
+        if library.instruction_set() in _BLAS_KERNELS:
+            environment["OPENBLAS_CORETYPE"] = _BLAS_KERNELS[library.instruction_set()]
         if row.threads:
             environment["OMP_NUM_THREADS"] = environment["MKL_NUM_THREADS"] = str(row.threads)
         self._errors = cleanup.enter_context(tempfile.TemporaryFile("w+"))  # noqa: SIM115

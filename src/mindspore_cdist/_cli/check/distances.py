@@ -107,21 +107,31 @@ def _masked(dtype: str) -> Iterator[Errors]:
     yield from _nearest_with(dtype, {"mask": ms.Tensor(mask)}, mask)
 
 
-def _cosine(dtype: str) -> Iterator[Errors]:
-    x1, x2, weights = (
-        random_values(seed, shape, dtype) for seed, shape in enumerate([(19, 37), (71, 37), (19, 71)])
-    )
-    matrix, function = reference.cosine(x1, x2), partial(api.cdist, metric="cosine")
-    pairs = reference.cosine(x1, x1)[np.triu_indices(len(x1), 1)]
-    errors = (
-        value_error(function, [x1, x2], matrix, dtype),
-        value_error(partial(api.pdist, metric="cosine"), [x1], pairs, dtype),
-        value_error(
-            lambda a, b: api.nearest(a, b, 3, metric="cosine")[0], [x1, x2], np.sort(matrix)[:, :3], dtype
-        ),
-    )
-    gradients = list(reference.cosine_gradients(x1, x2, weights))
-    yield float(np.max(errors)), gradient_error(function, [x1, x2], weights, gradients, dtype)
+def _other_metric(
+    dtype: str,
+    metric: str,
+    exact: Callable[[Array, Array], Array],
+    gradients: Callable[..., tuple[Array, Array]],
+    low: int,
+) -> Iterator[Errors]:
+    """The second size is large enough for a matrix product."""
+    for rows, columns, features in (19, 71, 37), (130, 151, 65):
+        x1, x2 = (
+            random_values(seed, (count, features), dtype, low) for seed, count in enumerate([rows, columns])
+        )
+        matrix, weights = exact(x1, x2), random_values(2, (rows, columns), dtype)
+        function, pairs = partial(api.cdist, metric=metric), exact(x1, x1)[np.triu_indices(rows, 1)]
+        errors = (
+            value_error(function, [x1, x2], matrix, dtype),
+            value_error(partial(api.pdist, metric=metric), [x1], pairs, dtype),
+            value_error(
+                lambda a, b: api.nearest(a, b, 3, metric=metric)[0], [x1, x2], np.sort(matrix)[:, :3], dtype
+            ),
+        )
+        yield (
+            float(np.max(errors)),
+            gradient_error(function, [x1, x2], weights, list(gradients(x1, x2, weights)), dtype),
+        )
 
 
 def _squared_pdist(dtype: str) -> Iterator[Errors]:
@@ -155,7 +165,13 @@ DISTANCES: dict[str, Callable[[str], Iterator[Errors]]] = {
     "cdist": _cdist,
     "pdist": _pdist,
     "pdist, squared": _squared_pdist,
-    "cosine": _cosine,
+    "cosine": partial(
+        _other_metric, metric="cosine", exact=reference.cosine, gradients=reference.cosine_gradients, low=-100
+    ),
+    # Positive values, since a sum that cancels has no relative bound.
+    "dot": partial(
+        _other_metric, metric="dot", exact=reference.dot, gradients=lambda a, b, w: (-w @ b, -w.T @ a), low=1
+    ),
     "nearest": _nearest,
     "nearest, mask": _masked,
     "nearest, exclude_self": partial(
