@@ -32,10 +32,8 @@ def nearest(
     left, right = check_pair("Nearest", x1, x2)
     metric = check_metric("Nearest", options, left.dtype)
     pairs = all_pairs("Nearest", left.shape, right.shape)
-    excludes_self, has_radius = (
-        check_admission("Nearest", admission, pairs, metric.kind),
-        admission.radius is not None,
-    )
+    excludes_self = check_admission("Nearest", admission, pairs, metric.kind)
+    has_radius = admission.radius is not None
     is_filtered = excludes_self or has_radius or admission.x2_mask is not None or admission.mask is not None
     count = _check_k(k, UNKNOWN_RANK if is_filtered else right.shape)
     is_largest = check_bool("Nearest", "largest", largest)

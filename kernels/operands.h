@@ -8,6 +8,7 @@ namespace cdist {
 
 inline Metric ReadMetric(const Settings& settings) {
   for (const MetricKind* kind : kFlaggedKinds) {
+    // As a square, a kind is measured by the norm of p = 2, without its root.
     if (settings.Flag(kind->flag)) return {2, kind->is_square, kind};
   }
   return {settings.Double("p"), settings.Bool("squared")};

@@ -38,8 +38,8 @@ inline constexpr int64_t kFixedTasks = 32;       // For few queries, on any mach
 
 // Searches.
 inline constexpr int64_t kMostInList = 33;  // More, with the query's own row, are kept in a reservoir.
-inline constexpr int64_t kMostIndexedRows = 1ll
-                                            << 31;     // The screen and the tree number x2's rows in 32 bits.
+inline constexpr int64_t kMostIndexedRows = 1ll << 31;  // The screen and the tree use 32 bits.
+inline constexpr int64_t kMostKnownLengths = 1 << 18;
 inline constexpr int64_t kSmallEntryValues = 1 << 18;  // A thread indexes a smaller batch entry alone.
 inline constexpr int64_t kMostTreeFeatures = 12;
 inline constexpr int64_t kLeafRows = 32;                 // Of the tree over x2, at most, on average.

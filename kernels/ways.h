@@ -31,6 +31,11 @@ inline bool ScreenPays(const SearchSizes& sizes) {
   return sizes.rows * (sizes.features + 8) >= 100 * (sizes.k + 8) * (sizes.features + 64);
 }
 
+// Of x2's rows beforehand: if each will be on several shortlists, and they take only a few megabytes.
+inline bool FindingLengthsPays(const SearchSizes& sizes) {
+  return sizes.queries * sizes.k >= 2 * sizes.rows && sizes.rows <= kMostKnownLengths;
+}
+
 // With so few queries, nothing would repay packing a row.
 inline bool GlancePays(const SearchSizes& sizes) {
   return sizes.queries <= kMostGlancing && sizes.features >= 16 * sizes.queries &&
@@ -41,14 +46,14 @@ enum Way { kTree, kScreen, kGlance, kEveryPair };
 
 // The ways that a search has the bounds for.
 struct Bounds {
-  bool of_boxes, of_screen, of_glance;
+  bool of_boxes, of_screen;  // A norm that has a screen has a glance too.
 };
 
 inline Way ChooseWay(const SearchSizes& sizes, Bounds bounds) {
   const bool can_index = sizes.rows <= kMostIndexedRows;
   if (bounds.of_boxes && can_index && TreePays(sizes)) return kTree;
   if (bounds.of_screen && can_index && ScreenPays(sizes)) return kScreen;
-  return bounds.of_glance && GlancePays(sizes) ? kGlance : kEveryPair;
+  return bounds.of_screen && GlancePays(sizes) ? kGlance : kEveryPair;
 }
 
 // What each way has achieved in this process: the queries that the tree and the screen answered, and the rows

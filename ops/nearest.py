@@ -106,7 +106,7 @@ def nearest(
         x2: ``[..., R, M]``, as for `cdist`.
         k: From 1 to ``R``. With a mask, ``exclude_self`` or ``radius`` it may be larger.
         p: In [0, inf], as for `cdist`.
-        metric: "minkowski", "cosine" or "dot", as for `cdist`.
+        metric: As for `cdist`.
         x2_mask: Bools that broadcast to ``[..., R]``. Rows marked False are left out.
         mask: Bools that broadcast to ``[..., P, R]``. Pairs marked False are left out.
         exclude_self: Leaves out row ``i`` of ``x2`` for row ``i`` of ``x1``. It needs ``P == R``.

@@ -52,7 +52,7 @@ def pdist(
     Args:
         input: ``[..., N, M]``, of rank 2 to 8, in bfloat16, float16, float32 or float64.
         p: In [0, inf], as for `cdist`.
-        metric: "minkowski", "cosine" or "dot", as for `cdist`.
+        metric: As for `cdist`.
         squared: Skips the root. It needs ``p=2``.
         out_dtype: The result's float dtype, if not the input's.
 

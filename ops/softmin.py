@@ -95,7 +95,7 @@ def softmin(
         temperature: ``T``, a positive number or a scalar tensor. A tensor has a gradient.
         p: In [0, inf], as for `cdist`.
         bias: Log-weights that broadcast to ``[..., R]``. -inf leaves a row out.
-        metric: "minkowski", "cosine" or "dot", as for `cdist`.
+        metric: As for `cdist`.
         squared: Skips the root. It needs ``p=2``.
         x2_mask: As for `nearest`.
         mask: As for `nearest`.

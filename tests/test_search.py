@@ -53,6 +53,8 @@ KINDS = {
     ),
     "mixed scales": lambda x, _, info, random: mixed_scales(x, info, random),
     "denormal": lambda x, _, info, random: x * float(info.tiny) / 4,
+    "tiny queries": lambda x, are_queries, info, _: x * (4 * float(info.tiny) if are_queries else 1e3),
+    "tiny rows": lambda x, are_queries, info, _: x * (1e3 if are_queries else 4 * float(info.tiny)),
     "huge": lambda x, _, info, random: np.clip(x, -4, 4) * (float(info.max) / 4),
     "not finite": lambda x, _, info, random: with_some(x, 0.2, [nan, inf, -inf], random),
     "padded": lambda x, *_: x * (np.arange(len(x)) % 3 > 0)[:, None],

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..._bprop import distance as bprop
-from ..._infer.metric import KINDS, MINKOWSKI, Metric
+from ..._infer.metric import MINKOWSKI, Metric
 from ..._infer.tensor import item_size
 from ..framework import Function
 from .kernel import Attributes, Kernel
@@ -33,6 +33,9 @@ _CURVATURE: Kernel = Kernel(
 # It raises when it runs.
 _THIRD_ORDER: Kernel = Kernel("DistanceThirdOrder", lambda _: bprop.of_refusal(_THIRD_ORDER.bind()))
 
+# The attributes that a derivative has no use for.
+_OF_THE_RESULT = ("y_dtype", "item_size", "k", "largest", "exclude_self", "has_radius")
+
 
 def metric_attributes(metric: Metric) -> Attributes:
     return {
@@ -52,9 +55,7 @@ def flags(**settings: bool) -> Attributes:
 
 def gradient_kernel(forward: Attributes, pairs: str) -> Function:
     """``pairs`` is what the result holds: "all", those "above" the diagonal, or those "picked"."""
-    shared: Attributes = {
-        name: forward[name] for name in ("p", "squared", "mapped", *KINDS) if name in forward
-    }
+    shared: Attributes = {name: value for name, value in forward.items() if name not in _OF_THE_RESULT}
     return _grad({**shared, "pairs": pairs})
 
 

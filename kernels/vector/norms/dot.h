@@ -23,10 +23,15 @@ class DotScreen : public ScreenRule {
   bool MovesQueries() const override { return false; }
 
   bool Fit(const Setting& setting) override {
-    // The tenth more covers the product of both rows' errors, and a score's rounding in float.
+    const double smallest = std::numeric_limits<T>::min();
+    const double flushed = 4 * std::sqrt(setting.features) * smallest;  // Rounding drops denormal features.
+    // Rounding moves each of the two rows by `relative`. The tenth more covers the product of those errors,
+    // a score's rounding in float, and what a query that is not below shortest_query_ loses by flushing.
     per_length_ = 1.1 * (2 * setting.relative + kDotError<T>);
-    constant_ = 1.1 * (setting.absolute + kDotError<T> * setting.centre_length);
-    underflow_ = setting.features * (std::numeric_limits<T>::min() * setting.scale) * setting.query_scale;
+    constant_ = 1.1 * (setting.absolute + flushed * setting.scale + kDotError<T> * setting.centre_length);
+    shortest_query_ = 1e7 * flushed * setting.query_scale;
+    // cdist's own products may underflow. That moves both the k-th value and any other.
+    underflow_ = setting.features * (smallest * setting.scale) * setting.query_scale;
     slacks_.resize(setting.x2_rows);
     return constant_ < 1 && underflow_ < 1;  // Otherwise every row would be in doubt.
   }
@@ -40,7 +45,7 @@ class DotScreen : public ScreenRule {
   }
 
   float Factor(float step, float square) const override {
-    return square > 0 ? -step / std::sqrt(square) : NAN;
+    return std::sqrt(square) > shortest_query_ ? -step / std::sqrt(square) : NAN;
   }
   double BoundFor(float square, double score) const override {
     return score + 2 * underflow_ / std::sqrt(square);
@@ -52,13 +57,13 @@ class DotScreen : public ScreenRule {
   bool Certifies(double limit) const override { return std::isfinite(limit); }
 
  private:
-  double per_length_ = 0, constant_ = 0, underflow_ = 0;
+  double per_length_ = 0, constant_ = 0, shortest_query_ = 0, underflow_ = 0;
   std::vector<float> slacks_;
 };
 
 struct Dot : NormDefaults {
   using NormDefaults::NormDefaults;
-  static constexpr bool kBoundsLongRows = true, kTiesWithoutFiniteQuery = false;
+  static constexpr bool kHasScreen = true, kTiesWithoutFiniteQuery = false;
   static constexpr Denormals kGlanceDenormals = Denormals::kKeep;  // One may meet a huge value.
 
   static bool Serves(Metric metric) { return metric.kind == &kDot; }

@@ -14,7 +14,7 @@ inline namespace CDIST_TARGET {
 
 struct Euclidean : NormDefaults {
   using NormDefaults::NormDefaults;
-  static constexpr bool kIsEuclidean = true, kBoundsLongRows = true;
+  static constexpr bool kIsEuclidean = true, kHasScreen = true;
 
   static bool Serves(Metric metric) { return metric.p == 2; }
 

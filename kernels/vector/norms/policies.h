@@ -14,14 +14,14 @@ inline namespace CDIST_TARGET {
 // - Measure(first, second, known, out): a block's distances, usually by one Sweep with its Sum;
 // - WithSlope(range, use): calls `use` with the Slope that suits a block's distances;
 // - WithCurve<T>(use): calls `use` with its Curve.
-// If it kBoundsLongRows, it also has:
+// If it kHasScreen, it also has:
 // - Glance(job, query, rows), static: for a vector of rows, values that their distances are not below;
 // - NewScreenRule<T>().
 struct NormDefaults {
   static constexpr double kCyclesPerFeature = 0.1;  // Roughly, for sizing tasks.
   static constexpr bool kHasSlope = true, kHasCurve = true;
   static constexpr bool kIsEuclidean = false;  // It can use KnownLengths and MeasureBeforeRoots.
-  static constexpr bool kBoundsLongRows = false;
+  static constexpr bool kHasScreen = false;
   static constexpr Denormals kGlanceDenormals = Denormals::kMayFlush;
   // A query that holds inf or NaN is equally far from every finite row, and no nearer to any other.
   static constexpr bool kTiesWithoutFiniteQuery = true;

@@ -29,7 +29,7 @@ int64_t Glance(const Distances& job, const Band& band, Neighbours<T>& found, int
   }
   Vector<T> (*lower_bounds)(const Distances&, const T*, const T* const*) = nullptr;
   const Denormals denormals = WithNorm(job.metric, [&](auto norm) {
-    if constexpr (decltype(norm)::kBoundsLongRows) lower_bounds = decltype(norm)::template Glance<T>;
+    if constexpr (decltype(norm)::kHasScreen) lower_bounds = decltype(norm)::template Glance<T>;
     return norm.kGlanceDenormals;
   });
 

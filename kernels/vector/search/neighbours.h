@@ -18,9 +18,7 @@ struct Search : Wanted {
   bool TakesSquares() const { return UsesLists() && KeysAreBits(); }
 
   Way WayFor(int64_t queries) const {
-    const auto bounds = [](auto norm) {
-      return Bounds{norm.GapToBox() != Gap::kNone, norm.kBoundsLongRows, norm.kBoundsLongRows};
-    };
+    const auto bounds = [](auto norm) { return Bounds{norm.GapToBox() != Gap::kNone, norm.kHasScreen}; };
     return ChooseWay({queries, job.pairs.x2_rows, job.pairs.features, k()},
                      is_largest ? Bounds{} : WithNorm(job.metric, bounds));
   }

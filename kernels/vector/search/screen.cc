@@ -55,17 +55,17 @@ struct RoundedPart {
 template <typename T>
 class ScreenedBand {
  public:
-  ScreenedBand(const Search& search, const Band& band, const Frame<T>& frame, const Tolerance& tolerance)
+  ScreenedBand(const Search& search, const Band& band, const Frame<T>& frame, const ListSettings& settings)
       : search_(search),
-        rule_(tolerance.rule),
+        rule_(settings.rule),
         band_(band),
         queries_(band.queries.count, band.queries.features),
-        storage_(new int32_t[band.queries.count * 2 * tolerance.Capacity()]) {
+        storage_(new int32_t[band.queries.count * 2 * settings.Capacity()]) {
     const RowMask mask = search.filter.Queries(band.origin);
     lists_.reserve(band.queries.count);
     for (int64_t query = 0; query < band.queries.count; ++query) {
       if (query % kPanelRows == 0) queries_.Fill(query, band.queries.Part(query, kPanelRows), frame);
-      lists_.emplace_back(tolerance, *queries_.Squares(query), &storage_[query * 2 * tolerance.Capacity()]);
+      lists_.emplace_back(settings, *queries_.Squares(query), &storage_[query * 2 * settings.Capacity()]);
       const float square = *queries_.Squares(query);
       factors_.push_back(rule_.Factor(*queries_.Steps(query), square));
       const bool has_scores =
@@ -158,7 +158,7 @@ class Screen {
   void Answer(uint8_t* is_answered) {
     if (!rule_->Fit(Setting())) return;
     // With one part, a band ends in the task that starts it.
-    const int64_t query_bytes = 8 * tolerance_.Capacity() + 2 * pairs_.features + sizeof(Shortlist);
+    const int64_t query_bytes = 8 * settings_.Capacity() + 2 * pairs_.features + sizeof(Shortlist);
     const int64_t fitting = std::max<int64_t>(kScreenQueryBytes / query_bytes, 1);
     const int64_t most =
         pairs_.x2_rows + run_ <= part_rows_ ? pairs_.rows : EvenPart(pairs_.rows, fitting, 1);
@@ -191,15 +191,14 @@ class Screen {
 
   std::unique_ptr<ScreenRule> NewRule() const {
     return WithNorm(search_.job.metric, [](auto norm) -> std::unique_ptr<ScreenRule> {
-      if constexpr (decltype(norm)::kBoundsLongRows) return norm.template NewScreenRule<T>();
+      if constexpr (decltype(norm)::kHasScreen) return norm.template NewScreenRule<T>();
       return nullptr;
     });
   }
 
-  // Beforehand, if a row will be on several shortlists and they take only a few megabytes.
   KnownLengths<T> FindLengths() const {
-    if (!IsEuclidean(search_.job.metric)) return {};
-    if (pairs_.rows * search_.k() < 2 * pairs_.x2_rows || pairs_.x2_rows > 1 << 18) return {};
+    const SearchSizes sizes{pairs_.rows, pairs_.x2_rows, pairs_.features, search_.k()};
+    if (!IsEuclidean(search_.job.metric) || !FindingLengthsPays(sizes)) return {};
     return KnownLengths<T>(Rows{search_.job.x2, pairs_.features, origin_.x2, pairs_.x2_rows});
   }
 
@@ -223,13 +222,15 @@ class Screen {
     ScatteredRows x2(search_, origin_, *rule_, run_);
     do {
       Round(x2);
+      // Not even for the best of queries.
+      if (part_.has_met_unrounded && !rule_->RulesOutLonger(0, 0, kLongest)) return;
       const double cycles = 0.03 * (pairs_.features + 8) * height * part_.rows.size();
       ParallelFor(bands.size(), cycles, [&](int64_t begin, int64_t end) {
         for (int64_t index = begin; index < end; ++index) {
           auto& band = bands[index];
           if (!band)
             band.reset(new ScreenedBand<T>(search_, {origin_, queries.Part(index * height, height)},
-                                           query_frame_, tolerance_));
+                                           query_frame_, settings_));
           band->Screen(part_);
           if (x2.has_ended()) band->Answer(part_.has_met_unrounded, known_, is_answered), band.reset();
         }
@@ -259,8 +260,8 @@ class Screen {
   const Pairs& pairs_ = search_.job.pairs;
   const std::unique_ptr<ScreenRule> rule_ = NewRule();
   const Frame<T> frame_ = ChooseFrame(), query_frame_ = ChooseFrameOfQueries();
-  const Tolerance tolerance_{*rule_, search_.k(),
-                             search_.k() + std::min(search_.k() + 128, 16 + pairs_.x2_rows / 128)};
+  const ListSettings settings_{*rule_, search_.k(),
+                               search_.k() + std::min(search_.k() + 128, 16 + pairs_.x2_rows / 128)};
   const KnownLengths<T> known_ = FindLengths();
   const int64_t run_ = search_.filter.IsPerPair() ? kScreenColumns : 16;  // A pair mask is read in long runs.
   const int64_t part_rows_ = RoundUp(

@@ -8,7 +8,7 @@ namespace cdist {
 inline namespace CDIST_TARGET {
 
 // What is the same for every query of a screen.
-struct Tolerance {
+struct ListSettings {
   const ScreenRule& rule;
   int64_t k;
   int64_t most_in_doubt;  // Measuring more rows than this one by one would not pay.
@@ -19,13 +19,13 @@ struct Tolerance {
 class Shortlist {
  public:
   // `square` is the query's, and `storage` has twice the capacity.
-  Shortlist(const Tolerance& tolerance, float square, int32_t* storage)
-      : tolerance_(tolerance),
+  Shortlist(const ListSettings& settings, float square, int32_t* storage)
+      : settings_(settings),
         square_(square),
         keys_(storage),
-        rows_(storage + tolerance.Capacity()),
-        next_cut_(2 * tolerance.k + 8) {
-    Tighten(tolerance.rule.FirstBound(square));
+        rows_(storage + settings.Capacity()),
+        next_cut_(2 * settings.k + 8) {
+    Tighten(settings.rule.FirstBound(square));
   }
 
   // No row that scores above it can be among the k nearest.
@@ -42,7 +42,7 @@ class Shortlist {
         keys_[count_] = ToKey(scores[place]), rows_[count_] = rows[place];
         passed &= passed - 1;
         if (++count_ < next_cut_) continue;
-        Cut(tolerance_.k + std::min(tolerance_.k, tolerance_.most_in_doubt - tolerance_.k) / 4);
+        Cut(settings_.k + std::min(settings_.k, settings_.most_in_doubt - settings_.k) / 4);
         if (has_failed_) return;
         passed &= LanesAtOrBelow(scores + first, size, bound_);
       }
@@ -51,8 +51,8 @@ class Shortlist {
 
   // After the last offer.
   void Close(bool has_unrounded_rows) {
-    if (!has_failed_ && count_ >= tolerance_.k) Cut(tolerance_.k);
-    has_failed_ |= has_unrounded_rows && !tolerance_.rule.RulesOutLonger(square_, bound_, kLongest);
+    if (!has_failed_ && count_ >= settings_.k) Cut(settings_.k);
+    has_failed_ |= has_unrounded_rows && !settings_.rule.RulesOutLonger(square_, bound_, kLongest);
   }
 
  private:
@@ -60,7 +60,7 @@ class Shortlist {
 
   // The highest score, with its slack, of the rows up to that key.
   double Highest(int32_t key) const {
-    const float* slacks = tolerance_.rule.Slacks();
+    const float* slacks = settings_.rule.Slacks();
     double highest = FromKey<float>(key);
     for (int64_t i = 0; slacks != nullptr && i < count_; ++i) {
       if (keys_[i] <= key) highest = std::max(highest, double(FromKey<float>(keys_[i])) + slacks[rows_[i]]);
@@ -69,7 +69,7 @@ class Shortlist {
   }
 
   void Cut(int64_t most) {
-    Tighten(tolerance_.rule.BoundFor(square_, Highest(FindRank(keys_, count_, tolerance_.k, most).key)));
+    Tighten(settings_.rule.BoundFor(square_, Highest(FindRank(keys_, count_, settings_.k, most).key)));
     const int32_t limit = ToKey(bound_);
     int64_t kept = 0;
     for (int64_t i = 0; i < count_; ++i) {
@@ -77,11 +77,11 @@ class Shortlist {
       rows_[kept] = rows_[i];
       kept += key <= limit;
     }
-    count_ = kept, next_cut_ = kept + tolerance_.k + 8;
-    has_failed_ = kept > tolerance_.most_in_doubt;
+    count_ = kept, next_cut_ = kept + settings_.k + 8;
+    has_failed_ = kept > settings_.most_in_doubt;
   }
 
-  const Tolerance& tolerance_;
+  const ListSettings& settings_;
   const float square_;
   float bound_ = std::numeric_limits<float>::max();
   int32_t *const keys_, *const rows_;

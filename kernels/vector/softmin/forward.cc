@@ -49,8 +49,8 @@ class LogSumExp : public ReductionDefaults {
     for (int64_t i = 0; state.has_bad_bias && i < count; ++i) {
       if (!std::isfinite(biases[i]) && !IsLeftOut(distances[i])) sum.sum = NAN;
     }
-    for (int64_t i = 0; is_signed_ && i < count;
-         i += kLanes<T>) {  // A distance of -inf is like a bias of inf.
+    // A distance of -inf is like a bias of inf.
+    for (int64_t i = 0; is_signed_ && i < count; i += kLanes<T>) {
       if (LaneBits(Load(distances + i) == -kInfinity<T>) != 0) sum.sum = NAN;
     }
     if (std::isnan(sum.sum)) return;

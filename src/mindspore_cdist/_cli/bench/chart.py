@@ -36,7 +36,11 @@ _MARKS: dict[str, dict[str, Any]] = {
 }
 _MARKS["matmul"] = _MARKS["sgemm"]
 _MARKS["pykeops"] = {"marker": "X", "color": "#c4478a", "markersize": 7.5}
-_MARKS["plain"] = _MARKS["forward"] = {"marker": "o", "color": "#9dbdec", "markersize": 7}
+_MARKS["plain"] = _MARKS["forward"] = _MARKS["blocking"] = {
+    "marker": "o",
+    "color": "#9dbdec",
+    "markersize": 7,
+}
 _MARKS["kdtree"] = {**_MARKS["scipy"], "marker": "<"}
 _PLAIN: dict[str, Any] = {"linestyle": "", "markeredgecolor": "white", "markeredgewidth": 0.6, "zorder": 3}
 
