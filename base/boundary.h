@@ -97,6 +97,9 @@ Named Last(const Tensors& tensors) {
   return Name<Named>(&tensors[tensors.size() - kCount], std::make_index_sequence<kCount>());
 }
 
+inline Shape FirstShape(const Shapes& inputs, const Settings&) { return inputs[0]; }
+inline DType FirstType(const DTypes& inputs, const Settings&) { return inputs[0]; }
+
 template <typename Rule>
 auto InferShapes(Rule rule, int input_count, const int* ranks, int64_t* const* sizes,
                  Attributes& attributes) {

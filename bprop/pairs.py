@@ -19,7 +19,7 @@ def pair_gradients(p: float, squared: bool, dtype: Any) -> Function:
     is_flat_at_infinity, exponent = p not in (1, math.inf) and not squared, Tensor(min(p - 1, 1e30), dtype)
 
     def is_idle(y: Tensor, dy: Tensor) -> Tensor:
-        ignored = ops.logical_and(dy == zero, ops.logical_not(y < infinity))
+        ignored = ops.logical_and(dy == zero, ops.logical_not(infinity > y))
         # A squared distance is smooth at 0, unless its root has sent inf back.
         at_zero = ops.logical_and(y == zero, ops.abs(dy) == infinity) if squared else y == zero
         idle = ops.logical_or(ignored, at_zero)
@@ -38,7 +38,7 @@ def pair_gradients(p: float, squared: bool, dtype: Any) -> Function:
         )
 
     def hamming(d: Tensor, y: Tensor, dy: Tensor) -> Tensor:
-        return ops.select(y < zero, d, zero)
+        return ops.select(zero > y, d, zero)
 
     def manhattan(d: Tensor, y: Tensor, dy: Tensor) -> Tensor:
         return ops.sign(d) * ops.select(y == y, dy, y)

@@ -30,8 +30,6 @@ Shape MatrixShape(const Shapes& inputs, const Settings& settings) {
   return DiagFlatShape(inputs[0], settings.Int("offset"));
 }
 
-DType FirstType(const DTypes& inputs, const Settings&) { return inputs[0]; }
-
 // MindSpore holds a tensor as its handle, and a scalar by its address.
 template <typename T>
 T Argument(void* held) {
@@ -79,6 +77,9 @@ CDIST_EXPORT int aclnnAbsGetWorkSpaceSize(void* function, std::vector<void*> inp
                                           aclOpExecutor** executor) {
   return CallFirstPhase<In>(std::index_sequence<3>(), function, inputs, outputs[0], workspace_size, executor);
 }
+
+// Likewise for a y of either sign, which comes first: see ops/framework/rules.py.
+CDIST_EXPORT_ACLNN(aclnnNeg, 1, FirstShape, In)
 
 CDIST_EXPORT_INFERENCE(aclnnBatchMatMul, 2, ProductShape, FirstType)
 CDIST_EXPORT int aclnnBatchMatMulGetWorkSpaceSize(void* function, std::vector<void*> inputs,

@@ -43,8 +43,6 @@ Shape GradShape(const Shapes& inputs, const Settings& settings) {
   return inputs[1];
 }
 
-DType FirstType(const DTypes& inputs, const Settings&) { return inputs[0]; }
-
 }  // namespace
 
 CDIST_EXPORT_INFERENCE(DiagFlat, 1, MatrixShape, FirstType)

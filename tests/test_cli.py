@@ -127,7 +127,7 @@ def test_check_passes_and_describes_the_machine(tmp_path):
     output = run_python("-m", "mindspore_cdist", "check", "--device", "CPU", env=environment, cwd=tmp_path)
     for line in (f"mindspore +{ms.__version__}", "device +CPU", "instruction set +baseline", "threads +1"):
         assert re.search(f"^{line}$", output, re.MULTILINE), output
-    assert list(verdicts(output).values()) == ["ok"] * (10 * 4 + 2 * 15)
+    assert list(verdicts(output).values()) == ["ok"] * (12 * 4 + 2 * 15)
 
 
 def on_float32(name, spoil):

@@ -7,6 +7,7 @@ import pickle
 from fractions import Fraction
 
 import mindspore as ms
+import numpy as np
 import pytest
 from mindspore import mint, nn, ops
 
@@ -21,12 +22,13 @@ from mindspore_cdist._ops.framework import (
     patch_points,
     primitives,
     pynative,
+    rules,
     scalar,
     version,
 )
 from mindspore_cdist._ops.framework.amp import mixed_precision
 from mindspore_cdist._ops.framework.overwrite import overwrite
-from tests.support import Call, make_dynamic
+from tests.support import Call, gradients, make_dynamic
 
 pytestmark = [pytest.mark.cpu, pytest.mark.every_version]
 
@@ -123,6 +125,23 @@ def test_linked_gradients_change_no_value():
 
     assert first(X, -X).tolist() == X.tolist()
     assert [by.sum().item() for by in ms.grad(first, (0, 1))(X.copy(), -X)] == [4, 0]
+
+
+def test_a_rule_replaces_the_gradient(mode):
+    def product(a, b, *unused):
+        return a * b
+
+    def rule(a, b, picks, mask, scalar, side, y, dy):
+        return y + dy, None, None, None, None, None
+
+    with_rule = rules.WithRule(product, rule)
+
+    def function(a, b):
+        return with_rule(a, b, None, None, None, None)
+
+    x = np.float32([[2, 3]])
+    for mapped in (function, ms.vmap(function)):
+        assert [each.tolist() for each in gradients(mapped, x, x)] == [[[5, 10]], [[0, 0]]]
 
 
 def test_the_data_steers_a_graph_except_under_vmap():

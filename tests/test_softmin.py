@@ -51,7 +51,9 @@ def test_empty_sets_of_dynamic_shape(route, mode):
 @pytest.mark.kernel
 @pytest.mark.parametrize(("dtype", "scale"), [(np.float32, 1), (np.float32, 1e-20), (np.float64, 1e200)])
 def test_any_temperature(dtype, scale, route):
-    check_temperatures(Route(), columns=600 if route == "kernels" else 40, dtype=dtype, scale=scale)
+    # By differences, autodiff multiplies a share by its distance: see docs/export.md.
+    columns, underflow = (600, 1) if route == "kernels" else (40, min(scale, 1))
+    check_temperatures(Route(), columns=columns, dtype=dtype, scale=scale, underflow=underflow)
 
 
 @pytest.mark.kernel

@@ -62,8 +62,14 @@ def _kernel(builder: Function, metric: Metric, wanted: Wanted) -> Aclnn:
 
     def rule(x1: Tensor, x2: Tensor, unused: Tensor, given: Tensor, p: float, y: Tensor, dy: Tensor) -> Any:
         dx1, dx2 = gradients_for(p)(x1, x2, y, dy)
-        # Nothing flows on from the last three.
-        return _or_zeros(dx1, x1), _or_zeros(dx2, x2), unused, y, 0.0
+        # A compiled function loses its stop_gradient before PyNative mode takes a second derivative.
+        return (
+            _or_zeros(dx1, x1),
+            _or_zeros(dx2, x2),
+            unused,
+            y if ops.isconstant(y) else mint.zeros_like(y),
+            0.0,
+        )
 
     return Aclnn(CARRY, _DTYPES, rule, rule_of=repr((builder.__qualname__, metric, wanted)))
 

@@ -8,15 +8,14 @@ from ..._infer.metric import Metric
 from ..composite.batches import is_one_entry, on_stacks, stacked, unstacked
 from ..composite.common import is_static
 from ..composite.route import Route
-from ..composite.sizes import product_may_serve
 from ..framework import Function
-from . import matrix, platform
+from . import matrix, platform, verbs
 from .attach import Attach, Wanted
 from .blocks import is_one_launch
 
 
-def _cdist_gradients(metric: Metric, wanted: Wanted) -> Function:
-    gradients = matrix.gradients(metric, wanted)
+def _cdist_gradients(metric: Metric, wanted: Wanted, is_tame: bool = False) -> Function:
+    gradients = matrix.gradients(metric, wanted, is_tame)
 
     def run(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> tuple[Tensor | None, ...]:
         batch, as_one = y.shape[:-2], is_one_entry(x2)
@@ -29,14 +28,19 @@ def _cdist_gradients(metric: Metric, wanted: Wanted) -> Function:
     return run
 
 
+def pull_of_norms(metric: Metric) -> Function | None:
+    return _cdist_gradients(metric, (True, True), is_tame=True) if metric.p == 2 else None
+
+
 def norms(route: Route, metric: Metric) -> Function:
-    distances, attach = on_stacks(matrix.distances(metric)), Attach(_cdist_gradients, metric)
+    distances = on_stacks(matrix.distances(metric, route.needs_exact_squares))
+    attach = Attach(_cdist_gradients, metric)
     launch = matrix.one_launch(metric) if platform.has_cdist() and matrix.suits_cann(metric) else None
     has_product = matrix.suits_a_product(metric)
 
     def measured(x1: Tensor, x2: Tensor) -> Tensor:
         is_small = is_static(x1) and is_static(x2) and is_one_launch(x1.shape, x2.shape)
-        if launch is not None and is_small and not (has_product and product_may_serve(x1, x2)):
+        if launch is not None and is_small and not (has_product and verbs.can_expand(x1, x2)):
             return launch(x1, x2)  # Without the copies that a change of rank costs.
         return distances(x1, x2)
 

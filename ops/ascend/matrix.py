@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from dataclasses import replace
 from functools import cache
 
 import mindspore as ms
@@ -11,7 +13,6 @@ from mindspore import Tensor, mint, ops
 from ..._bprop.pairs import pair_gradients
 from ..._infer.metric import Metric
 from ..composite.product import matrix as product
-from ..composite.sizes import product_may_serve
 from ..framework import Function
 from ..framework.custom import Aclnn, Signature
 from ..framework.primitives import contiguous
@@ -70,7 +71,7 @@ def one_launch(metric: Metric) -> Function:
     return launch
 
 
-def by_differences(metric: Metric) -> Function:
+def by_differences(metric: Metric, needs_exact_squares: bool) -> Function:
     squared, p = metric.squared, exponent(metric)
 
     def euclidean(differences: Tensor) -> Tensor:
@@ -84,6 +85,13 @@ def by_differences(metric: Metric) -> Function:
         half = mint.pow(mint.sum(terms, 3) / mint.amax(terms, 3), 0.5 / p)
         return mint.where(mint.gt(half, 1), largest * half * half, largest)
 
+    def square_of_root(x1: Tensor, x2: Tensor) -> Tensor:
+        y = roots(x1, x2)
+        return y * y
+
+    if squared and not needs_exact_squares:  # It moves two thirds as much.
+        roots = by_differences(replace(metric, squared=False), needs_exact_squares)
+        return square_of_root
     if not suits_cann(metric):
         return broadcast_in_blocks(mint.sub, euclidean if squared else with_small_p)
     if not platform.has_cdist():
@@ -95,19 +103,34 @@ def by_differences(metric: Metric) -> Function:
     return in_blocks(one_launch(metric)) if platform.cdist_expands_operands() else one_launch(metric)
 
 
-def distances(metric: Metric) -> Function:
-    directly = by_differences(metric)
+def distances(metric: Metric, needs_exact_squares: bool) -> Function:
+    directly = by_differences(metric, needs_exact_squares)
     if not suits_a_product(metric):
         return directly
-    by_product = in_blocks(product.distances(verbs, metric.squared, directly), is_product=True)
+    by_product = in_blocks(product.distances(verbs, metric.squared, directly, directly), is_product=True)
 
     def run(x1: Tensor, x2: Tensor) -> Tensor:
-        return by_product(x1, x2) if product_may_serve(x1, x2) else directly(x1, x2)
+        return by_product(x1, x2) if verbs.can_expand(x1, x2) else directly(x1, x2)
 
     return run
 
 
-def gradients(metric: Metric, wanted: Wanted) -> Function:
+def _tame_euclidean(squared: bool) -> Function:
+    """A block's gradients for operands as in `Measure.pull`, which need no pair cleared."""
+    zero, infinity = Tensor(0, ms.float32), Tensor(math.inf, ms.float32)
+
+    def run(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> tuple[Tensor, Tensor]:
+        terms = ops.expand_dims(x1, 2) - ops.expand_dims(x2, 1)
+        if not squared:
+            terms = terms / ops.expand_dims(ops.select(y > zero, y, infinity), 3)
+        terms = terms * ops.expand_dims(dy, 3)
+        dx1, dx2 = mint.sum(terms, 2), mint.sum(terms, 1)
+        return (dx1 * 2, dx2 * -2) if squared else (dx1, -dx2)
+
+    return run
+
+
+def gradients(metric: Metric, wanted: Wanted, is_tame: bool = False) -> Function:
     """Not by aclnnCdistBackward, which Huawei's own frameworks avoid for its precision."""
     terms_of, (wants_x1, wants_x2) = pair_gradients(exponent(metric), metric.squared, ms.float32), wanted
 
@@ -116,12 +139,14 @@ def gradients(metric: Metric, wanted: Wanted) -> Function:
         terms = terms_of(differences, ops.expand_dims(y, 3), ops.expand_dims(dy, 3))
         return mint.sum(terms, 2) if wants_x1 else None, -mint.sum(terms, 1) if wants_x2 else None
 
-    directly = gradients_in_blocks(of_block)
+    directly = gradients_in_blocks(_tame_euclidean(metric.squared) if is_tame else of_block)
     if not suits_a_product(metric):
         return directly
-    by_product = gradients_in_blocks(product.gradients(verbs, metric.squared, wanted), is_product=True)
+    by_product = gradients_in_blocks(
+        product.gradients(verbs, metric.squared, wanted, directly, is_tame), is_product=True
+    )
 
     def run(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> tuple[Tensor | None, Tensor | None]:
-        return (by_product if product_may_serve(x1, x2) else directly)(x1, x2, y, dy)  # type: ignore[no-any-return]
+        return (by_product if verbs.can_expand(x1, x2) else directly)(x1, x2, y, dy)  # type: ignore[no-any-return]
 
     return run

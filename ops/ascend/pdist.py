@@ -10,8 +10,7 @@ from mindspore import Tensor, mint, ops
 from ..._infer.metric import Metric
 from ..composite.batches import stacked
 from ..composite.route import Route
-from ..composite.sizes import product_may_serve
-from ..composite.triangle import above_diagonal, upper_places
+from ..composite.triangle import above_diagonal
 from ..framework import Function
 from ..framework.custom import Aclnn, Signature
 from . import matrix, platform, verbs
@@ -24,7 +23,7 @@ _NO_X2 = Tensor([0], ms.float32)
 
 
 def _pdist_gradients(metric: Metric, _: Wanted) -> Function:
-    gradients, places_of = matrix.gradients(metric, (True, True)), upper_places(verbs)
+    gradients = matrix.gradients(metric, (True, True))
 
     def square(pairs: Tensor, places: Tensor, entries: int, side: int) -> Tensor:
         """Zeros below the diagonal, which add nothing."""
@@ -33,7 +32,7 @@ def _pdist_gradients(metric: Metric, _: Wanted) -> Function:
 
     def run(x: Tensor, no_x2: Tensor, y: Tensor, dy: Tensor) -> tuple[Tensor, Tensor]:
         rows = stacked(x, x.shape[:-2], False)
-        entries, side, places = rows.shape[0], rows.shape[1], places_of(rows)
+        entries, side, places = rows.shape[0], rows.shape[1], verbs.upper_places(rows)
         as_first, as_second = gradients(
             rows, rows, square(y, places, entries, side), square(dy, places, entries, side)
         )
@@ -54,15 +53,12 @@ def _kernel() -> Aclnn:
 def condensed_norms(route: Route, metric: Metric) -> Function:
     of_matrix = above_diagonal(verbs, norms(route._replace(has_gradients=False), metric))
     kernel = _kernel() if platform.has_pdist() and matrix.suits_cann(metric) else None
-    attach, has_product, p = (
-        Attach(_pdist_gradients, metric),
-        matrix.suits_a_product(metric),
-        matrix.exponent(metric),
-    )
+    attach, has_product = Attach(_pdist_gradients, metric), route.may_expand(metric)
+    p = matrix.exponent(metric)
 
     def run(x: Tensor) -> Tensor:
         is_matrix = not ops.is_sequence_shape_unknown(x.shape) and x.ndim == 2
-        if kernel is None or not is_matrix or (has_product and product_may_serve(x, x)):
+        if kernel is None or not is_matrix or (has_product and verbs.can_expand(x, x)):
             return attach(x, _NO_X2, of_matrix(x))
         return attach(x, _NO_X2, kernel(x, p))
 

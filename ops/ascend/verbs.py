@@ -11,9 +11,11 @@ import mindspore as ms
 from mindspore import Tensor, mint, ops
 
 from ..composite.common import is_static, length
-from ..composite.sizes import product_may_serve
+from ..composite.sizes import SAMPLED_ROWS, expansion_pays_in_float32, product_may_serve
 from ..framework.custom import Aclnn, Signature
+from ..framework.device import sorts_in_half_precision
 from ..framework.primitives import contiguous, split_into_copies
+from ..framework.rules import WithRule, can_have_rule
 from ..portable import verbs as portable
 
 DTYPE, INDEX_KEY = ms.float32, ms.int64
@@ -37,6 +39,10 @@ def largest(x: Tensor) -> Tensor:
     return mint.amax(x if is_static(x) else padded(x, -1, 1, -math.inf), -1, True)
 
 
+def smallest(x: Tensor) -> Tensor:
+    return mint.amin(x if is_static(x) else padded(x, -1, 1, math.inf), -1, True)
+
+
 def pieces(x: Tensor, axis: int, count: int) -> Sequence[Tensor]:
     if count == 1:
         return (x,)
@@ -56,6 +62,8 @@ def padded(x: Tensor, axis: int, count: int, value: float) -> Tensor:
 
 def stable_top(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """CANN's TopK does not promise the order of ties."""
+    if sorts_in_half_precision():
+        return portable.top_by_maxima(scores, k, counting(length(scores, -1)))
     scores, places = mint.sort(scores, dim=-1, descending=True, stable=True)
     first = counting(k)
     return taken(scores, first, -1), taken(places, first, -1)
@@ -66,16 +74,24 @@ def taken(x: Tensor, indices: Tensor, axis: int) -> Tensor:
 
 
 def along(x: Tensor, indices: Tensor) -> Tensor:
+    if x.dtype == ms.bool_:  # Which only the AI CPU gathers.
+        return ops.cast(mint.gather(ops.cast(x, ms.uint8), -1, indices), ms.bool_)
     return mint.gather(x, -1, indices)
 
 
-def upper_pairs(x: Tensor) -> tuple[Tensor, Tensor]:
-    """Computed on the device."""
+def upper_places(x: Tensor) -> Tensor:
+    """Each row's pairs skip one more place than the last's. Sums in int64 would run on the AI CPU."""
     side = length(x, -2)
-    row_ends = mint.cumsum(mint.arange(side - 1, -1, -1, dtype=ms.int64), 0)
-    pairs = counting(side * (side - 1) // 2, ms.int64)
-    first = ops.stop_gradient(mint.searchsorted(row_ends, pairs, right=True))
-    return first, pairs + taken(side - row_ends, first, 0)
+    dtype = ms.int64 if ops.isconstant(side) and side >= 2**16 else ms.int32
+    place_dtype = ms.int32 if ops.isconstant(side) and side * side < 2**31 else ms.int64
+    rows, count = counting(side - 2 if side > 2 else 0, dtype), side * (side - 1) // 2
+    starts = mint.cumsum((side - 1) - rows, 0, dtype)
+    skipped = mint.cumsum(mint.index_add(mint.zeros((count,), dtype=dtype), 0, starts, rows + 2), 0, dtype)
+    return ops.stop_gradient(mint.add(mint.arange(1, count + 1, dtype=place_dtype), skipped))
+
+
+def can_expand(x1: Tensor, x2: Tensor) -> bool:
+    return product_may_serve(x1, x2) and expansion_pays_in_float32(x1.shape[-1])
 
 
 @ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
@@ -117,16 +133,17 @@ def shrink(features: int) -> float:
     return 1 - (features + 8) * 2.0**-22
 
 
+def sample(rows: Tensor) -> Tensor:
+    count = rows.shape[1]
+    return taken(rows, mint.arange(0, count, -(-count // SAMPLED_ROWS), dtype=ms.int32), 1)
+
+
 def centre(rows: Tensor) -> Tensor:
     return mint.mean(rows, 1, True)
 
 
 def root(squares: Tensor) -> Tensor:
     return mint.sqrt(squares)
-
-
-def all_in_row(flags: Tensor) -> Tensor:
-    return mint.all(flags, 2, True)
 
 
 def count_true(flags: Tensor) -> Tensor:
@@ -147,20 +164,41 @@ def most_false_in_a_row(flags: Tensor) -> Tensor:
     return mint.amax(mint.sum(mint.logical_not(flags), 1, dtype=ms.int32), 0, True)
 
 
-def running_total(counts: Tensor) -> Tensor:
-    return mint.cumsum(counts, 0, ms.int32)
-
-
-def first_reaching(ascending: Tensor, values: Tensor) -> Tensor:
-    return ops.stop_gradient(mint.searchsorted(ascending, values))
+def places_of_true(flags: Tensor, ranks: Tensor) -> Tensor:
+    """SearchSorted would run on the AI CPU."""
+    return ops.stop_gradient(taken(ops.reshape(mint.nonzero(flags), (-1,)), ranks, 0))
 
 
 def quotient(integers: Tensor, divisor: int) -> Tensor:
     return mint.div(integers, divisor, rounding_mode="floor")
 
 
+def _rows_at(matrix: Tensor, _: None, indices: Tensor, *unused: None) -> Tensor:
+    return taken(matrix, indices, 0)
+
+
+def _gradient_of_rows(matrix: Tensor, _: None, indices: Tensor, *rest: Any) -> tuple[Tensor | None, ...]:
+    return (added_at(mint.zeros(matrix.shape, dtype=DTYPE), indices, rest[-1]),) + (None,) * 5
+
+
+_rows_with_rule = WithRule(_rows_at, _gradient_of_rows)
+
+
+def rows_at(matrix: Tensor, indices: Tensor) -> Tensor:
+    """A graph's own gradient of it adds in place, and so has no derivative."""
+    if ops.isconstant(matrix) or not (is_static(matrix) and is_static(indices) and can_have_rule(matrix)):
+        return taken(matrix, indices, 0)
+    return _rows_with_rule(matrix, None, indices, None, None, None)
+
+
 def added_at(matrix: Tensor, indices: Tensor, rows: Tensor) -> Tensor:
     return mint.index_add(matrix, 0, indices, rows)
+
+
+def replaced(column: Tensor, places: Tensor, values: Tensor, is_used: Tensor) -> Tensor:
+    """A place that repeats gets the same value again."""
+    flat = mint.scatter(ops.reshape(column, (-1,)), 0, places, ops.reshape(values, (-1,)))
+    return ops.reshape(flat, (-1, 1))
 
 
 def top(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:

@@ -7,7 +7,7 @@ from typing import Optional
 from mindspore import Tensor, ops
 
 from ..framework import Function
-from .common import is_static, with_axis
+from .common import below, is_static, with_axis
 from .route import Verbs
 
 Mask = Optional[Tensor]  # None admits all.
@@ -26,7 +26,7 @@ def within(distances: Tensor, radius: Tensor | None) -> Mask:
     if radius is None:
         return None
     distances = ops.cast(distances, radius.dtype)
-    return ops.logical_or(distances < radius, distances == radius)
+    return ops.logical_or(below(distances, radius), distances == radius)
 
 
 def admitted(verbs: Verbs) -> Function:

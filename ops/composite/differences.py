@@ -53,11 +53,12 @@ def pairwise(route: Route, combine: Function, reduce: Function, dtype: Any) -> F
 
 
 def norms(route: Route, metric: Metric) -> Function:
-    return pairwise(route, *norm_of_difference(metric), metric.working_dtype)
+    return pairwise(route, *norm_of_difference(route.verbs, metric), metric.working_dtype)
 
 
 def condensed_norms(route: Route, metric: Metric) -> Function:
-    verbs, dtype, (combine, reduce) = route.verbs, metric.working_dtype, norm_of_difference(metric)
+    verbs, dtype = route.verbs, metric.working_dtype
+    combine, reduce = norm_of_difference(verbs, metric)
 
     def run(x: Tensor) -> Tensor:
         (first, second), x = verbs.upper_pairs(x), for_summing(x)

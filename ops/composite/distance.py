@@ -7,7 +7,7 @@ from mindspore import Tensor, ops
 
 from ..._infer.metric import Metric
 from ..framework import Function
-from .common import is_static
+from .common import as_result, is_static
 from .metrics import measure_of
 from .route import Route
 from .triangle import above_diagonal
@@ -18,7 +18,7 @@ def cdist(route: Route, metric: Metric) -> Function:
     prepared, matrix = measure.rows, measure.matrix
 
     def run(x1: Tensor, x2: Tensor) -> Tensor:
-        return ops.cast(matrix(prepared(x1), prepared(x2)), out_dtype)
+        return as_result(ops.cast(matrix(prepared(x1), prepared(x2)), out_dtype))
 
     return run
 

@@ -12,6 +12,7 @@ from mindspore import Tensor, ops
 
 from ..._infer.tensor import numpy_float
 from ..framework.primitives import stock_floor_divide
+from .common import below, is_writing_onnx
 
 if TYPE_CHECKING:
     from ..._infer.floor_divide import Division
@@ -27,24 +28,23 @@ _truncated_quotient = ops.RealDiv()
 def _remainder_share(dtype: Any) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
     """Builds (a - quotient * b) / b for the rounded quotient a / b, with an exact numerator."""
     info = np.finfo(numpy_float(dtype))
-    splitter = Tensor(2.0 ** (info.nmant // 2 + 1) + 1, dtype)
+    splitter = Tensor(2.0 ** (info.nmant // 2 + 1), dtype)
     small, large = (Tensor(2.0 ** (sign * info.maxexp * 3 // 8), dtype) for sign in (-1, 1))
     down, one, up = (Tensor(2.0 ** (sign * info.maxexp // 2), dtype) for sign in (-1, 0, 1))
 
     def halves(x: Tensor) -> tuple[Tensor, Tensor]:
         spread = x * splitter
-        high = spread - (spread - x)
+        high = (spread + x) - spread
         return high, x - high
 
     def run(a: Tensor, b: Tensor, quotient: Tensor) -> Tensor:
-        # Dekker's exact product, on operands scaled away from overflow and underflow.
-        scale = ops.select(ops.abs(b) < small, up, ops.select(ops.abs(b) > large, down, one))
+        # As in Dekker's product, on operands scaled away from overflow and underflow. Every product is exact,
+        # so a runtime may fuse it with a sum.
+        scale = ops.select(small > ops.abs(b), up, ops.select(ops.abs(b) > large, down, one))
         a, b = a * scale, b * scale
         q_high, q_low = halves(quotient)
         b_high, b_low = halves(b)
-        product = quotient * b
-        lost = q_high * b_high - product + q_high * b_low + q_low * b_high + q_low * b_low
-        return (a - product - lost) / b
+        return (a - q_high * b_high - q_high * b_low - q_low * b_high - q_low * b_low) / b
 
     return run
 
@@ -59,14 +59,18 @@ def _floats(dtype: Any) -> Binary:
         # The CPU's Div ignores the sign of a zero divisor, and its Pow does not.
         by_zero = b == zero
         quotient = a * ops.select(by_zero, ops.pow(b, -one), one) / ops.select(by_zero, one, b)
+        if is_writing_onnx():  # OpenVINO multiplies by the reciprocal, which may miss by one place.
+            step = remainder_share(a, b, quotient)
+            is_off = ops.logical_and(below(zero, ops.abs(step)), below(ops.abs(step), ops.abs(quotient)))
+            quotient = quotient - ops.select(is_off, -step, zero)
         # Only the sign of a small quotient matters, and MindSpore's threads disagree on denormals.
-        quotient = quotient * ops.select(ops.abs(quotient) < one, zero, one)
+        quotient = quotient * ops.select(one > ops.abs(quotient), zero, one)
         floor = ops.floor(quotient)
 
         # The floor is off only if the quotient was rounded to an integer.
-        is_suspect = ops.logical_and(floor == quotient, ops.abs(quotient) < huge)
+        is_suspect = ops.logical_and(floor == quotient, huge > ops.abs(quotient))
         excess = ops.select(is_suspect, -ops.floor(remainder_share(a, b, quotient)), zero)
-        is_negative = ops.select(b < zero, -a, a) < zero
+        is_negative = zero > ops.select(zero > b, -a, a)
         excess = ops.select(quotient == zero, ops.cast(is_negative, dtype), excess)
         excess = ops.select(ops.abs(a) == infinity, ops.select(by_zero, zero, nan), excess)
         # A difference keeps the sign of a zero, which onnxruntime's Where does not.
@@ -99,7 +103,7 @@ def _integers(dtype: Any) -> Binary:
         a, b = a * sign, b * sign
         quotient = _truncated_quotient(a, b)
         remainder = a - quotient * b
-        return quotient - ops.cast(ops.select(b < zero, -remainder, remainder) < zero, dtype)
+        return quotient - ops.cast(zero > ops.select(zero > b, -remainder, remainder), dtype)
 
     return run
 

@@ -16,7 +16,7 @@ from ..framework import Function
 from ..framework.scalar import as_float_scalar
 from .admission import Admission, Mask, both, own_rows, within
 from .batches import search_on_stacks
-from .common import batch_shape, for_summing, is_static, length, may_be_differentiated, widest_dtype
+from .common import batch_shape, for_summing, is_static, length, may_be_differentiated
 from .metrics import measure_of
 from .product.search import search as search_by_product
 from .route import Route
@@ -26,14 +26,10 @@ from .sorting import by_sorting
 
 def _search(route: Route, metric: Metric, selection: Selection) -> Function:
     """Builds (x1, x2, admission) -> (distances, indices)."""
-    route, verbs, k, dtype = (
-        route._replace(has_gradients=False),
-        route.verbs,
-        selection.k,
-        metric.working_dtype,
-    )
+    route = route._replace(has_gradients=False)
+    verbs, k, dtype = route.verbs, selection.k, metric.working_dtype
     measure = measure_of(route, metric)
-    if measure.embedding is None or not (measure.has_product and route.has_loops):
+    if measure.embedding is None or not (route.has_product(metric) and route.has_loops):
         return by_sorting(verbs, measure, selection, dtype)
     # This is for the queries that defeat a product.
     exactly = by_sorting(verbs, measure_of(route, replace(metric, may_use_product=False)), selection, dtype)
@@ -51,19 +47,16 @@ def _search(route: Route, metric: Metric, selection: Selection) -> Function:
 def _with_gradients(route: Route, metric: Metric) -> Function:
     """Builds (x1, x2, distances, indices) -> those distances, with the gradients of their P x k pairs."""
     verbs, matrix = route.verbs, measure_of(route, replace(metric, may_use_product=False)).matrix
-    dtype, infinity, nowhere = (
-        metric.working_dtype,
-        Tensor(math.inf, metric.working_dtype),
-        Tensor(-1, ms.int64),
-    )
+    dtype = metric.working_dtype
+    infinity, nowhere = Tensor(math.inf, dtype), Tensor(-1, ms.int64)
 
     def rows_at(x: Tensor, indices: Tensor) -> Tensor:
         """From x[..., n, M] and indices[..., P, k], whose batch x broadcasts to, the rows as [B P, k, M]."""
         entries, rows, features = ops.shape_mul(x.shape[:-2]), length(x, -2), length(x, -1)
         places = indices + ops.reshape(verbs.counting(entries, ms.int64) * rows, x.shape[:-2] + (1, 1))
         queries, k = ops.shape_mul(places.shape[:-1]), length(places, -1)
-        picked = verbs.taken(
-            ops.reshape(x, (entries * rows, features)), ops.reshape(places, (queries * k,)), 0
+        picked = verbs.rows_at(
+            ops.reshape(x, (entries * rows, features)), ops.reshape(places, (queries * k,))
         )
         return ops.reshape(ops.cast(picked, dtype), (queries, k, features))
 
@@ -72,27 +65,22 @@ def _with_gradients(route: Route, metric: Metric) -> Function:
         # An empty place reads row 0, and its gradient of 0 adds nothing there.
         others = indices * ops.cast(indices > nowhere, ms.int64)
         x2 = for_summing(x2 if is_static(x2) else verbs.padded(x2, -2, 1, 0.0))
-        again = ops.reshape(matrix(rows_at(x1, own), rows_at(x2, others)), y.shape)
+        again = ops.reshape(matrix(rows_at(for_summing(x1), own), rows_at(x2, others)), y.shape)
         # Its last bits may differ, so it lends only its gradient to the distances that were sorted.
-        return ops.select(ops.abs(again) < infinity, y + (again - ops.stop_gradient(again)), again)
+        return ops.select(infinity > ops.abs(again), y + (again - ops.stop_gradient(again)), again)
 
     return run
 
 
 def nearest(route: Route, metric: Metric, selection: Selection) -> Function:
     verbs, dtype, out_dtype = route.verbs, metric.working_dtype, metric.out_dtype
-    k, largest, is_filtered, wide = selection.k, selection.largest, selection.is_filtered, widest_dtype(dtype)
-    prepared, search, own = (
-        measure_of(route, metric).rows,
-        _search(route, metric, selection),
-        own_rows(verbs, selection.exclude_self),
-    )
+    k, largest, is_filtered = selection.k, selection.largest, selection.is_filtered
+    wide = ms.float64 if route.keeps_float64 else dtype
+    prepared, search = measure_of(route, metric).rows, _search(route, metric, selection)
+    own = own_rows(verbs, selection.exclude_self)
     with_gradients = _with_gradients(route, metric) if route.has_gradients else None
-    zero, empty, nowhere = (
-        Tensor(0, dtype),
-        Tensor(-math.inf if largest else math.inf, dtype),
-        Tensor(-1, ms.int64),
-    )
+    zero, nowhere = Tensor(0, dtype), Tensor(-1, ms.int64)
+    empty = Tensor(-math.inf if largest else math.inf, dtype)
 
     def as_radius(radius: Any) -> Tensor | None:
         """A float64 one stays so, since rounding it up would admit too much."""

@@ -8,13 +8,15 @@ from __future__ import annotations
 
 import math
 
+import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
 
 from ..._infer.metric import Metric
 from ..._infer.tensor import numpy_float
 from ..framework import Function
-from .common import is_static, stretched, widest_dtype, with_axis, zeroed_unless
+from .common import below, is_static, is_writing_onnx, stretched, widest_dtype, with_axis, zeroed_unless
+from .route import Verbs
 
 # Up to this many terms, a plain float32 sum stays within 1e-5.
 _SHORT_ROW = 256
@@ -34,7 +36,7 @@ def _along(value: Tensor, rows: Tensor) -> Tensor:
     return stretched(with_axis(value, -1), rows.shape)
 
 
-def norm_of_difference(metric: Metric) -> tuple[Function, Function]:
+def norm_of_difference(verbs: Verbs, metric: Metric) -> tuple[Function, Function]:
     """For `Route.pairwise`: the terms of two float tensors, and the norm of a row of those."""
     p, result_dtype = metric.p, metric.working_dtype
     wide = widest_dtype(result_dtype)
@@ -49,12 +51,12 @@ def norm_of_difference(metric: Metric) -> tuple[Function, Function]:
     has_exact_unit, is_widened = p <= _MOST_FOR_EXACT_UNIT, dtype != result_dtype
 
     def is_usable(scale: Tensor) -> Tensor:
-        return ops.logical_and(scale > zero, scale < infinity)
+        return ops.logical_and(scale > zero, below(scale, infinity))
 
     def total(terms: Tensor) -> Tensor:
         """The sum of terms that are not negative, without the drift of a running sum."""
-        if is_static(terms) and terms.shape[-1] > _LONG_ROW and wide != dtype:
-            return ops.cast(_sum(ops.cast(terms, wide), -1), dtype)
+        if is_static(terms) and terms.shape[-1] > _LONG_ROW and dtype == ms.float32:
+            return ops.cast(ops.squeeze(verbs.total(ops.cast(terms, wide), -1), -1), dtype)
         rough = _sum(terms, -1)
         if is_static(terms) and terms.shape[-1] <= _SHORT_ROW:
             return rough
@@ -75,7 +77,7 @@ def norm_of_difference(metric: Metric) -> tuple[Function, Function]:
         """A power of two near it. In that unit no power overflows, and sums of whole numbers stay exact."""
         bits = ops.floor(ops.log(or_one(largest)) * log2_e)
         bits = ops.select(
-            bits < lowest_unit, lowest_unit, ops.select(bits > highest_unit, highest_unit, bits)
+            lowest_unit > bits, lowest_unit, ops.select(bits > highest_unit, highest_unit, bits)
         )
         return ops.pow(two, bits)
 
@@ -85,10 +87,10 @@ def norm_of_difference(metric: Metric) -> tuple[Function, Function]:
 
     def magnitude(x: Tensor) -> Tensor:
         """`abs`, whose own derivative at NaN is NaN."""
-        return x * (ops.cast(x > zero, dtype) - ops.cast(x < zero, dtype))
+        return x * (ops.cast(x > zero, dtype) - ops.cast(zero > x, dtype))
 
     def finite_part(x: Tensor) -> Tensor:
-        return zeroed_unless(ops.abs(x) < infinity, x)
+        return zeroed_unless(below(ops.abs(x), infinity), x)
 
     def with_infinite_slope(x: Tensor) -> Tensor:
         """For 0, inf or NaN: the same value, in finite steps that take every gradient but 0 to infinity."""
@@ -98,7 +100,7 @@ def norm_of_difference(metric: Metric) -> tuple[Function, Function]:
     def with_nan(y: Tensor, manhattan_norm: Tensor) -> Tensor:
         """`y`, or NaN where that norm is, and then with a gradient of NaN for every coordinate."""
         # Not `<=`, which ONNX export writes as `not >`.
-        is_number = ops.logical_or(manhattan_norm < infinity, manhattan_norm == infinity)
+        is_number = ops.logical_or(below(manhattan_norm, infinity), manhattan_norm == infinity)
         return ops.select(is_number, y, with_infinite_slope(manhattan_norm * ops.cast(is_number, dtype)))
 
     def unequal(a: Tensor, b: Tensor) -> Tensor:
@@ -124,9 +126,15 @@ def norm_of_difference(metric: Metric) -> tuple[Function, Function]:
         """A ratio could underflow where its power matters. The root may overflow, so it comes in halves."""
         terms = over_largest(power(ops.abs(finite), exponent))
         rough = power(ops.stop_gradient(terms), half_root)
-        fits = largest * rough * rough < infinity
+        fits = infinity > largest * rough * rough
         half = power(ops.select(fits, terms, zero), half_root)
         return ops.select(fits, largest * half * half, infinity)
+
+    def square_of_roots(finite: Tensor, largest: Tensor) -> Tensor:
+        """p=0.5 without float64 or a gradient. Whole roots add up exactly, and one alone is not rounded."""
+        roots = ops.sqrt(ops.abs(finite))
+        root_sum = total(roots)
+        return ops.select(root_sum == _max(roots, -1), largest, root_sum * root_sum)
 
     def euclidean(finite: Tensor, largest: Tensor) -> Tensor:
         unit = exact_unit(largest)
@@ -146,6 +154,8 @@ def norm_of_difference(metric: Metric) -> tuple[Function, Function]:
         return largest + _sum(zeroed_unless(frozen == _along(largest, size), size - frozen), -1)
 
     of_finite = chebyshev if p == math.inf else fractional if p < 1 else euclidean if p == 2 else scaled
+    if p == 0.5 and is_writing_onnx():
+        of_finite = square_of_roots
 
     def any_other(difference: Tensor) -> Tensor:
         finite, size = finite_part(difference), magnitude(difference)

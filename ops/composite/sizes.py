@@ -20,12 +20,24 @@ SEARCH_BYTES = 2**30
 # Differences. A smaller call has fewer launches without the product.
 FEWEST_TERMS = 2**20
 _FEWEST_FEATURES, _FEWEST_ROWS = 3, 4
+# In float32, a matrix by the product and one turn of near pairs move about 20 times the result. The
+# differences move 2 M + 1 times it, and with few features far more pairs are near.
+FEWEST_FEATURES_IN_FLOAT32 = 8
+# Of x2, from which a centre is chosen.
+SAMPLED_ROWS = 64
+# Over the near pairs in an ONNX file, which has no loop.
+_MOST_TURNS = 16
 # Candidates beyond k.
 SPARE = 8
 
 
 def product_may_serve(x1: Tensor, x2: Tensor) -> bool:
     return is_static(x1) and is_static(x2) and _pays(x1.shape, x2.shape) and _can_branch()
+
+
+@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
+def expansion_pays_in_float32(features: int) -> bool:
+    return features >= FEWEST_FEATURES_IN_FLOAT32
 
 
 @ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
@@ -63,11 +75,19 @@ def count_parts(shape1: Shape, shape2: Shape, has_product: bool, terms_per_pair:
 
 @ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
 def pairs_in_a_turn(shape1: Shape, shape2: Shape) -> int:
-    """A turn costs the same however few of its places are used, so it is about as large as the matrix."""
+    """A turn costs the same however few of its places are used, so it is half as large as the matrix."""
     (entries, rows, features), columns = shape1, shape2[1]
     return min(
-        max(entries * rows * columns // features, entries * min(rows, columns)), -(-MOST_TERMS // features)
+        max(entries * rows * columns // features // 2, entries * min(rows, columns)),
+        -(-MOST_TERMS // features),
     )
+
+
+@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
+def count_turns_without_loop(shape1: Shape, shape2: Shape) -> int:
+    """Enough even if every pair is near. A turn builds a few arrays of its differences."""
+    needed = count_pieces(count_pairs(shape1, shape2) * shape1[-1], MOST_TERMS // 4)
+    return _MOST_TURNS if callers.has_dynamic_axes() else min(needed, _MOST_TURNS)
 
 
 @ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]

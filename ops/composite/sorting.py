@@ -22,14 +22,12 @@ def _scores(dtype: Any, largest: bool) -> Function:
     """Builds (distances, admitted) -> numbers that fall from the best distance to NaN; -inf if left out.
 
     Every float is a distance, so room must be made. A product with the float below 1 takes each normal
-    number to its neighbour towards 0, which merges only the very smallest. Two
-    leave places for the worst infinity and NaN.
+    number to its neighbour towards 0, which merges only the very smallest. Two such steps leave places for
+    the worst infinity and NaN.
     """
     info = np.finfo(numpy_float(dtype))
-    step, signed_step = (
-        Tensor(1 - info.epsneg, dtype),
-        Tensor((1 - info.epsneg) * (1 if largest else -1), dtype),
-    )
+    step = Tensor(1 - info.epsneg, dtype)
+    signed_step = Tensor((1 - info.epsneg) * (1 if largest else -1), dtype)
     lowest, left_out = Tensor(info.min), Tensor(-math.inf, dtype)
 
     def run(distances: Tensor, is_admitted: Mask) -> Tensor:

@@ -8,9 +8,15 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 from mindspore import Tensor, ops
 
 from ..._infer.tensor import Shape
+
+
+@ops.constexpr  # type: ignore[untyped-decorator]
+def integers(values: int | tuple[int, ...]) -> Tensor:
+    return Tensor(np.array(values, np.int64))
 
 
 def node(kind: str, shape: Shape, dtype: Any, *inputs: Tensor) -> Tensor:
@@ -19,8 +25,8 @@ def node(kind: str, shape: Shape, dtype: Any, *inputs: Tensor) -> Tensor:
 
 @ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
 def _primitive(kind: str, shape: Shape, dtype: Any, count: int) -> ops.Custom:
-    primitive = ops.Custom(f"onnx.so:{kind}", lambda *_: list(shape), lambda *_: dtype, "aot")
-    primitive.add_prim_attr("reg_op_name", kind)
-    primitive.add_prim_attr("input_names", [f"input{place}" for place in range(count)])
-    primitive.add_prim_attr("declared", f"{shape} {dtype}")  # MindSpore tells primitives apart by attributes.
-    return primitive
+    custom = ops.Custom(f"onnx.so:{kind}", lambda *_: list(shape), lambda *_: dtype, "aot")
+    custom.add_prim_attr("reg_op_name", kind)
+    custom.add_prim_attr("input_names", [f"input{place}" for place in range(count)])
+    custom.add_prim_attr("declared", f"{shape} {dtype}")  # MindSpore tells primitives apart by attributes.
+    return custom

@@ -8,7 +8,8 @@ from mindspore import Tensor, ops
 
 from ..composite.diagflat import placed
 from ..framework import Function
-from .shapes import counting_to, declared_as, flattened, integers, size_of
+from ..framework.onnx_nodes import integers
+from .shapes import counting_to, declared_as, flattened, size_of
 
 
 def diagflat(offset: int, dtype: Any) -> Function:

@@ -15,7 +15,7 @@ from .product import euclidean
 
 def norms(route: Route, metric: Metric) -> Function:
     by_differences, by_product = differences.norms(route, metric), euclidean(metric.squared)
-    may_multiply = metric.is_euclidean and route.has_product(metric)
+    may_multiply = route.may_expand(metric)
 
     def run(x1: Tensor, x2: Tensor) -> Tensor:
         return (by_product if may_multiply and verbs.can_multiply(x1, x2) else by_differences)(x1, x2)
@@ -24,6 +24,6 @@ def norms(route: Route, metric: Metric) -> Function:
 
 
 def condensed_norms(route: Route, metric: Metric) -> Function:
-    if metric.is_euclidean and route.has_product(metric):
+    if route.may_expand(metric):
         return above_diagonal(verbs, norms(route, metric))
     return differences.condensed_norms(route, metric)

@@ -1,4 +1,8 @@
-"""p=2 by one float64 matrix product, and then the near pairs by their differences: see docs/numerics.md."""
+"""p=2 by float32 matrix products, and then the near pairs by their differences: see docs/numerics.md.
+
+A row is centred and scaled to v, and split into whole numbers h and the rest. The whole numbers' squared
+distance is exact in any order of summing, and what the rest adds is small, so its error is too.
+"""
 
 # ruff: noqa: RUF005 (a graph cannot unpack a shape)
 from __future__ import annotations
@@ -6,38 +10,46 @@ from __future__ import annotations
 import math
 
 import mindspore as ms
-import numpy as np
 from mindspore import Tensor, ops
 
-from ..composite.common import with_axis
 from ..framework import Function
-from ..framework.onnx_nodes import node
-from .shapes import ANY, declared_as, integers, shape_of, size_of, where_true
-from .verbs import pieces, product, transposed
+from ..framework.onnx_nodes import integers, node
+from .near_pairs import mended
+from .shapes import ANY, counting_to, size_of
+from .verbs import largest, product, smallest, total_of_features, transposed
 
-# A file has no loop, so near pairs are measured in this many turns, however many they are.
-_TURNS = 16
 _SAMPLED_ROWS = 32
 
-_INFINITY, _ZERO, _ONE, _MINUS_TWO = (Tensor(value, ms.float64) for value in (math.inf, 0, 1, -2))
-# The squared length given to a row that holds inf. Its root is inf in float32.
-_HUGE = Tensor(1e200, ms.float64)
-# Two such rows may have a NaN difference. This squared, and negated, makes them near.
-_HUGER = Tensor(1e120, ms.float64)
 
-_ZERO_32, _INFINITY_32 = Tensor(0, ms.float32), Tensor(math.inf, ms.float32)
-_LARGEST_32, _SUMMABLE = Tensor(np.finfo(np.float32).max), Tensor(2.0**-32, ms.float32)
-_SPARE_ROUNDINGS, _SHARE_PER_ROUNDING = Tensor(8, ms.float64), Tensor(2.0**-29, ms.float64)
+def _float(value: float) -> Tensor:
+    return Tensor(value, ms.float32)
 
-_sum, _max = ops.ReduceSum(keep_dims=True), ops.ReduceMax()
+
+_ZERO, _HALF, _ONE, _TWO, _INFINITY, _LOG2_E = map(_float, (0, 0.5, 1, 2, math.inf, 1 / math.log(2)))
+_GOLDEN_RATIO, _NEARLY_ONE = _float((math.sqrt(5) - 1) / 2), _float(0.99)
+# No value overflows when a centre below this is taken off.
+_LARGEST_CENTRE = _float(1e30)
+# A usual row is scaled to a length of about 2^9, by at most 2^120.
+_USUAL_BITS, _FEWEST_BITS = _float(9), _float(-120)
+# Squared lengths. A sum of whole numbers is exact below 2^24, and a pair whose distance is below the query's
+# length reaches nine times the query's square. Outside the other two, products may underflow or overflow.
+_MOST_EXACT, _SHORTEST, _LONGEST = map(_float, (2.0**24 / 9, 2.0**-90, 2.0**100))
+# A product of more terms than this drifts, so more pairs count as near.
+_STEADY_TERMS = _float(8192)
+# The first makes a pair near. The second's square is inf.
+_NEAR, _FAR = _float(-(2.0**110)), _float(2.0**100)
+
+_sum, _max = ops.ReduceSum(keep_dims=True), ops.ReduceMax(keep_dims=True)
 
 
 def _sample(x: Tensor) -> Tensor:
-    """A few rows, evenly spaced."""
-    rows = with_axis(size_of(x, -2), 0)
+    """A few rows, evenly spaced, and without their values that are too large."""
+    rows = size_of(x, -2) * integers((1,))
     step = node("Div", (1,), ms.int64, rows, integers(_SAMPLED_ROWS)) + integers(1)
-    shape = x.shape[:-2] + (ANY, x.shape[-1])
-    return node("Slice", shape, x.dtype, x, integers((0,)), rows, integers((-2,)), step)
+    sample = node(
+        "Slice", x.shape[:-2] + (ANY, x.shape[-1]), x.dtype, x, integers((0,)), rows, integers((-2,)), step
+    )
+    return ops.select(ops.abs(sample) < _LARGEST_CENTRE, sample, _ZERO)
 
 
 def _centre_of(rows: Tensor) -> Tensor:
@@ -45,80 +57,83 @@ def _centre_of(rows: Tensor) -> Tensor:
 
     That takes away an offset, but leaves rows that are all equal, or padded with zeros, exactly 0.
     """
-    finite, axes = ops.select(ops.abs(rows) < _INFINITY_32, rows, _ZERO_32), tuple(range(rows.ndim - 1))
-    highest, lowest = _max(finite, axes), -_max(-finite, axes)
-    return ops.select(lowest > _ZERO_32, lowest, ops.select(highest < _ZERO_32, highest, _ZERO_32))
+    highest, lowest = _max(rows, -2), -_max(-rows, -2)
+    return ops.select(lowest > _ZERO, lowest, ops.select(highest < _ZERO, highest, _ZERO))
 
 
-def _near_share(features: Tensor) -> Tensor:
-    """A pair is near if the product gives less than this share of |a|^2 for its squared distance d^2.
+def _unit_of(rows: Tensor) -> Tensor:
+    """A power of two, from the geometric mean of the lengths other than 0, which an outlier hardly moves."""
+    sizes = largest(ops.abs(rows))
+    counts = ops.cast(sizes > _ZERO, ms.float32)
+    sizes = sizes + (_ONE - counts)
+    ratios = rows / sizes
+    logs = ops.log(sizes) + _HALF * ops.log(_sum(ratios * ratios, -1) + (_ONE - counts))
+    count = _sum(counts, -2)
+    bits = ops.floor(_sum(logs, -2) / ops.select(count > _ZERO, count, _ONE) * _LOG2_E + _HALF) - _USUAL_BITS
+    return ops.pow(_TWO, ops.select(bits < _FEWEST_BITS, _FEWEST_BITS, bits))
 
-    In any order of summing, the product is off by under 3 (M + 8) 2^-53 (|a|^2 + |b|^2), and |b|^2 is at most
-    2 |a|^2 + 2 d^2. So the square of a pair that is not near is off by under 9 parts in 2^24.
+
+def _dither(x: Tensor) -> Tensor:
+    """For each feature, within a half of 0. Equal values then round both ways, so no errors add up."""
+    turns = ops.cast(counting_to(size_of(x, -1), x.shape[-1]), ms.float32) * _GOLDEN_RATIO
+    return (turns - ops.floor(turns) - _HALF) * _NEARLY_ONE
+
+
+def _split(x: Tensor, centre: Tensor, unit: Tensor) -> tuple[Tensor, ...]:
+    """v, h and v - h; then |v|^2, |h|^2 and their difference; and flags for a usual and an infinite row.
+
+    Any other row than a usual one becomes zeros, and its difference makes its pairs near, or NaN.
     """
-    return (features + _SPARE_ROUNDINGS) * _SHARE_PER_ROUNDING
+    moved = x - centre
+    size, v = largest(ops.abs(moved)), moved * (_ONE / unit)
+    square = _sum(v * v, -1)
+    is_usual = ops.logical_and(square < _LONGEST, ops.logical_or(square > _SHORTEST, size == _ZERO))
+    v = ops.select(is_usual, v, _ZERO)
+    high = node("Round", v.shape, v.dtype, v + _dither(v))
+    low = v - high
+    rest = ops.select(
+        is_usual, total_of_features(low * (v + high)), ops.select(square == square, _NEAR, square)
+    )
+    flags = ops.cast(is_usual, ms.float32), ops.cast(size == _INFINITY, ms.float32)
+    return (v, high, low, ops.select(is_usual, square, _ZERO), total_of_features(high * high), rest) + flags
 
 
-def _centred(x: Tensor, centre: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The rows, with inf made finite, their squared lengths, and 1 for each row that held inf."""
-    rows = ops.cast(node("Clip", x.shape, x.dtype, x, -_LARGEST_32, _LARGEST_32), ms.float64) - centre
-    # Finite unless the row holds inf or NaN.
-    size = ops.cast(_sum(ops.abs(x * _SUMMABLE), -1), ms.float64)
-    is_infinite = size == _INFINITY
-    lengths = ops.select(is_infinite, _HUGE, _sum(rows * rows, -1) + size * _ZERO)
-    return rows, lengths, ops.cast(is_infinite, ms.float64)
+def _near_limits(squares: Tensor, features: Tensor) -> Tensor:
+    """For queries of these squared lengths: an eighth of the terms that a near pair's square rounds.
 
-
-def _may_be_below(y: Tensor, limits: Tensor) -> Tensor:
-    """For each row. ONNX does not say what a maximum makes of NaN, but a sum keeps it."""
-    total = _sum(y, -1)
-    return ops.select(total == total, with_axis(-_max(-y, -1), -1), _ZERO_32) <= limits
-
-
-def _pairs_below(squares: Tensor, limits: Tensor, is_suspect: Tensor) -> Tensor:
-    """Their coordinates, [count, rank]. NonZero is slow, so it sees only the suspect rows."""
-    rows = ops.transpose(where_true(ops.squeeze(is_suspect, -1)), (1, 0))
-    limits = limits + ops.cast(is_suspect, ms.float64) * _ZERO  # Broadcast to the whole batch.
-    suspects = node("GatherND", (ANY, ANY), ms.float64, squares, rows)
-    found = where_true(suspects < node("GatherND", (ANY, 1), ms.float64, limits, rows))
-    columns = with_axis(ops.gather(found, integers(1), 0), -1)
-    return ops.cat((ops.gather(rows, ops.gather(found, integers(0), 0), 0), columns), 1)
-
-
-def _rows_at(x: Tensor, pairs: Tensor, axis: int) -> Tensor:
-    """The rows of `x` in the pairs at these coordinates, [count, rank], where its rows are on `axis`."""
-    rank = pairs.shape[1]
-    own = ops.gather(pairs, integers(tuple(range(rank - x.ndim, rank - 2)) + (rank + axis,)), 1)
-    if x.ndim > 2:  # A batch dimension may be broadcast.
-        sizes = ops.gather(shape_of(x), integers(tuple(range(x.ndim - 1))), 0)
-        own = own * ops.cast(sizes > integers(1), ms.int64)
-    return node("GatherND", (ANY, ANY), x.dtype, x, own)
-
-
-def _squares_of_pairs(x1: Tensor, x2: Tensor, pairs: Tensor) -> Tensor:
-    differences = ops.cast(_rows_at(x1, pairs, -2) - _rows_at(x2, pairs, -1), ms.float64)
-    return ops.ReduceSum()(differences * differences, -1)
+    They come to 4 |v| |v - h|, or to 4 |v|^2 where the whole numbers round too.
+    """
+    lengths, rests = ops.sqrt(squares), _HALF * ops.sqrt(features)
+    is_exact = ops.logical_and(squares < _MOST_EXACT, rests < lengths)
+    share = _HALF * ops.select(features > _STEADY_TERMS, features / _STEADY_TERMS, _ONE)
+    return share * lengths * ops.select(is_exact, rests, lengths)
 
 
 def euclidean(squared: bool) -> Function:
-    """From two float32 tensors to their float32 distances."""
-
-    def finished(squares: Tensor) -> Tensor:
-        return ops.cast(squares if squared else ops.sqrt(squares), ms.float32)
+    """From two float32 tensors to their distances."""
+    with_near_pairs = mended(squared)
 
     def run(x1: Tensor, x2: Tensor) -> Tensor:
-        centre = ops.cast(_centre_of(_sample(x2)), ms.float64)
-        a, a_lengths, a_is_infinite = _centred(x1, centre)
-        b, b_lengths, b_is_infinite = _centred(x2, centre)
-        # The lengths ride in the product as more features, which saves two passes over its result.
-        left = ops.cat((a * _MINUS_TWO, a_lengths, a_is_infinite * _ZERO + _ONE, a_is_infinite * _HUGER), -1)
-        right = ops.cat((b, b_is_infinite * _ZERO + _ONE, b_lengths, b_is_infinite * -_HUGER), -1)
-        squares = product(left, transposed(right))
+        sample = _sample(x2)
+        centre = _centre_of(sample)
+        unit = _unit_of(sample - centre)
+        _, a_high, a_low, a_square, a_exact, a_rest, a_is_usual, a_is_infinite = _split(x1, centre, unit)
+        b, b_high, b_low, _, b_exact, b_rest, b_is_usual, b_is_infinite = _split(x2, centre, unit)
+        # What belongs to one row rides in the products as more features, which saves passes over the result.
+        a_ones, b_ones = a_is_usual * _ZERO + _ONE, b_is_usual * _ZERO + _ONE
+        a_high, a_low = a_high * -_TWO, a_low * -_TWO
+        exact = product(
+            ops.cat((a_high, a_exact, a_ones), -1), transposed(ops.cat((b_high, b_ones, b_exact), -1))
+        )
+        left = ops.cat((a_high, a_low, a_rest, a_ones, a_is_infinite * _FAR, a_is_usual * _FAR), -1)
+        right = ops.cat((b_low, b, b_ones, b_rest, b_is_usual * _FAR, b_is_infinite * _FAR), -1)
+        squares = exact + product(left, transposed(right))
 
-        y, limits = finished(squares), a_lengths * _near_share(ops.cast(size_of(x1, -1), ms.float64))
-        pairs = _pairs_below(squares, limits, _may_be_below(y, finished(limits)))
-        pairs = declared_as(pairs, (ANY * _TURNS, y.ndim))
-        exact = ops.cat([_squares_of_pairs(x1, x2, turn) for turn in pieces(pairs, 0, _TURNS)])
-        return node("ScatterND", y.shape, ms.float32, y, pairs, finished(exact))
+        limits = _near_limits(a_square, ops.cast(size_of(x1, -1), ms.float32))
+        # ONNX does not say what a minimum makes of NaN.
+        has_nan = _sum(ops.cast(b_rest != b_rest, ms.float32), -2) > _ZERO
+        is_suspect = ops.logical_or(smallest(squares) < limits, has_nan)
+        y = squares * unit * unit if squared else ops.sqrt(squares) * unit
+        return with_near_pairs(x1, x2, y, squares, limits, is_suspect)
 
     return run

@@ -3,19 +3,13 @@
 from __future__ import annotations
 
 import mindspore as ms
-import numpy as np
 from mindspore import Tensor, ops
 
 from ..._infer.tensor import Shape
-from ..framework.onnx_nodes import node
+from ..framework.onnx_nodes import integers, node
 
 # Declared for a size that depends on the data. At 1, MindSpore would drop sums over it.
 ANY = 2
-
-
-@ops.constexpr  # type: ignore[untyped-decorator]
-def integers(values: int | tuple[int, ...]) -> Tensor:
-    return Tensor(np.array(values, np.int64))
 
 
 def shape_of(x: Tensor) -> Tensor:

@@ -21,20 +21,23 @@ def has_product(metric: Metric) -> bool:
 
 
 def _takes_product(x1: Tensor, x2: Tensor) -> bool:
-    return (
-        verbs.can_multiply(x1, x2) and count_pairs(x1.shape, x2.shape) < 2**31
-    )  # They are counted in int32.
+    """Pairs are counted in int32."""
+    return verbs.can_expand(x1, x2) and count_pairs(x1.shape, x2.shape) < 2**31
 
 
 def norms(route: Route, metric: Metric) -> Function:
-    by_differences = differences.norms(route, metric)
-    if not (metric.is_euclidean and has_product(metric)):
+    by_differences, squared = differences.norms(route, metric), metric.squared
+    if not route.may_expand(metric):
         return by_differences
 
     def directly(x1: Tensor, x2: Tensor) -> Tensor:
         return ops.cast(by_differences(ops.cast(x1, ms.float32), ops.cast(x2, ms.float32)), ms.float64)
 
-    by_product = route.on_stacks(matrix.distances(verbs, metric.squared, directly))
+    def of_pairs(a: Tensor, b: Tensor) -> Tensor:
+        squares = verbs.total((a - b) * (a - b), 2)
+        return squares if squared else verbs.root(squares)
+
+    by_product = route.on_stacks(matrix.distances(verbs, squared, directly, of_pairs, route.has_gradients))
 
     def run(x1: Tensor, x2: Tensor) -> Tensor:
         if not _takes_product(x1, x2):
@@ -45,11 +48,9 @@ def norms(route: Route, metric: Metric) -> Function:
 
 
 def condensed_norms(route: Route, metric: Metric) -> Function:
-    by_pairs, of_matrix = (
-        differences.condensed_norms(route, metric),
-        above_diagonal(verbs, norms(route, metric)),
-    )
-    may_multiply = metric.is_euclidean and has_product(metric)
+    by_pairs = differences.condensed_norms(route, metric)
+    of_matrix = above_diagonal(verbs, norms(route, metric))
+    may_multiply = route.may_expand(metric)
 
     def run(x: Tensor) -> Tensor:
         return of_matrix(x) if may_multiply and _takes_product(x, x) else by_pairs(x)

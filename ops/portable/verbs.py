@@ -15,11 +15,12 @@ from ..._infer.tensor import Shape
 from ..composite.common import is_static, length, with_axis, with_two_zeros
 from ..composite.sizes import product_may_serve
 from ..framework import callers, pynative
-from ..framework.device import device_target
+from ..framework.device import device_target, sorts_in_half_precision
 
 DTYPE = INDEX_KEY = ms.float64
 
 _ZERO, _ONE, _INFINITY = (Tensor(value, DTYPE) for value in (0, 1, np.inf))
+_TAKEN, _NO_SCORE = Tensor(-(2**31), ms.int32), Tensor(-np.inf, ms.float32)
 _sum, _max, _divide = ops.ReduceSum(keep_dims=True), ops.ReduceMax(keep_dims=True), ops.RealDiv()
 
 knows_sizes, after, product, top = is_static, ops.depend, ops.BatchMatMul(), ops.TopK(sorted=True)
@@ -41,6 +42,10 @@ def largest(x: Tensor) -> Tensor:
     return _max(x if is_static(x) else padded(x, -1, 1, -math.inf), -1)
 
 
+def smallest(x: Tensor) -> Tensor:
+    return -largest(-x)
+
+
 def pieces(x: Tensor, axis: int, count: int) -> Sequence[Tensor]:
     if count == 1:
         return (x,)
@@ -59,8 +64,21 @@ def padded(x: Tensor, axis: int, count: int, value: float) -> Tensor:
 
 def stable_top(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """TopK keeps ties in order only when it sorts a whole row."""
+    if sorts_in_half_precision():
+        return top_by_maxima(scores, k, counting(length(scores, -1)))
     scores, places = top(scores, length(scores, -1))
     return taken(scores, counting(k), -1), ops.cast(taken(places, counting(k), -1), ms.int64)
+
+
+def top_by_maxima(scores: Tensor, k: int, columns: Tensor) -> tuple[Tensor, Tensor]:
+    """Without a sort, by k passes. `columns` counts them in int32."""
+    marks, values, places = -columns, [], []  # The highest mark is the first place.
+    for _ in range(k):
+        values.append(_max(scores, -1))
+        places.append(_max(ops.select(scores == values[-1], marks, _TAKEN), -1))
+        is_taken = marks == places[-1]
+        scores, marks = ops.select(is_taken, _NO_SCORE, scores), ops.select(is_taken, _TAKEN, marks)
+    return joined(values, -1), ops.cast(-joined(places, -1), ms.int64)
 
 
 def taken(x: Tensor, indices: Tensor, axis: int) -> Tensor:
@@ -85,6 +103,11 @@ def _known_pairs(rows: int) -> tuple[Tensor, ...]:
     )
 
 
+def upper_places(x: Tensor) -> Tensor:
+    first, second = upper_pairs(x)
+    return first * row_count(x) + second
+
+
 def flat_matrices(x: Tensor) -> Tensor:
     return ops.reshape(x, x.shape[:-2] + (length(x, -2) * length(x, -1),))
 
@@ -102,6 +125,9 @@ def _can_run(shape1: Shape, shape2: Shape, is_eager: bool) -> bool:
     export = callers.export()
     has_float64 = device_target() != "Ascend" and (export is None or export.file_format == "mindir")
     return has_float64 and max(len(shape1), len(shape2)) < 8
+
+
+can_expand = can_multiply
 
 
 def transposed(x: Tensor) -> Tensor:
@@ -142,6 +168,11 @@ def shrink(features: int) -> Tensor:
     return Tensor(1 - (features + 8) * 2.0**-51, DTYPE)
 
 
+def sample(rows: Tensor) -> Tensor:
+    """All of them, so that padding with zeros is never missed."""
+    return rows
+
+
 def centre(rows: Tensor) -> Tensor:
     """In each feature, the value nearest to 0 that the rows' range holds. It takes away an offset."""
     highest, lowest = _max(rows, 1), -_max(-rows, 1)
@@ -149,17 +180,13 @@ def centre(rows: Tensor) -> Tensor:
 
 
 def root(squares: Tensor) -> Tensor:
-    """Its derivative at 0 is 0."""
-    is_zero = ops.cast(squares == _ZERO, DTYPE)
-    return ops.sqrt(squares + is_zero) * (_ONE - is_zero)
+    """It is 0, with a derivative of 0, unless the square is positive."""
+    is_positive = ops.cast(squares > _ZERO, DTYPE)
+    return ops.sqrt(squares * is_positive + (_ONE - is_positive)) * is_positive
 
 
 def count_true(flags: Tensor) -> Tensor:
     return _sum(ops.cast(ops.reshape(flags, (-1,)), ms.int32), 0)
-
-
-def all_in_row(flags: Tensor) -> Tensor:
-    return _sum(ops.cast(ops.logical_not(flags), DTYPE), 2) == _ZERO
 
 
 def can_loop(count: Tensor) -> bool:
@@ -176,20 +203,29 @@ def most_false_in_a_row(flags: Tensor) -> Tensor:
     return ops.reshape(_max(_sum(ops.cast(ops.logical_not(flags), ms.int32), 1), 0), (1,))
 
 
-def running_total(counts: Tensor) -> Tensor:
-    return ops.stop_gradient(ops.cumsum(counts, 0))
-
-
-def first_reaching(ascending: Tensor, values: Tensor) -> Tensor:
-    return ops.stop_gradient(ops.searchsorted(ascending, values))
+def places_of_true(flags: Tensor, ranks: Tensor) -> Tensor:
+    """Rank 0 is the first True."""
+    counts = ops.stop_gradient(ops.cumsum(ops.cast(flags, ms.int32), 0))
+    return ops.stop_gradient(ops.searchsorted(counts, ranks + 1))
 
 
 def quotient(integers: Tensor, divisor: int) -> Tensor:
     return _divide(integers, ops.cast(_between(divisor, divisor + 1), integers.dtype))
 
 
+def rows_at(matrix: Tensor, indices: Tensor) -> Tensor:
+    return taken(matrix, indices, 0)
+
+
 def added_at(matrix: Tensor, indices: Tensor, rows: Tensor) -> Tensor:
     return matrix + ops.unsorted_segment_sum(rows, indices, matrix.shape[0])
+
+
+def replaced(column: Tensor, places: Tensor, values: Tensor, is_used: Tensor) -> Tensor:
+    """By sums, since a scatter would pass a gradient to each repeat of a place."""
+    flags, count = ops.cast(is_used, DTYPE), column.shape[0]
+    is_replaced = ops.unsorted_segment_sum(flags, places, count) > _ZERO
+    return ops.select(is_replaced, ops.unsorted_segment_sum(values * flags, places, count), column)
 
 
 def stable_order(keys: Tensor) -> Tensor:

@@ -48,7 +48,7 @@ def test_device_tests(on_mock, tmp_path, selection):
 
 def test_check_command_on_the_950(on_mock):
     command = "-m", "mindspore_cdist", "check", "--device", "Ascend"
-    assert "54 of 54 checks passed on Ascend." in on_mock(*command, chip="Ascend950PR_9599", version="9.1.0")
+    assert "57 of 57 checks passed on Ascend." in on_mock(*command, chip="Ascend950PR_9599", version="9.1.0")
 
 
 @pytest.mark.parametrize(
@@ -61,8 +61,9 @@ def test_check_command_on_the_950(on_mock):
             "pynative and (searches/ or elementwise/diagflat or distances/)",
         ),
         ("Ascend910B1", "8.5.0", "pynative and hard_rows/ and (offset or equal)"),
+        ("Ascend910A", "9.0.0", "pynative and test_case and (hard_rows/ or searches/everything)"),
     ],
-    ids=["a3", "950", "without_aclnnCdist"],
+    ids=["a3", "950", "without_aclnnCdist", "sorting_in_float16"],
 )
 def test_other_platforms(on_mock, chip, version, selection):
     table = DEVICE_TESTS / "test_table.py"
@@ -72,6 +73,53 @@ def test_other_platforms(on_mock, chip, version, selection):
 def test_bench_command(on_mock):
     command = "-m", "mindspore_cdist", "bench", "--device=Ascend", "--shrink=16", "--seconds=0.01", "cdist-p2"
     assert re.search(r"mindspore-cdist.*\n.*MindSpore.*\n.*mint.matmul", on_mock(*command))
+
+
+BACKEND = """
+import mindspore as ms
+from mindspore_cdist._ops.dispatch.route import graph_route
+ms.set_device("Ascend")
+
+@ms.ops.constexpr(reuse_result=False)
+def tell():
+    print("route", graph_route())
+    raise KeyError  # The mock cannot run GE.
+
+def function(x):
+    return x + tell()
+
+for options in ({}, {"backend": "ms_backend"}):
+    try:
+        ms.jit(function, **options)(ms.Tensor(1.0))
+    except KeyError:
+        pass
+"""
+
+
+@pytest.mark.parametrize(
+    ("chip", "variables"),
+    [("Ascend910A", {}), ("Ascend910B1", {"RANK_TABLE_FILE": "ranks.json"})],
+    ids=["first_910", "rank_table"],
+)
+def test_knows_when_mindspore_chooses_ge_by_itself(on_mock, monkeypatch, chip, variables):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    assert re.findall(r"route (\w+)", on_mock("-c", BACKEND, chip=chip)) == ["portable", "ascend"]
+
+
+REPEATS = """
+import sys, mindspore as ms, numpy as np, mindspore_cdist as api
+ms.set_device("Ascend")
+ms.set_deterministic(sys.argv[1] == "True")
+x1, x2 = (ms.Tensor(np.random.default_rng(n).normal(size=(n, 4)), ms.float32) for n in (200, 3))
+gradient = ms.grad(lambda x2: api.nearest(x1, x2)[0].sum())
+print("kinds", len({gradient(x2).asnumpy().tobytes() for _ in range(4)}))
+"""
+
+
+@pytest.mark.parametrize("is_set", [False, True])
+def test_gradients_repeat_only_if_mindspore_is_told_to_be_deterministic(on_mock, is_set):
+    assert ("kinds 1" in on_mock("-c", REPEATS, str(is_set))) == is_set
 
 
 REFUSALS = """

@@ -40,9 +40,15 @@ NOT_PROMISED = {
     "onnx": {
         "gradients": ("regressions/*_grad-*", "*/gradient*"),
         "bfloat16 and complex numbers": ("*bfloat16*", "*complex*"),
-        "bitwise symmetry": ("*-self_distance_f64-*",),
+        "bitwise symmetry": ("*-self_distance-float32", "*-self_distance_f64-*"),
+        "scaling and compensation of an inner product": ("dots/overflow", "dots/long_rows"),
+        "a temperature outside float32's normal range": ("soft_minima/coldest-*", "soft_minima/hottest"),
         "writing in place": ("*-inplace-*",),
-        "denormal numbers": ("soft_minima/coldest-float64",),
+    },
+    # Beyond those of any ONNX file.
+    "openvino": {
+        "integers past 2^24": ("*/floor_divide*int64", "*/floor_divide*int32", "*/diagflat*int64"),
+        "an export whose result is empty": ("d*s/one_row", "d*s/no_rows", "*/no_queries", "*/no_batch"),
     },
 }
 

@@ -1,5 +1,7 @@
 """Ways to run a function on arrays."""
 
+import importlib
+import sys
 import tempfile
 from contextlib import contextmanager
 
@@ -12,7 +14,12 @@ from mindspore_cdist._ops.composite import sizes
 from tests import support
 
 # At sizes that a test can afford: the product route, several turns in each loop, and several parts.
-SMALL_LIMITS = {"FEWEST_TERMS": 1, "MOST_TERMS": 5000, "SEARCH_BYTES": 10_000}
+SMALL_LIMITS = {
+    "FEWEST_TERMS": 1,
+    "FEWEST_FEATURES_IN_FLOAT32": 1,
+    "MOST_TERMS": 5000,
+    "SEARCH_BYTES": 10_000,
+}
 
 
 @contextmanager
@@ -54,26 +61,56 @@ class Route:
         return support.gradients(function, *inputs, dynamic=self.dynamic, **settings)
 
 
+def on_onnxruntime(model):
+    session = onnxruntime.InferenceSession(model)
+    return lambda inputs: session.run(None, inputs)
+
+
+def on_openvino(model):
+    sys.modules["openvino.tools.ovc"] = None  # Its converter reports each import to its makers.
+    core = importlib.import_module("openvino").Core()
+    compiled = core.compile_model(core.read_model(model), "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    used = {name for port in compiled.inputs for name in port.names}
+    return lambda inputs: compiled({name: inputs[name] for name in used & inputs.keys()}).to_tuple()
+
+
+def has_float64_ends(model):
+    ends = (*model.graph.input, *model.graph.output)
+    return any(value.type.tensor_type.elem_type == onnx.TensorProto.DOUBLE for value in ends)
+
+
+def holds_float64(model):
+    """Without an input of it, a float64 can only come from a constant or a cast."""
+    attributes = [attribute for node in model.graph.node for attribute in node.attribute]
+    tensors = (*model.graph.initializer, *(each.t for each in attributes))
+    dtypes = {tensor.data_type for tensor in tensors} | {each.i for each in attributes if each.name == "to"}
+    return onnx.TensorProto.DOUBLE in dtypes
+
+
 class Onnx(Route):
-    """A file that is exported for the call, on onnxruntime."""
+    """A file that is exported for the call, unless `files` has those of an earlier run of the same case."""
 
     has_gradients = False
 
-    def __init__(self, dynamic_axes=None):
-        self.dynamic_axes = dynamic_axes
+    def __init__(self, dynamic_axes=None, runtime=on_onnxruntime, files=()):
+        self.dynamic_axes, self.runtime, self.earlier, self.files = dynamic_axes, runtime, iter(files), []
+
+    def exported(self, cell, example, names):
+        with tempfile.TemporaryDirectory() as folder:
+            path, tensors = f"{folder}/model.onnx", map(support.to_tensor, example)
+            ms.onnx.export(cell, *tensors, file_name=path, input_names=names, dynamic_axes=self.dynamic_axes)
+            onnx.checker.check_model(path)
+            return onnx.load(path)
 
     def compiled(self, function, *example, **settings):
         names = [f"input{place}" for place in range(len(example))]
-        cell, tensors = support.Call(function, **settings), map(support.to_tensor, example)
-        with tempfile.TemporaryDirectory() as folder:
-            path = f"{folder}/model.onnx"
-            ms.onnx.export(cell, *tensors, file_name=path, input_names=names, dynamic_axes=self.dynamic_axes)
-            onnx.checker.check_model(path)
-            session = onnxruntime.InferenceSession(path)
+        model = next(self.earlier, None) or self.exported(support.Call(function, **settings), example, names)
+        self.files.append(model)
+        run_file = self.runtime(model.SerializeToString())
 
         def run(*inputs):
             arrays = [support.to_numpy(x) if isinstance(x, ms.Tensor) else x for x in inputs]
-            outputs = session.run(None, dict(zip(names, arrays)))
+            outputs = run_file(dict(zip(names, arrays)))
             return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
         return run

@@ -151,8 +151,11 @@ def check_setting(route, name, rows=9, features=4, dtype=np.float32):
     check_softmin(route, x1, x2, *SETTINGS[name](rows))
 
 
-def check_temperatures(route, rows=7, columns=40, features=5, dtype=np.float32, scale=1.0):
-    """From a millionth of the distances to a million times them, and far beyond."""
+def check_temperatures(route, rows=7, columns=40, features=5, dtype=np.float32, scale=1.0, underflow=1.0):
+    """From a millionth of the distances to a million times them, and far beyond.
+
+    A share may count as 0 if its product with `underflow` is denormal.
+    """
     x1, x2 = (
         uniform(seed, (n, features), dtype, scale, 10 * scale) for seed, n in enumerate((rows, columns))
     )
@@ -163,6 +166,7 @@ def check_temperatures(route, rows=7, columns=40, features=5, dtype=np.float32, 
         for size in (1, 1000):
             temperature, bias = np.array(ratio * scale, dtype), size * _biases((columns,)).astype(dtype)
             exact = Exact(x1, x2, temperature, bias=bias)
+            exact.smallest /= underflow
             exact.assert_values(forward(x1, x2, temperature, bias))
             if route.has_gradients:
                 gradients = run(backward, weights, x1, x2, temperature, bias)

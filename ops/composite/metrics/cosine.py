@@ -11,7 +11,7 @@ from mindspore import Tensor, ops
 
 from ...._infer.metric import MINKOWSKI, Metric
 from ...framework import Function
-from ..common import is_static, widest_dtype, with_axis
+from ..common import below, is_static, widest_dtype, with_axis
 from ..route import Route, Verbs
 from . import minkowski
 from .measure import Embedding, Measure
@@ -27,7 +27,7 @@ def _unit_rows(verbs: Verbs, dtype: Any) -> Function:
         if is_static(x) and 0 in x.shape:
             return ops.zeros(x.shape[:-1] + (max(x.shape[-1], 1),), dtype)
         x = ops.cast(x, wide)
-        rows = ops.select(ops.abs(x) < infinity, x, zero)
+        rows = ops.select(infinity > ops.abs(x), x, zero)
         is_finite = verbs.total(x - rows, -1) == zero
         if may_overflow:
             unit = ops.stop_gradient(verbs.largest(ops.abs(rows)))
@@ -60,8 +60,8 @@ def measure(route: Route, metric: Metric) -> Measure:
             return y
         has_zero = ops.logical_or(is_zero(a), with_axis(ops.squeeze(is_zero(b), -1), -2))
         # A pair with a zero row is at 1, unless it is NaN.
-        return ops.select(y > ops.select(has_zero, -one, two), ops.select(has_zero, one, two), y)
+        return ops.select(below(ops.select(has_zero, -one, two), y), ops.select(has_zero, one, two), y)
 
     return Measure(
-        _unit_rows(verbs, metric.dtype), matrix, of_squares.has_product, Embedding(halved, has_place, reach=2)
+        _unit_rows(verbs, metric.dtype), matrix, of_squares.multiplies, Embedding(halved, has_place, reach=2)
     )

@@ -31,13 +31,16 @@ def measure(route: Route, metric: Metric) -> Measure:
 
     by_terms, by_product = route.pairwise(route, terms, total, dtype), route.on_stacks(product)
 
+    def multiplies(a: Tensor, b: Tensor) -> bool:
+        return has_product and verbs.can_multiply(a, b)
+
     def negated(a: Tensor, b: Tensor) -> Tensor:
-        if has_product and verbs.can_multiply(a, b):
+        if multiplies(a, b):
             return ops.cast(by_product(ops.cast(-a, verbs.DTYPE), ops.cast(b, verbs.DTYPE)), dtype)
         return by_terms(-a, b)
 
     def finite_part(x: Tensor) -> Tensor:
-        return ops.select(ops.abs(x) < infinity, x, zero)
+        return ops.select(infinity > ops.abs(x), x, zero)
 
     def matrix(a: Tensor, b: Tensor) -> Tensor:
         if is_static(a) and is_static(b) and 0 in a.shape + b.shape:
@@ -47,6 +50,6 @@ def measure(route: Route, metric: Metric) -> Measure:
             return ops.select(y == zero, zero, y)  # A sort might put -0 before 0.
         # Only finite values are differentiated, so that padding times a gradient of 0 adds nothing.
         y = ops.stop_gradient(y)
-        return ops.select(ops.abs(y) < infinity, negated(finite_part(a), finite_part(b)), y)
+        return ops.select(infinity > ops.abs(y), negated(finite_part(a), finite_part(b)), y)
 
-    return Measure(rows, matrix, has_product)
+    return Measure(rows, matrix, multiplies)

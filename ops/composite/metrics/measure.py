@@ -19,6 +19,9 @@ class Embedding(NamedTuple):
 class Measure(NamedTuple):
     rows: Function  # Readies an input for the rest, in the working dtype.
     matrix: Function  # ([..., P, M], [..., R, M]) -> [..., P, R], with gradients if the route has them.
-    has_product: bool  # Then a large matrix needs no array of P x R x M.
+    multiplies: Function  # (x1, x2) -> whether that matrix is a product, and needs no array of P x R x M.
     embedding: Embedding | None = None
     condensed: Function | None = None  # pdist, if not the matrix's upper triangle.
+    # (x1, x2, matrix, weights) -> both gradients, if sooner than by autodiff. The weights are moderate, and
+    # are 0 wherever the matrix is not finite. Values whose differences could overflow come as 0.
+    pull: Function | None = None

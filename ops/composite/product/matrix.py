@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
-import mindspore as ms
 from mindspore import Tensor, ops
 
 from ...._bprop.pairs import pair_gradients
@@ -15,73 +15,61 @@ from ..sizes import pairs_in_a_turn
 from .rows import LARGEST, centred
 
 
-def _near_pairs(verbs: Verbs) -> tuple[Function, Function]:
-    """Lists the pairs of a mask in turns of one size, since a graph cannot transform shapes that vary."""
+def _near_pairs(verbs: Verbs) -> Function:
+    """Lists the pairs of a mask in turns of one size, since a graph cannot transform shapes that vary.
 
-    def tally(is_near: Tensor) -> Tensor:
-        return verbs.running_total(ops.cast(ops.reshape(is_near, (-1,)), ms.int32))
+    A turn gives their places in the matrix, their rows' numbers, and which are not just the last one again.
+    """
 
-    def turn(counts: Tensor, done: Tensor, x1: Tensor, x2: Tensor) -> tuple[Tensor, ...]:
-        """Pairs' places in the matrix, their rows, their differences, and which are not just filling."""
-        (_, rows, features), columns = x1.shape, x2.shape[1]
-        wanted, count = (
-            verbs.counting(pairs_in_a_turn(x1.shape, x2.shape)) + (done + 1),
-            verbs.last(counts, 0),
-        )
-        places = verbs.first_reaching(counts, ops.minimum(wanted, count))
+    def turn(is_near: Tensor, done: Any, end: Any, x1: Tensor, x2: Tensor) -> tuple[Tensor, ...]:
+        (entries, rows, _), columns = x1.shape, x2.shape[1]
+        ranks = verbs.counting(pairs_in_a_turn(x1.shape, x2.shape)) + done
+        is_used = end > ranks
+        places = verbs.places_of_true(ops.reshape(is_near, (-1,)), ops.select(is_used, ranks, end - 1))
         first = verbs.quotient(places, columns)
-        second = places + (verbs.quotient(first, rows) - first) * columns
-        left, right = ops.reshape(x1, (-1, features)), ops.reshape(x2, (-1, features))
-        differences = verbs.taken(left, first, 0) - verbs.taken(right, second, 0)
-        return places, first, second, differences, ops.reshape(wanted <= count, (-1, 1))
+        second = places - (first if entries == 1 else first - verbs.quotient(first, rows)) * columns
+        return places, first, second, ops.reshape(is_used, (-1, 1))
 
-    return tally, turn
+    return turn
 
 
-def _far_test(verbs: Verbs) -> Function:
-    smallest = Tensor(verbs.SMALLEST_SQUARE, verbs.DTYPE)
-
-    def is_far(squares: Tensor, a_lengths: Tensor, b_lengths: Tensor, features: int) -> Tensor:
-        """False for NaN, and for a row that was left out."""
-        share = verbs.near_share(features)
-        return squares > (a_lengths * share + smallest) + verbs.transposed(b_lengths * share)
-
-    return is_far
+def _flat(x: Tensor) -> Tensor:
+    return ops.reshape(x, (-1, x.shape[2]))
 
 
-def distances(verbs: Verbs, squared: bool, directly: Function) -> Function:
-    """``directly`` gives the same from all differences: under ``vmap``, or if `verbs` would not list."""
-    prepare, is_far, (tally, turn) = centred(verbs), _far_test(verbs), _near_pairs(verbs)
-    zero, minus_two = Tensor(0, verbs.DTYPE), Tensor(-2, verbs.DTYPE)
+def distances(
+    verbs: Verbs, squared: bool, directly: Function, of_pairs: Function, is_differentiated: bool = False
+) -> Function:
+    """``directly`` gives the same from all differences: under ``vmap``, or if `verbs` would not list.
 
-    def without(is_near: Tensor, squares: Tensor) -> Tensor:
-        """Zeros in their places. The CPU's Select is slow to broadcast a scalar."""
-        return ops.select(is_near, ops.cast(ops.logical_not(is_near), squares.dtype), squares)
+    ``of_pairs`` takes two stacks of single rows, [n, 1, M].
+    """
+    prepare, turn = centred(verbs, is_differentiated), _near_pairs(verbs)
+    smallest, minus_two = Tensor(verbs.SMALLEST_SQUARE, verbs.DTYPE), Tensor(-2, verbs.DTYPE)
 
-    def with_turn(squares: Tensor, counts: Tensor, done: Any, x1: Tensor, x2: Tensor) -> Tensor:
-        places, _, _, differences, is_used = turn(counts, done, x1, x2)
-        differences = ops.select(is_used, differences, zero)
-        return verbs.added_at(squares, places, verbs.total(differences * differences, 1))
+    def with_turn(y: Tensor, is_near: Tensor, done: Any, end: Any, x1: Tensor, x2: Tensor) -> Tensor:
+        places, first, second, is_used = turn(is_near, done, end, x1, x2)
+        left, right = ops.reshape(x1, (-1, 1, x1.shape[2])), ops.reshape(x2, (-1, 1, x1.shape[2]))
+        exact = of_pairs(verbs.taken(left, first, 0), verbs.taken(right, second, 0))
+        return verbs.replaced(y, places, ops.reshape(exact, (-1, 1)), is_used)
 
     def mended(x1: Tensor, x2: Tensor, squares: Tensor, is_near: Tensor, count: Tensor) -> Tensor:
-        (done, end), shape = loop_bounds(count), squares.shape
-        squares, is_near = ops.reshape(squares, (-1, 1)), ops.reshape(is_near, (-1, 1))
+        (done, end), y = loop_bounds(count), ops.reshape(squares if squared else verbs.root(squares), (-1, 1))
         if not verbs.can_loop(count):
-            squares = with_turn(without(is_near, squares), tally(is_near), done, x1, x2)
-        elif done < end:
-            squares, counts = without(is_near, squares), tally(is_near)
-            while done < end:
-                squares = with_turn(squares, counts, done, x1, x2)
-                done = done + pairs_in_a_turn(x1.shape, x2.shape)
-        return ops.reshape(squares if squared else verbs.root(squares), shape)
+            return ops.reshape(with_turn(y, is_near, done, count, x1, x2), squares.shape)
+        while done < end:
+            y = with_turn(y, is_near, done, count, x1, x2)
+            done = done + pairs_in_a_turn(x1.shape, x2.shape)
+        return ops.reshape(y, squares.shape)
 
     def afresh(x1: Tensor, x2: Tensor, squares: Tensor, is_near: Tensor, count: Tensor) -> Tensor:
         return directly(x1, x2)
 
     def run(x1: Tensor, x2: Tensor) -> Tensor:
         a, a_lengths, b, b_lengths = prepare(x1, x2)
-        squares = verbs.product(a * minus_two, verbs.transposed(b)) + a_lengths + verbs.transposed(b_lengths)
-        is_near = ops.logical_not(is_far(squares, a_lengths, b_lengths, x1.shape[2]))
+        b_row, share = verbs.transposed(b_lengths), verbs.near_share(x1.shape[2])
+        squares = verbs.product(a * minus_two, verbs.transposed(b)) + a_lengths + b_row
+        is_near = squares <= (a_lengths * share + smallest) + b_row * share  # So is a row that was left out.
         count = verbs.count_true(is_near)
         is_listed = verbs.would_list(count, a_lengths, b_lengths)
         if not verbs.can_loop(count):
@@ -91,48 +79,67 @@ def distances(verbs: Verbs, squared: bool, directly: Function) -> Function:
     return run
 
 
-def gradients(verbs: Verbs, squared: bool, wanted: tuple[bool, bool]) -> Function:
-    """Builds (x1, x2, y, dy) -> (dx1, dx2), with None for one that is not `wanted`."""
-    prepare, is_far, (tally, turn) = centred(verbs), _far_test(verbs), _near_pairs(verbs)
-    terms_of, (wants_x1, wants_x2) = pair_gradients(2, squared, verbs.DTYPE), wanted
-    # A pair with a heavier weight is treated as near, since its product with a row could overflow.
-    zero, one, heaviest = (Tensor(value, verbs.DTYPE) for value in (0, 1, LARGEST))
+def gradients(
+    verbs: Verbs, squared: bool, wanted: tuple[bool, bool], directly: Function, is_tame: bool
+) -> Function:
+    """Builds (x1, x2, y, dy) -> (dx1, dx2), with None for one that is not `wanted`.
 
-    def with_near_pairs(
-        sums: Tensor, is_near: Tensor, done: Any, end: Any, x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor
-    ) -> Tensor:
-        counts, y, dy = tally(is_near), ops.reshape(y, (-1, 1)), ops.reshape(dy, (-1, 1))
-        x1_rows = x1.shape[0] * x1.shape[1]
-        while done < end:
-            places, first, second, differences, is_used = turn(counts, done, x1, x2)
-            weights = ops.select(is_used, verbs.taken(dy, places, 0), zero)
-            terms = terms_of(differences, verbs.taken(y, places, 0), weights)
-            sums = verbs.added_at(sums, first, terms) if wants_x1 else sums
-            sums = verbs.added_at(sums, second + x1_rows, -terms) if wants_x2 else sums
-            done = done + pairs_in_a_turn(x1.shape, x2.shape)
-        return sums
+    If ``is_tame``, dy is as for `Measure.pull`.
+    """
+    prepare, turn, (wants_x1, wants_x2) = centred(verbs), _near_pairs(verbs), wanted
+    terms_of = pair_gradients(2, squared, verbs.DTYPE)
+    zero, heaviest, infinity, smallest = (
+        Tensor(value, verbs.DTYPE) for value in (0, LARGEST, math.inf, verbs.SMALLEST_SQUARE)
+    )
 
-    def run(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> tuple[Tensor | None, Tensor | None]:
-        a, a_lengths, b, b_lengths = prepare(x1, x2)
-        far = is_far(y if squared else y * y, a_lengths, b_lengths, x1.shape[2])
-        weights = dy + dy if squared else dy / ops.select(far, y, one)
-        far = ops.logical_and(far, ops.abs(weights) < heaviest)
-        weights = ops.select(far, weights, zero)
-        dx1, dx2 = a, b
+    def far_weights(y: Tensor, dy: Tensor, a_limits: Tensor, b_limits: Tensor) -> tuple[Tensor, Tensor]:
+        """Those of the differences, or 0 for a pair that is not far, and which pairs are."""
+        if not squared:  # For rows of equal lengths, that is the same limit. Any others are further apart.
+            a_limits, b_limits = (
+                ops.stop_gradient(ops.sqrt(a_limits / 2)),
+                ops.stop_gradient(ops.sqrt(b_limits / 2)),
+            )
+        is_far = y > a_limits + b_limits
+        weights = dy + dy if squared else dy / ops.select(is_far, y, infinity)
+        if not is_tame:  # A heavier weight's product with a row could overflow.
+            is_far = ops.logical_and(is_far, heaviest > ops.abs(weights))
+        return (weights if is_tame and not squared else ops.select(is_far, weights, zero)), is_far
+
+    def mended(
+        x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor, far: tuple[Tensor, ...], is_near: Tensor, count: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        (a, b, weights), (done, end), dx1, dx2 = far, loop_bounds(count), x1, x2
         if wants_x1:
             dx1 = a * verbs.total(weights, 2) - verbs.product(weights, b)
         if wants_x2:  # As the transpose of a small product, so that the weights need not be transposed.
             pulls = verbs.transposed(verbs.product(verbs.transposed(a), weights))
             dx2 = b * verbs.transposed(verbs.total(weights, 1)) - pulls
-        is_near = ops.logical_not(far if squared else ops.logical_or(far, y == zero))
-        done, end = loop_bounds(verbs.count_true(is_near), ops.size(y))
-        if done < end:
-            flat = ops.reshape(dx1, (-1, x1.shape[2])), ops.reshape(dx2, (-1, x1.shape[2]))
-            sums = with_near_pairs(verbs.joined(flat, 0), is_near, done, end, x1, x2, y, dy)
-            dx1 = ops.reshape(verbs.taken(sums, verbs.counting(flat[0].shape[0]), 0), x1.shape)
-            dx2 = ops.reshape(
-                verbs.taken(sums, verbs.counting(flat[1].shape[0]) + flat[0].shape[0], 0), x2.shape
-            )
+        dx1, dx2, y, dy = _flat(dx1), _flat(dx2), ops.reshape(y, (-1, 1)), ops.reshape(dy, (-1, 1))
+        while done < end:
+            places, first, second, is_used = turn(is_near, done, count, x1, x2)
+            differences = verbs.taken(_flat(x1), first, 0) - verbs.taken(_flat(x2), second, 0)
+            own_dy = ops.select(is_used, verbs.taken(dy, places, 0), zero)
+            terms = terms_of(differences, verbs.taken(y, places, 0), own_dy)
+            dx1 = verbs.added_at(dx1, first, terms) if wants_x1 else dx1
+            dx2 = verbs.added_at(dx2, second, -terms) if wants_x2 else dx2
+            done = done + pairs_in_a_turn(x1.shape, x2.shape)
+        return ops.reshape(dx1, x1.shape), ops.reshape(dx2, x2.shape)
+
+    def afresh(
+        x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor, far: tuple[Tensor, ...], is_near: Tensor, count: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        dx1, dx2 = directly(x1, x2, y, dy)
+        return dx1 if wants_x1 else x1, dx2 if wants_x2 else x2
+
+    def run(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        (a, a_lengths, b, b_lengths), share = prepare(x1, x2), verbs.near_share(x1.shape[2])
+        weights, is_far = far_weights(
+            y, dy, a_lengths * share + smallest, verbs.transposed(b_lengths) * share
+        )
+        is_near = ops.logical_not(is_far if squared else ops.logical_or(is_far, y == zero))
+        count = verbs.count_true(is_near)
+        is_listed = verbs.would_list(count, a_lengths, b_lengths)
+        dx1, dx2 = branch(is_listed, mended, afresh, x1, x2, y, dy, (a, b, weights), is_near, count)
         return dx1 if wants_x1 else None, dx2 if wants_x2 else None
 
     return run

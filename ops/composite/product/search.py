@@ -17,6 +17,8 @@ from ..route import Verbs
 from ..sizes import SPARE, count_bands, queries_in_a_turn
 from .rows import LARGEST, centred
 
+_MOST_IN_FLOAT32 = 2**24
+
 
 def search(verbs: Verbs, k: int, embedding: Embedding, exactly: Function) -> Function:
     """Builds (x1, x2, admission) -> (float32 distances, indices), with -1 for an empty place.
@@ -24,12 +26,8 @@ def search(verbs: Verbs, k: int, embedding: Embedding, exactly: Function) -> Fun
     The admission has a mask [B, R], and no radius. ``exactly`` does the same from all differences, for the
     queries that the bound cannot certify.
     """
-    from_squares, has_place, reach = (
-        embedding.from_squares,
-        embedding.has_place,
-        Tensor(embedding.reach, verbs.DTYPE),
-    )
-    prepare, dtype, pair_bytes = centred(verbs), verbs.DTYPE, item_size(verbs.DTYPE)
+    from_squares, has_place, dtype = embedding.from_squares, embedding.has_place, verbs.DTYPE
+    prepare, reach, pair_bytes = centred(verbs), Tensor(embedding.reach, dtype), item_size(dtype)
     zero, one, two, none = Tensor(0, dtype), Tensor(1, dtype), Tensor(2, dtype), Tensor([0], ms.int32)
     # Squared: a row that was left out of the product is over `far_off` from any query that is `short`.
     far_off, short = Tensor(LARGEST**2 / 10, dtype), Tensor(LARGEST**2 / 100, dtype)
@@ -42,17 +40,17 @@ def search(verbs: Verbs, k: int, embedding: Embedding, exactly: Function) -> Fun
         left = verbs.joined((a, verbs.total(a * zero, 2) + one), 2)
         scores = verbs.product(left, right)
         scores, indices = verbs.top(scores if mask is None else ops.select(mask, scores, -far_off), kept)
-        indices = ops.cast(indices, ms.int64)
-        return verbs.along(indices, verbs.stable_order(ops.cast(indices, verbs.INDEX_KEY))), verbs.last(
-            scores, 2
-        )
+        # Ascend sorts only floats on its vector cores.
+        keys = ops.cast(indices, dtype if right.shape[2] <= _MOST_IN_FLOAT32 else verbs.INDEX_KEY)
+        return verbs.along(ops.cast(indices, ms.int64), verbs.stable_order(keys)), verbs.last(scores, 2)
 
     def best_of(
         x1: Tensor, x2: Tensor, admission: Admission, indices: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The best k distances, their indices, and the last square, which is huge if it is masked."""
         (entries, rows, features), columns, (x2_mask, mask, own, _) = x1.shape, x2.shape[1], admission
-        flat = ops.reshape(indices + ops.reshape(verbs.counting(entries) * columns, (-1, 1, 1)), (-1,))
+        starts = ops.reshape(verbs.counting(entries, ms.int64) * columns, (-1, 1, 1))
+        flat = ops.reshape(indices if entries == 1 else indices + starts, (-1,))
         others = verbs.taken(ops.reshape(x2, (-1, features)), flat, 0)
         differences = ops.reshape(others, (entries * rows, kept, features)) - ops.reshape(
             x1, (-1, 1, features)
@@ -63,14 +61,10 @@ def search(verbs: Verbs, k: int, embedding: Embedding, exactly: Function) -> Fun
             is_admitted = ops.logical_and(is_admitted, verbs.along(mask, indices))
         if own is not None:
             is_admitted = ops.logical_and(is_admitted, indices != own)
-        squares = ops.select(ops.logical_and(is_admitted, squares < far_off), squares, far_off * two)
+        squares = ops.select(ops.logical_and(is_admitted, far_off > squares), squares, far_off * two)
         y = ops.cast(from_squares(squares), ms.float32)
         order = verbs.taken(verbs.stable_order(y), verbs.counting(k), 2)
-        return (
-            verbs.along(y, order),
-            verbs.along(indices, order),
-            verbs.last(verbs.along(squares, order), 2),
-        )
+        return verbs.along(y, order), verbs.along(indices, order), verbs.along(squares, verbs.last(order, 2))
 
     def of_queries(x: Tensor | None, chosen: Tensor) -> Tensor | None:
         if x is None:
@@ -109,10 +103,8 @@ def search(verbs: Verbs, k: int, embedding: Embedding, exactly: Function) -> Fun
             )
             chosen = verbs.taken(queue, verbs.counting(step) + first, 0)
             chosen = ops.reshape(verbs.transposed(ops.reshape(chosen, (1, step, entries))), (-1,))
-            queries, own_options = (
-                of_queries(x1, chosen),
-                (x2_mask, of_queries(mask, chosen), of_queries(own, chosen), None),
-            )
+            queries = of_queries(x1, chosen)
+            own_options = x2_mask, of_queries(mask, chosen), of_queries(own, chosen), None
             distances, places = exactly(ops.cast(queries, ms.float32), ops.cast(x2, ms.float32), own_options)
             y = with_rows(y, chosen, ops.reshape(distances, (-1, k)))
             indices = with_rows(indices, chosen, ops.reshape(places, (-1, k)))
@@ -126,7 +118,7 @@ def search(verbs: Verbs, k: int, embedding: Embedding, exactly: Function) -> Fun
             searched = ops.logical_and(searched, ops.reshape(has_place(x2), x2.shape[:2]))
         # With both lengths shrunk by more than the product's error, |a|^2 - score is below d^2.
         shrink = verbs.shrink(x1.shape[2])
-        is_usable = ops.logical_and(ops.reshape(searched, b_lengths.shape), b_lengths < infinity)
+        is_usable = ops.logical_and(ops.reshape(searched, b_lengths.shape), infinity > b_lengths)
         costs = ops.select(is_usable, b_lengths * shrink, far_off)
         right = verbs.transposed(verbs.joined((ops.select(is_usable, b * two, zero), -costs), 2))
 
@@ -137,9 +129,9 @@ def search(verbs: Verbs, k: int, embedding: Embedding, exactly: Function) -> Fun
             x1, x2, (searched, mask, own, None), verbs.joined([part[0] for part in parts], 1)
         )
         bounds = a_lengths * shrink - verbs.joined([part[1] for part in parts], 1)
-        is_sure = ops.logical_and(last * margin + smallest < ops.minimum(bounds, far_off), a_lengths < short)
+        is_sure = ops.logical_and(last * margin + smallest < ops.minimum(bounds, far_off), short > a_lengths)
         if has_place is not None:
-            is_sure = ops.logical_and(is_sure, ops.logical_and(has_place(x1), last * margin < reach))
+            is_sure = ops.logical_and(is_sure, ops.logical_and(has_place(x1), reach > last * margin))
         is_sure = ops.reshape(is_sure, x1.shape[:2])
         done, end = loop_bounds(verbs.most_false_in_a_row(is_sure), x1.shape[1])
         if done < end:

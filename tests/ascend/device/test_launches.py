@@ -87,7 +87,7 @@ def test_nothing_is_copied_to_the_host_and_no_operator_is_legacy(log, mode):
     ms.runtime.synchronize()
     # A graph adds the gradients of an input that this test uses several times by AddN.
     assert {launch.name for launch in log.launches() if not launch.name.startswith("aclnn")} <= {"AddN"}
-    assert set(log.copies_to_host()) <= {4}  # MindSpore reads back a constant scalar to compare with it.
+    assert not log.copies_to_host()
 
 
 @pytest.mark.parametrize(
@@ -137,6 +137,18 @@ def test_blocks_add_up(terms, log, mode, monkeypatch):
     assert max(forward) <= terms and max(backward) <= terms
 
 
+@pytest.mark.parametrize("metric", [{"p": 1}, {"p": 0.1}, {"metric": "cosine"}, {"metric": "dot"}], ids=str)
+def test_no_constant_is_read_back(metric, log):
+    def everything(x1, x2):
+        distances = api.nearest(x1, x2, 2, radius=3.0, exclude_self=True, **metric)[0]
+        return mint.sum(distances) + mint.sum(api.softmin(x1, x2, bias=mint.sum(x2, 1), **metric))
+
+    for _ in range(2):  # By then the constants are on the device.
+        ms.grad(everything, (0, 1))(to_tensor(uniform(1, (5, 4))), to_tensor(uniform(2, (5, 4))))
+    ms.runtime.synchronize()
+    assert not log.copies_to_host()
+
+
 def test_nearest_sorts_a_few_queries_at_a_time(log, mode, monkeypatch):
     monkeypatch.setattr(sizes, "MOST_TERMS", 70)
     check_nearest((5, 3), (11, 3))
@@ -145,10 +157,17 @@ def test_nearest_sorts_a_few_queries_at_a_time(log, mode, monkeypatch):
 
 @pytest.mark.parametrize(
     "name",
-    ["searches/everything", "searches/padding-1_rows", "cosines/gradients", "soft_minima/everything-large"],
+    [
+        "searches/everything",
+        "searches/padding-1_rows",
+        "cosines/gradients",
+        "soft_minima/everything-large",
+        "searches/everything-large",
+    ],
 )
-def test_no_option_launches_a_legacy_operator(name, log, mode):
+def test_no_option_launches_a_legacy_operator_or_uses_the_ai_cpu(name, log, mode):
     TABLE[name](Route())
     # A graph adds the gradients of a tensor that is used twice by AddN.
     allowed = {"AddN"} if mode == "graph" else set()
     assert {launch.name for launch in log.launches() if not launch.name.startswith("aclnn")} <= allowed
+    assert not [launch.name for launch in log.launches() if launch.ai_cpu_elements]

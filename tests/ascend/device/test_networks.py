@@ -68,6 +68,15 @@ def test_patched_network_trains(patched, log, mode):
     assert {launch.scalars for launch in log.launches("aclnnCdist")} == {(1, 2), (2, 2)}
 
 
+def test_the_result_of_softmin_may_be_changed_in_place():
+    def doubled(x1, x2):
+        return api.softmin(x1, x2).mul_(2)
+
+    inputs = uniform(1, (3, 2)), uniform(2, (4, 2))
+    for got, want in zip(gradients(doubled, *inputs), gradients(api.softmin, *inputs)):
+        assert_close(got, 2 * want, atol=1e-6)
+
+
 def penalty(function):
     """The squared norm of the gradient of sum(function(x)^2)."""
 
@@ -90,6 +99,14 @@ def euclidean(x):
     return api.cdist(x, _CENTRES)
 
 
+def squared(x):
+    return api.cdist(x, _CENTRES, squared=True)
+
+
+def _gradient_of_squared(x):
+    return reference.cdist_grad(x, CENTRES, squared=True, weights=2 * reference.cdist(x, CENTRES) ** 2)[0]
+
+
 def cubic(x):
     return api.pdist(x, 3)
 
@@ -98,11 +115,22 @@ def closest(x):
     return api.nearest(x, _CENTRES)[0]
 
 
+def softest(x):
+    return api.softmin(x, _CENTRES, 0.5)
+
+
+def _gradient_of_softest(x):
+    y, shares = reference.softmin(reference.cdist(x, CENTRES), 0.5, 0)
+    return reference.cdist_grad(x, CENTRES, weights=2 * y[:, None] * shares)[0]
+
+
 # Each function, and the gradient of the sum of its squares.
 DISTANCES = {
     "euclidean": (euclidean, lambda x: reference.cdist_grad(x, CENTRES, squared=True)[0]),
+    "squared": (squared, _gradient_of_squared),
     "cubic": (cubic, lambda x: reference.pdist_grad(x, 3, 2 * reference.pdist(x, 3))[0]),
     "closest": (closest, lambda x: 2 * (x - CENTRES[reference.nearest(x, CENTRES)[1][:, 0]])),
+    "softest": (softest, _gradient_of_softest),
 }
 
 

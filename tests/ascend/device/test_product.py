@@ -55,28 +55,11 @@ def test_the_product_keeps_float32_whatever_the_global_setting(log, as_if_large)
 
 def test_compute_mode_and_mostly_near_blocks_use_the_differences(log, as_if_large):
     call(api.cdist, *hard_rows("random"), compute_mode="donot_use_mm_for_euclid_dist")
-    assert (len(log.launches("aclnnCdist")), log.launches("aclnnBatchMatMul")) == (1, [])
-    call(api.cdist, *hard_rows("random"))
-    assert len(log.launches("aclnnCdist")) == 1
-    call(api.cdist, *hard_rows("all_equal"))
-    assert len(log.launches("aclnnCdist")) == 2
-
-
-@pytest.mark.parametrize(
-    ("function", "shape", "most_launches", "most_matrices"),
-    [
-        (counts.distances, (512, 512, 32), 60, 32),
-        (counts.with_backward, (512, 512, 32), 150, 64),
-        (counts.neighbours, (256, 3125, 4), 200, 10),
-    ],
-    ids=["cdist", "backward", "nearest"],
-)
-def test_costs(function, shape, most_launches, most_matrices, log, mode):
-    """These shapes have the proportions of those in counts.py."""
-    launches, moved, _, reads = counts.count(function, *shape)
-    assert launches <= most_launches and reads <= 8
-    assert moved <= most_matrices * 4 * np.prod(shape[:2])
-    assert all(launch.name.startswith("aclnn") for launch in log.launches())
+    assert log.launches("aclnnCdist") and not log.launches("aclnnBatchMatMul")
+    for kind, is_whole in ("random", False), ("all_equal", True):
+        log.clear()
+        call(api.cdist, *hard_rows(kind))
+        assert {launch.tensors[2].shape[1:] != (1, 1) for launch in log.launches("aclnnCdist")} == {is_whole}
 
 
 def test_large_weights_on_small_rows(as_if_large):

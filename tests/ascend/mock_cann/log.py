@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from .ai_cpu import runs_on_ai_cpu
+
 
 @dataclass(frozen=True)
 class TensorArgument:
@@ -37,6 +39,12 @@ class Launch:
     def moved_bytes(self) -> int:
         """Its workspace and its operands."""
         return self.workspace_bytes + sum(tensor.bytes for tensor in self.tensors)
+
+    @property
+    def ai_cpu_elements(self) -> int:
+        """Its largest tensor's, if it runs there."""
+        is_there = runs_on_ai_cpu(self.name, [tensor.dtype for tensor in self.tensors])
+        return max(math.prod(tensor.shape) for tensor in self.tensors) if is_there else 0
 
 
 class Log:

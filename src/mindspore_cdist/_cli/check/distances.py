@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import mindspore as ms
@@ -83,9 +84,11 @@ def _nearest(dtype: str) -> Iterator[Errors]:
         )
 
 
-def _nearest_with(dtype: str, options: dict[str, Any], is_admitted: Array | None = None) -> Iterator[Errors]:
+def _nearest_with(
+    dtype: str, options: dict[str, Any], is_admitted: Array | None = None, shape: tuple[int, int] = (41, 5)
+) -> Iterator[Errors]:
     """The points are whole numbers, so that no rounding can move one across the radius or reorder a tie."""
-    x, k, largest = np.round(2 * random_values(0, (41, 5), dtype)), 4, options.get("largest", False)
+    x, k, largest = np.round(2 * random_values(0, shape, dtype)), 4, options.get("largest", False)
     matrix, weights = reference.cdist(x, x, 2), random_values(2, (len(x), k), dtype)
     keys = np.where(matrix <= options.get("radius", math.inf), -matrix if largest else matrix, math.inf)
     keys = keys if is_admitted is None else np.where(is_admitted, keys, math.inf)
@@ -103,8 +106,10 @@ def _nearest_with(dtype: str, options: dict[str, Any], is_admitted: Array | None
 
 
 def _masked(dtype: str) -> Iterator[Errors]:
-    mask = np.random.default_rng(0).random((41, 41)) < 0.15
-    yield from _nearest_with(dtype, {"mask": ms.Tensor(mask)}, mask)
+    """The second size is large enough for a matrix product."""
+    for rows, features in (41, 5), (600, 3):
+        mask = np.random.default_rng(0).random((rows, rows)) < 0.15
+        yield from _nearest_with(dtype, {"mask": ms.Tensor(mask)}, mask, (rows, features))
 
 
 def _other_metric(
@@ -161,6 +166,42 @@ def _softmin(dtype: str) -> Iterator[Errors]:
         )
 
 
+def _soft_squares(x1: ms.Tensor, x2: ms.Tensor, temperature: ms.Tensor) -> ms.Tensor:
+    return api.softmin(x1, x2, temperature, squared=True, exclude_self=True)
+
+
+def _matrix_and_nearest(x1: ms.Tensor, x2: ms.Tensor) -> ms.Tensor:
+    return ms.mint.cat((api.cdist(x1, x2), api.nearest(x1, x2)[0]), 1)
+
+
+def _compiled(dtype: str) -> Iterator[Errors]:
+    """In a graph, the data steers a loop over the near pairs."""
+    for x1, x2 in islice(_hard_sets(dtype), 1):
+        matrix, weights = reference.cdist(x1, x2, 2), random_values(2, (len(x1), len(x2) + 1), dtype)
+        spread = weights[:, :-1] + weights[:, -1:] * (np.arange(len(x2)) == matrix.argmin(1)[:, None])
+        function, gradients = ms.jit(_matrix_and_nearest), reference.cdist_gradients(x1, x2, spread, 2)
+        yield (
+            value_error(function, [x1, x2], np.hstack((matrix, matrix.min(1, keepdims=True))), dtype),
+            gradient_error(function, [x1, x2], weights, list(gradients), dtype),
+        )
+    yield from _compiled_softmin(dtype)
+
+
+def _compiled_softmin(dtype: str) -> Iterator[Errors]:
+    """A graph gets its gradient in another way. The sets lie apart, so that no result is near 0."""
+    x1, x2 = -random_values(0, (41, 3), dtype, low=64), random_values(1, (41, 3), dtype, low=64)
+    temperature, weights = np.array(2.0), random_values(2, (41,), dtype, low=1)
+    matrix = reference.cdist(x1, x2, 2)
+    y, shares = reference.softmin(np.where(np.eye(41), np.inf, matrix**2), 2.0, np.zeros(41))
+    pulls, function = weights[:, None] * shares, ms.jit(_soft_squares)
+    by_temperature = np.array((pulls * np.log(np.where(shares > 0, shares, 1))).sum())
+    gradients = [*reference.cdist_gradients(x1, x2, 2 * matrix * pulls, 2), by_temperature]
+    yield (
+        value_error(function, [x1, x2, temperature], y, dtype),
+        gradient_error(function, [x1, x2, temperature], weights, gradients, dtype),
+    )
+
+
 DISTANCES: dict[str, Callable[[str], Iterator[Errors]]] = {
     "cdist": _cdist,
     "pdist": _pdist,
@@ -180,4 +221,5 @@ DISTANCES: dict[str, Callable[[str], Iterator[Errors]]] = {
     "nearest, radius": partial(_nearest_with, options={"radius": 2.5}),
     "nearest, largest": partial(_nearest_with, options={"largest": True}),
     "softmin": _softmin,
+    "in a graph": _compiled,
 }

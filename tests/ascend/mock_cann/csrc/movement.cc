@@ -1,5 +1,9 @@
 // Operators that MindSpore's own primitives launch to create, copy, join and index tensors.
+#include <random>
+
+#include "log.h"
 #include "operator.h"
+#include "platform.h"
 
 namespace mock {
 namespace {
@@ -154,17 +158,35 @@ void IndexSelect(In x, int64_t axis, In index, Out out) {
   for (Number position : index.Read()) selected.Slice(axis, next++, 1).CopyFrom(x.Slice(axis, position, 1));
 }
 
+// Unless it is asked to be deterministic, its cores add in whatever order they arrive.
 void IndexAdd(In x, int64_t axis, In index, In source, In alpha, Out out) {
   out.CopyFrom(x);
   const Number scale = alpha.Item();
-  int64_t next = 0;
-  for (Number position : index.Read()) {
-    const Tensor target = out.Slice(axis, position, 1);
+  const Numbers positions = index.Read();
+  static std::minstd_rand random;
+  const size_t first = is_deterministic ? 0 : random();
+  for (size_t step = 0; step < positions.size(); ++step) {
+    const size_t next = (first + step) % positions.size();
+    const Tensor target = out.Slice(axis, positions[next], 1);
     Numbers sums = target.Read();
-    const Numbers addends = source.Slice(axis, next++, 1).BroadcastTo(target.shape).Read();
+    const Numbers addends = source.Slice(axis, next, 1).BroadcastTo(target.shape).Read();
     for (size_t i = 0; i < sums.size(); ++i) sums[i] += scale * addends[i];
     target.Write(sums);
   }
+}
+
+// The output comes with room for every element. The host waits for its true length, which counts as a read.
+void Nonzero(In x, Tensor& out) {
+  const Numbers values = x.Read();
+  const Shape strides = ContiguousStrides(x.shape);
+  Numbers coordinates;
+  for (size_t i = 0; i < values.size(); ++i) {
+    for (int64_t axis = 0; values[i] != 0 && axis < x.Rank(); ++axis)
+      coordinates.push_back(i / strides[axis] % x.shape[axis]);
+  }
+  out.shape[0] = coordinates.size() / x.Rank();
+  out.Write(coordinates);
+  LogEvent(R"({"event": "copy_to_host", "bytes": 8})");
 }
 
 }  // namespace
@@ -193,6 +215,7 @@ ACLNN(SplitTensor, [](In x, uint64_t, int64_t axis, const TensorList& parts) { S
 ACLNN(SplitWithSize,
       [](In x, const Shape&, int64_t axis, const TensorList& parts) { Split(x, axis, parts); });
 
+ACLNN(Nonzero, Nonzero);
 ACLNN(Gather, Gather);
 ACLNN(IndexSelect, IndexSelect);
 ACLNN(IndexAdd, IndexAdd);

@@ -22,9 +22,14 @@ inline bool IsA2OrA3() {
   return is_a2 || ChipNameStartsWith("Ascend910_93");
 }
 
+inline bool IsFirst910() { return ChipNameStartsWith("Ascend910") && !IsA2OrA3(); }
+
 inline bool Is950() { return ChipNameStartsWith("Ascend950"); }
 
 inline bool HasBfloat16() { return IsA2OrA3() || Is950(); }
+
+// Whether ACL_OPT_DETERMINISTIC is set.
+inline bool is_deterministic = false;
 
 inline bool VersionIsAtLeast(int major, int minor) {
   int actual_major = 9, actual_minor = 0;

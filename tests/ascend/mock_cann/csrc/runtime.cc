@@ -41,6 +41,14 @@ extern "C" {
 
 const char* aclrtGetSocName() { return mock::ChipName(); }
 
+int aclrtCtxSetSysParamOpt(int option, int64_t value) {
+  constexpr int kDeterministic = 0;
+  if (option == kDeterministic) mock::is_deterministic = value != 0;
+  return 0;
+}
+
+int aclrtSetSysParamOpt(int option, int64_t value) { return aclrtCtxSetSysParamOpt(option, value); }
+
 int aclrtGetDeviceCount(uint32_t* count) {
   *count = 1;
   return 0;

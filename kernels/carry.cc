@@ -1,0 +1,19 @@
+// Copies its first input. The others are there for a gradient rule: see ops/framework/rules.py.
+#include <cstring>
+
+#include "base/boundary.h"
+
+namespace cdist {
+namespace {
+
+void LaunchCarry(const Tensors& tensors, const Settings&) {
+  const Tensor& y = tensors.front();
+  std::memcpy(tensors.back().data, y.data, ElementCount(y.shape) * Info(y.dtype).size);
+}
+
+}  // namespace
+
+CDIST_EXPORT_INFERENCE(Carry, 1, FirstShape, FirstType)
+CDIST_EXPORT_KERNEL(Carry, LaunchCarry)
+
+}  // namespace cdist
