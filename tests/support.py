@@ -133,16 +133,18 @@ def call(function, *inputs, dynamic=None, **settings):
     return run(Call(function, **settings), *inputs, dynamic=dynamic)
 
 
-def gradients(function, *inputs, weights=None, dynamic=None, **settings):
+def gradients(function, *inputs, weights=None, dynamic=None, cell=None, **settings):
     """The gradients of sum(weights * function(*inputs, **settings)), one array for each input.
 
-    `weights` has the output's shape and dtype, and defaults to ones.
+    `weights` has the output's shape and dtype, and defaults to ones. `cell` is one from an earlier call.
     """
     if weights is None:
         weights = np.ones_like(to_numpy(function(*map(to_tensor, inputs), **settings)))
     if weights.dtype == bfloat16:  # The CPU cannot multiply it.
         weights = weights.astype(np.float32)
-    return run(Gradients(Call(function, **settings)), weights, *inputs, dynamic=dynamic)
+    return run(
+        Gradients(Call(function, **settings)) if cell is None else cell, weights, *inputs, dynamic=dynamic
+    )
 
 
 def with_named_tensors(function, names, **constants):

@@ -26,7 +26,7 @@ FEWEST_FEATURES_IN_FLOAT32 = 8
 # Of x2, from which a centre is chosen.
 SAMPLED_ROWS = 64
 # Over the near pairs in an ONNX file, which has no loop.
-_MOST_TURNS = 16
+MOST_TURNS = 16
 # Candidates beyond k.
 SPARE = 8
 
@@ -87,7 +87,7 @@ def pairs_in_a_turn(shape1: Shape, shape2: Shape) -> int:
 def count_turns_without_loop(shape1: Shape, shape2: Shape) -> int:
     """Enough even if every pair is near. A turn builds a few arrays of its differences."""
     needed = count_pieces(count_pairs(shape1, shape2) * shape1[-1], MOST_TERMS // 4)
-    return _MOST_TURNS if callers.has_dynamic_axes() else min(needed, _MOST_TURNS)
+    return MOST_TURNS if callers.has_dynamic_axes() else min(needed, MOST_TURNS)
 
 
 @ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]

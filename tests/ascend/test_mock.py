@@ -60,8 +60,8 @@ def test_check_command_on_the_950(on_mock):
             "9.0.0",
             "pynative and (searches/ or elementwise/diagflat or distances/)",
         ),
-        ("Ascend910B1", "8.5.0", "pynative and hard_rows/ and (offset or equal)"),
-        ("Ascend910A", "9.0.0", "pynative and test_case and (hard_rows/ or searches/everything)"),
+        ("Ascend910B1", "8.5.0", "pynative and hard_rows/kinds"),
+        ("Ascend910A", "9.0.0", "pynative and test_case and (hard_rows/kinds or searches/everything)"),
     ],
     ids=["a3", "950", "without_aclnnCdist", "sorting_in_float16"],
 )

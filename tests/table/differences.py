@@ -22,7 +22,7 @@ NOT_PROMISED = {
         "a compensated sum": ("*/cdist-long_rows_*", "dots/long_rows"),
         "scaling of |d|^p": (
             *("*-p100_overflow-*", "*-p16_overflow-*", "*-p30_underflow-*", "*-squares_underflow_float32-*"),
-            *("*-grad_large_p-*", "*-grad_squares_overflow-*", "hard_rows/huge", "hard_rows/tiny"),
+            *("*-grad_large_p-*", "*-grad_squares_overflow-*", "hard_rows/huge_and_tiny"),
             "distances/not_finite-float[13]*",
             "dots/overflow",
         ),

@@ -68,13 +68,13 @@ def assert_neighbours(got, x1, x2, k, mask=None):
     assert_identical(indices[is_tied | ~np.isfinite(want)], order[is_tied | ~np.isfinite(want)])
 
 
+def _everything(x1, x2, mask, k):
+    return cdist(x1, x2), pdist(x2), *nearest(x1, x2, k, x2_mask=mask)
+
+
 def check_values(route, x1, x2, k=3):
     mask = uniform(1, x2.shape[:-1]) > -0.8
-
-    def everything(x1, x2, mask):
-        return cdist(x1, x2), pdist(x2), *nearest(x1, x2, k, x2_mask=mask)
-
-    matrix, pairs, *neighbours = route.call(everything, x1, x2, mask)
+    matrix, pairs, *neighbours = route.call(_everything, x1, x2, mask, k=k)
     assert_distances(matrix, reference.cdist(x1, x2))
     assert_distances(pairs, reference.pdist(x2))
     assert_neighbours(neighbours, x1, x2, k, mask)
@@ -98,6 +98,13 @@ def check_hard_rows(route, x1, x2):
         check_gradients(route, x1, x2)
 
 
+def check_kinds(route, kinds, check=check_hard_rows, **settings):
+    """In one case, since they have one shape and so share what is compiled."""
+    for kind in kinds:
+        print(kind)  # For the report of a failure.
+        check(route, *hard_rows(kind), **settings)
+
+
 def _batches(shape1, shape2):
     x1, x2 = uniform(1, shape1, shift=1000), uniform(2, shape2, shift=1000)
     x2[..., 7, :] = x1.reshape(-1, shape1[-1])[-1]
@@ -105,11 +112,11 @@ def _batches(shape1, shape2):
 
 
 CASES = {
-    **{kind: as_if_large(check_hard_rows, *hard_rows(kind)) for kind in HARD},
-    **{
-        f"gradient-squared-{kind}": as_if_large(check_gradients, *hard_rows(kind), squared=True)
-        for kind in ("offset", "tight_clusters", "inf")
-    },
+    "kinds": as_if_large(check_kinds, [kind for kind in HARD if kind not in ("huge", "tiny")]),
+    "huge_and_tiny": as_if_large(check_kinds, ["huge", "tiny"]),
+    "gradient-squared": as_if_large(
+        check_kinds, ["offset", "tight_clusters", "inf"], check_gradients, squared=True
+    ),
     "batches": as_if_large(check_hard_rows, *_batches((2, 1, 6, 5), (3, 30, 5))),
     "batch_of_queries": as_if_large(check_hard_rows, *_batches((2, 3, 2, 5), (30, 5))),
     "batch_of_one": as_if_large(check_hard_rows, *_batches((6, 5), (1, 1, 30, 5))),

@@ -18,6 +18,7 @@ SMALL_LIMITS = {
     "FEWEST_TERMS": 1,
     "FEWEST_FEATURES_IN_FLOAT32": 1,
     "MOST_TERMS": 5000,
+    "MOST_TURNS": 3,
     "SEARCH_BYTES": 10_000,
 }
 
@@ -46,7 +47,7 @@ class Route:
     has_gradients = True
 
     def __init__(self, dynamic=None):
-        self.dynamic = dynamic
+        self.dynamic, self.kept = dynamic, {}
 
     def compiled(self, function, *example, **settings):
         """A function of arrays like these."""
@@ -55,10 +56,17 @@ class Route:
 
     def call(self, function, *inputs, **settings):
         """`function` returns a tensor or a flat tuple of them."""
-        return self.compiled(function, *inputs, **settings)(*inputs)
+        key = function, repr(settings), *((x.shape, x.dtype) for x in inputs)
+        if key not in self.kept:  # Compiling takes far longer than running.
+            self.kept[key] = self.compiled(function, *inputs, **settings)
+        return self.kept[key](*inputs)
 
-    def gradients(self, function, *inputs, **settings):
-        return support.gradients(function, *inputs, dynamic=self.dynamic, **settings)
+    def gradients(self, function, *inputs, weights=None, **settings):
+        cell = support.Gradients(support.Call(function, **settings))
+        cell = cell if self.dynamic else self.kept.setdefault((function, repr(settings)), cell)
+        return support.gradients(
+            function, *inputs, weights=weights, dynamic=self.dynamic, cell=cell, **settings
+        )
 
 
 def on_onnxruntime(model):
@@ -93,6 +101,7 @@ class Onnx(Route):
     has_gradients = False
 
     def __init__(self, dynamic_axes=None, runtime=on_onnxruntime, files=()):
+        super().__init__()
         self.dynamic_axes, self.runtime, self.earlier, self.files = dynamic_axes, runtime, iter(files), []
 
     def exported(self, cell, example, names):

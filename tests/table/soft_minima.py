@@ -122,8 +122,8 @@ class Exact:
         }
         for name in got.keys() & wanted.keys():
             exact, bound = map(np.asarray, wanted[name])
-            # So may a denormal term.
-            atol = self.unit * bound + last_place(exact, got[name].dtype) + self.smallest / 2
+            # So may a denormal term, or one that is the sum of two.
+            atol = self.unit * bound + last_place(exact, got[name].dtype) + self.smallest
             assert_close(np.asarray(got[name]), exact, atol=atol, note=name)
 
 
