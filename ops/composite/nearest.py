@@ -61,7 +61,9 @@ def _with_gradients(route: Route, metric: Metric) -> Function:
         return ops.reshape(ops.cast(picked, dtype), (queries, k, features))
 
     def run(x1: Tensor, x2: Tensor, y: Tensor, indices: Tensor) -> Tensor:
-        own = ops.zeros(indices.shape[:-1] + (1,), ms.int64) + ops.expand_dims(verbs.row_numbers(x1), -1)
+        # From the indices, since vmap fails at a Gather that has no mapped input.
+        first = verbs.taken(indices, verbs.counting(1), -1)
+        own = first - first + ops.expand_dims(verbs.row_numbers(x1), -1)
         # An empty place reads row 0, and its gradient of 0 adds nothing there.
         others = indices * ops.cast(indices > nowhere, ms.int64)
         x2 = for_summing(x2 if is_static(x2) else verbs.padded(x2, -2, 1, 0.0))

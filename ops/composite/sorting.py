@@ -13,6 +13,7 @@ from ..._infer.nearest import Selection
 from ..._infer.tensor import numpy_float
 from ..framework import Function
 from .admission import Mask
+from .common import is_writing_onnx
 from .metrics.measure import Measure
 from .parts import in_parts
 from .route import Verbs
@@ -48,6 +49,8 @@ def by_sorting(verbs: Verbs, measure: Measure, selection: Selection, dtype: Any)
     def best(y: Tensor, is_admitted: Mask) -> tuple[Tensor, Tensor]:
         y = ops.stop_gradient(y)
         scores = scores_of(y, is_admitted)
+        if is_admitted is not None and not (ops.isconstant(y) or is_writing_onnx()):
+            y = ops.select(is_admitted, y, scores)  # vmap cannot gather from y if only the mask is mapped.
         if is_filtered and not (verbs.knows_sizes(y) and y.shape[-1] >= k):
             y, scores = verbs.padded(y, -1, k, 0.0), verbs.padded(scores, -1, k, -math.inf)
         scores, places = verbs.stable_top(scores, k)

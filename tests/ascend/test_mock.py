@@ -54,14 +54,18 @@ def test_check_command_on_the_950(on_mock):
 @pytest.mark.parametrize(
     ("chip", "version", "selection"),
     [
-        ("Ascend910_9391", "9.2.0", "pynative and distances/p=inf"),
+        ("Ascend910_9391", "9.2.0", "pynative and distances/p and inf"),
         (
             "Ascend950PR_9599",
             "9.0.0",
             "pynative and (searches/ or elementwise/diagflat or distances/)",
         ),
         ("Ascend910B1", "8.5.0", "pynative and hard_rows/kinds"),
-        ("Ascend910A", "9.0.0", "pynative and test_case and (hard_rows/kinds or searches/everything)"),
+        (
+            "Ascend910A",
+            "9.0.0",
+            "pynative and test_case and (hard_rows/kinds or searches/everything) and not bfloat16",
+        ),
     ],
     ids=["a3", "950", "without_aclnnCdist", "sorting_in_float16"],
 )
@@ -101,10 +105,11 @@ for options in ({}, {"backend": "ms_backend"}):
     [("Ascend910A", {}), ("Ascend910B1", {"RANK_TABLE_FILE": "ranks.json"})],
     ids=["first_910", "rank_table"],
 )
-def test_knows_when_mindspore_chooses_ge_by_itself(on_mock, monkeypatch, chip, variables):
+def test_knows_when_mindspore_chooses_ge_by_itself(on_mock, monkeypatch, tmp_path, chip, variables):
+    (tmp_path / "script.py").write_text(BACKEND)
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    assert re.findall(r"route (\w+)", on_mock("-c", BACKEND, chip=chip)) == ["portable", "ascend"]
+    assert re.findall(r"route (\w+)", on_mock("script.py", chip=chip)) == ["portable", "ascend"]
 
 
 REPEATS = """
