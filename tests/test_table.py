@@ -5,9 +5,9 @@ from fnmatch import filter as matching
 import numpy as np
 import pytest
 
-from mindspore_cdist import cdist, portable
+from mindspore_cdist import cdist, floor_divide, portable
 from tests import reference
-from tests.support import assert_accurate, uniform
+from tests.support import assert_accurate, assert_identical, uniform
 from tests.table import TABLE
 from tests.table.differences import NOT_PROMISED, REFUSED, is_listed, patterns
 from tests.table.routes import (
@@ -59,6 +59,30 @@ def test_onnx(name):
         assert not any(map(holds_float64, route.files))
         if not is_listed(name, NOT_PROMISED, "openvino"):
             TABLE[name](Onnx(runtime=on_openvino, files=route.files))
+
+
+def with_a_python_float(x, number):
+    return floor_divide(x, number), floor_divide(number, x)
+
+
+@pytest.mark.parametrize("number", [0.1, -0.3])
+def test_onnx_divides_by_all_the_digits_of_a_python_float(number):
+    counts = np.arange(-1000, 1000)
+    x = np.float32(
+        [
+            *(counts * number),
+            *(number / (counts + 0.0)[counts != 0]),
+            *uniform(1, 9999, scale=1e9),
+            *uniform(2, 9999, scale=1e6),
+        ]
+    )
+    x, first = np.append(x, np.float32([0, -0.0, np.inf, np.nan, 1e30, 1e-30])), Onnx()
+    with np.errstate(all="ignore"):
+        want = np.float32([x.astype(float) // number, number // x.astype(float)])
+    assert_identical(np.stack(first.call(with_a_python_float, x, number=number)), want)
+    assert not holds_float64(first.files[0])
+    got = Onnx(runtime=on_openvino, files=first.files).call(with_a_python_float, x, number=number)
+    assert_identical(np.stack(got), want)
 
 
 def test_onnx_on_constant_rows():

@@ -25,26 +25,48 @@ _COMPLEX = (ms.complex64, ms.complex128)
 _truncated_quotient = ops.RealDiv()
 
 
-def _remainder_share(dtype: Any) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
-    """Builds (a - quotient * b) / b for the rounded quotient a / b, with an exact numerator."""
-    info = np.finfo(numpy_float(dtype))
-    splitter = Tensor(2.0 ** (info.nmant // 2 + 1), dtype)
-    small, large = (Tensor(2.0 ** (sign * info.maxexp * 3 // 8), dtype) for sign in (-1, 1))
-    down, one, up = (Tensor(2.0 ** (sign * info.maxexp // 2), dtype) for sign in (-1, 0, 1))
+def _products(dtype: Any) -> Callable[[Tensor, Tensor], tuple[Tensor, ...]]:
+    """Builds four exact products that add up to a * b, as Dekker does. A runtime may fuse them with sums."""
+    splitter = Tensor(2.0 ** (np.finfo(numpy_float(dtype)).nmant // 2 + 1), dtype)
 
     def halves(x: Tensor) -> tuple[Tensor, Tensor]:
         spread = x * splitter
         high = (spread + x) - spread
         return high, x - high
 
+    def run(a: Tensor, b: Tensor) -> tuple[Tensor, ...]:
+        (a_high, a_low), (b_high, b_low) = halves(a), halves(b)
+        return a_high * b_high, a_high * b_low, a_low * b_high, a_low * b_low
+
+    return run
+
+
+def _less(x: Tensor, terms: tuple[Tensor, ...]) -> Tensor:
+    """It is exact if they are the products of a quotient, and so cancel x."""
+    for term in terms:
+        x = x - term
+    return x
+
+
+def _exactly_less(x: Tensor, terms: tuple[Tensor, ...]) -> Tensor:
+    """For terms that cancel only together. What each step rounds away is kept, by Knuth's sum."""
+    lost = x - x
+    for term in terms:
+        rounded = x - term
+        change = rounded - x
+        x, lost = rounded, lost + ((x - (rounded - change)) - (term + change))
+    return x + lost
+
+
+def _remainder_share(dtype: Any) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
+    """Builds (a - quotient * b) / b for the rounded quotient a / b, away from overflow and underflow."""
+    info, products = np.finfo(numpy_float(dtype)), _products(dtype)
+    small, large = (Tensor(2.0 ** (sign * info.maxexp * 3 // 8), dtype) for sign in (-1, 1))
+    down, one, up = (Tensor(2.0 ** (sign * info.maxexp // 2), dtype) for sign in (-1, 0, 1))
+
     def run(a: Tensor, b: Tensor, quotient: Tensor) -> Tensor:
-        # As in Dekker's product, on operands scaled away from overflow and underflow. Every product is exact,
-        # so a runtime may fuse it with a sum.
         scale = ops.select(small > ops.abs(b), up, ops.select(ops.abs(b) > large, down, one))
-        a, b = a * scale, b * scale
-        q_high, q_low = halves(quotient)
-        b_high, b_low = halves(b)
-        return (a - q_high * b_high - q_high * b_low - q_low * b_high - q_low * b_low) / b
+        return _less(a * scale, products(quotient, b * scale)) / (b * scale)
 
     return run
 
@@ -75,6 +97,49 @@ def _floats(dtype: Any) -> Binary:
         excess = ops.select(ops.abs(a) == infinity, ops.select(by_zero, zero, nan), excess)
         # A difference keeps the sign of a zero, which onnxruntime's Where does not.
         return floor - excess
+
+    return run
+
+
+@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
+def _three_floats(constant: Tensor) -> tuple[Tensor, ...]:
+    """In float32, and adding up to it. There are none if it is too large or small for that."""
+    rest, parts = float(constant.asnumpy()), []
+    for _ in range(3 if rest == 0 or 1e-12 < abs(rest) < 1e12 else 0):
+        parts.append(Tensor(np.float32(rest)))
+        rest -= float(np.float32(rest))
+    return tuple(parts)
+
+
+def _float32_parts(x: Tensor) -> tuple[Tensor, ...]:
+    if x.dtype in (ms.float16, ms.float32):
+        return (ops.cast(x, ms.float32),)
+    return _three_floats(x) if ops.isconstant(x) and x.ndim == 0 else ()
+
+
+def _sums_of_floats() -> Callable[[tuple[Tensor, ...], tuple[Tensor, ...]], Tensor]:
+    """For a Python float in an ONNX file, which must do without float64. One side has three parts."""
+    plain, products = _floats(ms.float32), _products(ms.float32)
+    half, one, huge, down, infinity = (
+        Tensor(value, ms.float32) for value in (0.5, 1, 2.0**100, 2.0**-40, math.inf)
+    )
+
+    def run(a: tuple[Tensor, ...], b: tuple[Tensor, ...]) -> Tensor:
+        rough = plain(a[0], b[0])
+        scale = ops.select(below(huge, ops.abs(rough)), down, one)  # Then splitting it does not overflow.
+        a = tuple([part * scale for part in a])
+        quotient = a[0] / b[0]
+        whole = ops.floor(quotient + half)
+        rest = _less(a[0], products(whole, b[0]))
+        second = products(whole, b[1]) if len(b) > 1 else (-a[1],)
+        # Past 2^24 the nearest whole number is the sum of two floats.
+        step = ops.floor(_less(rest, second) / b[0] + half)
+        rest = _exactly_less(rest, products(step, b[0]) + second)
+        rest = rest - step * b[1] - whole * b[2] if len(b) > 1 else rest + a[2]
+        y = (whole + (step + ops.floor(rest / b[0]))) / scale
+        return ops.select(
+            ops.logical_and(below(half, ops.abs(quotient)), below(ops.abs(y), infinity)), y, rough
+        )
 
     return run
 
@@ -119,8 +184,13 @@ def floor_divide(division: Division) -> Binary:
         dtype = ms.uint64 if dtype == ms.uint64 else ms.int64
         quotient = _integers(dtype)
 
+    of_sums = _sums_of_floats() if dtype == ms.float64 != result_dtype and is_writing_onnx() else None
+
     def run(a: Tensor, b: Tensor) -> Tensor:
-        result = ops.stop_gradient(quotient(ops.cast(a, dtype), ops.cast(b, dtype)))
+        if of_sums is not None and _float32_parts(a) and _float32_parts(b):
+            result = of_sums(_float32_parts(a), _float32_parts(b))
+        else:
+            result = ops.stop_gradient(quotient(ops.cast(a, dtype), ops.cast(b, dtype)))
         return ops.cast(ops.cast(result, result_dtype), out_dtype)
 
     return run

@@ -48,7 +48,13 @@ NOT_PROMISED = {
     # Beyond those of any ONNX file.
     "openvino": {
         "integers past 2^24": ("*/floor_divide*int64", "*/floor_divide*int32", "*/diagflat*int64"),
-        "an export whose result is empty": ("d*s/one_row", "d*s/no_rows", "*/no_queries", "*/no_batch"),
+        "an export whose result is empty": (
+            "d*s/one_row",
+            "d*s/no_rows",
+            "*/no_queries",
+            "*/no_batch",
+            "*/empty_sets",
+        ),
     },
 }
 
