@@ -16,7 +16,17 @@ from tests.support import run_python
 
 pytestmark = pytest.mark.cpu
 
-OPERATORS = ("cdist", "pdist", "cosine", "nearest", "softmin", "diagflat", "floor_divide")
+OPERATORS = (
+    "cdist",
+    "pdist",
+    "cosine",
+    "nearest",
+    "softmin",
+    "dot",
+    "in a graph",
+    "diagflat",
+    "floor_divide",
+)
 
 SCRIPT = """
 import json, pickle, sys
