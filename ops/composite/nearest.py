@@ -48,7 +48,7 @@ def _with_gradients(route: Route, metric: Metric) -> Function:
     """Builds (x1, x2, distances, indices) -> those distances, with the gradients of their P x k pairs."""
     verbs, matrix = route.verbs, measure_of(route, replace(metric, may_use_product=False)).matrix
     dtype = metric.working_dtype
-    infinity, nowhere = Tensor(math.inf, dtype), Tensor(-1, ms.int64)
+    zero, infinity, nowhere = Tensor(0, dtype), Tensor(math.inf, dtype), Tensor(-1, ms.int64)
 
     def rows_at(x: Tensor, indices: Tensor) -> Tensor:
         """From x[..., n, M] and indices[..., P, k], whose batch x broadcasts to, the rows as [B P, k, M]."""
@@ -69,7 +69,10 @@ def _with_gradients(route: Route, metric: Metric) -> Function:
         x2 = for_summing(x2 if is_static(x2) else verbs.padded(x2, -2, 1, 0.0))
         again = ops.reshape(matrix(rows_at(for_summing(x1), own), rows_at(x2, others)), y.shape)
         # Its last bits may differ, so it lends only its gradient to the distances that were sorted.
-        return ops.select(infinity > ops.abs(again), y + (again - ops.stop_gradient(again)), again)
+        # It is used once, since a graph adds gradients by an operator that the Ascend 950 lacks.
+        frozen = ops.stop_gradient(again)
+        is_finite = infinity > ops.abs(frozen)
+        return ops.select(is_finite, y, zero) + (again - ops.select(is_finite, frozen, zero))
 
     return run
 

@@ -170,20 +170,26 @@ def _soft_squares(x1: ms.Tensor, x2: ms.Tensor, temperature: ms.Tensor) -> ms.Te
     return api.softmin(x1, x2, temperature, squared=True, exclude_self=True)
 
 
-def _matrix_and_nearest(x1: ms.Tensor, x2: ms.Tensor) -> ms.Tensor:
-    return ms.mint.cat((api.cdist(x1, x2), api.nearest(x1, x2)[0]), 1)
+def _matrix(x1: ms.Tensor, x2: ms.Tensor) -> ms.Tensor:
+    return api.cdist(x1, x2)
+
+
+def _least(x1: ms.Tensor, x2: ms.Tensor) -> ms.Tensor:
+    return api.nearest(x1, x2)[0]
 
 
 def _compiled(dtype: str) -> Iterator[Errors]:
     """In a graph, the data steers a loop over the near pairs."""
     for x1, x2 in islice(_hard_sets(dtype), 1):
-        matrix, weights = reference.cdist(x1, x2, 2), random_values(2, (len(x1), len(x2) + 1), dtype)
-        spread = weights[:, :-1] + weights[:, -1:] * (np.arange(len(x2)) == matrix.argmin(1)[:, None])
-        function, gradients = ms.jit(_matrix_and_nearest), reference.cdist_gradients(x1, x2, spread, 2)
-        yield (
-            value_error(function, [x1, x2], np.hstack((matrix, matrix.min(1, keepdims=True))), dtype),
-            gradient_error(function, [x1, x2], weights, list(gradients), dtype),
-        )
+        matrix = reference.cdist(x1, x2, 2)
+        is_least = np.arange(len(x2)) == matrix.argmin(1)[:, None]
+        for function, y, counts in (_matrix, matrix, True), (_least, matrix.min(1, keepdims=True), is_least):
+            compiled, weights = ms.jit(function), random_values(2, y.shape, dtype)
+            gradients = list(reference.cdist_gradients(x1, x2, weights * counts, 2))
+            yield (
+                value_error(compiled, [x1, x2], y, dtype),
+                gradient_error(compiled, [x1, x2], weights, gradients, dtype),
+            )
     yield from _compiled_softmin(dtype)
 
 
