@@ -147,6 +147,19 @@ def gradients(function, *inputs, weights=None, dynamic=None, cell=None, **settin
     )
 
 
+def assert_second_derivatives(function, inputs, tangents):
+    """Of a scalar function of two arrays, along the tangents, against finite differences."""
+    first, (t1, t2) = ms.grad(function, (0, 1)), map(to_tensor, tangents)
+
+    def along(x1, x2):
+        dx1, dx2 = first(x1, x2)
+        return (dx1 * t1).sum() + (dx2 * t2).sum()
+
+    ahead, behind = (call(first, *[x + step * t for x, t in zip(inputs, tangents)]) for step in (1e-6, -1e-6))
+    for got, one, other in zip(call(ms.jit(ms.grad(along, (0, 1))), *inputs), ahead, behind):
+        assert_close(got, (one - other) / 2e-6, atol=1e-6)
+
+
 def with_named_tensors(function, names, **constants):
     """`function`, with tensors for these of its keyword arguments after x1 and x2."""
     places = {name: place for place, name in enumerate(names)}

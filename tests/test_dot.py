@@ -12,6 +12,7 @@ from tests import reference
 from tests.support import (
     assert_close,
     assert_identical,
+    assert_second_derivatives,
     call,
     check_property,
     gradients,
@@ -70,15 +71,7 @@ def test_second_derivatives_match_finite_differences(batch, route):
     inputs, tangents = (
         [uniform(seed + i, (*batch, 3 + i, 3), np.float64) for i in range(2)] for seed in (1, 3)
     )
-    first, (t1, t2) = ms.grad(of_all_three, (0, 1)), map(to_tensor, tangents)
-
-    def along(x1, x2):
-        dx1, dx2 = first(x1, x2)
-        return (dx1 * t1).sum() + (dx2 * t2).sum()
-
-    ahead, behind = (call(first, *[x + step * t for x, t in zip(inputs, tangents)]) for step in (1e-6, -1e-6))
-    for got, one, other in zip(call(ms.jit(ms.grad(along, (0, 1))), *inputs), ahead, behind):
-        assert_close(got, (one - other) / 2e-6, atol=1e-6)
+    assert_second_derivatives(of_all_three, inputs, tangents)
 
 
 def dots(a, b):

@@ -10,7 +10,7 @@ from mindspore import Tensor, mint, ops
 
 from ..._infer.tensor import MAX_RANK, Shape
 from ..composite import batches, sizes
-from ..composite.common import is_static
+from ..composite.common import added, is_static
 from ..composite.route import Route
 from ..framework import Function
 from .verbs import pieces
@@ -84,12 +84,7 @@ def gradients_in_blocks(gradients: Function, is_product: bool = False) -> Functi
     def gathered(parts: list[Tensor | None], axis: int | None) -> Tensor | None:
         if parts[0] is None:
             return None
-        if axis is not None:
-            return mint.cat(parts, axis)
-        total = parts[0]
-        for part in parts[1:]:
-            total = mint.add(total, part)
-        return total
+        return added(parts) if axis is None else mint.cat(parts, axis)
 
     def run(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> tuple[Tensor | None, ...]:
         axis, count = _cut(x1, x2, is_product)

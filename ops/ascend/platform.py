@@ -11,10 +11,10 @@ import mindspore as ms
 from mindspore import Tensor, ops
 
 from ..framework import Function
-from ..framework.device import ascend_chip
+from ..framework.device import ASCEND_910, ascend_chip
 
 A2, A3, ASCEND_950 = "ascend910b", "ascend910_93", "ascend950"
-ASCEND_910, ASCEND_310P = "ascend910", "ascend310p"
+ASCEND_310P = "ascend310p"
 
 REAL_DTYPES = (
     ms.float64,

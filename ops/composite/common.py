@@ -53,6 +53,14 @@ def as_result(y: Tensor) -> Tensor:
     return node("Identity", y.shape, y.dtype, y) if is_writing_onnx() else y
 
 
+def added(tensors: list[Tensor]) -> Tensor:
+    """One at a time, since on Ascend a sum of many is a legacy operator."""
+    total = tensors[0]
+    for each in tensors[1:]:
+        total = total + each
+    return total
+
+
 def summed_to(verbs: Any, x: Tensor, shape: tuple[int, ...]) -> Tensor:
     """The gradient of a tensor of that static shape, from that of its broadcast."""
     sizes = (1,) * (x.ndim - len(shape)) + shape

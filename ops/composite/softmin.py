@@ -18,7 +18,7 @@ from ..framework import Function
 from ..framework.rules import WithRule, can_have_rule
 from ..framework.scalar import as_float_scalar
 from .admission import Mask, both, own_rows
-from .common import batch_shape, is_static, paired_with, summed_to, widest_dtype, with_axis
+from .common import added, batch_shape, is_static, paired_with, summed_to, widest_dtype, with_axis
 from .metrics import measure_of
 from .metrics.measure import Measure
 from .parts import in_parts, parts
@@ -144,12 +144,6 @@ def _rule(
         entropies = verbs.total(weights * exponents, -1) - dy * ops.log(sums) if learns_temperature else None
         dx1, dx2 = pull(a, b, d, ops.cast(weights, d.dtype))
         return dx1, dx2, columns, entropies
-
-    def added(tensors: list[Tensor]) -> Tensor:
-        total = tensors[0]
-        for each in tensors[1:]:
-            total = total + each
-        return total
 
     def run(
         x1: Tensor,

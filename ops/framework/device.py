@@ -8,7 +8,7 @@ from mindspore import ops
 from mindspore._c_expression import JitExecutor_, MSContext, ms_ctx_param
 from mindspore.context import get_jit_config
 
-_FIRST_910 = "ascend910"
+ASCEND_910 = "ascend910"
 _context = MSContext.get_instance()
 
 
@@ -25,7 +25,7 @@ def ascend_chip() -> str:
 @ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
 def sorts_in_half_precision() -> bool:
     """The first 910 rounds float32 to float16 before its Sort and its TopK."""
-    return device_target() == "Ascend" and ascend_chip() == _FIRST_910
+    return device_target() == "Ascend" and ascend_chip() == ASCEND_910
 
 
 def is_compiling_for_ge() -> bool:
@@ -38,4 +38,4 @@ def is_compiling_for_ge() -> bool:
         return True
     own_level = config.get("jit_level")
     level = own_level if own_level and own_level != "O0" else get_jit_config().get("jit_level")
-    return bool(level == "O2" if level else ascend_chip() == _FIRST_910)
+    return bool(level == "O2" if level else ascend_chip() == ASCEND_910)
