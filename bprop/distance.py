@@ -52,8 +52,10 @@ def nearest(grad: Function) -> Function:
 
 
 def nearest_among(grad: Function) -> Function:
+    """Also of a ball query, whose third output has no gradient."""
+
     def bprop(
-        x1: Tensor, x2: Tensor, x2_mask: Tensor, mask: Tensor, radius: Tensor, out: Pair, dout: Pair
+        x1: Tensor, x2: Tensor, x2_mask: Tensor, mask: Tensor, radius: Tensor, out: Gradients, dout: Gradients
     ) -> Gradients:
         dx1, dx2 = grad(x1, x2, ops.stop_gradient(out[1]), ops.stop_gradient(out[0]), dout[0])
         return _like(dx1, x1), _like(dx2, x2), zeros_like(x2_mask), zeros_like(mask), zeros_like(radius)

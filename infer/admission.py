@@ -35,21 +35,24 @@ class Admission(NamedTuple):
 
 
 class Scalar(NamedTuple):
-    """An argument that is a number or a tensor of rank 0, and may change on every call."""
+    """An argument that is a number or a float tensor, and may change on every call."""
 
     operator: str
     name: str
     demand: str
     is_valid: Callable[[float], bool]
 
-    def check(self, argument: object) -> None:
+    def check(self, argument: object, target: Shape = ()) -> None:
+        """A tensor broadcasts to ``target``."""
         if isinstance(argument, TensorSpec):
             if argument.dtype not in FLOATS:
                 raise TypeError(
                     f"For '{self.operator}', the dtype of '{self.name}' must be a float, "
                     f"but got {argument.dtype}."
                 )
-            if argument.shape not in ((), UNKNOWN_RANK):
+            if target:
+                check_broadcasts(self.operator, self.name, argument.shape, target)
+            elif argument.shape not in ((), UNKNOWN_RANK):
                 raise ValueError(
                     f"For '{self.operator}', '{self.name}' must be a scalar, but got shape {argument.shape}."
                 )
@@ -66,9 +69,9 @@ class Scalar(NamedTuple):
             raise ValueError(f"For '{self.operator}', '{self.name}' must be {self.demand}, but got {value}.")
 
 
-def radius_rule(kind: Kind) -> Scalar:
+def radius_rule(operator: str, kind: Kind) -> Scalar:
     lowest = -math.inf if kind.is_signed else 0
-    return Scalar("Nearest", "radius", f"in [{lowest}, inf]", lambda radius: radius >= lowest)
+    return Scalar(operator, "radius", f"in [{lowest}, inf]", lambda radius: radius >= lowest)
 
 
 def check_admission(operator: str, admission: Admission, pairs: Shape, kind: Kind) -> bool:
@@ -76,10 +79,7 @@ def check_admission(operator: str, admission: Admission, pairs: Shape, kind: Kin
     x2_mask, mask, exclude_self, radius = admission
     for name, argument, target in ("x2_mask", x2_mask, of_x2_rows(pairs)), ("mask", mask, pairs):
         if argument is not None:
-            shape, dtype = check_tensor(operator, name, argument)
-            if dtype != ms.bool_:
-                raise TypeError(f"For '{operator}', the dtype of '{name}' must be Bool, but got {dtype}.")
-            check_broadcasts(operator, name, shape, target)
+            check_mask(operator, name, argument, target)
     excludes_self = check_bool(operator, "exclude_self", exclude_self)
     if excludes_self and pairs != UNKNOWN_RANK and not may_equal(*pairs[-2:]):
         raise ValueError(
@@ -87,8 +87,15 @@ def check_admission(operator: str, admission: Admission, pairs: Shape, kind: Kin
             f"but got {pairs[-2]} and {pairs[-1]}."
         )
     if radius is not None:
-        radius_rule(kind).check(radius)
+        radius_rule(operator, kind).check(radius, pairs[:-1] or UNKNOWN_RANK)
     return excludes_self
+
+
+def check_mask(operator: str, name: str, argument: object, target: Shape) -> None:
+    shape, dtype = check_tensor(operator, name, argument)
+    if dtype != ms.bool_:
+        raise TypeError(f"For '{operator}', the dtype of '{name}' must be Bool, but got {dtype}.")
+    check_broadcasts(operator, name, shape, target)
 
 
 def of_x2_rows(pairs: Shape) -> Shape:

@@ -35,12 +35,14 @@ Shape PairsAboveShape(const Shape& input, int64_t mapped) {
   return Append(BatchOf(input), {rows == kUnknownSize ? kUnknownSize : int64_t(pairs)});
 }
 
-void AddSideOperand(const char* op, const char* name, const Shape& operand, int axes, int64_t mapped,
+void AddSideOperand(const char* op, const char* name, const Shape& operand, Side side, int64_t mapped,
                     Shape& pairs) {
   if (!HasRank(operand) || !HasRank(pairs)) return;
   CheckRank(op, name, operand, 0, mapped);
-  Shape target = axes == 0 ? Shape(pairs.begin(), pairs.begin() + mapped) : pairs;
-  if (axes == 1) target.erase(target.end() - 2);
+  Shape target = side == Side::kScalar ? Shape(pairs.begin(), pairs.begin() + mapped) : pairs;
+  if (side == Side::kX2Rows) target.erase(target.end() - 2);
+  if (side == Side::kQueries) target.pop_back();
+  if (side == Side::kEntries) target.resize(target.size() - 2);
   const auto fits = [](int64_t size, int64_t full) { return size == 1 || MayEqual(size, full); };
   if (operand.size() > target.size() ||
       !std::equal(operand.rbegin(), operand.rend() - mapped, target.rbegin(), fits)) {
@@ -58,8 +60,8 @@ Shape FilteredPairsShape(const char* op, const Shapes& inputs, const Settings& s
     Refuse(op, "'exclude_self' needs as many rows in 'x1' as in 'x2', but got ", pairs.end()[-2], " and ",
            pairs.back(), ".");
   }
-  AddSideOperand(op, "x2_mask", inputs[2], 1, mapped, pairs);
-  AddSideOperand(op, "mask", inputs[3], 2, mapped, pairs);
+  AddSideOperand(op, "x2_mask", inputs[2], Side::kX2Rows, mapped, pairs);
+  AddSideOperand(op, "mask", inputs[3], Side::kPairs, mapped, pairs);
   return pairs;
 }
 
@@ -118,44 +120,6 @@ Shape PdistShape(const Shapes& inputs, const Settings& settings) {
 DType PdistType(const DTypes& inputs, const Settings& settings) {
   CheckFloat("Pdist", "input", inputs[0]);
   return DistanceType("Pdist", {inputs[0], inputs[0]}, settings);
-}
-
-Shapes NeighbourShapes(Shape pairs, const Settings& settings) {
-  if (!HasRank(pairs)) return {pairs, pairs};
-  pairs.back() = settings.Int("k");
-  return Shapes(2, CheckFitsMemory("Nearest", pairs, sizeof(int64_t)));
-}
-
-Shapes NearestShapes(const Shapes& inputs, const Settings& settings) {
-  const int64_t mapped = settings.Int("mapped"), k = settings.Int("k");
-  Shape pairs = AllPairsShape("Nearest", inputs[0], inputs[1], mapped);
-  const int64_t rows = HasRank(pairs) ? pairs.back() : kUnknownSize;
-  constexpr const char* kHint = " Pass radius=inf to have empty places padded.";
-  if (rows == 0) {
-    Refuse("Nearest", "'x2' must have at least one row, but got shape ", Text(inputs[1]), ".", kHint);
-  }
-  if (rows != kUnknownSize && k > rows) {
-    Refuse("Nearest", "'k' must be in [1, ", rows, "], the rows of 'x2', but got ", k, ".", kHint);
-  }
-  AddSideOperand("Nearest", "x2_mask", inputs[2], 1, mapped, pairs);
-  return NeighbourShapes(pairs, settings);
-}
-
-DTypes NearestTypes(const DTypes& inputs, const Settings& settings) {
-  const DType distances = DistanceType("Nearest", inputs, settings);
-  CheckBool("Nearest", "x2_mask", inputs[2]);
-  return {distances, DType::kInt64};
-}
-
-Shapes NearestAmongShapes(const Shapes& inputs, const Settings& settings) {
-  Shape pairs = FilteredPairsShape("Nearest", inputs, settings);
-  AddSideOperand("Nearest", "radius", inputs[4], 0, settings.Int("mapped"), pairs);
-  return NeighbourShapes(pairs, settings);
-}
-
-DTypes NearestAmongTypes(const DTypes& inputs, const Settings& settings) {
-  CheckBool("Nearest", "mask", inputs[3]);
-  return NearestTypes(inputs, settings);
 }
 
 // The derivatives take (x1, x2, picks, y), then some of (t1, t2), dy and ty.
@@ -219,8 +183,6 @@ DTypes GradTypes(const DTypes& inputs, const Settings& settings) {
 
 CDIST_EXPORT_INFERENCE(Cdist, 2, CdistShape, CdistType)
 CDIST_EXPORT_INFERENCE(Pdist, 1, PdistShape, PdistType)
-CDIST_EXPORT_INFERENCE(Nearest, 3, NearestShapes, NearestTypes)
-CDIST_EXPORT_INFERENCE(NearestAmong, 5, NearestAmongShapes, NearestAmongTypes)
 CDIST_EXPORT_INFERENCE(DistanceGrad, 5, GradShapes, GradTypes)
 CDIST_EXPORT_INFERENCE(DistanceTangent, 6, TangentShape, TangentType)
 CDIST_EXPORT_INFERENCE(DistanceCurvature, 8, CurvatureShapes, GradTypes)

@@ -12,8 +12,11 @@ Shape AllPairsShape(const char* op, const Shape& x1, const Shape& x2, int64_t ma
 // [..., N, M] gives [..., N (N - 1) / 2].
 Shape PairsAboveShape(const Shape& input, int64_t mapped = 0);
 
-// Checks an operand that broadcasts to the batch of `pairs` and its last `axes` of [P, R], or is a scalar.
-void AddSideOperand(const char* op, const char* name, const Shape& operand, int axes, int64_t mapped,
+// What an operand broadcasts to: nothing, [...], [..., P], [..., R] or [..., P, R].
+enum class Side { kScalar, kEntries, kQueries, kX2Rows, kPairs };
+
+// Checks one, and takes in the axes that vmap has mapped in it alone.
+void AddSideOperand(const char* op, const char* name, const Shape& operand, Side side, int64_t mapped,
                     Shape& pairs);
 
 // [..., P, R], for inputs that start with (x1, x2, x2_mask, mask).

@@ -1,17 +1,16 @@
-"""Shape and type rule of nearest. It returns its routes' settings, and its output."""
+"""Shape and type rules of the searches. Each returns its routes' settings, and its output."""
 
 from __future__ import annotations
 
 import sys
 from dataclasses import dataclass
-from numbers import Integral
 
 import mindspore as ms
 
 from .admission import Admission, check_admission
 from .distance import all_pairs, check_pair
 from .metric import Metric, MetricOptions, check_metric
-from .tensor import UNKNOWN_RANK, UNKNOWN_SIZE, Shape, TensorSpec, check_bool, type_name
+from .tensor import UNKNOWN_RANK, UNKNOWN_SIZE, Shape, TensorSpec, check_bool, check_int
 
 PADDING_HINT = "Pass radius=inf to have empty places padded."
 
@@ -23,6 +22,8 @@ class Selection:
     exclude_self: bool = False
     has_radius: bool = False
     is_filtered: bool = False  # By any option. Then places may stay empty, and k may exceed R.
+    is_ball: bool = False  # The first rows by index, and a count of all.
+    pads_with_first: bool = False
 
 
 def nearest(
@@ -35,23 +36,46 @@ def nearest(
     excludes_self = check_admission("Nearest", admission, pairs, metric.kind)
     has_radius = admission.radius is not None
     is_filtered = excludes_self or has_radius or admission.x2_mask is not None or admission.mask is not None
-    count = _check_k(k, UNKNOWN_RANK if is_filtered else right.shape)
-    is_largest = check_bool("Nearest", "largest", largest)
-    selection = Selection(count, is_largest, excludes_self, has_radius, is_filtered)
-    return (metric, selection), TensorSpec(pairs if pairs == UNKNOWN_RANK else (*pairs[:-1], count), ms.int64)
-
-
-def _check_k(k: object, x2: Shape) -> int:
-    rows = UNKNOWN_SIZE if x2 == UNKNOWN_RANK else x2[-2]
+    rows = UNKNOWN_SIZE if is_filtered or right.shape == UNKNOWN_RANK else right.shape[-2]
     if rows == 0:
         raise ValueError(
-            f"For 'Nearest', 'x2' must have at least one row, but got shape {x2}. {PADDING_HINT}"
+            f"For 'Nearest', 'x2' must have at least one row, but got shape {right.shape}. {PADDING_HINT}"
         )
-    if isinstance(k, bool) or not isinstance(k, Integral):
-        raise TypeError(f"For 'Nearest', 'k' must be an int, but got {type_name(k)}.")
-    count = int(k)
+    count = check_k("Nearest", k, rows, "x2", PADDING_HINT)
+    is_largest = check_bool("Nearest", "largest", largest)
+    selection = Selection(count, is_largest, excludes_self, has_radius, is_filtered)
+    return (metric, selection), _indices(pairs, count)
+
+
+def ball_query(
+    x1: object, x2: object, k: object, pad_with_first: object, options: MetricOptions, admission: Admission
+) -> tuple[tuple[Metric, Selection], TensorSpec]:
+    left, right = check_pair("BallQuery", x1, x2)
+    metric = check_metric("BallQuery", options, left.dtype)
+    pairs = all_pairs("BallQuery", left.shape, right.shape)
+    excludes_self = check_admission("BallQuery", admission, pairs, metric.kind)
+    if admission.radius is None:
+        raise TypeError("For 'BallQuery', 'radius' must be a number or a Tensor, but got NoneType.")
+    selection = Selection(
+        check_k("BallQuery", k),
+        exclude_self=excludes_self,
+        has_radius=True,
+        is_filtered=True,
+        is_ball=True,
+        pads_with_first=check_bool("BallQuery", "pad_with_first", pad_with_first),
+    )
+    return (metric, selection), _indices(pairs, selection.k)
+
+
+def check_k(operator: str, k: object, rows: int = UNKNOWN_SIZE, of: str = "", hint: str = "", name: str = "k") -> int:
+    """At most the ``rows`` ``of`` an argument, if those are known."""
+    count = check_int(operator, name, k)
     if not 1 <= count <= (sys.maxsize if rows == UNKNOWN_SIZE else rows):
-        limit = "2^63)" if rows == UNKNOWN_SIZE else f"{rows}], the rows of 'x2'"
-        hint = f" {PADDING_HINT}" if count > rows > 0 else ""
-        raise ValueError(f"For 'Nearest', 'k' must be in [1, {limit}, but got {count}.{hint}")
+        limit = "2^63)" if rows == UNKNOWN_SIZE else f"{rows}], the rows of '{of}'"
+        advice = f" {hint}" if count > rows >= 0 else ""
+        raise ValueError(f"For '{operator}', '{name}' must be in [1, {limit}, but got {count}.{advice}")
     return count
+
+
+def _indices(pairs: Shape, k: int) -> TensorSpec:
+    return TensorSpec(pairs if pairs == UNKNOWN_RANK else (*pairs[:-1], k), ms.int64)

@@ -14,8 +14,8 @@ Shape WithAxis(Shape shape, int64_t size) {
 
 Shapes SoftminShapes(const Shapes& inputs, const Settings& settings) {
   Shape shape = FilteredPairsShape("Softmin", inputs, settings);
-  AddSideOperand("Softmin", "temperature", inputs[4], 0, settings.Int("mapped"), shape);
-  AddSideOperand("Softmin", "bias", inputs[5], 1, settings.Int("mapped"), shape);
+  AddSideOperand("Softmin", "temperature", inputs[4], Side::kScalar, settings.Int("mapped"), shape);
+  AddSideOperand("Softmin", "bias", inputs[5], Side::kX2Rows, settings.Int("mapped"), shape);
   if (HasRank(shape)) shape.pop_back();
   return {CheckFitsMemory("Softmin", shape, sizeof(int64_t)), WithAxis(shape, kSavedWords)};
 }

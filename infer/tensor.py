@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 from itertools import zip_longest
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import mindspore as ms
@@ -18,6 +19,7 @@ MAX_RANK = 8
 FLOATS = (ms.bfloat16, ms.float16, ms.float32, ms.float64)
 FLOAT_NAMES = "BFloat16, Float16, Float32 or Float64"
 
+_INTEGERS = (ms.int8, ms.int16, ms.int32, ms.int64, ms.uint8, ms.uint16, ms.uint32, ms.uint64)
 _GIB = 2**30
 _MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
@@ -76,6 +78,19 @@ def check_bool(operator: str, name: str, argument: object) -> bool:
     if not isinstance(argument, bool):
         raise TypeError(f"For '{operator}', '{name}' must be a bool, but got {type_name(argument)}.")
     return argument
+
+
+def check_int(operator: str, name: str, argument: object) -> int:
+    if isinstance(argument, bool) or not isinstance(argument, Integral):
+        raise TypeError(f"For '{operator}', '{name}' must be an int, but got {type_name(argument)}.")
+    return int(argument)
+
+
+def check_integers(operator: str, name: str, argument: object) -> TensorSpec:
+    tensor = check_tensor(operator, name, argument)
+    if tensor.dtype not in _INTEGERS:
+        raise TypeError(f"For '{operator}', the dtype of '{name}' must be an integer, but got {tensor.dtype}.")
+    return tensor
 
 
 def check_holds_values(operator: str, arguments: tuple[object, ...]) -> None:

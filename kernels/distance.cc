@@ -34,30 +34,57 @@ struct Found {
   Tensor y, picks;
 };
 
-// NaN sets no limit.
-std::vector<double> ReadRadii(const Tensor& radius, Metric metric, const Settings& settings) {
-  if (!settings.Flag("has_radius")) return std::vector<double>(ElementCount(radius.shape), NAN);
-  const std::vector<double> radii = ReadScalars(radius);
-  const double lowest = metric.kind->is_signed ? -INFINITY : 0;
-  for (double each : radii) {
-    if (!(each >= lowest)) Refuse("Nearest", "'radius' must be in [", lowest, ", inf], but got ", each, ".");
+// What the searches' entry points share.
+class SearchOperands {
+ public:
+  SearchOperands(const char* op, const FilteredInputs& in, const Found& out, const Settings& settings)
+      : metric(ReadMetric(settings)),
+        excludes_self(settings.Flag("exclude_self")),
+        pairs(Layout::kPicked, in.x1.shape, in.x2.shape, settings.Int("mapped"), &out.picks,
+              in.Sides(settings.Int("mapped")), excludes_self),
+        radii_(settings.Flag("has_radius") ? ReadRadii(op, in.scalar) : std::vector<double>(ElementCount(in.scalar.shape), NAN)) {}
+
+  Radii radii() const { return {radii_.data(), pairs.side_steps[kScalar].row}; }
+
+  const Metric metric;
+  const bool excludes_self;
+  const Pairs pairs;
+
+ private:
+  std::vector<double> ReadRadii(const char* op, const Tensor& radius) const {
+    const std::vector<double> radii = ReadScalars(radius);
+    const double lowest = metric.kind->is_signed ? -INFINITY : 0;
+    for (double each : radii) {
+      if (!(each >= lowest)) Refuse(op, "'radius' must be in [", lowest, ", inf], but got ", each, ".");
+    }
+    return radii;
   }
-  return radii;
-}
+
+  const std::vector<double> radii_;
+};
 
 void Search(const FilteredInputs& in, const Found& out, const Settings& settings) {
-  const Metric metric = ReadMetric(settings);
-  const std::vector<double> radii = ReadRadii(in.scalar, metric, settings);
+  const SearchOperands search("Nearest", in, out, settings);
   if (ElementCount(out.y.shape) == 0) return;
-  const int64_t mapped = settings.Int("mapped");
-  const bool excludes_self = settings.Flag("exclude_self");
-  const Pairs pairs(Layout::kPicked, in.x1.shape, in.x2.shape, mapped, &out.picks, in.Sides(mapped),
-                    excludes_self);
+  const Pairs& pairs = search.pairs;
   const bool is_x2_read_once = pairs.rows * pairs.batch.Varying(true, false).Count() <= kMostGlancing;
-  const MeasuredRows rows({metric, pairs, in.x1, in.x2, out.y}, in.x1, in.x2, is_x2_read_once);
-  const Wanted wanted{in.FilterFor(pairs, /*excludes_self=*/false), excludes_self, settings.Flag("largest"),
-                      radii.data()};
+  const MeasuredRows rows({search.metric, pairs, in.x1, in.x2, out.y}, in.x1, in.x2, is_x2_read_once);
+  const Wanted wanted{in.FilterFor(pairs, /*excludes_self=*/false), search.excludes_self, settings.Flag("largest"),
+                      search.radii()};
   OnTarget([&](auto target) { FindNearest<target>(rows.job(), wanted, out.picks.As<int64_t>()); });
+}
+
+void LaunchBallQuery(const Tensors& tensors, const Settings& settings) {
+  struct Outputs {
+    Tensor y, picks, counts;
+  };
+  const FilteredInputs in = First<FilteredInputs>(tensors);
+  const Outputs out = Last<Outputs>(tensors);
+  const SearchOperands search("BallQuery", in, {out.y, out.picks}, settings);
+  if (ElementCount(out.y.shape) == 0) return;
+  const MeasuredRows rows({search.metric, search.pairs, in.x1, in.x2, out.y}, in.x1, in.x2);
+  const Balls balls{in.FilterFor(search.pairs, search.excludes_self), search.radii(), settings.Flag("pad_with_first")};
+  OnTarget([&](auto target) { FindInBalls<target>(rows.job(), balls, out.picks.As<int64_t>(), out.counts.As<int64_t>()); });
 }
 
 void LaunchNearestAmong(const Tensors& tensors, const Settings& settings) {
@@ -157,6 +184,7 @@ CDIST_EXPORT_KERNEL(Cdist, LaunchCdist)
 CDIST_EXPORT_KERNEL(Pdist, LaunchPdist)
 CDIST_EXPORT_KERNEL(Nearest, LaunchNearest)
 CDIST_EXPORT_KERNEL(NearestAmong, LaunchNearestAmong)
+CDIST_EXPORT_KERNEL(BallQuery, LaunchBallQuery)
 CDIST_EXPORT_KERNEL(DistanceGrad, LaunchGrad)
 CDIST_EXPORT_KERNEL(DistanceTangent, LaunchTangent)
 CDIST_EXPORT_KERNEL(DistanceCurvature, LaunchCurvature)

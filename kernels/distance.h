@@ -3,6 +3,9 @@
 // They compute in double if x1 or y is float64, and otherwise in float. Derivatives are written in that type.
 #pragma once
 
+#include <cmath>
+#include <limits>
+
 #include "kernels/filter.h"
 #include "kernels/metric.h"
 #include "kernels/target.h"
@@ -15,6 +18,9 @@ struct Distances {
   Array x1, x2, y;
   bool normalises_x2 = false;  // The metric measures unit rows, and x2's are made so a block at a time.
 
+  Rows X1Rows(const Origin& origin) const { return {x1, pairs.features, origin.x1, pairs.rows}; }
+  Rows X2Rows(const Origin& origin) const { return {x2, pairs.features, origin.x2, pairs.x2_rows}; }
+
   bool InDouble() const { return x1.dtype == DType::kFloat64 || y.dtype == DType::kFloat64; }
 };
 
@@ -23,11 +29,24 @@ struct InputArrays {
   Array first, second;
 };
 
+// The scalar side operand, with a value for each query.
+struct Radii {
+  const double* values;  // NaN sets no limit.
+  int64_t step;
+
+  // Rounded down, so that it admits the same distances.
+  template <typename T>
+  T Of(const Origin& origin, int64_t query) const {
+    const double radius = values[origin.sides[kScalar] + query * step];
+    return T(radius) > radius ? std::nextafter(T(radius), -std::numeric_limits<T>::infinity()) : T(radius);
+  }
+};
+
 // Which of a query's pairs nearest returns.
 struct Wanted {
   Filter filter;  // Which leaves each query's own row in.
   bool excludes_self, is_largest;
-  const double* radii;  // The scalar side operand. NaN sets no limit.
+  Radii radii;
 };
 
 // Writes y, in the layouts kAll and kAbove.
@@ -37,6 +56,15 @@ void Measure(const Distances& job);
 // Writes y and the picks.
 template <Target>
 void FindNearest(const Distances& job, const Wanted& wanted, int64_t* picks);
+
+// Writes y, the picks and a count for each query.
+struct Balls {
+  Filter filter;
+  Radii radii;
+  bool pads_with_first;
+};
+template <Target>
+void FindInBalls(const Distances& job, const Balls& balls, int64_t* picks, int64_t* counts);
 
 // The rest read y. With J its Jacobian by (x1, x2), they fill outputs that start as zeros:
 

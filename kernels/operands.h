@@ -21,12 +21,19 @@ inline Shape SideShape(const Tensor& operand, int axes, int64_t mapped) {
   return shape;
 }
 
+// Likewise for one that has only P, or neither.
+inline Shape ShapeByQuery(const Tensor& operand, int64_t mapped) {
+  Shape shape = SideShape(operand, 1, mapped);
+  std::swap(shape.end()[-2], shape.back());
+  return shape;
+}
+
 // How the inputs of a reduction over each query's pairs start. The scalar is a radius or a temperature.
 struct FilteredInputs {
   Tensor x1, x2, x2_mask, mask, scalar;
 
   SideShapes Sides(int64_t mapped) const {
-    return {SideShape(x2_mask, 1, mapped), SideShape(mask, 2, mapped), SideShape(scalar, 0, mapped)};
+    return {SideShape(x2_mask, 1, mapped), SideShape(mask, 2, mapped), ShapeByQuery(scalar, mapped)};
   }
 
   Filter FilterFor(const Pairs& pairs, bool excludes_self) const {

@@ -93,10 +93,11 @@ Pairs::Pairs(Layout layout, const Shape& x1, const Shape& x2, int64_t mapped, co
 
 bool Pairs::JoinAsRows(const Batch::Axis& axis) {
   if (axis.step.x1 == 0 || axis.step.x2 != 0) return false;
-  // Each side operand must run on from one entry's last row to the next one's first. Only the pair mask can
-  // differ by row, and for a single row any step of it does.
+  // Each side operand must run on from one entry's last row to the next one's first. Only the pair mask and a
+  // radius can differ by row, and for a single row any step of those does.
   auto steps = side_steps;
   if (rows == 1) steps[kPairMask].row = axis.step.sides[kPairMask];
+  if (rows == 1 && layout == Layout::kPicked) steps[kScalar].row = axis.step.sides[kScalar];
   for (int side = 0; side < kSideCount; ++side) {
     if (axis.step.sides[side] != rows * steps[side].row) return false;
   }
@@ -179,6 +180,15 @@ void Pairs::ForEachList(double cycles, const std::function<void(const Block&)>& 
       visit({{0, 0, first * pairs}, 0, 1, 0, (last - first) * pairs, &list});
     }
   });
+}
+
+void Pairs::ForEachEntry(const std::function<void(int64_t)>& visit) const {
+  const auto visit_range = [&](int64_t begin, int64_t end) {
+    for (int64_t entry = begin; entry < end; ++entry) visit(entry);
+  };
+  const int64_t entries = batch.Count(), values = (rows + x2_rows) * features;
+  if (values >= kSmallEntryValues || entries < ThreadCount()) return visit_range(0, entries);
+  ParallelFor(entries, 100.0 * values, visit_range);
 }
 
 void Pairs::ForEachBlock(double cycles, int threads, const std::function<void(const Block&)>& visit) const {

@@ -184,6 +184,9 @@ struct Pairs {
   // Visits lists of whole batch entries, in parallel.
   void ForEachList(double cycles, const std::function<void(const Block&)>& visit) const;
 
+  // Visits the batch entries by number. Threads share a large one, so that only one is indexed at a time.
+  void ForEachEntry(const std::function<void(int64_t)>& visit) const;
+
   // Visits the blocks in parallel. They are sized for `threads`, and `cycles` is a rough cost of one pair.
   void ForEachBlock(double cycles, int threads, const std::function<void(const Block&)>& visit) const;
 

@@ -38,13 +38,15 @@ inline constexpr int64_t kFixedTasks = 32;       // For few queries, on any mach
 
 // Searches.
 inline constexpr int64_t kMostInList = 33;  // More, with the query's own row, are kept in a reservoir.
-inline constexpr int64_t kMostIndexedRows = 1ll << 31;  // The screen and the tree use 32 bits.
+inline constexpr int64_t kMostIndexedRows = INT32_MAX;  // The screen and the tree use 32 bits.
 inline constexpr int64_t kMostKnownLengths = 1 << 18;
 inline constexpr int64_t kSmallEntryValues = 1 << 18;  // A thread indexes a smaller batch entry alone.
 inline constexpr int64_t kMostTreeFeatures = 12;
-inline constexpr int64_t kLeafRows = 32;                 // Of the tree over x2, at most, on average.
-inline constexpr int64_t kCachedPoints = 16384;          // A smaller cell of the tree is divided in a copy.
-inline constexpr int64_t kGroupRows = 32;                // Queries that walk the tree together.
+inline constexpr int kMostCodeBits = 12;  // Levels of a tree that one counting sort orders.
+inline constexpr int64_t kLeafRows = 32;  // The most in a leaf of a tree that is searched.
+inline constexpr int64_t kSampledLeafRows = 128;
+inline constexpr int64_t kMostInLanes = 100;  // A tree's queries keep more in reservoirs.
+inline constexpr int64_t kGroupRows = 32;  // Queries whose balls are gathered together.
 inline constexpr int64_t kScreenColumns = 256;           // The most rows of x2 in a block of the screen,
 inline constexpr int64_t kScreenBlockBytes = 192 << 10;  // which stays in the second cache.
 inline constexpr int64_t kScreenBand = 192;              // The most queries in a task.

@@ -19,10 +19,21 @@ struct SearchSizes {
   int64_t queries, rows, features, k;
 };
 
-// What a query meets grows with k, and more than doubles with each feature.
+// It needs enough queries to repay ordering x2. What a query meets more than doubles with each feature.
 inline bool TreePays(const SearchSizes& sizes) {
-  if (sizes.features == 0 || sizes.features > kMostTreeFeatures || sizes.queries < 768) return false;
-  return sizes.rows >= (1024 + 64 * sizes.k) * std::pow(2.4, std::max<int64_t>(sizes.features - 2, 0));
+  if (sizes.features == 0 || sizes.features > kMostTreeFeatures || sizes.rows > kMostIndexedRows) return false;
+  if (sizes.queries < 128 || sizes.queries > kMostIndexedRows) return false;
+  if (sizes.rows < sizes.k * (sizes.k > kMostInLanes ? 32 : 4)) return false;
+  // With more features the screen is a rival, and queries share a walk only if they lie densely too.
+  const double growth = std::pow(3, std::max<int64_t>(sizes.features - 3, 0));
+  return sizes.rows >= 32 * growth && sizes.queries >= 100 * growth;
+}
+
+// Their rows are measured in blocks either way, so only the skipping counts.
+inline bool TreePaysForBalls(const SearchSizes& sizes) { return TreePays({sizes.queries, sizes.rows / 16, sizes.features, 1}) && sizes.rows <= kMostIndexedRows; }
+
+inline bool TreePaysForSampling(int64_t rows, int64_t features) {
+  return features > 0 && rows <= kMostIndexedRows && rows >= 64 * std::pow(5, features - 2) && features <= kMostTreeFeatures;
 }
 
 // It needs enough queries to repay rounding x2, and enough of x2 to repay each query's shortlist.
@@ -50,9 +61,8 @@ struct Bounds {
 };
 
 inline Way ChooseWay(const SearchSizes& sizes, Bounds bounds) {
-  const bool can_index = sizes.rows <= kMostIndexedRows;
-  if (bounds.of_boxes && can_index && TreePays(sizes)) return kTree;
-  if (bounds.of_screen && can_index && ScreenPays(sizes)) return kScreen;
+  if (bounds.of_boxes && TreePays(sizes)) return kTree;
+  if (bounds.of_screen && sizes.rows <= kMostIndexedRows && ScreenPays(sizes)) return kScreen;
   return bounds.of_screen && GlancePays(sizes) ? kGlance : kEveryPair;
 }
 

@@ -15,7 +15,7 @@ from .._infer.tensor import UNKNOWN_SIZE, TensorSpec
 from .composite import nearest as composite
 from .cpu.distance import flags, gradient_kernel, metric_attributes
 from .cpu.kernel import Kernel
-from .dispatch.operator import CheckedScalar, Operator
+from .dispatch.operator import Checked, Operator
 from .framework import Function, callers
 from .framework.amp import mixed_precision
 from .framework.compiler import entry_point, public
@@ -42,25 +42,31 @@ def _cpu(metric: Metric, selection: infer.Selection) -> Function:
     )
     kernel = _FILTERED if selection.is_filtered else _KERNEL
     search = kernel.bind(**metric_attributes(metric), k=selection.k, **options)
-    every, no_radius = Tensor(True), Tensor(0, ms.int64)
+    every = Tensor(True)
 
     def plain(x1: Tensor, x2: Tensor, x2_mask: None, mask: None, radius: None) -> tuple[Tensor, Tensor]:
         distances, indices = search(x1, x2, every)
         return distances, indices
 
-    def filtered(
+    return with_every_option(search) if selection.is_filtered else plain
+
+
+def with_every_option(kernel: Function) -> Function:
+    """Fills in the operands that the caller left out."""
+    every, no_radius = Tensor(True), Tensor(0, ms.int64)
+
+    def run(
         x1: Tensor, x2: Tensor, x2_mask: Tensor | None, mask: Tensor | None, radius: Tensor | float | None
-    ) -> tuple[Tensor, Tensor]:
-        distances, indices = search(
+    ) -> Any:
+        return kernel(
             x1,
             x2,
             every if x2_mask is None else x2_mask,
             every if mask is None else mask,
             no_radius if radius is None else as_kernel_scalar(radius),
         )
-        return distances, indices
 
-    return filtered if selection.is_filtered else plain
+    return run
 
 
 def _infer(x1: object, x2: object, *settings: Any) -> tuple[tuple[Metric, infer.Selection], TensorSpec]:
@@ -68,6 +74,11 @@ def _infer(x1: object, x2: object, *settings: Any) -> tuple[tuple[Metric, infer.
     if isinstance(x2, TensorSpec) and len(x2.shape) > 1 and x2.shape[-2] > 0 and callers.has_dynamic_axes():
         x2 = TensorSpec((*x2.shape[:-2], UNKNOWN_SIZE, x2.shape[-1]), x2.dtype)
     return infer.nearest(x1, x2, *settings)
+
+
+def _check_radii(radii: Any, context: tuple[str, str]) -> None:
+    operator, metric = context
+    radius_rule(operator, KINDS[metric]).check_value(float(radii.astype(float).min()))
 
 
 _plan = Operator(
@@ -79,7 +90,7 @@ _plan = Operator(
     needs_one_dtype=True,
     saves_operands=True,
 )
-_checked_radius = CheckedScalar("Radius", lambda metric: radius_rule(KINDS[metric]))
+checked_radius = Checked("Radius", _check_radii)
 
 
 @entry_point
@@ -110,7 +121,7 @@ def nearest(
         x2_mask: Bools that broadcast to ``[..., R]``. Rows marked False are left out.
         mask: Bools that broadcast to ``[..., P, R]``. Pairs marked False are left out.
         exclude_self: Leaves out row ``i`` of ``x2`` for row ``i`` of ``x1``. It needs ``P == R``.
-        radius: A number or a scalar tensor. Pairs whose distance is not at most this are left out.
+        radius: A number, or a tensor that broadcasts to ``[..., P]``. Only pairs within it count.
         largest: Finds the ``k`` farthest rows, in descending order.
         squared: Skips the root. It needs ``p=2``.
         out_dtype: The distances' float dtype, if not the inputs'.
@@ -121,5 +132,5 @@ def nearest(
     """
     x1, x2 = mixed_precision(x1, x2)
     search = _plan(x1, x2, k, largest, (metric, p, squared, out_dtype), (x2_mask, mask, exclude_self, radius))
-    distances, indices = search(x1, x2, x2_mask, mask, _checked_radius(radius, metric))
+    distances, indices = search(x1, x2, x2_mask, mask, checked_radius(radius, ("Nearest", metric)))
     return distances, indices

@@ -13,7 +13,7 @@ from .._infer.metric import Metric, MetricOptions
 from .composite import softmin as composite
 from .cpu.distance import flags, metric_attributes
 from .cpu.kernel import Kernel
-from .dispatch.operator import CheckedScalar, Operator
+from .dispatch.operator import Checked, Operator
 from .framework import Function
 from .framework.amp import mixed_precision
 from .framework.compiler import entry_point, public
@@ -68,7 +68,7 @@ _plan = Operator(
     needs_one_dtype=True,
     saves_operands=True,
 )
-_checked_temperature = CheckedScalar("Temperature", lambda _: infer.TEMPERATURE)
+_checked_temperature = Checked("Temperature", lambda value, _: infer.TEMPERATURE.check_value(float(value)))
 
 
 @entry_point

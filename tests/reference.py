@@ -179,13 +179,42 @@ def best(distances, k, radius=None, largest=False, **masks):
     """As `smallest`, with each of the options of nearest."""
     left_out = ~admitted(distances.shape, **masks)
     if radius is not None:
-        left_out = left_out | ~(widened(distances) <= radius)
+        left_out = left_out | ~(widened(distances) <= widened(np.asarray(radius))[..., None])
     more = [(0, 0)] * (distances.ndim - 1) + [(0, k)]
     distances, left_out = np.pad(distances, more), np.pad(left_out, more, constant_values=True)
     columns = np.lexsort((-distances if largest else distances, left_out))[..., :k]
     empty = np.take_along_axis(left_out, columns, -1)
     values = np.where(empty, -math.inf if largest else math.inf, np.take_along_axis(distances, columns, -1))
     return values.astype(distances.dtype), np.where(empty, -1, columns)
+
+
+@_quietly
+def ball(distances, radius, k, pad_with_first=False, **masks):
+    """The first k columns within the radius: their distances, their indices, and a count of all."""
+    inside = admitted(distances.shape, **masks) & (widened(distances) <= widened(np.asarray(radius))[..., None])
+    values = np.full((*distances.shape[:-1], k), math.inf, distances.dtype)
+    indices = np.full(values.shape, -1)
+    for query in np.ndindex(values.shape[:-1]):
+        found = np.flatnonzero(inside[query])[:k]
+        found = np.append(found, found[:1].repeat(k - len(found))) if pad_with_first else found
+        values[query][: len(found)], indices[query][: len(found)] = distances[query][found], found
+    return values, indices, inside.sum(-1)
+
+
+@_quietly
+def farthest(distances_from, x, k, start=0, mask=True):
+    """Of one set of rows, given a function from a row's index to its distances."""
+    is_left, is_finite = np.broadcast_to(mask, len(x)).copy(), np.isfinite(widened(x)).all(-1)
+    least, picks = np.where(is_finite, math.inf, -1), []
+    while len(picks) < k and is_left.any():
+        if picks:
+            picks.append(np.where(is_left, least, -2).argmax())
+        else:
+            picks.append(start if is_left[start] else is_left.argmax())
+        is_left[picks[-1]] = False
+        if is_finite[picks[-1]]:
+            least = np.where(is_finite, np.minimum(least, distances_from(picks[-1])), -1)
+    return np.array(picks + [-1] * (k - len(picks)))
 
 
 def scattered(values, indices, columns):

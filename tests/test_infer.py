@@ -13,7 +13,7 @@ from mindspore.common.initializer import Zero
 from mindspore_cdist._infer.admission import Admission
 from mindspore_cdist._infer.metric import MetricOptions
 from mindspore_cdist._infer.tensor import TensorSpec, check_fits_memory
-from mindspore_cdist._ops import cdist, diagflat, floor_divide, nearest, pdist, softmin
+from mindspore_cdist._ops import ball_query, cdist, diagflat, farthest_points, floor_divide, nearest, pdist, softmin
 from tests.support import Call
 
 pytestmark = pytest.mark.cpu
@@ -30,6 +30,14 @@ def nearest_rule(x1, x2, x2_mask=None, mask=None, radius=None):
     )
 
 
+def ball_rule(x1, x2, x2_mask, mask, radius):
+    return ball_query.infer.ball_query(x1, x2, K, False, MetricOptions(), Admission(x2_mask, mask, False, radius))
+
+
+def sampling_rule(x, mask, start):
+    return farthest_points.infer.farthest_points(x, K, start, mask, MetricOptions())
+
+
 def softmin_rule(x1, x2, x2_mask, mask, temperature, bias):
     return softmin.infer.softmin(x1, x2, temperature, bias, MetricOptions(), Admission(x2_mask, mask))
 
@@ -39,6 +47,8 @@ OPERATORS = {
     "Cdist": (cdist, lambda x1, x2: cdist.infer.cdist(x1, x2, "use_mm_for_euclid_dist", MetricOptions())),
     "Pdist": (pdist, lambda x: pdist.infer.pdist(x, MetricOptions())),
     "Nearest": (nearest, nearest_rule),
+    "BallQuery": (ball_query, ball_rule),
+    "FarthestPoints": (farthest_points, sampling_rule),
     "Softmin": (softmin, softmin_rule),
     "DiagFlat": (diagflat, lambda x: diagflat.infer.diagflat(x, OFFSET)),
     "FloorDiv": (floor_divide, lambda a, b: floor_divide.infer.floor_divide(a, b, None)),
@@ -50,6 +60,7 @@ BATCH = "the batch dimensions of 'x1' and 'x2' must broadcast, but got"
 
 FLOAT = "must be BFloat16, Float16, Float32 or Float64, but got"
 HINT = "Pass radius=inf to have empty places padded."
+FLAG, INDEX = TensorSpec((), ms.bool_), TensorSpec((), ms.int64)
 MEMORY = "GiB of memory, but got shape"
 
 # The operator; its inputs, as shapes in the usual dtype or in full; the output's shape, or the error's end.
@@ -117,6 +128,16 @@ TABLE = [
     ("Nearest", [(1, 2, 5), (4, 5), (2, 4)], "'x2_mask' must broadcast to (1, 4), but got (2, 4)."),
     ("Nearest", [(2, 5), (4, 5), RANK_9], "the rank of 'x2_mask' must be in [0, 8], but got 9."),
     ("Nearest", [(2, 5), (4, 5), TensorSpec((4,), ms.int8)], "'x2_mask' must be Bool, but got Int8."),
+    ("BallQuery", [(6, 2, 5), (1, 5), (), (), (6, 1)], (6, 2, K)),
+    ("BallQuery", [(ANY, 5), (0, 5), (), (), (ANY,)], (ANY, K)),
+    ("BallQuery", [ANY_RANK, (4, 5), (), (), (2,)], ANY_RANK),
+    ("BallQuery", [(2, 5), (4, 5), (), (), (4,)], "'radius' must broadcast to (2,), but got (4,)."),
+    ("FarthestPoints", [(6, 2, 5), FLAG, TensorSpec((6,), ms.int64)], (6, K)),
+    ("FarthestPoints", [(ANY, ANY), FLAG, INDEX], (K,)),
+    ("FarthestPoints", [ANY_RANK, FLAG, INDEX], ANY_RANK),
+    ("FarthestPoints", [(5,), FLAG, INDEX], "the rank of 'x' must be in [2, 8], but got 1."),
+    ("FarthestPoints", [(4, 5), TensorSpec((5,), ms.bool_), INDEX], "'mask' must broadcast to (4,), but got (5,)."),
+    ("FarthestPoints", [(4, 5), FLAG, TensorSpec((4,), ms.int64)], "'start' must broadcast to (), but got (4,)."),
     ("Softmin", [(2, 5), (4, 5), (), (), (), ()], (2,)),
     ("Softmin", [(6, 1, 2, 5), (7, 4, 5), (4,), (2, 1), (), (6, 1, 4)], (6, 7, 2)),
     ("Softmin", [(ANY, 2, 5), (ANY, 5), (ANY,), (), (), (ANY, ANY)], (ANY, 2)),

@@ -206,7 +206,7 @@ def test_mixed_precision_leaves_the_radius_whole(mode):
         ({"radius": -1}, ValueError, "'radius' must be in [0, inf], but got -1."),
         ({"radius": nan}, ValueError, "'radius' must be in [0, inf], but got nan."),
         ({"radius": ms.Tensor(-1.0)}, ValueError, "'radius' must be in [0, inf], but got -1.0."),
-        ({"radius": ms.Tensor([1.0, 2.0])}, ValueError, "'radius' must be a scalar, but got shape (2,)."),
+        ({"radius": ms.Tensor([1.0, 2.0])}, ValueError, "'radius' must broadcast to (3,), but got (2,)."),
         ({"radius": ms.Tensor(1)}, TypeError, "the dtype of 'radius' must be a float, but got Int64."),
         ({"radius": "1"}, TypeError, "'radius' must be a number or a Tensor, but got str."),
         ({"metric": "l2"}, ValueError, "'metric' must be in ('minkowski', 'cosine', 'dot'), but got 'l2'."),

@@ -20,7 +20,7 @@ pytestmark = [pytest.mark.cpu, pytest.mark.kernel]
 # P, R, M and k.
 SIZES = {
     "tree": (800, 4000, 3, 5),
-    "tree with reservoirs": (800, 4000, 2, 40),
+    "tree with reservoirs": (300, 4000, 2, 110),
     "screen": (100, 4200, 71, 10),
     "screen with reservoirs": (100, 9000, 70, 35),
     "glance": (2, 9000, 50, 4),
@@ -135,6 +135,24 @@ def test_batches_whose_masks_leave_many_few_or_no_rows(way, entries):
     rows, columns, features, k = SIZES[way]
     mask = np.arange(columns) < np.resize([columns, k - 1, 0, k, 300], (entries, 1))
     assert_sorts_cdist(uniform(1, (entries, rows, features)), uniform(2, (columns, features)), k, mask)
+
+
+@pytest.mark.parametrize("far", [1e4, 1e7, 1e9, (1e9, 0, 0), 0])
+@pytest.mark.parametrize("metric", [{}, {"p": 1}, {"p": 3}, {"p": 0.5}, {"metric": "cosine"}], ids=str)
+def test_queries_that_tie_with_many_rows(far, metric):
+    x1, x2 = uniform(1, (300, 3)), uniform(2, (3000, 3))
+    x1[::2], x2[::4] = far, 0
+    assert_sorts_cdist(x1, x2, 7, **metric)
+
+
+@pytest.mark.parametrize("way", SIZES)
+def test_a_radius_for_each_query(way):
+    rows, columns, features, k = SIZES[way]
+    x1, x2 = to_tensor(uniform(1, (2, rows, features))), to_tensor(uniform(2, (columns, features)))
+    distances, indices = to_numpy(nearest(x1, x2, k))
+    kept = np.random.default_rng(0).integers(k, size=(2, rows, 1))
+    radii = np.take_along_axis(distances, kept, -1)
+    assert_identical(to_numpy(nearest(x1, x2, k, radius=to_tensor(radii[..., 0])))[1], np.where(distances <= radii, indices, -1))
 
 
 def test_a_screen_over_more_rows_than_it_rounds_at_a_time():

@@ -26,6 +26,8 @@ EVERY_VERSION = (
     "distances/gradient-padded-p=2",
     "distances/gradient-padded-squared",
     "searches/everything",
+    "balls/everything-large",
+    "samples/everything",
     "cosines/order",
     "soft_minima/everything",
 )

@@ -96,6 +96,21 @@ void PackPanels(const Rows& rows, Slab slab, T* panels) {
   }
 }
 
+template <typename T>
+bool AreFinite(const Rows& rows) {
+  alignas(kVectorBytes) T values[kMaxChunk + kLanes<T>];
+  Vector<T> zeros = {};  // Or NaN.
+  for (int64_t first = 0, size = rows.count * rows.features; first < size; first += kMaxChunk) {
+    const int64_t count = std::min(kMaxChunk, size - first);
+    ReadFloats(rows.x, rows.Offset(0) + first, count, values);
+    Store(values + count, Vector<T>{});
+    for (int64_t i = 0; i < count; i += kLanes<T>) zeros += Load(values + i) - Load(values + i);
+  }
+  return LaneBits(zeros != zeros) == 0;
+}
+
+template bool AreFinite<float>(const Rows&);
+template bool AreFinite<double>(const Rows&);
 template void Scale(float*, int64_t, int);
 template void Scale(double*, int64_t, int);
 template Matrix<const float> Stage(const Rows&, Slab, float*);

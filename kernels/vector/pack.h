@@ -72,6 +72,10 @@ inline void Prefetch(const Rows& rows) {
   }
 }
 
+// Whether these consecutive rows hold neither inf nor NaN.
+template <typename T>
+bool AreFinite(const Rows& rows);
+
 // The slab as panels of kLanes rows, each panel holding one vector a feature. The last row fills spare lanes.
 template <typename T>
 void PackPanels(const Rows& rows, Slab slab, T* panels);

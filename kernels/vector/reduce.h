@@ -117,17 +117,67 @@ Rows Normalised(const Rows& rows, std::vector<T>& storage) {
   return {units, rows.features, 0, rows.count};
 }
 
+// Starts a band's state, and offers it blocks of x2.
+template <typename T, typename Reduction>
+class Offerer {
+ public:
+  Offerer(const Distances& job, const Filter& filter, const KnownLengths<T>& known, const Band& band,
+          const Reduction& reduction, typename Reduction::State& state)
+      : job_(job), filter_(filter), known_(known), band_(band), reduction_(reduction), state_(state) {
+    reduction.Start(band, state);
+  }
+
+  // The indices ascend, from above all the earlier ones.
+  void Offer(const int64_t* indices, int64_t count) {
+    const Rows& first = band_.queries;
+    const Matrix<T> values = Scratch<BlockBuffer<T>>().matrix();
+    const RowMask query_mask = filter_.Queries(band_.origin);
+    Rows second = RowsAt(job_.x2, first.features, band_.origin.x2, indices, count);
+    const bool are_consecutive = second.picks == nullptr;
+    if (job_.normalises_x2) second = Normalised(second, units_);
+    are_squares_ = MeasureToOffer(job_.metric, first, second, known_, are_squares_, values);
+    reduction_.Prepare(band_, indices, count, state_);
+    for (int64_t row = 0; row < first.count; ++row) {
+      if (filter_.IsPerPair()) {
+        const auto flags = [&](int64_t query) { return filter_.PairsOf(band_.origin, band_.RowInEntry(query)); };
+        PrefetchFlags(flags(std::min(row + kRowUnit, first.count - 1)) + indices[0], count);
+        ApplyFlags(flags(row), indices, count, are_consecutive, LeftOut<T>(), values[row]);
+      }
+      const int64_t own = band_.RowInEntry(row);
+      if (!query_mask.Admits(own)) continue;
+      if (filter_.excludes_self && own >= indices[0] && own <= indices[count - 1]) {
+        const int64_t place = PlaceOf(own, indices, count);
+        if (indices[place] == own) values[row][place] = LeftOut<T>();
+      }
+      reduction_.Offer(row, {values[row], indices, count, are_squares_, /*are_in_order=*/true}, state_);
+    }
+  }
+
+ private:
+  // That of the last index at or below it. It halves without branches, which would go either way at random.
+  static int64_t PlaceOf(int64_t index, const int64_t* indices, int64_t count) {
+    int64_t place = 0;
+    for (; count > 1; count -= count / 2) place += (indices[place + count / 2] <= index) * (count / 2);
+    return place;
+  }
+
+  const Distances& job_;
+  const Filter& filter_;
+  const KnownLengths<T>& known_;
+  const Band& band_;
+  const Reduction& reduction_;
+  typename Reduction::State& state_;
+  bool are_squares_ = reduction_.TakesSquares();
+  std::vector<T> units_;
+};
+
 // Offers rows [next, end) of x2 to the queries of a band.
 template <typename T, typename Reduction>
 void Scan(const Distances& job, const Filter& filter, const KnownLengths<T>& known, const Band& band,
           int64_t next, int64_t end, const Reduction& reduction, typename Reduction::State& state) {
-  const Rows& first = band.queries;
-  const Matrix<T> values = Scratch<BlockBuffer<T>>().matrix();
-  bool are_squares = reduction.TakesSquares();
+  Offerer<T, Reduction> offerer(job, filter, known, band, reduction, state);
+  const RowMask x2_mask = filter.X2Rows(band.origin);
   int64_t indices[kMaxBlock];
-  const RowMask x2_mask = filter.X2Rows(band.origin), query_mask = filter.Queries(band.origin);
-  std::vector<T> units;
-  reduction.Start(band, state);
   while (next < end) {
     int64_t count = 0;
     while (next < end && count < kLanes<T> / 2) {
@@ -138,26 +188,7 @@ void Scan(const Distances& job, const Filter& filter, const KnownLengths<T>& kno
       }
       if (count > kept) count = kept + reduction.Narrow(band, indices + kept, count - kept, state);
     }
-    if (count == 0) return;
-    Rows second = RowsAt(job.x2, first.features, band.origin.x2, indices, count);
-    const bool are_consecutive = second.picks == nullptr;
-    if (job.normalises_x2) second = Normalised(second, units);
-    are_squares = MeasureToOffer(job.metric, first, second, known, are_squares, values);
-    reduction.Prepare(band, indices, count, state);
-    for (int64_t row = 0; row < first.count; ++row) {
-      if (filter.IsPerPair()) {
-        const auto flags = [&](int64_t query) { return filter.PairsOf(band.origin, band.RowInEntry(query)); };
-        PrefetchFlags(flags(std::min(row + kRowUnit, first.count - 1)) + indices[0], count);
-        ApplyFlags(flags(row), indices, count, are_consecutive, LeftOut<T>(), values[row]);
-      }
-      const int64_t own = band.RowInEntry(row);
-      if (!query_mask.Admits(own)) continue;
-      if (filter.excludes_self && own >= indices[0] && own <= indices[count - 1]) {
-        const int64_t* place = std::lower_bound(indices, indices + count, own);
-        if (*place == own) values[row][place - indices] = LeftOut<T>();
-      }
-      reduction.Offer(row, {values[row], indices, count, are_squares, /*are_in_order=*/true}, state);
-    }
+    if (count > 0) offerer.Offer(indices, count);
   }
 }
 
@@ -198,6 +229,14 @@ void ReduceRows(const Distances& job, const Filter& filter, const Reduction& red
       reduction.Write(band_at(band), states[0]);
     }
   });
+}
+
+// For these ascending queries of one batch entry, and the first `x2_rows` rows.
+template <typename T, typename Reduction>
+void ReduceChosen(const Distances& job, const Filter& filter, const Reduction& reduction, Origin origin,
+                  const std::vector<int64_t>& queries, int64_t x2_rows) {
+  if (queries.empty()) return;
+  ReduceRows<T>(job, filter, reduction, {{}, origin, int64_t(queries.size()), x2_rows, queries.data()}, {});
 }
 
 template <typename T, typename Reduction>

@@ -180,6 +180,17 @@ CDIST_INLINE unsigned LaneBits(Mask<Vector<double>> mask) {
 }
 #endif
 
+// LaneBits(a <= b), which GCC would take from a mask register to a vector and back.
+template <typename V>
+CDIST_INLINE unsigned LanesAtOrBelow(V a, V b) {
+#ifdef __AVX512F__
+  if constexpr (std::is_same_v<Lane<V>, float>) return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ);
+  if constexpr (std::is_same_v<Lane<V>, double>) return _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ);
+  if constexpr (std::is_same_v<Lane<V>, int32_t>) return _mm512_cmple_epi32_mask(__m512i(a), __m512i(b));
+#endif
+  return LaneBits(a <= b);
+}
+
 // `to` is aligned. Other threads are only sure to see such stores after EndStreams.
 template <typename V>
 CDIST_INLINE void StorePastCache(Lane<V>* to, V vector) {
@@ -287,6 +298,28 @@ CDIST_INLINE V FoldMin(V x, std::integer_sequence<int, kLane...> lanes) {
 template <typename V, int kCount = kLanes<Lane<V>>>
 CDIST_INLINE Lane<V> Lowest(V x) {
   return FoldMin<kCount / 2>(x, std::make_integer_sequence<int, kCount>())[0];
+}
+
+template <typename V>
+CDIST_INLINE Lane<V> Highest(V x) {
+  return -Lowest(-x);
+}
+
+template <typename Integers, int... kLane>
+CDIST_INLINE Integers Numbered(std::integer_sequence<int, kLane...>) {
+  return Integers{kLane...};
+}
+
+// 0, 1, 2 and so on, as wide as T.
+template <typename T>
+CDIST_INLINE Mask<Vector<T>> LaneNumbers() {
+  return Numbered<Mask<Vector<T>>>(std::make_integer_sequence<int, kLanes<T>>());
+}
+
+// True in the first `count` lanes, which may be all.
+template <typename T>
+CDIST_INLINE Mask<Vector<T>> FirstLanes(int64_t count) {
+  return LaneNumbers<T>() < Lane<Mask<Vector<T>>>(count);
 }
 
 template <int kStep, typename V, int... kLane>

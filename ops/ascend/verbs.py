@@ -207,5 +207,13 @@ def top(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     return values, indices
 
 
+def first_highest(scores: Tensor) -> Tensor:
+    return mint.argmax(scores, -1, True)
+
+
+def rows_along(x: Tensor, places: Tensor) -> Tensor:
+    return mint.gather(x, 1, places)
+
+
 def stable_order(keys: Tensor) -> Tensor:
     return mint.sort(keys, dim=-1, stable=True)[1]

@@ -11,7 +11,7 @@ from .common import below, is_static, with_axis
 from .route import Verbs
 
 Mask = Optional[Tensor]  # None admits all.
-# A mask of x2's rows [..., R], one of pairs [..., P, R], each query's own row [..., P, 1], and a radius.
+# A mask of x2's rows [..., R], one of pairs [..., P, R], each query's own row and radius [..., P, 1].
 Admission = tuple[Mask, Mask, Optional[Tensor], Optional[Tensor]]
 
 

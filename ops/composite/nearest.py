@@ -1,4 +1,4 @@
-"""nearest: a search without gradients, and then the winners again, for theirs."""
+"""nearest and ball_query: a search without gradients, and then the winners again, for theirs."""
 
 # ruff: noqa: RUF005 (a graph cannot unpack a dynamic shape)
 from __future__ import annotations
@@ -16,7 +16,7 @@ from ..framework import Function
 from ..framework.scalar import as_float_scalar
 from .admission import Admission, Mask, both, own_rows, within
 from .batches import search_on_stacks
-from .common import batch_shape, for_summing, is_static, length, may_be_differentiated
+from .common import batch_shape, for_summing, is_static, length, may_be_differentiated, with_axis
 from .metrics import measure_of
 from .product.search import search as search_by_product
 from .route import Route
@@ -29,7 +29,7 @@ def _search(route: Route, metric: Metric, selection: Selection) -> Function:
     route = route._replace(has_gradients=False)
     verbs, k, dtype = route.verbs, selection.k, metric.working_dtype
     measure = measure_of(route, metric)
-    if measure.embedding is None or not (route.has_product(metric) and route.has_loops):
+    if selection.is_ball or measure.embedding is None or not (route.has_product(metric) and route.has_loops):
         return by_sorting(verbs, measure, selection, dtype)
     # This is for the queries that defeat a product.
     exactly = by_sorting(verbs, measure_of(route, replace(metric, may_use_product=False)), selection, dtype)
@@ -80,20 +80,22 @@ def _with_gradients(route: Route, metric: Metric) -> Function:
 def nearest(route: Route, metric: Metric, selection: Selection) -> Function:
     verbs, dtype, out_dtype = route.verbs, metric.working_dtype, metric.out_dtype
     k, largest, is_filtered = selection.k, selection.largest, selection.is_filtered
+    is_ball, pads_with_first = selection.is_ball, selection.pads_with_first
     wide = ms.float64 if route.keeps_float64 else dtype
     prepared, search = measure_of(route, metric).rows, _search(route, metric, selection)
     own = own_rows(verbs, selection.exclude_self)
     with_gradients = _with_gradients(route, metric) if route.has_gradients else None
-    zero, nowhere = Tensor(0, dtype), Tensor(-1, ms.int64)
+    zero, nowhere, first_place = Tensor(0, dtype), Tensor(-1, ms.int64), Tensor([0], ms.int64)
     empty = Tensor(-math.inf if largest else math.inf, dtype)
 
     def as_radius(radius: Any) -> Tensor | None:
         """A float64 one stays so, since rounding it up would admit too much."""
         if radius is None:
             return None
-        return as_float_scalar(
+        radii = as_float_scalar(
             radius, wide if isinstance(radius, Tensor) and radius.dtype == ms.float64 else dtype
         )
+        return radii if is_static(radii) and radii.ndim == 0 else with_axis(radii, -1)
 
     def by_kind(x2_mask: Mask, mask: Mask) -> tuple[Mask, Mask, Mask]:
         """Masks of x2's rows, of the queries as [..., P, 1], and of pairs. The first two cost far less."""
@@ -103,23 +105,37 @@ def nearest(route: Route, metric: Metric, selection: Selection) -> Function:
             return both(x2_mask, ops.reshape(mask, mask.shape[:-2] + mask.shape[-1:])), None, None
         return (x2_mask, mask, None) if mask.shape[-1] == 1 else (x2_mask, None, mask)
 
-    def run(x1: Tensor, x2: Tensor, x2_mask: Mask, mask: Mask, radius: Any) -> tuple[Tensor, Tensor]:
+    def of_nothing(queries: tuple[int, ...]) -> Any:
+        y, indices = ops.zeros(queries + (k,), dtype) + empty, ops.zeros(queries + (k,), ms.int64) + nowhere
+        found = ops.cast(y, out_dtype), indices
+        return found + (ops.zeros(queries, ms.int64),) if is_ball else found
+
+    def padded(x: Tensor, is_found: Tensor) -> Tensor:
+        return ops.select(is_found, x, verbs.taken(x, first_place, -1))
+
+    def run(x1: Tensor, x2: Tensor, x2_mask: Mask, mask: Mask, radius: Any) -> Any:
         if is_static(x1) and is_static(x2) and 0 in x1.shape[:-1] + x2.shape[:-1]:
-            shape = batch_shape(x1.shape, x2.shape) + (x1.shape[-2], k)
-            return ops.cast(ops.zeros(shape, dtype) + empty, out_dtype), ops.zeros(shape, ms.int64) + nowhere
+            return of_nothing(batch_shape(x1.shape, x2.shape) + x1.shape[-2:-1])
         x1, x2, radius = prepared(x1), prepared(x2), as_radius(radius)
         x2_mask, query_mask, mask = by_kind(x2_mask, mask)
         if query_mask is not None:
             x1 = ops.select(query_mask, x1, zero)  # NaN would be slow to search for.
         # The nearest rows can be held to the radius afterwards.
-        y, indices = search(x1, x2, (x2_mask, mask, own(x1), radius if largest else None))
-        is_kept = both(query_mask, within(y, radius))
+        early, late = (radius, None) if largest or is_ball else (None, radius)
+        found = search(x1, x2, (x2_mask, mask, own(x1), early))
+        y, indices, is_kept = found[0], found[1], both(query_mask, within(found[0], late))
         if is_kept is not None:
             indices = ops.select(is_kept, indices, nowhere)
+        if pads_with_first:
+            y, indices = padded(y, indices > nowhere), padded(indices, indices > nowhere)
         if with_gradients is not None and may_be_differentiated(y):
             y = with_gradients(x1, x2, y, indices)
         if is_filtered:
             y = ops.select(indices > nowhere, y, empty)
-        return ops.cast(y, out_dtype), indices
+        if not is_ball:
+            return ops.cast(y, out_dtype), indices
+        counts = ops.cast(found[2], ms.int64)
+        counts = counts if query_mask is None else counts * ops.cast(query_mask, ms.int64)
+        return ops.cast(y, out_dtype), indices, ops.squeeze(counts, -1)
 
     return run

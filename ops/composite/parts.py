@@ -34,9 +34,9 @@ def parts(verbs: Verbs, measure: Measure, terms_per_pair: int) -> tuple[Function
     def cut(x1: Tensor, x2: Tensor, admission: Admission, tensors: tuple[Tensor, ...]) -> list[Any]:
         (x2_mask, mask, own, radius), count = admission, counts(x1, x2)[0]
         queries, masks, owns = of_queries(x1, count), of_queries(mask, count), of_queries(own, count)
-        others = [of_queries(x, count) for x in tensors]
+        radii, others = of_queries(radius, count), [of_queries(x, count) for x in tensors]
         return [
-            (queries[i], (x2_mask, masks[i], owns[i], radius), [each[i] for each in others])
+            (queries[i], (x2_mask, masks[i], owns[i], radii[i]), [each[i] for each in others])
             for i in range(len(queries))
         ]
 

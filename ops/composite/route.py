@@ -19,7 +19,7 @@ can_expand(x1, x2)              The same for a matrix of Euclidean distances, wi
 product(a, b), transposed(x)    Of matrices in DTYPE, inside `Route.on_stacks`.
 ==============================  ===========================================================================
 
-The second half of portable/verbs.py has those for gradients and for the product route, which ONNX lacks.
+The second half of portable/verbs.py has those for gradients, loops and the product route, which ONNX lacks.
 
 A tensor of rank 0 goes on the left of `>`, never on the right of `<`, where Ascend would read it to the host.
 """

@@ -42,18 +42,24 @@ def _scores(dtype: Any, largest: bool) -> Function:
 
 
 def by_sorting(verbs: Verbs, measure: Measure, selection: Selection, dtype: Any) -> Function:
-    """Builds (x1, x2, admission) -> (distances, indices). An empty place has the index -1."""
+    """Builds (x1, x2, admission) -> (distances, indices). An empty place has the index -1.
+
+    In a ball all rows tie, so they stay in order, and their counts [..., P, 1] come third.
+    """
     k, is_filtered, scores_of = selection.k, selection.is_filtered, _scores(dtype, selection.largest)
     left_out, nowhere = Tensor(-math.inf, dtype), Tensor(-1, ms.int64)
 
-    def best(y: Tensor, is_admitted: Mask) -> tuple[Tensor, Tensor]:
+    is_ball, zero = selection.is_ball, Tensor(0, dtype)
+
+    def best(y: Tensor, is_admitted: Mask) -> Any:
         y = ops.stop_gradient(y)
-        scores = scores_of(y, is_admitted)
+        scores = ops.select(is_admitted, zero, left_out) if is_ball else scores_of(y, is_admitted)
         if is_admitted is not None and not (ops.isconstant(y) or is_writing_onnx()):
             y = ops.select(is_admitted, y, scores)  # vmap cannot gather from y if only the mask is mapped.
         if is_filtered and not (verbs.knows_sizes(y) and y.shape[-1] >= k):
             y, scores = verbs.padded(y, -1, k, 0.0), verbs.padded(scores, -1, k, -math.inf)
         scores, places = verbs.stable_top(scores, k)
-        return verbs.along(y, places), ops.select(scores > left_out, places, nowhere)
+        y, places = verbs.along(y, places), ops.select(scores > left_out, places, nowhere)
+        return (y, places, verbs.total(ops.cast(is_admitted, ms.int32), -1)) if is_ball else (y, places)
 
     return in_parts(verbs, measure, best)

@@ -34,7 +34,7 @@ _CURVATURE: Kernel = Kernel(
 _THIRD_ORDER: Kernel = Kernel("DistanceThirdOrder", lambda _: bprop.of_refusal(_THIRD_ORDER.bind()))
 
 # The attributes that a derivative has no use for.
-_OF_THE_RESULT = ("y_dtype", "item_size", "k", "largest", "exclude_self", "has_radius")
+_OF_THE_RESULT = ("y_dtype", "item_size", "k", "largest", "exclude_self", "has_radius", "pad_with_first")
 
 
 def metric_attributes(metric: Metric) -> Attributes:

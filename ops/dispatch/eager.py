@@ -21,7 +21,7 @@ def with_private_copies(function: Function) -> Function:
             return function(*operands)
         result = function(*[pynative.copy_of(x) if isinstance(x, ms.Parameter) else x for x in operands])
         # The backward pass keeps the first indices, so the caller may edit the copy.
-        return (result[0], pynative.copy_of(result[1])) if isinstance(result, tuple) else result
+        return (result[0], pynative.copy_of(result[1]), *result[2:]) if isinstance(result, tuple) else result
 
     return run
 

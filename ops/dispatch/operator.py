@@ -8,7 +8,6 @@ from typing import Any
 
 from mindspore import Tensor, ops
 
-from ..._infer.admission import Scalar
 from ..._infer.tensor import TensorSpec, check_fits_memory, check_holds_values
 from ..framework import Function, callers
 from ..framework.compiler import (
@@ -118,23 +117,23 @@ class OperatorObject(InlinedCall):
         return type(self), tuple(self.init_attrs.values())
 
 
-class CheckedScalar(InlinedCall):
-    """Returns its first argument. PyNative mode reads a tensor's value, to refuse a bad one at the call.
+class Checked(InlinedCall):
+    """Returns its first argument. PyNative mode reads a tensor's values, to refuse a bad one at the call.
 
-    ``rule_for`` takes the metric's name, which is the second.
+    ``check`` takes those as an array, and the second argument.
     """
 
-    def __init__(self, name: str, rule_for: Callable[[str], Scalar]) -> None:
+    def __init__(self, name: str, check: Callable[[Any, Any], None]) -> None:
         super().__init__(f"Checked{name}", _first)
-        self._rule_for = rule_for
+        self._check = check
 
-    def __call__(self, argument: Any, metric: str) -> Any:
-        if isinstance(argument, Tensor):
-            self._rule_for(metric).check_value(float(argument.asnumpy()))
+    def __call__(self, argument: Any, context: Any) -> Any:
+        if isinstance(argument, Tensor) and argument.size > 0:
+            self._check(argument.asnumpy(), context)
         return argument
 
 
-def _first(argument: Any, metric: str) -> Any:
+def _first(argument: Any, context: Any) -> Any:
     return argument
 
 

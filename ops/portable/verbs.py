@@ -22,6 +22,7 @@ DTYPE = INDEX_KEY = ms.float64
 _ZERO, _ONE, _INFINITY = (Tensor(value, DTYPE) for value in (0, 1, np.inf))
 _TAKEN, _NO_SCORE = Tensor(-(2**31), ms.int32), Tensor(-np.inf, ms.float32)
 _sum, _max, _divide = ops.ReduceSum(keep_dims=True), ops.ReduceMax(keep_dims=True), ops.RealDiv()
+_argmax = ops.Argmax(-1)
 
 knows_sizes, after, product, top = is_static, ops.depend, ops.BatchMatMul(), ops.TopK(sorted=True)
 
@@ -226,6 +227,16 @@ def replaced(column: Tensor, places: Tensor, values: Tensor, is_used: Tensor) ->
     flags, count = ops.cast(is_used, DTYPE), column.shape[0]
     is_replaced = ops.unsorted_segment_sum(flags, places, count) > _ZERO
     return ops.select(is_replaced, ops.unsorted_segment_sum(values * flags, places, count), column)
+
+
+def first_highest(scores: Tensor) -> Tensor:
+    """The place in each row, in int64. It keeps the axis."""
+    return ops.cast(ops.expand_dims(_argmax(scores), -1), ms.int64)
+
+
+def rows_along(x: Tensor, places: Tensor) -> Tensor:
+    """As `along`, but down the rows."""
+    return ops.gather_elements(x, 1, places)
 
 
 def stable_order(keys: Tensor) -> Tensor:

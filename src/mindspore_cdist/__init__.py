@@ -4,9 +4,11 @@ from importlib.metadata import version as _version
 
 from . import _old_pickles, distributed, patched
 from ._load import load
+from ._ops.ball_query import ball_query
 from ._ops.cdist import Cdist, cdist
 from ._ops.diagflat import DiagFlat, diagflat
 from ._ops.dispatch.route import portable
+from ._ops.farthest_points import farthest_points
 from ._ops.floor_divide import FloorDiv, floor_divide, floor_divide_
 from ._ops.framework.bfloat16 import register_gradient_sum as _register_gradient_sum
 from ._ops.nearest import nearest
@@ -24,9 +26,11 @@ __all__ = [
     "DiagFlat",
     "FloorDiv",
     "Pdist",
+    "ball_query",
     "cdist",
     "diagflat",
     "distributed",
+    "farthest_points",
     "floor_divide",
     "floor_divide_",
     "is_patched",

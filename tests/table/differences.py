@@ -11,6 +11,8 @@ REFUSED = {
             "soft_minima/*float64*",
             "cosines/*float64*",
             "dots/*float64",
+            "balls/*float64",
+            "samples/float64",
         ),
         "these dtypes": ("elementwise/*uint[136]*", "elementwise/*complex128", "*/floor_divide-complex*"),
     },
@@ -43,6 +45,7 @@ NOT_PROMISED = {
         "bitwise symmetry": ("*-self_distance-float32", "*-self_distance_f64-*"),
         "scaling and compensation of an inner product": ("dots/overflow", "dots/long_rows"),
         "a temperature outside float32's normal range": ("soft_minima/coldest-*", "soft_minima/hottest"),
+        "a loop": ("samples/*",),
         "writing in place": ("*-inplace-*",),
     },
     # Beyond those of any ONNX file.

@@ -28,10 +28,11 @@ OPTIONS = {
     "column mask": lambda n: ({"mask": flags(1, (2, 1, n)), "x2_mask": flags(2, (n,))}, {"squared": True}),
     "exclude_self": lambda n: ({}, {"exclude_self": True}),
     "radius": lambda n: ({}, {"radius": 2.0}),
+    "radii": lambda n: ({"radius": np.round(uniform(5, (2, n), scale=2, shift=2))}, {}),
     "largest": lambda n: ({}, {"largest": True}),
     "few pairs": lambda n: ({"mask": flags(1, (2, n, n), 2 / n)}, {"exclude_self": True}),
     "everything": lambda n: (
-        {"mask": flags(1, (2, n, n)), "x2_mask": flags(2, (2, n), 0.9), "radius": np.array(6.5, np.float32)},
+        {"mask": flags(1, (2, n, n)), "x2_mask": flags(2, (2, n), 0.9), "radius": np.float32(6.5 - np.arange(n) % 3)},
         {"exclude_self": True, "largest": True, "squared": True},
     ),
 }
@@ -201,7 +202,7 @@ CASES = {
     **{name: partial(check_option, name=name) for name in OPTIONS},
     **{
         f"{name}-large": as_if_large(check_option, name, rows=40)
-        for name in ("query mask", "column mask", "few pairs", "everything")
+        for name in ("query mask", "column mask", "few pairs", "radii", "everything")
     },
     **{
         f"everything-{name_of(dtype)}": partial(check_option, name="everything", dtype=dtype)

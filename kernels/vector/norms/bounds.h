@@ -39,7 +39,6 @@ class ScreenRule {
     double relative, absolute;  // Rounding moves a row x by at most relative |x| + absolute.
     double scale, query_scale;  // The frames' units in one of the inputs'.
     double centre_length;
-    double radius;  // In the metric's own units, or NaN.
   };
 
   virtual ~ScreenRule() = default;
@@ -57,8 +56,8 @@ class ScreenRule {
   // NaN gives the query up.
   virtual float Factor(float step, float square) const = 0;
 
-  // The highest score that matters, before any row has been seen.
-  virtual double FirstBound(float /*square*/) const { return kInfinity<double>; }
+  // The highest score that matters, before any row has been seen. The radius is in the metric's units, or NaN.
+  virtual double FirstBound(float /*square*/, double /*radius*/) const { return kInfinity<double>; }
   // The same, given that k rows score at most `score`, each with its slack added.
   virtual double BoundFor(float square, double score) const = 0;
   // For each row of x2, or null for none.

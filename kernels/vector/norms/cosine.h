@@ -62,9 +62,14 @@ struct CosineScreen : EuclideanScreen<T> {
 
 struct Cosine : Euclidean {
   using Euclidean::Euclidean;
-  static constexpr double kSquarePerUnit = 2;
+  static constexpr double kSquarePerUnit = 2, kFarthest = 2;
 
   static bool Serves(Metric metric) { return metric.kind == &kCosine; }
+
+  template <typename T>
+  static bool TiesWithEveryRow(const Rows& query) {
+    return IsZeroUnitRow<T>(query, 0);
+  }
 
   template <typename T>
   void Measure(const Rows& first, const Rows& second, const KnownLengths<T>& known, Matrix<T> out) const {

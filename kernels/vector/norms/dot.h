@@ -112,7 +112,7 @@ struct Dot : NormDefaults {
   template <typename T>
   void Measure(const Rows& first, const Rows& second, const KnownLengths<T>&, Matrix<T> out) const {
     Sweep(Sum(), first, second, out);
-    if (!AreFinite(first.Height(), second.count, out)) Rescue(first, second, out);
+    if (!HoldsOnlyFinite(first.Height(), second.count, out)) Rescue(first, second, out);
   }
 
   template <typename T, typename Use>
@@ -151,7 +151,7 @@ struct Dot : NormDefaults {
 
  private:
   template <typename T>
-  static bool AreFinite(int64_t rows, int64_t columns, Matrix<T> values) {
+  static bool HoldsOnlyFinite(int64_t rows, int64_t columns, Matrix<T> values) {
     using Magnitudes = Mask<Vector<T>>;  // As integers they keep their order, and NaN is above them all.
     Magnitudes largest = {};
     for (int64_t row = 0; row < rows; ++row) {

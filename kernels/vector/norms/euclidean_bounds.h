@@ -49,15 +49,17 @@ class EuclideanScreen : public ScreenRule {
     const double smallest = std::numeric_limits<T>::min();
     const double lost_to_underflow =
         squared_ ? std::sqrt(smallest) : 4 * std::sqrt(setting.features) * smallest;
-    const double radius = squared_ ? std::sqrt(setting.radius * square_per_unit_) : setting.radius;
     relative_ = setting.relative, absolute_ = 2 * setting.absolute + lost_to_underflow * setting.scale;
-    radius_ = std::isnan(radius) ? kInfinity<double> : radius * setting.scale;
+    scale_ = setting.scale;
     return absolute_ <= 0x1p-6;  // Otherwise the distances underflow, and would all be in doubt.
   }
 
   float Factor(float step, float) const override { return -2 * step; }
 
-  double FirstBound(float square) const override { return BoundWithin(square, radius_); }
+  double FirstBound(float square, double radius) const override {
+    const double distance = squared_ ? std::sqrt(radius * square_per_unit_) : radius;
+    return std::isnan(radius) ? kInfinity<double> : BoundWithin(square, distance * scale_);
+  }
 
   double BoundFor(float square, double score) const override {
     return BoundWithin(square,
@@ -83,7 +85,7 @@ class EuclideanScreen : public ScreenRule {
 
   const bool squared_;
   const double square_per_unit_;
-  double relative_ = 0, absolute_ = 0, radius_ = 0;
+  double relative_ = 0, absolute_ = 0, scale_ = 0;
 };
 
 }  // namespace CDIST_TARGET

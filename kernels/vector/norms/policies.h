@@ -26,8 +26,14 @@ struct NormDefaults {
   // A query that holds inf or NaN is equally far from every finite row, and no nearer to any other.
   static constexpr bool kTiesWithoutFiniteQuery = true;
   static constexpr double kSquarePerUnit = 1;  // The squared Euclidean distance at which a square is 1.
+  static constexpr double kFarthest = kInfinity<double>;
 
   explicit NormDefaults(Metric metric) : metric(metric) {}
+  // Whether this finite query is equally far from every finite row, wherever that lies.
+  template <typename T>
+  static bool TiesWithEveryRow(const Rows& /*query*/) {
+    return false;
+  }
   bool HasBoundedSlope() const { return true; }
   bool SlopeNeedsDistance() const { return !metric.squared; }
   Gap GapToBox() const { return metric.p <= 1 ? Gap::kSum : metric.p <= 2 ? Gap::kSquares : Gap::kLargest; }

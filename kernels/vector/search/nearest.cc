@@ -45,54 +45,46 @@ struct Nearest : ReductionDefaults {
   }
 };
 
-template <typename T>
-bool IsFinite(Array x, int64_t features, int64_t row) {
-  alignas(kVectorBytes) T buffer[kMaxSlab];
-  for (int64_t feature = 0; feature < features; feature += kMaxSlab) {
-    const int64_t count = std::min(kMaxSlab, features - feature);
-    const T* values = Stage({x, features, row, 1}, {feature, count}, buffer).data;
-    if (!std::all_of(values, values + count, [](T value) { return std::isfinite(value); })) return false;
-  }
-  return true;
-}
-
-// How far a query that holds inf or NaN must look. If all finite rows tie for it, that is to the k-th of
-// those.
+// How far a query must look if all finite rows tie for it: to the k-th of those.
 template <typename T>
 int64_t RowsToKthFinite(const Search& search, Origin origin) {
-  const Pairs& pairs = search.job.pairs;
-  const bool do_tie = WithNorm(search.job.metric, [](auto norm) { return norm.kTiesWithoutFiniteQuery; });
-  if (!do_tie || search.filter.IsPerPair()) return pairs.x2_rows;
+  const Rows x2 = search.job.X2Rows(origin);
+  if (search.filter.IsPerPair()) return x2.count;
   const RowMask mask = search.filter.X2Rows(origin);
   int64_t row = 0;
-  for (int64_t found = 0; row < pairs.x2_rows && found < search.k(); ++row) {
-    found += mask.Admits(row) && IsFinite<T>(search.job.x2, pairs.features, origin.x2 + row);
+  for (int64_t found = 0; row < x2.count && found < search.k(); ++row) {
+    found += mask.Admits(row) && AreFinite<T>(x2.Part(row, 1));
   }
   return row;
+}
+
+template <typename T>
+bool TiesWithEveryRow(Metric metric, const Rows& query) {
+  return WithNorm(metric, [&](auto norm) {
+    return AreFinite<T>(query) ? norm.template TiesWithEveryRow<T>(query) : norm.kTiesWithoutFiniteQuery;
+  });
 }
 
 template <typename T>
 void SearchEntry(const Search& search, Origin origin, Way way) {
   constexpr size_t kListed = 1 << 16;
   const Distances& job = search.job;
-  std::vector<uint8_t> is_answered(job.pairs.rows);
-  (way == kTree ? SearchByTree<T> : SearchByScreen<T>)(search, origin, is_answered.data());
-  shortcut_counts[way] += std::count(is_answered.begin(), is_answered.end(), true);
+  const Rows x1 = job.X1Rows(origin);
+  std::vector<Outcome> outcomes(x1.count);
+  (way == kTree ? SearchByTree<T> : SearchByScreen<T>)(search, origin, outcomes.data());
+  shortcut_counts[way] += std::count(outcomes.begin(), outcomes.end(), Outcome::kAnswered);
   const RowMask query_mask = search.filter.Queries(origin);
-  for (int64_t row = 0; row < job.pairs.rows;) {
-    std::vector<int64_t> finite, not_finite, masked;
-    for (; row < job.pairs.rows && finite.size() + not_finite.size() + masked.size() < kListed; ++row) {
-      if (is_answered[row]) continue;
-      const bool is_finite = IsFinite<T>(job.x1, job.pairs.features, origin.x1 + row);
-      (!query_mask.Admits(row) ? masked : is_finite ? finite : not_finite).push_back(row);
+  const Nearest<T> nearest{{}, search};
+  for (int64_t row = 0; row < x1.count;) {
+    std::vector<int64_t> open, tied, masked;
+    for (size_t listed = 0; row < x1.count && listed < kListed; ++row) {
+      if (outcomes[row] == Outcome::kAnswered) continue;
+      const bool ties = outcomes[row] == Outcome::kTiesWithEveryRow || TiesWithEveryRow<T>(job.metric, x1.Part(row, 1));
+      (!query_mask.Admits(row) ? masked : ties ? tied : open).push_back(row), ++listed;
     }
-    const auto scan = [&](const std::vector<int64_t>& queries, int64_t x2_rows) {
-      const Scope scope{{}, origin, int64_t(queries.size()), x2_rows, queries.data()};
-      ReduceRows<T>(job, search.filter, Nearest<T>{{}, search}, scope, {});
-    };
-    if (!finite.empty()) scan(finite, job.pairs.x2_rows);
-    if (!not_finite.empty()) scan(not_finite, RowsToKthFinite<T>(search, origin));
-    if (!masked.empty()) scan(masked, 0);
+    ReduceChosen<T>(job, search.filter, nearest, origin, open, job.pairs.x2_rows);
+    ReduceChosen<T>(job, search.filter, nearest, origin, masked, 0);
+    if (!tied.empty()) ReduceChosen<T>(job, search.filter, nearest, origin, tied, RowsToKthFinite<T>(search, origin));
   }
 }
 
@@ -101,16 +93,7 @@ void Find(const Search& search) {
   const Pairs& pairs = search.job.pairs;
   const Way way = search.WayFor(pairs.rows);
   if (way != kTree && way != kScreen) return ReduceRows<T>(search.job, search.filter, Nearest<T>{{}, search});
-  const auto search_entries = [&](int64_t begin, int64_t end) {
-    for (int64_t entry = begin; entry < end; ++entry) {
-      SearchEntry<T>(search, pairs.batch.Locate(entry), way);
-    }
-  };
-  // Threads share a large entry, so that only one is indexed at a time.
-  const int64_t entries = pairs.batch.Count();
-  const bool are_small = (pairs.rows + pairs.x2_rows) * pairs.features < kSmallEntryValues;
-  if (!are_small || entries < 2 * ThreadCount()) return search_entries(0, entries);
-  ParallelFor(entries, INFINITY, search_entries);
+  pairs.ForEachEntry([&](int64_t entry) { SearchEntry<T>(search, pairs.batch.Locate(entry), way); });
 }
 
 }  // namespace

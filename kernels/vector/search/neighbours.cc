@@ -4,13 +4,14 @@ namespace cdist {
 inline namespace CDIST_TARGET {
 
 template <typename T>
-void Neighbours<T>::ToKeys(const Offered<T>& offered) const {
-  const bool is_largest = search_->is_largest, has_radius = !std::isnan(radius_);
+void Neighbours<T>::ToKeys(int64_t query, const Offered<T>& offered) const {
+  const T radius = reaches_[query].radius;
+  const bool is_largest = search_->is_largest, has_radius = !std::isnan(radius);
   for (int64_t i = 0; i < offered.count; i += kLanes<T>) {
     const Vector<T> distances = Load(offered.values + i);
     auto keys = FlipNegative<KeyOf<T>>(Load(KeysOf(offered) + i));
     if (is_largest) keys = distances == distances ? -keys : keys;  // NaN stays last.
-    if (has_radius) keys = distances <= radius_ ? keys : Splat(kNoKey<KeyOf<T>>);
+    if (has_radius) keys = distances <= radius ? keys : Splat(kNoKey<KeyOf<T>>);
     Store(KeysOf(offered) + i, keys);
   }
 }
@@ -19,12 +20,13 @@ template <typename T>
 void Neighbours<T>::Start(const Search& search, const Band& band) {
   const int64_t queries = band.queries.count;
   search_ = &search;
-  radius_ = search.Radius<T>(band.origin);
-  ceilings_[0] = ceilings_[1] = kNoKey<KeyOf<T>>;
   best_key_ = search.KeysAreBits() ? 0 : ToKey(-kInfinity<T>);
-  if (!std::isnan(radius_) && search.KeysAreBits()) {
-    ceilings_[0] = ToKey(radius_) + 1;
-    ceilings_[1] = BitCast<KeyOf<T>>(AboveSquare(radius_ * radius_)) + 1;
+  reaches_.resize(queries);
+  for (int64_t query = 0; query < queries; ++query) {
+    const T radius = search.radii.Of<T>(band.origin, band.RowInEntry(query));
+    reaches_[query] = {radius, {kNoKey<KeyOf<T>>, kNoKey<KeyOf<T>>}};
+    if (std::isnan(radius) || !search.KeysAreBits()) continue;
+    reaches_[query] = {radius, {ToKey(radius) + 1, ToKey(AboveSquare(radius * radius)) + 1}};
   }
   if (search.UsesLists()) return lists_.assign(queries * search.k(), kVacant<T>);
   reservoirs_.resize(queries);
@@ -58,7 +60,7 @@ void Neighbours<T>::OfferRows(const Band& band, const int64_t* queries, int64_t 
 template <typename T>
 void Neighbours<T>::OfferAdmitted(int64_t query, const Offered<T>& offered, const uint8_t* flags) {
   using Key = KeyOf<T>;
-  if (!search_->KeysAreBits()) ToKeys(offered);
+  if (!search_->KeysAreBits()) ToKeys(query, offered);
   Key* keys = KeysOf(offered);
   const auto offer_between = [&](Key above, Key highest) {
     T values[kMaxBlock + kLanes<T>];
@@ -101,38 +103,10 @@ void Neighbours<T>::Merge(const Neighbours& other) {
 }
 
 template <typename T>
-void Neighbours<T>::PrefetchResults(const Band& band) const {
-  const int64_t k = search_->job.pairs.columns, size = Info(search_->job.y.dtype).size;
-  for (int64_t query = 0; query < band.queries.count; ++query) {
-    const int64_t offset = band.origin.y + band.RowInEntry(query) * k;
-    __builtin_prefetch(search_->job.y.As<char>() + offset * size, 1);
-    __builtin_prefetch(search_->picks + offset, 1);
-  }
-}
-
-template <typename T>
 void Neighbours<T>::Write(const Band& band, int64_t query) {
-  const int64_t k = search_->job.pairs.columns, offset = band.origin.y + band.RowInEntry(query) * k;
   if (!search_->UsesLists()) reservoirs_[query].Sort(sorted_);
-  const Candidate<T>* next = search_->UsesLists() ? &lists_[query * search_->k()] : sorted_.data();
-  const int64_t own = search_->excludes_self ? band.RowInEntry(query) : -1;
-  const bool is_largest = search_->is_largest;
-  const Array y = search_->job.y;
-  T buffer[kMaxBlock];
-  for (int64_t first = 0; first < k; first += kMaxBlock) {
-    const int64_t count = std::min(kMaxBlock, k - first);
-    T* distances = y.dtype == kDTypeOf<T> ? y.As<T>() + offset + first : buffer;
-    for (int64_t i = 0; i < count; ++i) {
-      next += next->index == own;
-      const Candidate<T> found = *next++;
-      const T distance = FromKey<T>(is_largest && found.key <= ToKey(kInfinity<T>) ? -found.key : found.key);
-      // A square may have passed whose root is just beyond the radius.
-      const bool is_vacant = found.index == kVacant<T>.index || distance > radius_;
-      distances[i] = !is_vacant ? distance : is_largest ? -kInfinity<T> : kInfinity<T>;
-      search_->picks[offset + first + i] = is_vacant ? -1 : found.index;
-    }
-    if (distances == buffer) WriteFloats(buffer, count, y, offset + first);
-  }
+  const Candidate<T>* found = search_->UsesLists() ? &lists_[query * search_->k()] : sorted_.data();
+  search_->Write<T>(band, query, [=](int64_t i) { return found[i]; });
 }
 
 template class Neighbours<float>;

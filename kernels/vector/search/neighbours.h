@@ -23,11 +23,36 @@ struct Search : Wanted {
                      is_largest ? Bounds{} : WithNorm(job.metric, bounds));
   }
 
-  // The largest distance that counts, or NaN if any does.
-  template <typename T>
-  T Radius(const Origin& origin) const {
-    const double radius = radii[origin.sides[kScalar]];
-    return T(radius) > radius ? std::nextafter(T(radius), -kInfinity<T>) : T(radius);
+  // The places of a tree's results lie scattered.
+  void PrefetchResults(const Origin& origin, int64_t row) const {
+    const int64_t offset = origin.y + row * job.pairs.columns;
+    __builtin_prefetch(job.y.As<char>() + offset * Info(job.y.dtype).size, 1);
+    __builtin_prefetch(picks + offset, 1);
+  }
+
+  // Writes a query's k best, which found_at(i) gives in order.
+  template <typename T, typename FoundAt>
+  CDIST_INLINE void Write(const Band& band, int64_t query, FoundAt found_at) const {
+    const int64_t k = job.pairs.columns, row = band.RowInEntry(query), offset = band.origin.y + row * k;
+    const int64_t own = excludes_self ? row : -1;
+    const T radius = radii.Of<T>(band.origin, row);
+    const bool is_negated = is_largest;
+    int64_t* const indices = picks + offset;
+    T buffer[kMaxBlock];
+    for (int64_t first = 0, next = 0; first < k; first += kMaxBlock) {
+      const int64_t count = std::min(kMaxBlock, k - first);
+      T* distances = job.y.dtype == kDTypeOf<T> ? job.y.As<T>() + offset + first : buffer;
+      for (int64_t i = 0; i < count; ++i) {
+        if (own >= 0) next += found_at(next).index == own;
+        const Candidate<T> found = found_at(next++);
+        const T distance = FromKey<T>(is_negated && found.key <= ToKey(kInfinity<T>) ? -found.key : found.key);
+        // A square may have passed whose root is just beyond the radius.
+        const bool is_vacant = found.key == kVacant<T>.key || distance > radius;
+        distances[i] = !is_vacant ? distance : is_negated ? -kInfinity<T> : kInfinity<T>;
+        indices[first + i] = is_vacant ? -1 : found.index;
+      }
+      if (distances == buffer) WriteFloats(buffer, count, job.y, offset + first);
+    }
   }
 };
 
@@ -39,7 +64,7 @@ class Neighbours {
 
   // Squares will do only if the search TakesSquares.
   void Offer(int64_t query, const Offered<T>& offered) {
-    if (!search_->KeysAreBits()) ToKeys(offered);
+    if (!search_->KeysAreBits()) ToKeys(query, offered);
     OfferKeys(query, offered);
   }
 
@@ -50,8 +75,8 @@ class Neighbours {
 
   // No farther row is wanted. Without a radius it is NaN until k have been offered.
   T Limit(int64_t query) {
-    const T kth = Kth(query);
-    return kth < radius_ || std::isnan(radius_) ? kth : radius_;
+    const T kth = Kth(query), radius = reaches_[query].radius;
+    return kth < radius || std::isnan(radius) ? kth : radius;
   }
 
   // At least k rows are as near, or it is NaN.
@@ -62,13 +87,15 @@ class Neighbours {
 
   void Merge(const Neighbours& other);
 
-  // Asks for the places of these queries' results, which lie scattered.
-  void PrefetchResults(const Band& band) const;
-
   // It ends that query's search.
   void Write(const Band& band, int64_t query);
 
  private:
+  struct Reach {
+    T radius;
+    KeyOf<T> ceilings[2];  // What the key of a distance, and of its square, must be below to count.
+  };
+
   SortedList<T> ListOf(int64_t query) { return {&lists_[query * search_->k()], search_->k()}; }
 
   KeyOf<T> KthKey(int64_t query) {
@@ -76,17 +103,16 @@ class Neighbours {
   }
 
   void OfferKeys(int64_t query, const Offered<T>& offered) {
-    search_->UsesLists() ? ListOf(query).Offer(offered, ceilings_[offered.are_squares])
-                         : reservoirs_[query].Offer(offered, ceilings_[0]);
+    const KeyOf<T> ceiling = reaches_[query].ceilings[offered.are_squares];
+    search_->UsesLists() ? ListOf(query).Offer(offered, ceiling) : reservoirs_[query].Offer(offered, ceiling);
   }
 
   void OfferAdmitted(int64_t query, const Offered<T>& offered, const uint8_t* flags);
-  void ToKeys(const Offered<T>& offered) const;
+  void ToKeys(int64_t query, const Offered<T>& offered) const;
 
   const Search* search_;
-  T radius_;
   KeyOf<T> best_key_;
-  KeyOf<T> ceilings_[2];  // What the key of a distance, and of its square, must be below to count.
+  std::vector<Reach> reaches_;
   std::vector<Candidate<T>> lists_, sorted_;
   std::vector<Reservoir<T>> reservoirs_;
 };

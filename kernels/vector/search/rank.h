@@ -34,7 +34,7 @@ inline constexpr Key kNoKey = std::numeric_limits<Key>::max();
 template <typename T>
 CDIST_INLINE uint64_t LanesAtOrBelow(const T* values, int64_t count, T limit) {
   uint64_t lanes = 0;
-  for (int64_t i = 0; i < count; i += kLanes<T>) lanes |= uint64_t(LaneBits(Load(values + i) <= limit)) << i;
+  for (int64_t i = 0; i < count; i += kLanes<T>) lanes |= uint64_t(LanesAtOrBelow(Load(values + i), Splat(limit))) << i;
   return lanes & UINT64_MAX >> (64 - count);
 }
 
@@ -61,7 +61,7 @@ Rank<Key> FindRank(Key* keys, int64_t count, int64_t fewest, int64_t most) {
     const Key middle = (low & high.key) + ((low ^ high.key) >> 1);
     int64_t rank = 0;
     for (int64_t i = 0; i < count; i += kLanes<Key>) {
-      rank += __builtin_popcount(LaneBits(Load(keys + i) <= middle));
+      rank += __builtin_popcount(LanesAtOrBelow(Load(keys + i), Splat(middle)));
     }
     const bool is_enough = rank >= fewest;
     low = is_enough ? low : middle + 1;

@@ -44,11 +44,13 @@ class Reservoir {
     if (count >= kGrowth * k_) Cut();
   }
 
+  void Add(Key key, int64_t index) {
+    keys_[count_] = key, indices_[count_] = index;
+    if (++count_ >= kGrowth * k_) Cut();
+  }
+
   void Merge(const Reservoir& other) {
-    for (int64_t i = 0; i < other.count_; ++i) {
-      keys_[count_] = other.keys_[i], indices_[count_] = other.indices_[i];
-      if (++count_ >= kGrowth * k_) Cut();
-    }
+    for (int64_t i = 0; i < other.count_; ++i) Add(other.keys_[i], other.indices_[i]);
   }
 
   // kNoKey until it has k.

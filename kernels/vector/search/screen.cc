@@ -65,8 +65,9 @@ class ScreenedBand {
     lists_.reserve(band.queries.count);
     for (int64_t query = 0; query < band.queries.count; ++query) {
       if (query % kPanelRows == 0) queries_.Fill(query, band.queries.Part(query, kPanelRows), frame);
-      lists_.emplace_back(settings, *queries_.Squares(query), &storage_[query * 2 * settings.Capacity()]);
       const float square = *queries_.Squares(query);
+      const T radius = search.radii.Of<T>(band.origin, band.RowInEntry(query));
+      lists_.emplace_back(settings, square, radius, &storage_[query * 2 * settings.Capacity()]);
       factors_.push_back(rule_.Factor(*queries_.Steps(query), square));
       const bool has_scores =
           square < kInfinity<float> && !std::isnan(factors_.back()) && rule_.HasPlace(band.queries, query);
@@ -94,7 +95,7 @@ class ScreenedBand {
     }
   }
 
-  void Answer(bool has_unrounded_rows, const KnownLengths<T>& known, uint8_t* is_answered) {
+  void Answer(bool has_unrounded_rows, const KnownLengths<T>& known, Outcome* outcomes) {
     Neighbours<T> found;
     for (int64_t query : live_) {
       Shortlist& list = lists_[query];
@@ -111,7 +112,7 @@ class ScreenedBand {
       }
       if (!rule_.Certifies(found.Limit(0))) continue;
       found.Write(one, 0);
-      is_answered[one.RowInEntry(0)] = true;
+      outcomes[one.RowInEntry(0)] = Outcome::kAnswered;
     }
   }
 
@@ -155,7 +156,7 @@ class Screen {
  public:
   Screen(const Search& search, Origin origin) : search_(search), origin_(origin) {}
 
-  void Answer(uint8_t* is_answered) {
+  void Answer(Outcome* outcomes) {
     if (!rule_->Fit(Setting())) return;
     // With one part, a band ends in the task that starts it.
     const int64_t query_bytes = 8 * settings_.Capacity() + 2 * pairs_.features + sizeof(Shortlist);
@@ -167,7 +168,7 @@ class Screen {
     for (int64_t first = 0; first < pairs_.rows; first += most) {
       const Rows queries{search_.job.x1, pairs_.features, origin_.x1 + first,
                          std::min(most, pairs_.rows - first)};
-      Answer(queries, RoundUp(tallest, kStripRows), is_answered);
+      Answer(queries, RoundUp(tallest, kStripRows), outcomes);
     }
   }
 
@@ -213,11 +214,10 @@ class Screen {
             kShortest,
             frame_.scale,
             query_frame_.scale,
-            std::sqrt(centre_square),
-            search_.Radius<T>(origin_)};
+            std::sqrt(centre_square)};
   }
 
-  void Answer(const Rows& queries, int64_t height, uint8_t* is_answered) {
+  void Answer(const Rows& queries, int64_t height, Outcome* outcomes) {
     std::vector<std::unique_ptr<ScreenedBand<T>>> bands(CeilDiv(queries.count, height));
     ScatteredRows x2(search_, origin_, *rule_, run_);
     do {
@@ -232,7 +232,7 @@ class Screen {
             band.reset(new ScreenedBand<T>(search_, {origin_, queries.Part(index * height, height)},
                                            query_frame_, settings_));
           band->Screen(part_);
-          if (x2.has_ended()) band->Answer(part_.has_met_unrounded, known_, is_answered), band.reset();
+          if (x2.has_ended()) band->Answer(part_.has_met_unrounded, known_, outcomes), band.reset();
         }
       });
     } while (!x2.has_ended() &&
@@ -272,12 +272,12 @@ class Screen {
 }  // namespace
 
 template <typename T>
-void SearchByScreen(const Search& search, Origin origin, uint8_t* is_answered) {
-  Screen<T>(search, origin).Answer(is_answered);
+void SearchByScreen(const Search& search, Origin origin, Outcome* outcomes) {
+  Screen<T>(search, origin).Answer(outcomes);
 }
 
-template void SearchByScreen<float>(const Search&, Origin, uint8_t*);
-template void SearchByScreen<double>(const Search&, Origin, uint8_t*);
+template void SearchByScreen<float>(const Search&, Origin, Outcome*);
+template void SearchByScreen<double>(const Search&, Origin, Outcome*);
 
 }  // namespace CDIST_TARGET
 }  // namespace cdist

@@ -18,14 +18,14 @@ struct ListSettings {
 
 class Shortlist {
  public:
-  // `square` is the query's, and `storage` has twice the capacity.
-  Shortlist(const ListSettings& settings, float square, int32_t* storage)
+  // `square` and `radius` are the query's, and `storage` has twice the capacity.
+  Shortlist(const ListSettings& settings, float square, double radius, int32_t* storage)
       : settings_(settings),
         square_(square),
         keys_(storage),
         rows_(storage + settings.Capacity()),
         next_cut_(2 * settings.k + 8) {
-    Tighten(settings.rule.FirstBound(square));
+    Tighten(settings.rule.FirstBound(square, radius));
   }
 
   // No row that scores above it can be among the k nearest.

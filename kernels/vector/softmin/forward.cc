@@ -59,7 +59,7 @@ class LogSumExp : public ReductionDefaults {
       if (first < distances + count) sum = pair_at(first - distances);
     }
     // Far from the anchor, exponents are too coarse to show the heaviest pair at once.
-    Highest highest = FindHighest({sum, state.temperature, biases}, distances, count);
+    Peak highest = FindHighest({sum, state.temperature, biases}, distances, count);
     for (int64_t turn = 0; highest.exponent > kMostAboveAnchor && turn < count; ++turn) {
       const int64_t place = Find(highest.exponent, {sum, state.temperature, biases}, distances);
       sum = Reanchored(sum, pair_at(place), state.temperature);
@@ -91,12 +91,12 @@ class LogSumExp : public ReductionDefaults {
   }
 
  private:
-  struct Highest {
+  struct Peak {
     T exponent;
     bool has_nan;
   };
 
-  static Highest FindHighest(const Exponent<T, kTerms> exponent, const T* distances, int64_t count) {
+  static Peak FindHighest(const Exponent<T, kTerms> exponent, const T* distances, int64_t count) {
     const Mask<V> nan = Mask<V>(Splat(std::numeric_limits<T>::quiet_NaN()));  // No distance is another one.
     V highest[2] = {Splat(-kInfinity<T>), Splat(-kInfinity<T>)};
     Mask<V> is_nan = {};
@@ -104,7 +104,7 @@ class LogSumExp : public ReductionDefaults {
       highest[0] = std::exchange(highest[1], Max(exponent(distances, column), highest[0]));
       is_nan |= Mask<V>(Load(distances + column)) == nan;
     }
-    return {-Lowest(-Max(highest[0], highest[1])), LaneBits(is_nan) != 0};
+    return {Highest(Max(highest[0], highest[1])), LaneBits(is_nan) != 0};
   }
 
   static int64_t Find(T wanted, const Exponent<T, kTerms> exponent, const T* distances) {

@@ -6,9 +6,10 @@ import mindspore as ms
 import pytest
 from mindspore import mint
 
+from mindspore_cdist import farthest_points
 from mindspore_cdist._ops.composite import sizes
 from tests.ascend import counts
-from tests.support import Call
+from tests.support import Call, uniform
 
 pytestmark = pytest.mark.usefixtures("log")
 
@@ -45,3 +46,17 @@ def test_softmin_keeps_no_array_of_pairs(mode, monkeypatch):
     Call(counts.softmin_with_backward)(x1, x2)
     ms.runtime.synchronize()
     assert 2**27 < ms.runtime.max_memory_allocated() < 2**30
+
+
+@pytest.mark.parametrize("metric", ["minkowski", "cosine"])
+def test_a_sampling_step_takes_at_most_8_launches_and_reads_nothing(metric, log, mode):
+    x, costs = ms.Tensor(uniform(1, (4, 50, 3))), []
+    for k in (5, 15):
+        sample = Call(farthest_points, k=k, metric=metric)
+        for _ in range(2):  # The first call compiles.
+            log.clear()
+            sample(x)
+            ms.runtime.synchronize()
+        costs.append((len(log.launches()), len(log.copies_to_host())))
+        assert all(each.name.startswith("aclnn") and each.ai_cpu_elements == 0 for each in log.launches())
+    assert costs[1][0] - costs[0][0] <= 8 * 10 and costs[1][1] == costs[0][1] == 0, costs

@@ -1,0 +1,38 @@
+// The two ways of sampling. Both compare cdist's own distances, so no pick depends on the way taken.
+#pragma once
+
+#include "kernels/vector/block.h"
+
+namespace cdist {
+inline namespace CDIST_TARGET {
+
+// A row, with its least distance to the picks.
+template <typename T>
+struct Remote {
+  T distance;
+  int64_t index;
+
+  bool IsBefore(const Remote& other) const {
+    return (distance > other.distance) | ((distance == other.distance) & (index < other.index));
+  }
+};
+
+// What both ways of sampling fill. It starts with one finite row. They go on among the finite rows that the mask
+// admits, until it is full or all of those are at distance 0.
+struct Picks {
+  int64_t* indices;
+  int64_t count, most;
+
+  bool is_full() const { return count == most; }
+  int64_t last() const { return indices[count - 1]; }
+  void Add(int64_t index) { indices[count++] = index; }
+};
+
+template <typename T>
+void SampleByTree(Metric metric, const Rows& rows, RowMask mask, Picks& picks);
+
+template <typename T>
+void SampleLazily(Metric metric, const Rows& rows, RowMask mask, Picks& picks);
+
+}  // namespace CDIST_TARGET
+}  // namespace cdist

@@ -1,0 +1,152 @@
+// The nearest rows in a tree over x2. Queries that lie together walk it as one vector.
+#include "kernels/vector/search/lane_lists.h"
+#include "kernels/vector/search/shortcuts.h"
+#include "kernels/vector/space/walk.h"
+
+namespace cdist {
+inline namespace CDIST_TARGET {
+namespace {
+
+template <typename T, typename Gauge, typename Lists>
+class NearestInLanes {
+  using V = Vector<T>;
+  using Keys = Vector<KeyOf<T>>;
+
+ public:
+  NearestInLanes(const Search& search, const Tree<T>& tree, const Gauge& gauge)
+      : search_(search), tree_(tree), probe_(tree, gauge), walk_(tree, *this) {}
+
+  void Answer(const Band& band, Outcome* outcomes) {
+    probe_.Start(band.queries);
+    const unsigned ties = search_.filter.IsPerPair() ? 0 : TiesWithEveryRow();
+    const unsigned lanes = ((1u << band.queries.count) - 1) & ~ties;
+    is_searching_ = InLanesOf(lanes);
+    radii_ = V{};
+    for (int lane = 0; lane < band.queries.count; ++lane) {
+      const int64_t row = band.RowInEntry(lane);
+      radii_[lane] = search_.radii.Of<T>(band.origin, row);
+      flags_[lane] = search_.filter.PairsOf(band.origin, row);
+      search_.PrefetchResults(band.origin, row);
+    }
+    lists_.Start(search_.k(), tree_.size());
+    if (lanes != 0) {
+      const FloatMode mode(Gauge::kDenormals);
+      Tighten();
+      walk_.Run(lanes);
+    }
+    // The rows that are not in the tree could tie with an infinite distance.
+    const auto has_limit = (V(lists_.LastKeys()) < kInfinity<T>) | (radii_ < kInfinity<T>);
+    const unsigned answered = tree_.not_finite.empty() ? lanes : lanes & LaneBits(has_limit);
+    for (int lane = 0; lane < band.queries.count; ++lane) {
+      if (ties >> lane & 1) outcomes[band.RowInEntry(lane)] = Outcome::kTiesWithEveryRow;
+      if (!(answered >> lane & 1)) continue;
+      search_.Write<T>(band, lane, lists_.Sorted(lane));
+      outcomes[band.RowInEntry(lane)] = Outcome::kAnswered;
+    }
+  }
+
+  CDIST_INLINE V Cost(int64_t cell) const { return probe_.ToCell(cell); }
+
+  CDIST_INLINE unsigned Wants(int64_t cell, V sum) {
+    const unsigned lanes = LanesAtOrBelow(sum, reach_);
+    if (lanes == 0 || LanesAtOrBelow(sum, well_within_) != 0) return lanes;
+    // At best the cell about ties with the last row, and then its lowest index decides.
+    const Keys least = Keys(probe_.gauge.Least(sum));
+    const auto comes_first = KeyOf<T>(tree_.LowestIndex(cell)) < lists_.LastIndices();
+    return lanes & LaneBits((comes_first ? least - 1 : least) < last_keys_);
+  }
+
+  void Visit(SpatialOrder::Cell leaf) {
+    if (search_.filter.IsPerPair()) return VisitAdmitted(leaf);
+    probe_.MeasureLeaf(leaf, reach_, [&](int64_t place, V sums, V distances) __attribute__((always_inline)) {
+      lists_.Offer(sums <= reach_ ? Keys(distances) : Splat(kNoKey<KeyOf<T>>), tree_.IndexAt(place));
+    });
+    Tighten();
+  }
+
+ private:
+  // So far away that a query's differences from all rows round alike, or a zero row for the cosine.
+  unsigned TiesWithEveryRow() const {
+    unsigned lanes = probe_.gauge.metric.p < 1 ? 0 : UINT32_MAX;  // A smaller p subtracts in double.
+    for (int64_t i = 0; i < probe_.gauge.features(); ++i) {
+      const V x = probe_.queries()(i);
+      lanes &= LaneBits(x - tree_.Box(0)[2 * i] == x - tree_.Box(0)[2 * i + 1]);
+    }
+    return probe_.gauge.ZeroRows(probe_.queries()) | lanes;
+  }
+
+  // Scattered flags each miss the cache. So it lists those that matter, and reads them with no branch between.
+  void VisitAdmitted(SpatialOrder::Cell leaf) {
+    V found[kLeafRows];
+    KeyOf<T> rows[kLeafRows], admitted[kLeafRows] = {};
+    uint16_t pairs[(kLeafRows + 1) * kLanes<T>];
+    int64_t count = 0, pair_count = 0;
+    probe_.MeasureLeaf(leaf, reach_, [&](int64_t place, V sums, V distances) {
+      const unsigned lanes = LanesAtOrBelow(sums, reach_);
+      CDIST_UNROLL
+      for (int lane = 0; lane < kLanes<T>; ++lane) pairs[pair_count] = count * kLanes<T> + lane, pair_count += lanes >> lane & 1;
+      found[count] = distances, rows[count++] = tree_.IndexAt(place);
+    });
+    const auto flag = [&](int64_t i) { return flags_[pairs[i] % kLanes<T>] + rows[pairs[i] / kLanes<T>]; };
+    for (int64_t i = 0; i < pair_count; ++i) __builtin_prefetch(flag(i));
+    for (int64_t i = 0; i < pair_count; ++i) admitted[pairs[i] / kLanes<T>] |= (*flag(i) != 0) << pairs[i] % kLanes<T>;
+    for (int64_t i = 0; i < count; ++i) {
+      if (admitted[i] != 0) lists_.Offer(InLanesOf(admitted[i]) ? Keys(found[i]) : Splat(kNoKey<KeyOf<T>>), rows[i]);
+    }
+    Tighten();
+  }
+
+  CDIST_INLINE static Keys InLanesOf(KeyOf<T> bits) { return (Splat(bits) >> LaneNumbers<T>() & 1) != 0; }
+
+  CDIST_INLINE void Tighten() {
+    last_keys_ = lists_.LastKeys();
+    const V last = V(last_keys_), limit = (radii_ < last) | (last != last) ? radii_ : last;
+    reach_ = is_searching_ ? probe_.gauge.Reach(limit) : Splat<T>(-1);
+    well_within_ = Min(reach_, Splat(std::numeric_limits<T>::max())) * T(0.999) - 2 * std::numeric_limits<T>::min();
+  }
+
+  const Search& search_;
+  const Tree<T>& tree_;
+  Probe<T, Gauge> probe_;
+  Walk<T, NearestInLanes> walk_;
+  Lists lists_;
+  Keys last_keys_, is_searching_;
+  V radii_, reach_, well_within_;
+  const uint8_t* flags_[kLanes<T>];
+};
+
+template <typename Lists, typename T, typename Gauge>
+void AnswerAll(const Search& search, Origin origin, const Tree<T>& tree, const SpatialOrder& queries,
+               const Gauge& gauge, Outcome* outcomes) {
+  const double cycles = kLanes<T> * (100.0 + 20 * search.k());
+  ParallelFor(CeilDiv(queries.size(), kLanes<T>), cycles, [&](int64_t begin, int64_t end) {
+    NearestInLanes<T, Gauge, Lists> seeker(search, tree, gauge);
+    int64_t picks[kLanes<T>];
+    for (int64_t place = begin * kLanes<T>; place < end * kLanes<T>; place += kLanes<T>) {
+      seeker.Answer({origin, queries.RowsAt(place, kLanes<T>, picks)}, outcomes);
+    }
+  });
+}
+
+}  // namespace
+
+template <typename T>
+void SearchByTree(const Search& search, Origin origin, Outcome* outcomes) {
+  const Distances& job = search.job;
+  // Of copies of one row, only the first k can be found.
+  const Tree<T> tree(job.X2Rows(origin), search.filter.X2Rows(origin), kLeafRows,
+                     search.filter.IsPerPair() ? INT64_MAX : search.k());
+  if (tree.size() == 0) return;
+  std::optional<SpatialOrder> own_order;
+  const SpatialOrder& queries = OrderOfQueries(job.X1Rows(origin), search.filter.Queries(origin), tree, own_order);
+  WithGauge<T>(job.metric, job.pairs.features, [&](auto gauge) {
+    search.k() <= kMostInLanes ? AnswerAll<LaneLists<T>>(search, origin, tree, queries, gauge, outcomes)
+                               : AnswerAll<LaneReservoirs<T>>(search, origin, tree, queries, gauge, outcomes);
+  });
+}
+
+template void SearchByTree<float>(const Search&, Origin, Outcome*);
+template void SearchByTree<double>(const Search&, Origin, Outcome*);
+
+}  // namespace CDIST_TARGET
+}  // namespace cdist

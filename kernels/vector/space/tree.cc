@@ -1,0 +1,68 @@
+#include "kernels/vector/space/tree.h"
+
+namespace cdist {
+inline namespace CDIST_TARGET {
+
+template <typename T>
+Tree<T>::Tree(const Rows& rows, RowMask mask, int64_t leaf_rows, int64_t most_copies)
+    : SpatialOrder(rows, mask, leaf_rows, most_copies),
+      stride_(RoundUp(size(), kLanes<T>) + kLanes<T>),
+      columns_(new T[stride_ * rows.features]),
+      boxes_(new T[2 * cells.size() * rows.features]) {
+  const int64_t features = rows.features;
+  for (int64_t i = 1; i <= features; ++i) Store(&columns_[i * stride_ - kLanes<T>], Vector<T>{});
+  ParallelFor(CeilDiv(size(), kMaxBlock), 2.0 * kMaxBlock * features, [&](int64_t begin, int64_t end) {
+    alignas(kVectorBytes) T panels[kMaxBlock * kMostTreeFeatures];
+    int64_t picks[kMaxBlock];
+    for (int64_t place = begin * kMaxBlock; place < end * kMaxBlock; place += kMaxBlock) {
+      const Rows block = RowsAt(place, kMaxBlock, picks);
+      PackPanels(block, {0, features}, panels);
+      for (int64_t row = 0; row < block.count; row += kLanes<T>) {
+        for (int64_t i = 0; i < features; ++i) {
+          Store(&columns_[i * stride_ + place + row], Load(panels + row * features + i * kLanes<T>));
+        }
+      }
+    }
+  });
+  ParallelFor(cells.size(), 15.0 * features, [&](int64_t begin, int64_t end) {
+    for (int64_t cell = begin; cell < end; ++cell) {
+      if (cells[cell].is_leaf()) Enclose(cell);
+    }
+  });
+  for (int64_t cell = cells.size() - 1; cell >= 0; --cell) {
+    if (cells[cell].is_leaf()) continue;
+    const T *first = Box(cell + 1), *second = Box(cell + cells[cell].to_second);
+    T* box = &boxes_[2 * cell * features];
+    for (int64_t i = 0; i < 2 * features; i += 2) {
+      box[i] = std::min(first[i], second[i]), box[i + 1] = std::max(first[i + 1], second[i + 1]);
+    }
+  }
+  lowest_indices_ = Summarise<uint32_t>(
+      [&](Cell leaf) {
+        uint32_t lowest = UINT32_MAX;
+        for (uint32_t place = leaf.begin; place < leaf.end; ++place) lowest = std::min(lowest, IndexAt(place));
+        return lowest;
+      },
+      [](uint32_t first, uint32_t second) { return std::min(first, second); });
+}
+
+template <typename T>
+void Tree<T>::Enclose(int64_t leaf) {
+  const Cell cell = cells[leaf];
+  for (int64_t i = 0; i < rows.features; ++i) {
+    Vector<T> low = Splat(kInfinity<T>), high = -low;
+    for (int64_t place = cell.begin; place < cell.end; place += kLanes<T>) {
+      const Vector<T> x = Load(Column(i) + place);
+      const auto is_own = FirstLanes<T>(cell.end - place);
+      low = is_own ? Min(x, low) : low, high = is_own ? Max(x, high) : high;
+    }
+    boxes_[2 * (leaf * rows.features + i)] = Lowest(low);
+    boxes_[2 * (leaf * rows.features + i) + 1] = Highest(high);
+  }
+}
+
+template class Tree<float>;
+template class Tree<double>;
+
+}  // namespace CDIST_TARGET
+}  // namespace cdist
