@@ -1,9 +1,9 @@
 #include "infer/shape.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <iomanip>
+
+#include "base/memory.h"
 
 namespace cdist {
 
@@ -30,8 +30,7 @@ Shape Broadcast(const char* op, const char* subject, const Shape& left, const Sh
 }
 
 Shape CheckFitsMemory(const char* op, Shape output, int64_t item_size) {
-  constexpr double kGiB = 1 << 30;
-  static const double memory = double(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGE_SIZE);
+  const double memory = PhysicalMemory();
   double bytes = item_size;
   for (int64_t size : output) bytes *= std::max<int64_t>(size, 0);
   if (bytes > memory) {

@@ -4,6 +4,7 @@ Distances and their gradients come back unrounded, in long double, which is wide
 range and precision on x86-64 and aarch64 Linux. `rounded` takes them to a dtype.
 """
 
+import itertools
 import math
 from fractions import Fraction
 
@@ -215,6 +216,27 @@ def farthest(distances_from, x, k, start=0, mask=True):
         if is_finite[picks[-1]]:
             least = np.where(is_finite, np.minimum(least, distances_from(picks[-1])), -1)
     return np.array(picks + [-1] * (k - len(picks)))
+
+
+def radius_graph(x, radius, batch=None, cell=None, max_neighbours=None, reach=3):
+    """By trying every shift within `reach` cells. Returns the edges, their vectors and their shifts."""
+    x, (count, features) = np.float64(widened(x)), x.shape
+    batch = np.zeros(count, int) if batch is None else batch
+    cells = np.zeros((features,) * 2) if cell is None else np.float64(widened(cell))
+    found = []
+    for centre in range(count):
+        own = cells[batch[centre]] if cells.ndim == 3 else cells
+        shifts = np.array(list(itertools.product(*[range(-reach, reach + 1) if row.any() else [0] for row in own])), int)
+        vectors = (x - x[centre])[:, None] + shifts @ own
+        lengths = np.linalg.norm(vectors, axis=-1)
+        is_edge = (lengths <= radius) & (batch == batch[centre])[:, None]
+        is_edge[centre] &= shifts.any(1)
+        assert not is_edge[:, (np.abs(shifts) == reach).any(1)].any()
+        places = np.argwhere(is_edge)
+        places = places[np.sort(np.argsort(lengths[is_edge], kind="stable")[:max_neighbours])]
+        found += [((atom, centre), vectors[atom, image], shifts[image]) for atom, image in places]
+    edges, vectors, shifts = (np.array([each[i] for each in found]).reshape(len(found), size) for i, size in enumerate((2, features, features)))
+    return edges.T.astype(np.int64), vectors, shifts.astype(np.int32)
 
 
 def scattered(values, indices, columns):

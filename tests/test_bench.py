@@ -14,7 +14,8 @@ from mindspore_cdist._cli.bench import chart, libraries, worker
 from mindspore_cdist._cli.bench.accuracy import Sample
 from mindspore_cdist._cli.bench.libraries import LIBRARIES
 from mindspore_cdist._cli.bench.report import Measurement, Report
-from mindspore_cdist._cli.bench.rows import OURS, ROWS, rows_on_features
+from mindspore_cdist._cli.bench.row import OURS
+from mindspore_cdist._cli.bench.rows import ROWS, rows_on_features
 
 pytestmark = pytest.mark.cpu
 
@@ -152,7 +153,7 @@ def test_rows_on_given_features(tmp_path, capsys):
     features = np.arange(200.0).reshape(100, 2)
     np.save(tmp_path / "mine.npy", features)
     assert main(["bench", "--list", f"--features={tmp_path}/mine.npy"]) == 0
-    assert len(capsys.readouterr().out.splitlines()) == 5
+    assert len(capsys.readouterr().out.splitlines()) == 6
     own, held_out, *_ = rows_on_features(tmp_path / "mine.npy", 100, 2)
     assert all(sorted(x[:, 0]) == list(features[:, 0]) for x in own.inputs())
     assert sorted(np.concatenate(held_out.inputs())[:, 0]) == list(features[:, 0])

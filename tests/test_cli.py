@@ -24,6 +24,9 @@ OPERATORS = (
     "softmin",
     "dot",
     "in a graph",
+    "ball_query",
+    "farthest_points",
+    "radius_graph",
     "diagflat",
     "floor_divide",
 )
@@ -137,7 +140,7 @@ def test_check_passes_and_describes_the_machine(tmp_path):
     output = run_python("-m", "mindspore_cdist", "check", "--device", "CPU", env=environment, cwd=tmp_path)
     for line in (f"mindspore +{ms.__version__}", "device +CPU", "instruction set +baseline", "threads +1"):
         assert re.search(f"^{line}$", output, re.MULTILINE), output
-    assert list(verdicts(output).values()) == ["ok"] * (12 * 4 + 2 * 15)
+    assert list(verdicts(output).values()) == ["ok"] * (15 * 4 + 2 * 15)
 
 
 def on_float32(name, spoil):
@@ -161,6 +164,9 @@ FAULTS = {
         "pdist": lambda y: y * float("nan"),
         "nearest": lambda found: (found[0], (found[1] + 1) % 71),
         "softmin": lambda y: y * 1.0001,
+        "ball_query": lambda found: (*found[:2], found[2] + 1),
+        "farthest_points": lambda picks: picks[::-1],
+        "radius_graph": lambda found: (found[0][::-1], *found[1:]),
         "diagflat": lambda y: y.T,
         "floor_divide": lambda y: y + 1,
     },
@@ -169,6 +175,9 @@ FAULTS = {
         "pdist": lambda y: y[None],
         "nearest": lambda found: (found[0].astype(ms.float64), found[1]),
         "softmin": lambda y: 2 * y - ms.ops.stop_gradient(y),
+        "ball_query": lambda found: (2 * found[0] - ms.ops.stop_gradient(found[0]), *found[1:]),
+        "farthest_points": refuse,
+        "radius_graph": lambda found: (found[0], ms.ops.stop_gradient(found[1]), found[2]),
         "diagflat": ms.ops.stop_gradient,
         "floor_divide": refuse,
     },

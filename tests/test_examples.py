@@ -58,6 +58,14 @@ def test_chamfer_fits_the_knots_and_draws_them(tmp_path):
     assert matplotlib.image.imread(tmp_path / "knot.png").std() > 0.05
 
 
+@pytest.mark.parametrize("how", MODES[:2])
+def test_pointnet_tells_the_shapes_apart_and_draws_its_groups(how, tmp_path):
+    output = run_python(EXAMPLES / "pointnet.py", "--mode", how, "--steps", 100, cwd=tmp_path)
+    assert figure(output, "test accuracy before") < 0.6
+    assert figure(output, "test accuracy after") > 0.9
+    assert matplotlib.image.imread(tmp_path / "groups.png").std() > 0.05
+
+
 def test_colour_transfer_swaps_the_palettes_and_draws_them(tmp_path):
     output = run_python(EXAMPLES / "colour_transfer.py", "--pixels", 2000, cwd=tmp_path)
     assert figure(output, "gap after") < figure(output, "gap before") / 10

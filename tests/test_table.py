@@ -28,6 +28,7 @@ EVERY_VERSION = (
     "searches/everything",
     "balls/everything-large",
     "samples/everything",
+    "graphs/gradient",
     "cosines/order",
     "soft_minima/everything",
 )

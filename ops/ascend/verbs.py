@@ -166,7 +166,7 @@ def most_false_in_a_row(flags: Tensor) -> Tensor:
 
 def places_of_true(flags: Tensor, ranks: Tensor) -> Tensor:
     """SearchSorted would run on the AI CPU."""
-    return ops.stop_gradient(taken(ops.reshape(mint.nonzero(flags), (-1,)), ranks, 0))
+    return ops.stop_gradient(taken(true_places(flags), ranks, 0))
 
 
 def quotient(integers: Tensor, divisor: int) -> Tensor:
@@ -205,6 +205,22 @@ def top(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """It promises nothing about ties."""
     values, indices = mint.topk(scores, count)
     return values, indices
+
+
+def counting_to(count: Tensor) -> Tensor:
+    return mint.arange(ops.reshape(count, ()), dtype=ms.int64)
+
+
+def floor_quotient(counts: Tensor, divisor: Tensor) -> Tensor:
+    return mint.div(counts, divisor, rounding_mode="floor")
+
+
+def true_places(flags: Tensor) -> Tensor:
+    return ops.reshape(mint.nonzero(flags), (-1,))
+
+
+def running_count(flags: Tensor) -> Tensor:
+    return mint.cumsum(ops.cast(flags, ms.int32), 0, ms.int32)
 
 
 def first_highest(scores: Tensor) -> Tensor:

@@ -29,11 +29,11 @@ def _search(route: Route, metric: Metric, selection: Selection) -> Function:
     route = route._replace(has_gradients=False)
     verbs, k, dtype = route.verbs, selection.k, metric.working_dtype
     measure = measure_of(route, metric)
-    if selection.is_ball or measure.embedding is None or not (route.has_product(metric) and route.has_loops):
+    if measure.embedding is None or not (route.has_product(metric) and route.has_loops):
         return by_sorting(verbs, measure, selection, dtype)
     # This is for the queries that defeat a product.
     exactly = by_sorting(verbs, measure_of(route, replace(metric, may_use_product=False)), selection, dtype)
-    if selection.largest:
+    if selection.largest or selection.is_ball:
         return exactly
     by_product = search_on_stacks(search_by_product(verbs, k, measure.embedding, exactly), verbs.DTYPE)
 

@@ -47,12 +47,8 @@ def farthest_points(route: Route, metric: Metric, k: int) -> Function:
     def by_row(x: Tensor) -> Tensor:
         return ops.reshape(x, (length(x, -3), 1, length(x, -2)))
 
-    def distances(sources: Tensor, x: Tensor, pick: Tensor) -> Tensor:
-        places = ops.broadcast_to(pick, pick.shape[:2] + x.shape[2:])
-        return matrix(verbs.rows_along(sources, places), x)
-
-    def first_distances(x: Tensor, first: Tensor) -> Tensor:
-        least = distances(x, x, first)
+    def first_distances(x: Tensor, first: Tensor, features: Tensor) -> Tensor:
+        least = matrix(verbs.rows_along(x, first + features), x)
         if has_place is None:
             return least
         is_placed = by_row(has_place(x))
@@ -60,18 +56,19 @@ def farthest_points(route: Route, metric: Metric, k: int) -> Function:
 
     def last_scores(x: Tensor, ranks: Tensor, start: Tensor) -> Tensor:
         """From finite rows [B, N, M], their ranks [B, 1, N], and starts [B, 1, 1]."""
-        numbers = verbs.row_numbers(x)
+        numbers, features = verbs.row_numbers(x), ops.zeros((length(x, -1),), ms.int64)
         start = verbs.first_highest(ops.cast(ranks > masked, dtype) * (one + ops.cast(numbers == start, dtype)))
         # A start that is not finite counts in no distance. Then the first finite row comes next.
         first = verbs.first_highest(ops.cast(ranks > zero, dtype) * (one + ops.cast(numbers == start, dtype)))
-        scores = ops.minimum(ranks, ops.select(numbers == first, infinity, first_distances(x, first)))
+        scores = ops.minimum(ranks, ops.select(numbers == first, infinity, first_distances(x, first, features)))
         scores, sources = ops.select(numbers == start, first_step, scores), x
         if has_place is not None:  # The others are equally far from every row, so nothing may lower them again.
             x, sources = ops.select(has_place(x), x, aside), ops.select(has_place(x), x, -aside)
-        step, steps, mark = ms.mutable(1), min(k, length(x, -2)), first_step
+        step, steps, mark = ms.mutable(1), length(numbers[:k], -1), first_step
         while step < steps:
             pick, mark = verbs.first_highest(scores), mark - one
-            scores = ops.select(numbers == pick, mark, ops.minimum(scores, distances(sources, x, pick)))
+            distances = matrix(verbs.rows_along(sources, pick + features), x)
+            scores = ops.select(numbers == pick, mark, ops.minimum(scores, distances))
             step = step + 1
         return scores
 
@@ -82,13 +79,15 @@ def farthest_points(route: Route, metric: Metric, k: int) -> Function:
         entries = ops.shape_mul(batch)
         x = prepared(x)
         x = ops.reshape(x, (entries, rows, length(x, -1)))
-        x = ops.stop_gradient(x if is_static(x) and x.shape[2] > 0 else verbs.padded(x, -1, 1, 0.0))
+        x = x if is_static(x) and x.shape[2] > 0 else verbs.padded(x, -1, 1, 0.0)
         is_finite = verbs.total(x - x, 2) == zero
         ranks = ops.select(by_row(is_finite), infinity, not_finite)
         if mask is not None:
             ranks = ops.reshape(ops.select(mask, ops.reshape(ranks, batch + (rows,)), masked), ranks.shape)
         start = ops.reshape(start + ops.zeros(batch, ms.int64), (entries, 1, 1))
-        scores = last_scores(ops.select(is_finite, x, zero), ranks, start)
+        # vmap cannot gather from rows that are not mapped, so they are made to depend on the other operands.
+        x = ops.select(ops.reshape(ranks > zero, is_finite.shape), x, zero) + ops.cast(start - start, dtype)
+        scores = last_scores(ops.stop_gradient(x), ranks, start)
         scores = ops.select(ops.logical_and(masked > scores, ranks > masked), scores, -infinity)
         scores, picks = verbs.stable_top(scores if mask is None else verbs.padded(scores, -1, k, -math.inf), k)
         return ops.stop_gradient(ops.reshape(ops.select(scores > -infinity, picks, nowhere), batch + (k,)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+import mindspore as ms
 from mindspore import Tensor, ops
 
 from ..._infer.tensor import Shape
@@ -99,3 +100,13 @@ def queries_in_a_turn(shape1: Shape, shape2: Shape) -> int:
 def count_bands(shape1: Shape, shape2: Shape, pair_bytes: int) -> int:
     """Of queries, in a search by a product."""
     return count_pieces(shape1[1], SEARCH_BYTES // pair_bytes // (shape2[0] * shape2[1]))
+
+
+def candidates_in_a_turn(features: int) -> Tensor:
+    """Of a radius graph. Each takes a few arrays of its features, and with a cell of their square."""
+    return ops.scalar_to_tensor(_most_terms() // (4 * features + 20), ms.int64)
+
+
+@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
+def _most_terms() -> int:
+    return MOST_TERMS

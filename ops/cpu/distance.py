@@ -26,12 +26,12 @@ _TANGENT: Kernel = Kernel(
 _CURVATURE: Kernel = Kernel(
     "DistanceCurvature",
     lambda attributes: bprop.of_curvature(
-        _TANGENT.bind(**attributes), _CURVATURE.bind(**attributes), _THIRD_ORDER.bind()
+        _TANGENT.bind(**attributes), _CURVATURE.bind(**attributes), THIRD_ORDER.bind()
     ),
     outputs=2,
 )
 # It raises when it runs.
-_THIRD_ORDER: Kernel = Kernel("DistanceThirdOrder", lambda _: bprop.of_refusal(_THIRD_ORDER.bind()))
+THIRD_ORDER: Kernel = Kernel("DistanceThirdOrder", lambda _: bprop.of_refusal(THIRD_ORDER.bind()))
 
 # The attributes that a derivative has no use for.
 _OF_THE_RESULT = ("y_dtype", "item_size", "k", "largest", "exclude_self", "has_radius", "pad_with_first")

@@ -6,6 +6,7 @@ from typing import Any
 
 import mindspore as ms
 
+from ..._infer.tensor import FLOATS
 from ..framework import Function, callers, pynative
 
 
@@ -20,13 +21,15 @@ def with_private_copies(function: Function) -> Function:
         if not pynative.is_differentiated(*operands):
             return function(*operands)
         result = function(*[pynative.copy_of(x) if isinstance(x, ms.Parameter) else x for x in operands])
-        # The backward pass keeps the first indices, so the caller may edit the copy.
-        return (result[0], pynative.copy_of(result[1]), *result[2:]) if isinstance(result, tuple) else result
+        if not isinstance(result, tuple):
+            return result
+        # The backward pass keeps the indices, so the caller gets a copy to edit.
+        return tuple(x if x is None or x.dtype in FLOATS else pynative.copy_of(x) for x in result)
 
     return run
 
 
-def as_one_operator(function: Function) -> Function:
+def as_one_operator(function: Function, needs_graph_for_second_order: bool) -> Function:
     """Shields a function of many primitives from other callers, and from two things that PyNative mode does.
 
     Under mixed precision it narrows the operands of every step. In a second derivative it silently drops
@@ -36,7 +39,7 @@ def as_one_operator(function: Function) -> Function:
 
     def run(*tensors: Any) -> Any:
         with pynative.dispatching, pynative.without_mixed_precision():
-            if callers.is_second_derivative():
+            if needs_graph_for_second_order and callers.is_second_derivative():
                 return compiled(*pynative.with_linked_gradients(*tensors))
             return function(*tensors)
 

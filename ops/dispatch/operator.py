@@ -49,6 +49,7 @@ class Operator(CompileTimeCall):
         records: Sequence[type[Any]] = (),
         needs_one_dtype: bool = False,  # For its first two arguments.
         saves_operands: bool = False,  # Its gradient depends on their values.
+        needs_graph_for_second_order: bool = True,  # Off the CPU, autodiff meets its primitives.
     ) -> None:
         super().__init__(f"Plan{name}")
         builders = {"cpu": cpu, "ascend": ascend or portable, "onnx": onnx or portable, "portable": portable}
@@ -57,7 +58,7 @@ class Operator(CompileTimeCall):
         def build(route: str, is_eager: bool, settings: tuple[Any, ...]) -> Function:
             function = builders[route](*settings)
             if is_eager and route != "cpu":
-                function = eager.as_one_operator(function)
+                function = eager.as_one_operator(function, needs_graph_for_second_order)
             return eager.with_private_copies(function) if is_eager and saves_operands else function
 
         @lru_cache(_CACHE_SIZE, typed=True)

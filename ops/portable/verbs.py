@@ -22,6 +22,7 @@ DTYPE = INDEX_KEY = ms.float64
 _ZERO, _ONE, _INFINITY = (Tensor(value, DTYPE) for value in (0, 1, np.inf))
 _TAKEN, _NO_SCORE = Tensor(-(2**31), ms.int32), Tensor(-np.inf, ms.float32)
 _sum, _max, _divide = ops.ReduceSum(keep_dims=True), ops.ReduceMax(keep_dims=True), ops.RealDiv()
+_FIRST, _STEP = Tensor(0, ms.int64), Tensor(1, ms.int64)
 _argmax = ops.Argmax(-1)
 
 knows_sizes, after, product, top = is_static, ops.depend, ops.BatchMatMul(), ops.TopK(sorted=True)
@@ -206,7 +207,7 @@ def most_false_in_a_row(flags: Tensor) -> Tensor:
 
 def places_of_true(flags: Tensor, ranks: Tensor) -> Tensor:
     """Rank 0 is the first True."""
-    counts = ops.stop_gradient(ops.cumsum(ops.cast(flags, ms.int32), 0))
+    counts = ops.stop_gradient(running_count(flags))
     return ops.stop_gradient(ops.searchsorted(counts, ranks + 1))
 
 
@@ -227,6 +228,22 @@ def replaced(column: Tensor, places: Tensor, values: Tensor, is_used: Tensor) ->
     flags, count = ops.cast(is_used, DTYPE), column.shape[0]
     is_replaced = ops.unsorted_segment_sum(flags, places, count) > _ZERO
     return ops.select(is_replaced, ops.unsorted_segment_sum(values * flags, places, count), column)
+
+
+def counting_to(count: Tensor) -> Tensor:
+    return ops.range(_FIRST, ops.reshape(count, ()), _STEP, maxlen=2**62)
+
+
+def floor_quotient(counts: Tensor, divisor: Tensor) -> Tensor:
+    return _divide(counts, divisor)
+
+
+def true_places(flags: Tensor) -> Tensor:
+    return ops.reshape(ops.nonzero(flags), (-1,))
+
+
+def running_count(flags: Tensor) -> Tensor:
+    return ops.cumsum(ops.cast(flags, ms.int32), 0)
 
 
 def first_highest(scores: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from ._ops.floor_divide import FloorDiv, floor_divide, floor_divide_
 from ._ops.framework.bfloat16 import register_gradient_sum as _register_gradient_sum
 from ._ops.nearest import nearest
 from ._ops.pdist import Pdist, pdist
+from ._ops.radius_graph import radius_graph
 from ._ops.softmin import softmin
 from ._patch import is_patched, patch, unpatch
 
@@ -40,6 +41,7 @@ __all__ = [
     "patched",
     "pdist",
     "portable",
+    "radius_graph",
     "softmin",
     "unpatch",
 ]

@@ -48,7 +48,7 @@ def test_device_tests(on_mock, tmp_path, selection):
 
 def test_check_command_on_the_950(on_mock):
     command = "-m", "mindspore_cdist", "check", "--device", "Ascend"
-    assert "57 of 57 checks passed on Ascend." in on_mock(*command, chip="Ascend950PR_9599", version="9.1.0")
+    assert "66 of 66 checks passed on Ascend." in on_mock(*command, chip="Ascend950PR_9599", version="9.1.0")
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-// nearest at sizes where it skips pairs, against a stable sort of cdist.
+// The searches and sampling at sizes where they skip pairs, against cdist.
 #include <algorithm>
 #include <tuple>
 
@@ -13,11 +13,11 @@ struct Sizes {
 
 // The smallest that each way of searching takes, since an emulator runs them too.
 constexpr Sizes kSizes[] = {
-    {770, 1100, 2, 1},  // The tree.
+    {290, 600, 3, 1},  // The tree.
     {97, 2300, 37, 2},  // The screen.
     {2, 3000, 35, 3},   // A glance.
     {3, 2000, 2, 90},   // Reservoirs.
-    {770, 1500, 1, 6},  // The tree, with longer lists.
+    {170, 700, 1, 6},  // The tree, with longer lists.
 };
 
 enum Kind { kPlain, kLattice, kUlpsApart, kShell, kOutliers, kMixedScales, kDenormal, kNotFinite, kKinds };
@@ -82,6 +82,9 @@ void CheckSearch(int seed) {
   radius.Set(0, std::fmin(distances_of(0)[1], INFINITY));
   Launch(NearestAmong, {&x1, &x2, &mask, &pairs, &radius, &y, &picks}, metric);
 
+  Buffer ball_y(wide, y.shape), members(DType::kInt64, y.shape), counts(DType::kInt64, {rows});
+  if (has_radius) Launch(BallQuery, {&x1, &x2, &mask, &pairs, &radius, &ball_y, &members, &counts}, metric);
+
   for (int64_t row = 0; row < rows; row += CeilDiv(rows, 24)) {
     const Buffer all = distances_of(row);
     std::vector<std::tuple<bool, double, int64_t>> order;
@@ -91,12 +94,36 @@ void CheckSearch(int seed) {
       order.emplace_back(std::isnan(all[j]), std::isnan(all[j]) ? 0 : is_largest ? -all[j] : all[j], j);
     }
     const int64_t found = std::min<int64_t>(k, order.size());
+    if (has_radius) random.Expect("ball's count", row, counts[row], order.size());
+    for (int64_t i = 0; has_radius && i < found; ++i) {
+      random.Expect("ball's members", row * k + i, members[row * k + i], std::get<2>(order[i]));
+    }
     std::partial_sort(order.begin(), order.begin() + found, order.end());
     for (int64_t i = 0; i < k; ++i) {
       const int64_t pick = i < found ? std::get<2>(order[i]) : -1;
       random.Expect("search's picks", row * k + i, picks[row * k + i], pick);
       if (pick >= 0) random.Expect("search's bits", row * k + i, y.Bits(row * k + i) == all.Bits(pick), true);
     }
+  }
+}
+
+void CheckSampling(int seed) {
+  Random random(seed);
+  const DType dtype = random.OneOf({DType::kFloat32, DType::kFloat64, DType::kFloat16});
+  const int64_t features = random.OneOf({1, 2, 3, 33}), rows = features > 3 ? 90 : 330, k = 60;
+  const GivenAttributes metric{{{"p", std::to_string(random.OneOf<double>({2, 2, 1, INFINITY}))}, {"squared", "0"}}};
+  Buffer x = Points(random, Kind(seed % kNotFinite), dtype, rows, features, false), mask(DType::kBool, {});
+  Buffer start(DType::kInt64, {}), picks(DType::kInt64, {k}), row(dtype, {1, features});
+  Buffer distances(dtype == DType::kFloat64 ? dtype : DType::kFloat32, {1, rows});
+  mask.Set(0, 1), start.Set(0, random.Below(rows));
+  Launch(FarthestPoints, {&x, &mask, &start, &picks}, metric);
+  std::vector<double> least(rows, INFINITY);
+  for (int64_t i = 0, pick = start[0]; i < k; ++i) {
+    random.Expect("samples", i, picks[i], pick);
+    std::memcpy(row.bytes.data(), &x.bytes[pick * row.bytes.size()], row.bytes.size());
+    Launch(Cdist, {&row, &x, &distances}, metric);
+    for (int64_t j = 0; j < rows; ++j) least[j] = j == pick ? -1 : std::min(least[j], distances[j]);
+    pick = std::max_element(least.begin(), least.end()) - least.begin();
   }
 }
 

@@ -13,6 +13,7 @@ REFUSED = {
             "dots/*float64",
             "balls/*float64",
             "samples/float64",
+            "graphs/float64",
         ),
         "these dtypes": ("elementwise/*uint[136]*", "elementwise/*complex128", "*/floor_divide-complex*"),
     },
@@ -45,7 +46,7 @@ NOT_PROMISED = {
         "bitwise symmetry": ("*-self_distance-float32", "*-self_distance_f64-*"),
         "scaling and compensation of an inner product": ("dots/overflow", "dots/long_rows"),
         "a temperature outside float32's normal range": ("soft_minima/coldest-*", "soft_minima/hottest"),
-        "a loop": ("samples/*",),
+        "a loop": ("samples/*", "graphs/*"),
         "writing in place": ("*-inplace-*",),
     },
     # Beyond those of any ONNX file.

@@ -4,6 +4,7 @@ from functools import partial
 from math import inf, nan
 
 import numpy as np
+from mindspore import mint
 
 from mindspore_cdist import farthest_points
 from tests import reference
@@ -55,7 +56,7 @@ def check_gradient(route):
     """It flows only through the gather."""
 
     def picked(x):
-        return x[farthest_points(x, 3)]
+        return mint.index_select(x, 0, farthest_points(x, 3))
 
     x, weights = uniform(1, (7, 2)), uniform(2, (3, 2))
     want = np.zeros_like(x)

@@ -72,6 +72,15 @@ def softmin(distances: Array, temperature: float, bias: Array | float = 0) -> tu
     return -temperature * logs, np.exp(exponents - logs[..., None])
 
 
+def sampling_error(x: Array, picks: Array) -> float:
+    """By what share a pick was nearer to the earlier ones than the farthest row was."""
+    least, worst = np.full(len(x), np.inf), 0.0
+    for last, pick in zip(picks, picks[1:]):
+        least = np.minimum(least, norm(x - x.take(last, 0, mode="clip"), 2))
+        worst = max(worst, 1 - least.take(pick, mode="clip") / least.max())
+    return worst
+
+
 def elementwise_error(actual: Array, expected: Array) -> float:
     """The largest error relative to its own element; absolute where that is zero."""
     actual, expected = (np.where(actual == expected, 0, values) for values in (actual, expected))  # inf too

@@ -9,10 +9,11 @@ import numpy as np
 
 from .. import reference
 from .data import Array
-from .rows import Row
+from .row import Row
 
 _SAMPLED_ROWS = 16
 _SAMPLED_PAIRS = 4096
+_SAMPLED_PICKS = 64
 
 
 class Sample:
@@ -22,9 +23,14 @@ class Sample:
         length, count = len(inputs[0]), _SAMPLED_ROWS
         if row.operation == "pdist":
             length, count = math.comb(length, 2), _SAMPLED_PAIRS
+        if row.operation == "farthest_points" and inputs[0].ndim == 2:
+            length = count = min(row.k, _SAMPLED_PICKS)
         self.indices: list[int] = np.linspace(0, length - 1, min(count, length), dtype=int).tolist()
 
     def error(self, values: Array) -> float:
+        if self._row.operation == "farthest_points":
+            x, picks = (self._inputs[0][0], values[0]) if values.ndim == 2 else (self._inputs[0], values)
+            return reference.sampling_error(x.astype(np.float64), picks[:_SAMPLED_PICKS].astype(int))
         may_cancel = (
             self._row.operation.endswith(("backward", "derivative", "softmin")) or self._row.metric == "dot"
         )
@@ -49,7 +55,7 @@ class Sample:
     def _between_sets(self, part: slice, x1: Array, x2: Array, *weights: Array) -> Array:
         operation, p = self._row.operation, self._row.p
         x1, x2 = x1[part], x2[part] if x2.ndim > 2 else x2
-        if operation == "nearest":
+        if operation in ("nearest", "ball_query"):
             return self._neighbours(part, x1, x2, *weights)
         if operation in ("cdist_backward", "step_backward"):
             return reference.cdist_gradients(x1, x2, weights[0][part], p)[0]
@@ -65,15 +71,18 @@ class Sample:
         neighbours = np.argsort(distances[0])[: self._row.k]
         return reference.cdist_gradients(x1, x2[neighbours], weights[0][part], p)[0]
 
+    @np.errstate(invalid="ignore")
     def _neighbours(self, part: slice, query: Array, x2: Array, *masks: Array) -> Array:
         row = self._row
         others = {"cosine": reference.cosine, "dot": reference.dot}
         distances = (
             others[row.metric](query, x2) if row.metric in others else reference.cdist(query, x2, row.p)
         )
+        distances[np.isnan(distances)] = 1  # The cosine of a zero row.
         for mask in masks:
             distances = np.where(mask[part] if mask.ndim == 2 else mask, distances, np.inf)
         if row.exclude_self:
             distances[0, part] = np.inf
         distances[distances > (row.radius or np.inf)] = np.inf
-        return np.sort(distances)[:, : row.k]
+        keys = distances == np.inf if row.operation == "ball_query" else distances
+        return np.take_along_axis(distances, np.argsort(keys, kind="stable")[..., : row.k], -1)

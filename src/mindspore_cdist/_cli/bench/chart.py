@@ -12,7 +12,8 @@ from matplotlib.lines import Line2D
 
 from .libraries import LIBRARIES
 from .report import Measurement, Report, duration
-from .rows import GROUPS, OURS, Row
+from .row import OURS, Row
+from .rows import GROUPS
 
 _INK, _MUTED, _RULE, _BAND, _BLUE, _RED = "#1f2328", "#6b7480", "#d5dae0", "#f3f5f8", "#0b62d6", "#c4372f"
 _TIMES = "\N{MULTIPLICATION SIGN}"
@@ -42,6 +43,8 @@ _MARKS["plain"] = _MARKS["forward"] = _MARKS["blocking"] = {
     "markersize": 7,
 }
 _MARKS["kdtree"] = {**_MARKS["scipy"], "marker": "<"}
+_MARKS["pykdtree"] = _MARKS["bounded"] = {**_MARKS["scipy"], "marker": ">", "color": "#1b7f8c"}
+_MARKS["fpsample"] = _MARKS["vesin"] = {"marker": "*", "color": "#8c5a2b", "markersize": 10}
 _PLAIN: dict[str, Any] = {"linestyle": "", "markeredgecolor": "white", "markeredgewidth": 0.6, "zorder": 3}
 
 

@@ -15,7 +15,8 @@ from .. import machine
 from ..table import tabulate
 from .libraries import LIBRARIES
 from .report import Report, duration
-from .rows import OURS, ROWS, Row, rows_on_features
+from .row import OURS, Row
+from .rows import ROWS, rows_on_features
 from .turns import measure
 
 

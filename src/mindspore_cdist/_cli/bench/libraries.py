@@ -1,7 +1,4 @@
-"""Each operation as a user of each library would write it.
-
-An operation takes the row and its inputs, and returns a tuple whose first element is checked for accuracy.
-"""
+"""Each operation as a user of each library would write it."""
 
 from __future__ import annotations
 
@@ -12,33 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from . import spatial_peers
 from .data import Array
-from .rows import OURS, Row
-
-Results = Sequence[Any]
-
-
-class Library:
-    module: str
-    label: str
-
-    is_yardstick = False  # It computes no distance, so it has no error.
-    settling_seconds = 0.0  # After its process has been stopped.
-    compiles = False  # For each number of features, so the first call would time its compiler.
-    multiplies = False  # At p=2 it is built on a matrix product, and should run near that speed.
-
-    def __init__(self, device: str = "CPU") -> None:
-        self.api: Any = importlib.import_module(self.module)
-
-    def tensor(self, array: Array, dtype: str) -> Any:
-        return array
-
-    def wait(self, results: Results) -> None:
-        """Returns once the results are computed."""
-
-    def array(self, tensor: Any) -> Array:
-        return np.asarray(tensor, np.float64)
-
+from .library import Library, Results
+from .row import OURS, Row
 
 class MindSpore(Library):
     module = "mindspore.ops"
@@ -125,6 +99,12 @@ class Ours(MindSpore):
         options = {"metric": row.metric, "exclude_self": row.exclude_self, "radius": row.radius}
         return tuple(self.api.nearest(x1, x2, row.k, row.p, mask=mask, x2_mask=x2_mask, **options))
 
+    def ball_query(self, row: Row, x1: Any, x2: Any) -> Results:
+        return tuple(self.api.ball_query(x1, x2, row.radius, row.k))
+
+    def farthest_points(self, row: Row, x: Any) -> Results:
+        return (self.api.farthest_points(x, row.k),)
+
     def nearest_backward(self, row: Row, x1: Any, x2: Any, weights: Any) -> Results:
         return tuple(self.weighted_gradients(lambda a, b: self.nearest(row, a, b)[0])(x1, x2, weights))
 
@@ -191,6 +171,15 @@ class PyTorch(Library):
     def nearest(self, row: Row, x1: Any, x2: Any) -> Results:
         return tuple(self.api.cdist(x1, x2, row.p).topk(row.k, largest=False))
 
+    def farthest_points(self, row: Row, x: Any) -> Results:
+        """A loop of matrix-vector products."""
+        squares, picks = x.square().sum(1), [0]
+        least = self.api.full_like(squares, math.inf)
+        while len(picks) < row.k:
+            distances = self.api.addmv(squares, x, x[picks[-1]], alpha=-2).add_(squares[picks[-1]])
+            picks.append(int(self.api.minimum(least, distances, out=least).argmax()))
+        return (self.api.tensor(picks),)
+
     def softmin(self, row: Row, x1: Any, x2: Any) -> Results:
         exponents = self.api.cdist(x1, x2).square().mul_(-1 / row.temperature)
         return (-row.temperature * self.api.logsumexp(exponents, -1),)
@@ -238,19 +227,6 @@ class SciPy(Library):
 
     def pdist(self, row: Row, x: Any) -> Results:
         return (self.api.pdist(x, "minkowski", p=row.p),)
-
-
-class KdTree(SciPy):
-    """Builds the tree, and searches it on every core."""
-
-    module = "scipy.spatial"
-    label = "SciPy k-d tree"
-
-    def nearest(self, row: Row, x1: Any, x2: Any) -> Results:
-        found = self.api.cKDTree(x2).query(
-            x1, row.k, p=row.p, distance_upper_bound=row.radius or math.inf, workers=-1
-        )
-        return tuple(part.reshape(len(x1), row.k) for part in found)
 
 
 class Faiss(Library):
@@ -310,7 +286,10 @@ LIBRARIES: dict[str, type[Library]] = {
     "torch": PyTorch,
     "pykeops": KeOps,
     "scipy": SciPy,
-    "kdtree": KdTree,
+    "kdtree": spatial_peers.KdTree,
+    "pykdtree": spatial_peers.PyKdTree,
+    "bounded": spatial_peers.BoundedQuery,
+    "fpsample": spatial_peers.FpSample,
     "faiss": Faiss,
     "numpy": NumPy,
     "sgemm": Sgemm,

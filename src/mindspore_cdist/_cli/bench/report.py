@@ -9,7 +9,8 @@ from pathlib import Path
 
 from ..table import tabulate
 from .libraries import LIBRARIES
-from .rows import OURS, ROWS, Row
+from .row import OURS, Row
+from .rows import ROWS
 
 # Times the matrix product's time. A peer that is slower still may be badly built or set up.
 _SUSPECT_SLOWNESS = 3

@@ -3,111 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+from .row import Row
 
-from .data import DATA, PHOTOGRAPHS, Array
-
-OURS = "mindspore-cdist"
-
-
-@dataclass(frozen=True)
-class Row:
-    name: str
-    title: str
-    operation: str  # a method of the libraries
-    shape: tuple[int, ...]  # [batch,] P, R, M for distances between two sets; otherwise the input's shape
-    peers: tuple[str, ...]  # without those that would need minutes or many gigabytes
-    p: float = 2.0
-    k: int = 1
-    dtype: str = "float32"
-    data: str = "random"
-    query_scale: float = 1.0
-    file: str | None = (
-        None  # holds the rows, of which `data` says whether the queries are "own" or "held out"
-    )
-    metric: str = "minkowski"
-    exclude_self: bool = False  # the queries are then the rows themselves
-    radius: float | None = None
-    mask: str | None = None  # "padding" for the last quarter of both sets, or "pairs" for a random half
-    temperature: float = 1.0
-    threads: int | None = None
-    burst: int = 1  # calls between two waits for the result
-    baseline: str | None = None  # the row that this one is a variation of
-    device: str = "CPU"
-
-    def on(self, device: str) -> Row:
-        """On Ascend the peers are `mint.cdist` and a plain product, for the rows that have them."""
-        if device == "CPU":
-            return self
-        has_product = self.p == 2 and self.operation in ("cdist", "nearest") and self.dtype == "float32"
-        peers = ("mindspore",) * ("mindspore" in self.peers and self.operation == "cdist") + (
-            "matmul",
-        ) * has_product
-        return replace(self, device=device, peers=peers)
-
-    def shrunk(self, factor: int) -> Row:
-        """With that many times fewer rows. The features stay."""
-        counts = (
-            max(size // factor, min(size, max(16, self.k)))
-            for size in self.shape[: max(len(self.shape) - 1, 1)]
-        )
-        return replace(self, shape=(*counts, *self.shape[1:][-1:]))
-
-    @property
-    def needs_photographs(self) -> bool:
-        return self.data in PHOTOGRAPHS
-
-    @property
-    def size(self) -> str:
-        return " x ".join(f"{extent:,}" if extent > 9999 else str(extent) for extent in self.shape)
-
-    def inputs(self) -> list[Array]:
-        """Seeded. Half types come as float32 that holds their values exactly."""
-        random = np.random.default_rng(0)
-        if self.operation == "floor_divide":
-            ranges = ((-1e6, 1e6), (1, 1e3))
-            return [random.uniform(low, high, self.shape).astype(self.dtype) for low, high in ranges]
-        if self.operation in ("pdist", "diagflat"):
-            return [self._floats(random, self.shape, self.data)]
-        *batch, rows1, rows2, features = self.shape
-        if self.file:
-            rows = random.permutation(np.load(self.file).astype(np.float32))
-            return [
-                rows[:rows1].copy(),
-                rows[-rows2:] if self.data == "held out" else random.permutation(rows[:rows2]),
-            ]
-        shapes: list[tuple[int, ...]] = [(rows1, features), (rows2, features)]
-        if self.operation in ("cdist_backward", "cdist_second_derivative", "step_backward"):
-            shapes.append((rows1, rows2))
-        if self.operation == "nearest_backward":
-            shapes.append((rows1, self.k))
-        if self.operation == "softmin_backward":
-            shapes.append((rows1,))
-        kinds = self.data, self.data, "random"  # The third is a gradient's weights.
-        arrays = [self._floats(random, (*batch, *shape), kind) for shape, kind in zip(shapes, kinds)]
-        arrays[0] *= self.query_scale
-        if self.data == "padded":
-            arrays[1][::_PADDING_STEP], arrays[2][:, ::_PADDING_STEP] = np.inf, 0
-        if self.exclude_self:
-            arrays[0] = arrays[1].copy()
-        if self.mask == "pairs":
-            arrays.append(random.integers(2, size=(rows1, rows2), dtype=bool))
-        if self.mask == "padding":
-            arrays += [np.arange(rows1)[:, None] < 0.75 * rows1, np.arange(rows2) < 0.75 * rows2]
-        return arrays
-
-    def _floats(self, random: np.random.Generator, shape: tuple[int, ...], kind: str) -> Array:
-        values = DATA[kind](random, shape).astype(np.float32)
-        if self.dtype == "bfloat16":
-            return np.asarray((values.view(np.uint32) & 0xFFFF0000).view(np.float32))
-        return np.asarray(values.astype(self.dtype).astype(np.float32))
-
-
-_PADDING_STEP = 200
 _SQUARE, _SMALLER = (2048, 2048, 128), (512, 1024, 128)
 _ALL = ("mindspore", "torch", "scipy", "faiss")
 _TORCH = ("torch",)
@@ -134,6 +35,19 @@ def _softmin(name: str, title: str, shape: tuple[int, ...], temperature: float, 
     operation = "softmin_backward" if has_backward else "softmin"
     peers = rest.pop("peers", ("torch", "pykeops") + ("forward",) * has_backward)
     return Row(f"softmin-{name}", title, operation, shape, peers, temperature=temperature, **rest)
+
+
+def _sample(name: str, title: str, shape: tuple[int, ...], k: int, peers: tuple[str, ...], **rest: Any) -> Row:
+    return Row(f"sample-{name}", f"{k:,} samples, {title}", "farthest_points", shape, peers, k=k, **rest)
+
+
+def _in_clouds(name: str, shape: tuple[int, ...], k: int) -> Row:
+    return _search(name, "surfaces", shape, k, data="surface", peers=("pykdtree",))
+
+
+def _with_ties(name: str, title: str, metric: str, tied: float | None = None) -> Row:
+    baseline = None if tied is None else f"nearest-80k-{metric}"
+    return _search(name, title, (80_000, 80_000, 3), 10, peers=(), metric=metric, tied=tied, baseline=baseline)
 
 
 def rows_on_features(file: Path, rows: int, features: int) -> list[Row]:
@@ -164,6 +78,7 @@ def rows_on_features(file: Path, rows: int, features: int) -> list[Row]:
             file=str(file),
             data="own",
         ),
+        _sample(name, name, (rows, features), min(rows, 500), ("torch",), file=str(file)),
     ]
 
 
@@ -200,6 +115,20 @@ GROUPS = {
         _search("surface", "a sorted surface", _CLOUDS, 16, data="sorted surface"),
         _search("million", "a volume", (1_000_000, 1_000_000, 3), 1, data="volume"),
         Row("nearest-backward", "k=1, with backward", "nearest_backward", _CLOUDS, ()),
+    ),
+    "point clouds": (
+        _in_clouds("clouds-k20", (32, 1024, 1024, 3), 20),
+        _in_clouds("clouds-k1", (32, 2048, 2048, 3), 1),
+        _in_clouds("clouds-k3", (16, 4096, 1024, 3), 3),
+        _search("8d", "random", (20_000, 50_000, 8), 10, peers=("pykdtree",)),
+        _with_ties("80k-minkowski", "random", "minkowski"),
+        _with_ties("80k-far", "a quarter at 1e9", "minkowski", 1e9),
+        _with_ties("80k-cosine", "cosine", "cosine"),
+        _with_ties("80k-zeros", "a quarter zero", "cosine", 0),
+        Row("ball", "ball_query, k=32", "ball_query", (16, 1024, 4096, 3), ("bounded",), k=32, data="surface", radius=0.2),
+        _sample("clouds", "surfaces", (32, 1024, 3), 512, ("fpsample",), data="surface"),
+        _sample("cloud", "a surface", (200_000, 3), 20_000, ("fpsample",), data="surface"),
+        _sample("million", "a surface", (1_000_000, 3), 1000, ("fpsample",), data="surface"),
     ),
     "nearest, with options": (
         _search("self", "exclude_self", (16_000, 16_000, 64), 10, exclude_self=True, peers=_PLAIN),

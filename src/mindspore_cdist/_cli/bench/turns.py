@@ -17,7 +17,7 @@ from typing import Any
 from ..._ops.cpu import library
 from .accuracy import Sample
 from .report import Measurement
-from .rows import Row
+from .row import Row
 
 _ROUNDS = 7
 _BLAS_KERNELS = {"avx512": "SkylakeX", "avx2": "Haswell"}

@@ -8,8 +8,9 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from .libraries import LIBRARIES, Results
-from .rows import Row
+from .libraries import LIBRARIES
+from .library import Results
+from .row import Row
 
 _WARM_UP_EXTENT = 32
 
@@ -22,13 +23,20 @@ def _resident_bytes(field: str) -> int:
 class Trial:
     def __init__(self, row: Row, name: str, arrays: list[Any]) -> None:
         self._row, self._library = row, LIBRARIES[name](row.device)
+        self._library.setting = self._library.settings[0]
         # A small call loads code and starts threads, but leaves no pool to hide the real one's memory.
         extent = slice(max(_WARM_UP_EXTENT, row.k))
-        self._load([array[(extent,) * array.ndim].copy() for array in arrays])
+        self._load([array[(slice(2),) * (array.ndim - 2) + (extent,) * min(array.ndim, 2)].copy() for array in arrays])
         self._timed(1)
         self._load(arrays)
         if self._library.compiles:
             self._timed(1)
+        if len(self._library.settings) > 1:
+            self._library.setting = min(self._library.settings, key=self._time_with)
+
+    def _time_with(self, setting: Any) -> float:
+        self._library.setting = setting
+        return min(self._timed(1)[0] for _ in range(2))
 
     def first_call(self, sample: list[int]) -> dict[str, Any]:
         """Its time, the memory that it needs, and the rows `sample` of its result."""

@@ -1,0 +1,73 @@
+// Shape and type rules of radius_graph: the twin of graph.py. The inputs start with (x, batch, cell).
+#include "infer/distance.h"
+
+namespace cdist {
+namespace {
+
+constexpr const char* kName = "RadiusGraph";
+
+// Returns [N, M].
+Shape CheckAtoms(const Shapes& inputs, const Settings& settings) {
+  if (settings.Int("mapped") > 0) Refuse(kName, "vmap is not available, since the number of edges varies. Use 'batch'.");
+  const Shape x = HasRank(inputs[0]) ? inputs[0] : Shape(2, kUnknownSize), &cell = inputs[2];
+  if (x.size() != 2) Refuse(kName, "the rank of 'x' must be 2, but got ", x.size(), ".");
+  const bool has_batch = settings.Flag("has_batch");
+  if (has_batch && !MayBeAlike(inputs[1], {x[0]})) {
+    Refuse(kName, "'batch' must have shape ", Text({x[0]}), ", but got ", Text(inputs[1]), ".");
+  }
+  if (!settings.Flag("has_cell")) return x;
+  if (x[1] > 3 || x[1] == 0) Refuse(kName, "with a 'cell', 'x' must have 1 to 3 features, but got ", x[1], ".");
+  if (!MayBeAlike(cell, {x[1], x[1]}) && !(has_batch && MayBeAlike(cell, {kUnknownSize, x[1], x[1]}))) {
+    Refuse(kName, "'cell' must be [M, M], or with 'batch' [G, M, M], for M = ", x[1], ", but got ", Text(cell), ".");
+  }
+  return x;
+}
+
+Shapes SizeShapes(const Shapes& inputs, const Settings& settings) {
+  const int64_t atoms = CheckAtoms(inputs, settings)[0];
+  return {{atoms == kUnknownSize ? atoms : atoms + 1}, {2}};
+}
+
+DTypes SizeTypes(const DTypes& inputs, const Settings&) {
+  CheckFloat(kName, "x", inputs[0]);
+  CheckFloat(kName, "cell", inputs[2]);
+  if (inputs[1] != DType::kInt64) Refuse(kName, "the dtype of 'batch' must be Int64, but got ", Info(inputs[1]).name, ".");
+  return DTypes(2, DType::kInt64);
+}
+
+// Then come (radius, ends, a tensor of shape [0, E]).
+Shapes EdgeShapes(const Shapes& inputs, const Settings& settings) {
+  const int64_t features = CheckAtoms(inputs, settings)[1], edges = HasRank(inputs[5]) ? inputs[5].back() : kUnknownSize;
+  return {CheckFitsMemory(kName, {2, edges}, sizeof(int64_t)), {edges}, {edges, settings.Flag("has_cell") ? features : 0}};
+}
+
+DTypes EdgeTypes(const DTypes& inputs, const Settings& settings) {
+  SizeTypes(inputs, settings);
+  return {DType::kInt64, inputs[0], DType::kInt32};
+}
+
+// Then come (edges, shifts, dy), and perhaps the tangents of x and of the cell.
+Shapes GradShapes(const Shapes& inputs, const Settings& settings) {
+  const int64_t features = CheckAtoms(inputs, settings)[1], edges = HasRank(inputs[3]) ? inputs[3].back() : kUnknownSize;
+  CheckLike(kName, inputs[4], {edges, settings.Flag("has_cell") ? features : 0});
+  CheckLike(kName, inputs[5], {edges});
+  if (inputs.size() == 6) return {inputs[0], inputs[2]};
+  CheckLike(kName, inputs[6], inputs[0]);
+  CheckLike(kName, inputs[7], inputs[2]);
+  return {inputs[0], inputs[2], inputs[5]};
+}
+
+DTypes GradTypes(const DTypes& inputs, const Settings& settings) {
+  SizeTypes(inputs, settings);
+  for (size_t i = 5; i < inputs.size(); ++i) CheckFloat(kName, "gradient", inputs[i]);
+  return DTypes(inputs.size() == 6 ? 2 : 3, DType::kFloat64);
+}
+
+}  // namespace
+
+CDIST_EXPORT_INFERENCE(RadiusGraphSize, 4, SizeShapes, SizeTypes)
+CDIST_EXPORT_INFERENCE(RadiusGraph, 6, EdgeShapes, EdgeTypes)
+CDIST_EXPORT_INFERENCE(EdgeGrad, 6, GradShapes, GradTypes)
+CDIST_EXPORT_INFERENCE(EdgeCurvature, 8, GradShapes, GradTypes)
+
+}  // namespace cdist

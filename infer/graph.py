@@ -1,0 +1,54 @@
+"""Shape and type rule of radius_graph. It returns its routes' settings, and its output."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import mindspore as ms
+
+from .admission import Scalar
+from .metric import Metric, MetricOptions, check_metric
+from .nearest import check_k
+from .tensor import UNKNOWN_RANK, UNKNOWN_SIZE, Shape, TensorSpec, check_floats, check_integers, may_equal
+
+NAME = "RadiusGraph"
+_RADIUS = Scalar(NAME, "radius", "in [0, inf]", lambda radius: radius >= 0)
+_FINITE_RADIUS = Scalar(NAME, "radius", "in [0, inf) with a 'cell'", lambda radius: 0 <= radius < math.inf)
+
+
+class Graphs(NamedTuple):
+    has_batch: bool
+    has_cell: bool
+    most: int  # Neighbours of each centre, or 0 for all.
+
+
+def radius_graph(
+    x: object, radius: object, batch: object, cell: object, max_neighbours: object
+) -> tuple[tuple[Metric, Graphs], TensorSpec]:
+    shape, dtype = check_floats(NAME, "x", x)
+    if shape != UNKNOWN_RANK and len(shape) != 2:
+        raise ValueError(f"For '{NAME}', the rank of 'x' must be 2, but got {len(shape)}.")
+    atoms, features = (UNKNOWN_SIZE,) * 2 if shape == UNKNOWN_RANK else shape
+    (_RADIUS if cell is None else _FINITE_RADIUS).check(radius)
+    if batch is not None and not _may_be(given := check_integers(NAME, "batch", batch).shape, (atoms,)):
+        raise ValueError(f"For '{NAME}', 'batch' must have shape {(atoms,)}, but got {given}.")
+    if cell is not None:
+        _check_cell(check_floats(NAME, "cell", cell).shape, features, batch is not None)
+    most = 0 if max_neighbours is None else check_k(NAME, max_neighbours, name="max_neighbours")
+    settings = check_metric(NAME, MetricOptions(), dtype), Graphs(batch is not None, cell is not None, most)
+    return settings, TensorSpec((2, UNKNOWN_SIZE), ms.int64)
+
+
+def _check_cell(shape: Shape, features: int, has_batch: bool) -> None:
+    if features > 3 or features == 0:
+        raise ValueError(f"For '{NAME}', with a 'cell', 'x' must have 1 to 3 features, but got {features}.")
+    square = features, features
+    if not (_may_be(shape, square) or (has_batch and _may_be(shape, (UNKNOWN_SIZE, *square)))):
+        raise ValueError(
+            f"For '{NAME}', 'cell' must be [M, M], or with 'batch' [G, M, M], for M = {features}, but got {shape}."
+        )
+
+
+def _may_be(shape: Shape, wanted: Shape) -> bool:
+    return shape == UNKNOWN_RANK or (len(shape) == len(wanted) and all(map(may_equal, shape, wanted)))

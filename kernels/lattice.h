@@ -1,0 +1,54 @@
+// A periodic cell in up to three dimensions, and the images of a point that lie near it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+namespace cdist {
+
+// Missing dimensions are 0.
+using Triple = std::array<double, 3>;
+using Basis = std::array<Triple, 3>;
+using Shift = std::array<int32_t, 3>;
+
+inline double InnerProduct(const Triple& a, const Triple& b) { return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]; }
+
+// start + counts @ rows. Negating both negates it exactly, so an edge and its reverse have one length.
+template <typename Counts>
+inline Triple Moved(const Triple& start, const Counts& counts, const Basis& rows) {
+  const auto along = [&](int i) { return start[i] + (counts[0] * rows[0][i] + counts[1] * rows[1][i] + counts[2] * rows[2][i]); };
+  return {along(0), along(1), along(2)};
+}
+
+inline Triple Minus(const Triple& a, const Triple& b) { return {a[0] - b[0], a[1] - b[1], a[2] - b[2]}; }
+
+// The share of a box's volume that the rows span, among those that are not zero. It is NaN unless they are finite.
+double Independence(const Basis& cell);
+
+// It works in short, nearly perpendicular vectors of the same lattice, so that a skewed cell costs no more.
+// The home cell is the one of those round the origin. Shifts count the caller's own vectors.
+class Lattice {
+ public:
+  // The cell's rows that are not zero are independent.
+  explicit Lattice(const Basis& cell);
+
+  // What takes the point into the home cell.
+  Shift Home(const Triple& point) const;
+
+  // Appends, in ascending order, the shifts that bring the point within `reach` of the home cell.
+  void AppendImages(const Triple& point, double reach, std::vector<Shift>& shifts) const;
+  double ImagesPerPoint(double reach) const;
+
+  // Every point has at least so many images of itself within this distance.
+  double ReachOfOwnImages(int64_t count) const;
+
+ private:
+  bool Shorten(int row, Triple counts);
+  Shift InGivenVectors(const Triple& counts) const;
+
+  Basis rows_, duals_;  // InnerProduct(duals_[i], point) is a coordinate in rows_.
+  Basis counts_ = {{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}};  // Of the given vectors, in each of rows_.
+};
+
+}  // namespace cdist

@@ -1,0 +1,57 @@
+"""The checks of the operators for point clouds and molecules, on whole numbers, which no rounding reorders."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+
+import mindspore as ms
+import numpy as np
+
+import mindspore_cdist as api
+
+from .. import reference
+from .errors import Errors, gradient_error, random_values, to_tensor, value_error
+
+
+def _ball_query(dtype: str) -> Iterator[Errors]:
+    """With a radius for each query."""
+    x, radii, k = np.round(2 * random_values(0, (41, 3), dtype)), 1.1 + np.arange(41) % 4, 4
+    matrix, weights = reference.cdist(x, x, 2), random_values(2, (len(x), k), dtype)
+    is_inside = matrix <= radii[:, None]
+    order = np.argsort(~is_inside, kind="stable")[:, :k]
+    is_found, spread = np.take_along_axis(is_inside, order, -1), np.zeros_like(matrix)
+    np.put_along_axis(spread, order, weights * is_found, -1)
+
+    def search(a: ms.Tensor, b: ms.Tensor) -> tuple[ms.Tensor, ms.Tensor, ms.Tensor]:
+        return api.ball_query(a, b, ms.Tensor(radii, ms.float32), k)
+
+    _, indices, counts = (each.astype(ms.float32).asnumpy() for each in search(*[to_tensor(x, dtype)] * 2))
+    is_right = (indices == np.where(is_found, order, -1)).all() and (counts == is_inside.sum(1)).all()
+    distances = np.where(is_found, np.take_along_axis(matrix, order, -1), math.inf)
+    gradients = list(reference.cdist_gradients(x, x, spread, 2))
+    yield (
+        value_error(lambda a, b: search(a, b)[0], [x, x], distances, dtype) if is_right else math.inf,
+        gradient_error(lambda a, b: search(a, b)[0], [x, x], weights, gradients, dtype),
+    )
+
+
+def _permutation(x: ms.Tensor) -> ms.Tensor:
+    return api.farthest_points(x, x.shape[0])
+
+
+def _farthest_points(dtype: str) -> Iterator[Errors]:
+    """In both modes. Many rows tie, so it also checks that the device's argmax takes the first."""
+    x, picks = np.round(random_values(0, (141, 2), dtype)), [0]
+    matrix = reference.cdist(x, x, 2)
+    np.fill_diagonal(matrix, -1)
+    while len(picks) < len(x):
+        picks.append(int(matrix[picks].min(0).argmax()))
+    for sample in _permutation, ms.jit(_permutation):
+        yield 0.0 if sample(to_tensor(x, dtype)).asnumpy().tolist() == picks else math.inf, 0.0
+
+
+NEIGHBOURHOODS: dict[str, Callable[[str], Iterator[Errors]]] = {
+    "ball_query": _ball_query,
+    "farthest_points": _farthest_points,
+}

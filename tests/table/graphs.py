@@ -1,0 +1,82 @@
+"""radius_graph: its order, its graphs, its cells and its cap."""
+
+from functools import partial
+from math import inf
+
+import numpy as np
+
+from mindspore_cdist import radius_graph
+from tests import reference
+from tests.support import assert_accurate, assert_gradients, assert_identical, bfloat16, uniform
+from tests.table.distances import name_of
+from tests.table.routes import as_if_large
+
+# Skewed; smaller than the radius; of a graph with no atoms; and a slab.
+CELLS = np.float32(
+    [[[3, 0, 0], [4, 3, 0], [-1, 2, 4]], [[1, 1, 0], [0, 2, 0], [0, 1, 2]], 5 * np.eye(3), [[3, 0, 1], [0, 0, 0], [0, 2, 2]]]
+)
+BATCH = np.int32([0, 0, 0, 0, 0, 1, 3, 3, 3])
+
+
+def without_cell(x, batch=None, **constants):
+    return radius_graph(x, batch=batch, **constants)[:2]
+
+
+def with_cell(x, cell, batch=None, **constants):
+    return radius_graph(x, cell=cell, batch=batch, **constants)
+
+
+def periodic_lengths(x, cell, batch=None, **constants):
+    return radius_graph(x, cell=cell, batch=batch, **constants)[1]
+
+
+def lengths(x, **constants):
+    return radius_graph(x, **constants)[1]
+
+
+def atoms(count=9, features=3):
+    """Whole numbers: inside the cells, outside them and on their faces. One is a duplicate."""
+    x = np.round(uniform(3, (count, features), scale=2.4))
+    x[2:3] = x[:1]
+    return x
+
+
+def check_graph(route, x, cell=None, batch=None, reach=9, **constants):
+    tensors = [each for each in (x, cell, batch) if each is not None]
+    got = route.call(without_cell if cell is None else with_cell, *tensors, **constants)
+    edges, vectors, shifts = reference.radius_graph(x, batch=batch, cell=cell, reach=reach, **constants)
+    assert_identical(got[0], edges)
+    assert got[1].dtype == x.dtype
+    assert_accurate(got[1], np.linalg.norm(vectors, axis=1))
+    if cell is not None:
+        assert_identical(got[2], shifts)
+
+
+def check_gradients(route, is_periodic=True, radius=3):
+    x, rest = atoms() * np.float32(1 if radius else np.arange(9)[:, None]), {"cell": CELLS, "batch": BATCH} if is_periodic else {}
+    (neighbours, centres), vectors, shifts = reference.radius_graph(x, radius or 0.5, **rest, reach=9)
+    weights, sizes = uniform(1, len(vectors)), np.linalg.norm(vectors, axis=1, keepdims=True)
+    pulls = weights[:, None] * vectors / np.where(sizes > 0, sizes, 1)
+    want, bounds = ([np.zeros(x.shape), np.zeros(CELLS.shape)] for _ in range(2))
+    for (dx, dcell), apply in (want, np.positive), (bounds, np.abs):
+        np.add.at(dx, neighbours, apply(pulls))
+        np.add.at(dx, centres, apply(-pulls))
+        np.add.at(dcell, BATCH[centres], apply(shifts[:, :, None] * pulls[:, None]))
+    function = periodic_lengths if is_periodic else lengths
+    got = route.gradients(function, x, *rest.values(), weights=weights, radius=radius or 0.5)[:2]
+    assert_gradients(got, want[: len(got)], bounds)
+
+
+CASES = {
+    "one_cloud-large": as_if_large(check_graph, atoms(40, 5), radius=3),
+    "nearest": lambda route: check_graph(route, atoms(), batch=BATCH, radius=inf, max_neighbours=2),
+    "crystals-large": as_if_large(check_graph, atoms(), CELLS, BATCH, radius=3, max_neighbours=14),
+    "one_cell_in_2d": lambda route: check_graph(route, atoms(9, 2), CELLS[0, :2, :2], BATCH, radius=3),
+    **{
+        name_of(dtype): partial(check_graph, x=atoms().astype(dtype), radius=3) for dtype in (bfloat16, np.float64)
+    },
+    "no_edges": partial(check_graph, x=atoms(2), radius=0.5),
+    "no_atoms": partial(check_graph, x=atoms(0), cell=CELLS[0], radius=1),
+    "gradient": check_gradients,
+    "gradient-no_edges": partial(check_gradients, is_periodic=False, radius=0),
+}
