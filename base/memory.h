@@ -1,15 +1,27 @@
-// What a result may not exceed. MindSpore would try to allocate it, and the process would be killed.
+// What the kernels know of the machine's memory.
 #pragma once
 
+#include <sys/mman.h>
 #include <unistd.h>
+
+#include "base/tensor.h"
 
 namespace cdist {
 
 inline constexpr double kGiB = 1 << 30;
 
+// MindSpore would try to allocate a larger result, and the process would be killed.
 inline double PhysicalMemory() {
   static const double bytes = double(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGE_SIZE);
   return bytes;
+}
+
+// For a large output that is written in a scattered order, where small pages each cost a fault and many misses.
+inline void AskForHugePages(const Tensor& output) {
+  constexpr uintptr_t kHugePage = 2 << 20;
+  const uintptr_t begin = RoundUp(uintptr_t(output.data), kHugePage);
+  const uintptr_t end = (uintptr_t(output.data) + ElementCount(output.shape) * Info(output.dtype).size) / kHugePage * kHugePage;
+  if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
 }
 
 }  // namespace cdist

@@ -2,6 +2,7 @@
 #include "kernels/graph.h"
 
 #include <cmath>
+#include <iomanip>
 #include <numeric>
 
 #include "kernels/operands.h"
@@ -17,9 +18,14 @@ Cells::Cells(const Atoms& atoms, const Tensor& cell, const Settings& settings)
   for (size_t i = 0; i < values.size(); ++i) bases[i / side / side][i / side % side][i % side] = values[i];
 }
 
-namespace {
-
 constexpr const char* kName = "RadiusGraph";
+
+void RefuseSize(const char* what) {
+  Refuse(kName, std::fixed, std::setprecision(1), "the ", what, " must fit in this machine's ", PhysicalMemory() / kGiB,
+         " GiB of memory. Use a smaller 'radius', or 'max_neighbours'.");
+}
+
+namespace {
 
 // A cell whose rows were dependent before they were rounded is singular too.
 void CheckCells(const Cells& cells, DType dtype) {
@@ -76,6 +82,7 @@ void LaunchWrite(const Tensors& tensors, const Settings& settings) {
   const Rest rest = Last<Rest>(tensors);
   const Cells cells(atoms, atoms.cell, settings);
   const GraphSearch search = ReadSearch(atoms, cells, rest.radius, settings);
+  for (const Tensor& output : {rest.edges, rest.distances, rest.shifts}) AskForHugePages(output);
   const EdgeList list{rest.ends.As<int64_t>() + 1, rest.edges, rest.distances, rest.shifts};
   OnTarget([&](auto target) { WriteEdges<target>(search, list); });
 }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/boundary.h"
+#include "base/memory.h"
 #include "kernels/lattice.h"
 #include "kernels/target.h"
 
@@ -40,6 +41,8 @@ struct GraphSearch {
   double radius;
   int64_t most;  // Neighbours of each centre.
 };
+
+[[noreturn]] void RefuseSize(const char* what);
 
 struct EdgeList {
   const int64_t* ends;  // Of each centre's edges.

@@ -31,7 +31,20 @@ double Independence(const Basis& cell) {
   return share;
 }
 
-Lattice::Lattice(const Basis& cell) : rows_(cell) {
+Lattice::Lattice(const Basis& cell, const std::vector<Triple>& points) : rows_(cell) {
+  if (Independence(cell) < 0.4) Reduce();
+  for (int row = 0; row < 3; ++row) {
+    const Triple height = Height(rows_, row);
+    const double square = InnerProduct(height, height);
+    for (int i = 0; i < 3; ++i) duals_[row][i] = square > 0 ? height[i] / square : 0;
+    per_length_[row] = Length(duals_[row]);
+    double low = INFINITY, high = -INFINITY;
+    for (const Triple& point : points) low = std::min(low, Coordinate(row, point)), high = std::max(high, Coordinate(row, point));
+    if (high - low < 2) middle_[row] = (low + high) / 2;
+  }
+}
+
+void Lattice::Reduce() {
   for (bool has_changed = true; has_changed;) {
     has_changed = false;
     for (int row = 0; row < 3; ++row) {
@@ -45,11 +58,6 @@ Lattice::Lattice(const Basis& cell) : rows_(cell) {
       shorten(-overlap(next), 0), shorten(0, -overlap(last));
       shorten(1, 1), shorten(1, -1), shorten(-1, 1), shorten(-1, -1);
     }
-  }
-  for (int row = 0; row < 3; ++row) {
-    const Triple height = Height(rows_, row);
-    const double square = InnerProduct(height, height);
-    for (int i = 0; i < 3; ++i) duals_[row][i] = square > 0 ? height[i] / square : 0;
   }
 }
 
@@ -70,16 +78,21 @@ Shift Lattice::InGivenVectors(const Triple& counts) const {
 }
 
 Shift Lattice::Home(const Triple& point) const {
-  const auto count = [&](int row) { return -std::floor(InnerProduct(duals_[row], point) + 0.5); };
-  return InGivenVectors({count(0), count(1), count(2)});
+  const Triple at{Coordinate(0, point), Coordinate(1, point), Coordinate(2, point)};
+  if (std::max({std::abs(at[0]), std::abs(at[1]), std::abs(at[2])}) <= 0.5) return {};
+  return InGivenVectors({-std::round(at[0]), -std::round(at[1]), -std::round(at[2])});
 }
 
 void Lattice::AppendImages(const Triple& point, double reach, std::vector<Shift>& shifts) const {
   Triple low, high;
+  bool is_inner = true;
   for (int i = 0; i < 3; ++i) {
-    const double coordinate = InnerProduct(duals_[i], point), half = 0.500001 + reach * Length(duals_[i]);
-    low[i] = std::ceil(-half - coordinate), high[i] = std::floor(half - coordinate);
+    const double coordinate = Coordinate(i, point), half = 0.500001 + reach * per_length_[i];
+    low[i] = -half - coordinate, high[i] = half - coordinate;
+    is_inner &= low[i] > -1 && high[i] < 1;
   }
+  if (is_inner) return shifts.push_back({});
+  for (int i = 0; i < 3; ++i) low[i] = std::ceil(low[i]), high[i] = std::floor(high[i]);
   InGivenVectors(low), InGivenVectors(high);  // Refuses counts that are too large to step through.
   const size_t first = shifts.size();
   for (double a = low[0]; a <= high[0]; ++a) {
@@ -92,7 +105,7 @@ void Lattice::AppendImages(const Triple& point, double reach, std::vector<Shift>
 
 double Lattice::ImagesPerPoint(double reach) const {
   double count = 1;
-  for (const Triple& dual : duals_) count *= 1 + 2 * reach * Length(dual);
+  for (double each : per_length_) count *= 1 + 2 * reach * each;
   return count;
 }
 

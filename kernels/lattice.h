@@ -26,12 +26,12 @@ inline Triple Minus(const Triple& a, const Triple& b) { return {a[0] - b[0], a[1
 // The share of a box's volume that the rows span, among those that are not zero. It is NaN unless they are finite.
 double Independence(const Basis& cell);
 
-// It works in short, nearly perpendicular vectors of the same lattice, so that a skewed cell costs no more.
-// The home cell is the one of those round the origin. Shifts count the caller's own vectors.
+// For a very skewed cell it works in short, nearly perpendicular vectors of the same lattice, so that it costs
+// no more. Shifts always count the caller's own vectors.
 class Lattice {
  public:
-  // The cell's rows that are not zero are independent.
-  explicit Lattice(const Basis& cell);
+  // The cell's rows that are not zero are independent. The home cell is placed to hold the points, if it can.
+  Lattice(const Basis& cell, const std::vector<Triple>& points);
 
   // What takes the point into the home cell.
   Shift Home(const Triple& point) const;
@@ -44,10 +44,13 @@ class Lattice {
   double ReachOfOwnImages(int64_t count) const;
 
  private:
+  void Reduce();
   bool Shorten(int row, Triple counts);
+  double Coordinate(int row, const Triple& point) const { return InnerProduct(duals_[row], point) - middle_[row]; }
   Shift InGivenVectors(const Triple& counts) const;
 
-  Basis rows_, duals_;  // InnerProduct(duals_[i], point) is a coordinate in rows_.
+  Basis rows_, duals_;  // A dual's product with a point is the point's coordinate along that row.
+  Triple middle_ = {}, per_length_;  // The home cell's coordinates, and the duals' lengths.
   Basis counts_ = {{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}};  // Of the given vectors, in each of rows_.
 };
 

@@ -29,8 +29,8 @@ inline bool TreePays(const SearchSizes& sizes) {
   return sizes.rows >= 32 * growth && sizes.queries >= 100 * growth;
 }
 
-// Their rows are measured in blocks either way, so only the skipping counts.
-inline bool TreePaysForBalls(const SearchSizes& sizes) { return TreePays({sizes.queries, sizes.rows / 16, sizes.features, 1}) && sizes.rows <= kMostIndexedRows; }
+// Without one, a ball has no list to keep sorted, so it takes more rows to repay a tree.
+inline bool TreePaysForBalls(const SearchSizes& sizes) { return TreePays({sizes.queries, sizes.rows / 4, sizes.features, 1}) && sizes.rows <= kMostIndexedRows; }
 
 inline bool TreePaysForSampling(int64_t rows, int64_t features) {
   return features > 0 && rows <= kMostIndexedRows && rows >= 64 * std::pow(5, features - 2) && features <= kMostTreeFeatures;

@@ -55,6 +55,7 @@ _plan = Operator(
     **on_each_route(composite.radius_graph),
     saves_operands=True,
     needs_graph_for_second_order=False,
+    waits_for_kernel=True,
 )
 
 

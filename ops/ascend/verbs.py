@@ -215,6 +215,10 @@ def floor_quotient(counts: Tensor, divisor: Tensor) -> Tensor:
     return mint.div(counts, divisor, rounding_mode="floor")
 
 
+def some_of(x: Tensor, places: Tensor) -> Tensor:
+    return taken(x, places, 0)
+
+
 def true_places(flags: Tensor) -> Tensor:
     return ops.reshape(mint.nonzero(flags), (-1,))
 

@@ -16,12 +16,15 @@ Edges = tuple[Tensor, Tensor, Tensor, Any, Tensor]
 
 
 def edge_vectors(verbs: Verbs) -> Function:
-    """Builds (differences [..., M], shifts [..., M], cells [..., M, M]) -> [..., M]. The last two may be None."""
+    """Builds (differences [..., M], shifts [..., M], cells [..., M, M]) -> [..., M].
+
+    The last two may be None. The cells are transposed, since only a last axis of unknown size can be summed.
+    """
 
     def run(differences: Tensor, shifts: Tensor | None, cells: Tensor | None) -> Tensor:
         if cells is None:
             return differences
-        return differences + ops.squeeze(verbs.total(ops.expand_dims(shifts, -1) * cells, -2), -2)
+        return differences + ops.squeeze(verbs.total(ops.expand_dims(shifts, -2) * cells, -1), -1)
 
     return run
 
@@ -36,7 +39,7 @@ def edge_lengths(verbs: Verbs, dtype: Any, out_dtype: Any) -> Function:
     def vectors(x: Tensor, cell: Tensor | None, edges: Edges) -> Tensor:
         x, (neighbours, centres, numbers, shifts, _) = ops.cast(x, dtype), edges
         differences = verbs.taken(x, neighbours, 0) - verbs.taken(x, centres, 0)
-        return moved(differences, shifts, None if cell is None else verbs.taken(as_cells(cell), numbers, 0))
+        return moved(differences, shifts, None if cell is None else verbs.taken(verbs.transposed(as_cells(cell)), numbers, 0))
 
     def lengths(x: Tensor, cell: Tensor | None, *edges: Any) -> Tensor:
         v = vectors(x, cell, edges)
@@ -44,7 +47,7 @@ def edge_lengths(verbs: Verbs, dtype: Any, out_dtype: Any) -> Function:
         # The gradient of a root is a legacy operator on Ascend, so a power lends its own.
         power = ops.pow(ops.select(squares > zero, squares, one), half)
         y = ops.stop_gradient(verbs.root(squares)) + (power - ops.stop_gradient(power))
-        return ops.cast(verbs.taken(ops.reshape(y, (-1,)), edges[4], 0), out_dtype)
+        return ops.cast(verbs.some_of(ops.reshape(y, (-1,)), edges[4]), out_dtype)
 
     def rule(x: Tensor, cell: Tensor | None, *rest: Any) -> Any:
         (neighbours, centres, numbers, shifts, kept), v = rest[:5], vectors(x, cell, rest[:5])

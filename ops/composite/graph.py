@@ -100,7 +100,7 @@ def radius_graph(route: Route, metric: Metric, graphs: Graphs) -> Function:
             cells, duals = [ops.expand_dims(at(each, at(numbers, centres)), 1) for each in box]
             coordinates = ops.squeeze(verbs.total(ops.expand_dims(differences, 2) * duals, -1), -1)
             shifts = images - ops.floor(coordinates + half)
-            repeats = ops.squeeze(verbs.total(ops.abs(cells), -1), -1) > half - half
+            repeats = ops.squeeze(verbs.total(ops.abs(duals), -1), -1) > half - half
             strays = ops.squeeze(verbs.total(ops.abs(shifts) * ops.cast(ops.logical_not(repeats), dtype), -1), -1)
             is_candidate = ops.logical_and(is_candidate, half > strays)
             is_own = ops.logical_and(is_own, half > ops.squeeze(verbs.total(ops.abs(shifts), -1), -1))

@@ -14,7 +14,7 @@ from .route import Verbs
 def shift_box(verbs: Verbs, dtype: Any) -> Function:
     """Builds (cells [G, M, M], radius) -> ((cells, their duals), three sides [1], whether each cell is regular).
 
-    The cells come back as [G, 3, 3]. A dual's product with a vector is that vector's coordinate in the cell. The
+    The cells come back as [G, 3, 3], transposed. A dual's product with a vector is that vector's coordinate in the cell. The
     sides are the odd numbers of shifts, round a nearest image, that any cell needs in each direction.
     """
     zero, one, two, half = (Tensor(value, dtype) for value in (0, 1, 2, 0.501))
@@ -40,7 +40,7 @@ def shift_box(verbs: Verbs, dtype: Any) -> Function:
         duals = [height / or_one(dot(height, height)) for height in heights]
         reaches = [verbs.largest(ops.reshape(verbs.root(dot(dual, dual)), (-1,))) * radius for dual in duals]
         is_regular = share(across(rows[1], rows[0]), rows[1]) * share(heights[2], rows[2]) > flattest
-        is_regular = ops.logical_and(is_regular, verbs.total(verbs.total(cells - cells, -1), -2) == zero)
-        return (cells, verbs.joined(duals, 1)), [ops.floor(reach + half) * two + one for reach in reaches], is_regular
+        is_regular = ops.logical_and(is_regular, dot(rows[0] - rows[0], rows[0] + rows[1] + rows[2]) == zero)
+        return (verbs.transposed(cells), verbs.joined(duals, 1)), [ops.floor(reach + half) * two + one for reach in reaches], is_regular
 
     return run

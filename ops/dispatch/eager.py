@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import mindspore as ms
@@ -25,6 +26,20 @@ def with_private_copies(function: Function) -> Function:
             return result
         # The backward pass keeps the indices, so the caller gets a copy to edit.
         return tuple(x if x is None or x.dtype in FLOATS else pynative.copy_of(x) for x in result)
+
+    return run
+
+
+def with_value_errors(function: Function) -> Function:
+    """Raises a kernel's refusal in its own words, without MindSpore's wrapping."""
+
+    def run(*operands: Any) -> Any:
+        try:
+            return function(*operands)
+        except RuntimeError as error:
+            if refusal := re.search(r"Error message is (For '.*)", str(error)):
+                raise ValueError(refusal[1]) from None
+            raise
 
     return run
 

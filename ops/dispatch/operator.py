@@ -50,6 +50,7 @@ class Operator(CompileTimeCall):
         needs_one_dtype: bool = False,  # For its first two arguments.
         saves_operands: bool = False,  # Its gradient depends on their values.
         needs_graph_for_second_order: bool = True,  # Off the CPU, autodiff meets its primitives.
+        waits_for_kernel: bool = False,  # Which then checks the values.
     ) -> None:
         super().__init__(f"Plan{name}")
         builders = {"cpu": cpu, "ascend": ascend or portable, "onnx": onnx or portable, "portable": portable}
@@ -59,6 +60,8 @@ class Operator(CompileTimeCall):
             function = builders[route](*settings)
             if is_eager and route != "cpu":
                 function = eager.as_one_operator(function, needs_graph_for_second_order)
+            elif is_eager and waits_for_kernel:
+                function = eager.with_value_errors(function)
             return eager.with_private_copies(function) if is_eager and saves_operands else function
 
         @lru_cache(_CACHE_SIZE, typed=True)

@@ -238,6 +238,11 @@ def floor_quotient(counts: Tensor, divisor: Tensor) -> Tensor:
     return _divide(counts, divisor)
 
 
+def some_of(x: Tensor, places: Tensor) -> Tensor:
+    """A gather from a vector, whose own gradient would fail if there are no places."""
+    return taken(x, ops.cat((_between(0, 1, ms.int64), places)), 0)[1:]
+
+
 def true_places(flags: Tensor) -> Tensor:
     return ops.reshape(ops.nonzero(flags), (-1,))
 

@@ -13,7 +13,7 @@
 namespace cdist {
 
 using Entry = int(int, void**, int*, int64_t**, const char**, void*, Attributes*);
-extern "C" Entry Cdist, Pdist, Nearest, NearestAmong, BallQuery, FarthestPoints, DistanceGrad, DistanceTangent, DistanceCurvature,
+extern "C" Entry Cdist, Pdist, Nearest, NearestAmong, BallQuery, FarthestPoints, RadiusGraphSize, RadiusGraph, EdgeGrad, DistanceGrad, DistanceTangent, DistanceCurvature,
     Softmin, SoftminGrad, DiagFlat, DiagFlatGrad, FloorDiv;
 extern "C" const char* InstructionSet();
 
@@ -164,6 +164,7 @@ class Random {
 void CheckDistances(int seed);
 void CheckSearch(int seed);
 void CheckSampling(int seed);
+void CheckGraph(int seed);
 void CheckSoftmin(int seed);
 void CheckFloorDivide(int seed);
 void CheckDiagFlat(int seed);

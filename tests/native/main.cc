@@ -55,7 +55,7 @@ int main(int, char** arguments) {
   const auto work = [&] {
     for (int seed; (seed = next++) < seeds;) {
       for (auto check :
-           {CheckDistances, CheckSearch, CheckSampling, CheckSoftmin, CheckFloorDivide, CheckDiagFlat, CheckPool}) {
+           {CheckDistances, CheckSearch, CheckSampling, CheckGraph, CheckSoftmin, CheckFloorDivide, CheckDiagFlat, CheckPool}) {
         check(seed);
       }
     }

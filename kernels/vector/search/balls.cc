@@ -1,7 +1,8 @@
 #include "kernels/vector/search/balls.h"
 
 #include "kernels/vector/search/rank.h"
-#include "kernels/vector/space/within.h"
+#include "kernels/vector/space/digit_sort.h"
+#include "kernels/vector/space/walk.h"
 #include "kernels/ways.h"
 
 namespace cdist {
@@ -62,50 +63,117 @@ struct InBalls : ReductionDefaults {
   }
 };
 
-// The rows of a tree that may lie in a ball of some query of a band.
+// Finds the rows in the balls of a vector of queries, sorts them once for all, and deals them out.
 template <typename T, typename Gauge>
-class Gathering {
-  static constexpr int kPanels = kGroupRows / kLanes<T>;
+class BallsInLanes {
+  using V = Vector<T>;
 
  public:
-  Gathering(const Tree<T>& tree, const Gauge& gauge, const Band& band, Radii radii) : tree_(tree), gauge_(gauge) {
-    T each[kGroupRows];
-    for (int64_t i = 0; i < band.queries.count; ++i) each[i] = radii.Of<T>(band.origin, band.RowInEntry(i));
-    std::fill(each + band.queries.count, each + kGroupRows, T(0));
-    std::fill_n(panels_, kGroupRows * gauge.features(), T(0));
-    PackPanels(band.queries, {0, gauge.features()}, panels_);
-    for (int i = 0; i < kPanels; ++i) {
-      const auto is_used = FirstLanes<T>(band.queries.count - i * kLanes<T>);
-      reaches_[i] = is_used ? gauge.Reach(Load(each + i * kLanes<T>)) : Splat<T>(-1);
-    }
-  }
+  BallsInLanes(const BallSearch<T>& search, const Tree<T>& tree, const Gauge& gauge)
+      : search_(search), tree_(tree), probe_(tree, gauge) {}
 
-  void Append(int64_t cell, std::vector<uint32_t>& rows) const {
-    if (!IsInReach([&](InLanes<T> queries) { return gauge_.ToBox(queries, tree_.Box(cell)); })) return;
-    const SpatialOrder::Cell own = tree_.cells[cell];
-    if (!own.is_leaf()) return Append(cell + 1, rows), Append(cell + own.to_second, rows);
-    uint64_t reached = 0;
-    for (int64_t place = own.end; place-- > own.begin;) {
-      reached += reached + IsInReach([&](InLanes<T> queries) { return gauge_.Between(queries, tree_.Row(place)); });
+  void Answer(const Band& band) {
+    band_ = &band;
+    if (search_.expect) search_.expect(band);
+    probe_.Start(band.queries);
+    radii_ = Splat(-kInfinity<T>), own_ = Indices{} - 1, counts_ = Indices{};
+    for (int lane = 0; lane < band.queries.count; ++lane) {
+      radii_[lane] = search_.radii.template Of<T>(band.origin, band.RowInEntry(lane));
+      if (search_.filter.excludes_self) own_[lane] = band.RowInEntry(lane);
+      balls_[lane].first.clear();
     }
-    for (; reached != 0; reached &= reached - 1) rows.push_back(tree_.IndexAt(own.begin + __builtin_ctzll(reached)));
+    // As keys, since a denormal radius may read as 0 during the walk.
+    highest_keys_ = FirstLanes<T>(band.queries.count) ? Indices(Abs(radii_)) : Indices{} - 1;
+    {
+      const FloatMode mode(Gauge::kDenormals);
+      reach_ = highest_keys_ >= 0 ? probe_.gauge.Reach(radii_) : Splat<T>(-1);
+      Gather(0);
+    }
+    Deal();
+    for (int lane = 0; lane < band.queries.count; ++lane) {
+      balls_[lane].count = counts_[lane];
+      search_.take(band.origin, band.RowInEntry(lane), balls_[lane]);
+    }
   }
 
  private:
-  template <typename SumFrom>
-  CDIST_INLINE bool IsInReach(SumFrom sum_from) const {
-    unsigned lanes = 0;
-    CDIST_UNROLL
-    for (int i = 0; i < kPanels; ++i) {
-      lanes |= LanesAtOrBelow(sum_from({panels_ + i * kLanes<T> * gauge_.features(), kLanes<T>}), reaches_[i]);
+  using Indices = Mask<V>;
+
+  struct Gathered {
+    V distances[kMostGathered];
+    uint32_t lanes[kMostGathered];  // The balls that hold each row.
+    uint64_t order[2][kMostGathered];  // A row's index above its place here.
+  };
+
+  void Gather(int64_t cell) {
+    for (; LanesAtOrBelow(probe_.ToCell(cell), reach_) != 0; cell += tree_.cells[cell].to_second) {
+      if (tree_.cells[cell].is_leaf()) return Visit(tree_.cells[cell]);
+      Gather(cell + 1);
     }
-    return lanes != 0;
   }
 
+  void Visit(SpatialOrder::Cell leaf) {
+    if (size_ + kLeafRows > kMostGathered) Deal();
+    const bool is_per_pair = search_.filter.IsPerPair(), lists = search_.most > 0;
+    int64_t size = size_;
+    Indices counts = counts_;
+    probe_.MeasureLeaf(leaf, reach_, [&](int64_t place, V, V distances) __attribute__((always_inline)) {
+      const KeyOf<T> row = tree_.IndexAt(place);
+      Indices keys = own_ == row ? Splat(kNoKey<KeyOf<T>>) : Indices(distances);
+      if (is_per_pair) keys = Admitted(keys, row);
+      counts = keys <= highest_keys_ ? counts + 1 : counts;
+      if (!lists) return;
+      gathered_.distances[size] = distances, gathered_.lanes[size] = LanesAtOrBelow(keys, highest_keys_);
+      gathered_.order[0][size] = uint64_t(row) << 32 | size;
+      ++size;
+    });
+    size_ = size, counts_ = counts;
+  }
+
+  Indices Admitted(Indices keys, int64_t row) const {
+    for (unsigned lanes = LanesAtOrBelow(keys, highest_keys_); lanes != 0; lanes &= lanes - 1) {
+      const int lane = __builtin_ctz(lanes);
+      if (!search_.filter.PairsOf(band_->origin, band_->RowInEntry(lane))[row]) keys[lane] = kNoKey<KeyOf<T>>;
+    }
+    return keys;
+  }
+
+  void Deal() {
+    using Member = typename Ball<T>::Member;
+    if (size_ == 0) return;
+    const int64_t size = std::exchange(size_, 0);
+    const uint64_t* order = gathered_.order[0];
+    if (search_.sorts) order = SortByDigits(gathered_.order[0], size, 32, tree_.rows.count, gathered_.order[1]);
+    int32_t lanes[kMostGathered + 64];
+    for (int64_t i = 0; i < size; ++i) lanes[i] = gathered_.lanes[uint32_t(order[i])];
+    std::fill_n(lanes + size, 64, 0);
+    for (int lane = 0; lane < band_->queries.count; ++lane) {
+      Member found[kMostGathered], *next = found;
+      for (int64_t first = 0; first < size && next - found < search_.most; first += 64) {
+        uint64_t held = 0;
+        CDIST_UNROLL
+        for (int i = 0; i < 64; i += kLanes<float>) held |= uint64_t(LaneBits(Load(lanes + first + i) << (31 - lane))) << i;
+        for (; held != 0; held &= held - 1) {
+          const uint64_t entry = order[first + __builtin_ctzll(held)];
+          *next++ = {int64_t(entry >> 32), gathered_.distances[uint32_t(entry)][lane]};
+        }
+      }
+      std::vector<Member>& members = balls_[lane].first;
+      const auto middle = members.insert(members.end(), found, next);
+      if (search_.sorts) std::inplace_merge(members.begin(), middle, members.end());
+      if (int64_t(members.size()) > search_.most) members.resize(search_.most);
+    }
+  }
+
+  const BallSearch<T>& search_;
   const Tree<T>& tree_;
-  const Gauge gauge_;
-  alignas(kVectorBytes) T panels_[kGroupRows * kMostTreeFeatures];
-  Vector<T> reaches_[kPanels];
+  Probe<T, Gauge> probe_;
+  const Band* band_;
+  V radii_, reach_;
+  Indices highest_keys_, own_, counts_;
+  Ball<T> balls_[kLanes<T>];
+  Gathered& gathered_ = Scratch<Gathered>();
+  int64_t size_ = 0;
 };
 
 template <typename T>
@@ -128,14 +196,15 @@ void SearchTree(const InBalls<T>& reduction, Origin origin, int64_t query_count)
   ReduceChosen<T>(job, search.filter, reduction, origin, infinite, reduction.x2_rows);
   ReduceChosen<T>(job, search.filter, reduction, origin, masked, 0);
   ReduceChosen<T>(job, search.filter, reduction, origin, queries.not_finite, 0);
-  const auto gather = [&](const Band& band, std::vector<uint32_t>& rows) {
-    WithGauge<T>(job.metric, x1.features, [&](auto gauge) {
-      const Gathering<T, decltype(gauge)> gathering(tree, gauge, band, search.radii);
-      const FloatMode mode(gauge.kDenormals);
-      gathering.Append(0, rows);
+  WithGauge<T>(job.metric, x1.features, [&](auto gauge) {
+    ParallelFor(CeilDiv(queries.size(), kLanes<T>), kLanes<T> * 300, [&](int64_t begin, int64_t end) {
+      BallsInLanes<T, decltype(gauge)> balls(search, tree, gauge);
+      int64_t picks[kLanes<T>];
+      for (int64_t place = begin * kLanes<T>; place < end * kLanes<T>; place += kLanes<T>) {
+        balls.Answer({origin, queries.RowsAt(place, kLanes<T>, picks)});
+      }
     });
-  };
-  ReduceGathered<T>(job, search.filter, reduction, origin, queries, kGroupRows, 500, gather);
+  });
   shortcut_counts[kTree] += queries.size();
 }
 
@@ -168,15 +237,24 @@ void FindIn(const Distances& job, const Balls& balls, int64_t* picks, int64_t* c
     T distances[kMaxBlock];
     for (int64_t first = 0; first < k; first += kMaxBlock) {
       const int64_t count = std::min(kMaxBlock, k - first);
-      for (int64_t i = 0; i < count; ++i) {
-        const Member member = first + i < found ? ball.first[first + i] : padding;
-        picks[offset + first + i] = member.index, distances[i] = member.distance;
+      int64_t* const indices = picks + offset + first;
+      const Member* members = ball.first.data();
+      int64_t i = 0;
+      for (const int64_t used = std::min(count, found - first); i < used; ++i) {
+        indices[i] = members[first + i].index, distances[i] = members[first + i].distance;
       }
+      for (; i < count; ++i) indices[i] = padding.index, distances[i] = padding.distance;
       WriteFloats(distances, count, job.y, offset + first);
     }
     counts[offset / k] = ball.count;
   };
-  const BallSearch<T> search{job, balls.filter, balls.radii, k, write};
+  const auto expect = [&](const Band& band) {
+    for (int64_t query = 0; query < band.queries.count; ++query) {
+      const int64_t offset = band.origin.y + band.RowInEntry(query) * k;
+      PrefetchToWrite({picks, DType::kInt64}, offset, k), PrefetchToWrite(job.y, offset, k);
+    }
+  };
+  const BallSearch<T> search{job, balls.filter, balls.radii, k, write, expect};
   pairs.ForEachEntry([&](int64_t entry) { search.Run(pairs.batch.Locate(entry), pairs.rows, pairs.x2_rows); });
 }
 

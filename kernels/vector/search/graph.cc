@@ -2,34 +2,21 @@
 #include "kernels/graph.h"
 
 #include <atomic>
-#include <iomanip>
 
-#include "base/memory.h"
-#include "kernels/vector/search/balls.h"
+#include "kernels/vector/search/crystal.h"
 
 namespace cdist {
 namespace {
 
 constexpr const char* kName = "RadiusGraph";
 
-[[noreturn]] void RefuseSize(const char* what) {
-  Refuse(kName, std::fixed, std::setprecision(1), "the ", what, " must fit in this machine's ", PhysicalMemory() / kGiB,
-         " GiB of memory. Use a smaller 'radius', or 'max_neighbours'.");
-}
-
-struct Image {
-  int64_t atom;
-  Shift shift;
-};
-
-// One centre's edges. With a cell, the members are images, whose shifts are off by the centre's own.
+// One centre's edges. In a crystal the members are images.
 template <typename T>
 struct Star {
   int64_t centre;
   const Ball<T>& ball;
   int64_t first;  // Of the graph's atoms.
-  const Image* images = nullptr;
-  Shift own_shift = {};
+  const Crystal<T>* crystal = nullptr;
 };
 
 template <typename T>
@@ -38,9 +25,9 @@ class GraphFinder {
   using Member = typename Ball<T>::Member;
 
  public:
-  // Unless it `lists`, a ball may hold only its count.
-  GraphFinder(const GraphSearch& search, bool lists, std::function<void(const Star<T>&)> take)
-      : search_(search), lists_(lists), take_(take) {}
+  // `list` is where the edges will go. Without one, a ball may hold only its count.
+  GraphFinder(const GraphSearch& search, const EdgeList* list, std::function<void(const Star<T>&)> take)
+      : search_(search), list_(list), take_(take) {}
 
   void Run() const {
     constexpr int64_t kSharedAtoms = 1024;  // Threads share a larger graph.
@@ -70,7 +57,7 @@ class GraphFinder {
       KeepNearest(ball);
       take_({graph.first + centre, ball, graph.first});
     };
-    const BallSearch<T> balls{job_, Unfiltered(job_.pairs, /*excludes_self=*/true), radii_, lists_ ? graph.count : 0, take};
+    const BallSearch<T> balls{job_, Unfiltered(job_.pairs, /*excludes_self=*/true), radii_, lists_ ? graph.count : 0, take, Expecting(graph)};
     balls.Run({graph.first, graph.first}, graph.count, graph.count);
   }
 
@@ -89,62 +76,25 @@ class GraphFinder {
       for (int64_t centre = begin; centre < end; ++centre) {
         ball.first.clear();
         for (int64_t i = centre * k; i < (centre + 1) * k && indices[i] >= 0; ++i) ball.first.push_back({indices[i], distances[i]});
-        if (lists_) std::sort(ball.first.begin(), ball.first.end(), [](Member a, Member b) { return a.index < b.index; });
+        if (lists_) std::sort(ball.first.begin(), ball.first.end());
         ball.count = ball.first.size();
         take_({graph.first + centre, ball, graph.first});
       }
     });
   }
 
-  // Rounded positions in and round the home cell find the candidates. Each is then measured in double, from the
-  // caller's own positions. Images are in the order of the edges.
   void FindPeriodic(const Graph& graph) const {
-    const Basis& cell = *graph.cell;
-    const Lattice lattice(cell);
-    const double radius = std::min(search_.radius, lattice.ReachOfOwnImages(std::min<int64_t>(search_.most, 1ll << 60)));
-    std::vector<Triple> points(graph.count);
-    std::vector<Shift> homes(graph.count), shifts;
-    std::vector<T> centres, places;
-    double largest = 0, largest_given = 0;
-    for (int64_t atom = 0; atom < graph.count; ++atom) {
-      ReadFloats(search_.x, (graph.first + atom) * features_, features_, points[atom].data());
-      const Triple centre = Moved(points[atom], homes[atom] = lattice.Home(points[atom]), cell);
-      centres.insert(centres.end(), centre.begin(), centre.end());
-      largest = std::max(largest, InnerProduct(centre, centre));
-      for (int i = 0; i < 3; ++i) largest_given = std::max(largest_given, 1.0 * homes[atom][i] * homes[atom][i] * InnerProduct(cell[i], cell[i]));
-    }
-    const double reach = radius + 8 * std::numeric_limits<T>::epsilon() * (std::sqrt(largest) + radius) + 1e-13 * std::sqrt(largest_given);
-    if (graph.count * lattice.ImagesPerPoint(reach) * 100 > PhysicalMemory()) RefuseSize("periodic images and their edges");
-    std::vector<Image> images;
-    for (int64_t atom = 0; atom < graph.count; ++atom, shifts.clear()) {
-      lattice.AppendImages(points[atom], reach, shifts);
-      for (const Shift& shift : shifts) {
-        const Triple place = Moved(points[atom], shift, cell);
-        images.push_back({atom, shift}), places.insert(places.end(), place.begin(), place.end());
-      }
-    }
-
-    const T limit = Radii{&radius, 0}.Of<T>({}, 0);
+    Crystal<T> crystal({search_.x, features_, graph.first, graph.count}, *graph.cell, search_.radius, search_.most);
     const auto take = [&](const Origin&, int64_t centre, Ball<T>& ball) {
-      const Triple own = points[centre];
-      const Shift home = homes[centre];
-      ball.count = 0;
-      for (const Member& member : ball.first) {
-        const Image& image = images[member.index];
-        const Shift shift{image.shift[0] - home[0], image.shift[1] - home[1], image.shift[2] - home[2]};
-        const Triple edge = Moved(Minus(points[image.atom], own), shift, cell);
-        const T distance = std::sqrt(InnerProduct(edge, edge));
-        ball.first[ball.count] = {member.index, distance};
-        ball.count += (distance <= limit) & (((image.atom - centre) | shift[0] | shift[1] | shift[2]) != 0);
-      }
-      ball.first.resize(ball.count);
+      crystal.Refine(centre, lists_, ball);
       KeepNearest(ball);
-      take_({graph.first + centre, ball, graph.first, images.data(), home});
+      take_({graph.first + centre, ball, graph.first, &crystal});
     };
-    const int64_t count = images.size();
-    const Distances job{kMetric, Pairs(Layout::kReduced, {graph.count, 3}, {count, 3}, 0),
-                        {centres.data(), kDTypeOf<T>}, {places.data(), kDTypeOf<T>}, {nullptr, kDTypeOf<T>}};
-    BallSearch<T>{job, Unfiltered(job.pairs, false), {&reach, 0}, count, take}.Run({}, graph.count, count);
+    const int64_t images = crystal.places.size() / 3;
+    const Distances job{kMetric, Pairs(Layout::kReduced, {graph.count, 3}, {images, 3}, 0),
+                        {crystal.centres.data(), kDTypeOf<T>}, {crystal.places.data(), kDTypeOf<T>}, {nullptr, kDTypeOf<T>}};
+    const BallSearch<T> balls{job, Unfiltered(job.pairs, false), {&crystal.reach, 0}, images, take, Expecting(graph), /*sorts=*/lists_};
+    balls.Run({}, graph.count, images);
   }
 
   // Ties go to the earlier member.
@@ -159,12 +109,25 @@ class GraphFinder {
     ball.first.erase(std::remove_if(ball.first.begin(), ball.first.end(), is_dropped), ball.first.end());
   }
 
+  std::function<void(const Band&)> Expecting(const Graph& graph) const {
+    if (!lists_) return {};
+    return [list = list_, ends = list_->ends + graph.first](const Band& band) {
+      for (int64_t query = 0; query < band.queries.count; ++query) __builtin_prefetch(ends + band.RowInEntry(query));
+      for (int64_t query = 0, width = list->shifts.Size(-1); query < band.queries.count; ++query) {
+        const int64_t begin = ends[band.RowInEntry(query) - 1], count = ends[band.RowInEntry(query)] - begin;
+        PrefetchToWrite(list->edges, begin, count), PrefetchToWrite(list->edges, list->edges.Size(-1) + begin, count);
+        PrefetchToWrite(list->distances, begin, count), PrefetchToWrite(list->shifts, begin * width, count * width);
+      }
+    };
+  }
+
   static Filter Unfiltered(const Pairs& pairs, bool excludes_self) {
     return Filter(pairs, &RowMask::kAlways, &RowMask::kAlways, excludes_self);
   }
 
   const GraphSearch& search_;
-  const bool lists_;
+  const EdgeList* const list_;
+  const bool lists_ = list_ != nullptr;
   const std::function<void(const Star<T>&)> take_;
   const int64_t features_ = search_.x.Size(-1);
   const Radii radii_{&search_.radius, 0};
@@ -178,7 +141,7 @@ void CountIn(const GraphSearch& search, int64_t* counts) {
   const bool has_shifts = !search.graphs.empty() && search.graphs[0].cell != nullptr;
   const double edge_bytes = 16 + Info(search.x.dtype).size + has_shifts * 4 * search.x.Size(-1);
   std::atomic<int64_t> total = 0;
-  GraphFinder<T>(search, /*lists=*/false, [&](const Star<T>& star) {
+  GraphFinder<T>(search, nullptr, [&](const Star<T>& star) {
     const int64_t count = counts[star.centre] = star.ball.count;
     if (count > kFew && (total += count) * edge_bytes > PhysicalMemory()) RefuseSize("edges");
   }).Run();
@@ -187,26 +150,29 @@ void CountIn(const GraphSearch& search, int64_t* counts) {
 template <typename T>
 void WriteIn(const GraphSearch& search, const EdgeList& list) {
   const int64_t size = list.distances.shape[0], features = search.x.Size(-1);
-  GraphFinder<T>(search, /*lists=*/true, [&](const Star<T>& star) {
+  GraphFinder<T>(search, &list, [&](const Star<T>& star) {
     const int64_t begin = list.ends[star.centre - 1], count = star.ball.count;
     if (begin + count != list.ends[star.centre] || begin + count > size) {
       Refuse(kName, "the inputs must not change during the call.");
     }
-    int64_t* neighbours = list.edges.As<int64_t>() + begin;
+    int64_t *const neighbours = list.edges.As<int64_t>() + begin, first = star.first;
     std::fill_n(neighbours + size, count, star.centre);
+    const auto* members = star.ball.first.data();
     T distances[kMaxBlock];
     for (int64_t done = 0; done < count; done += kMaxBlock) {
       const int64_t part = std::min(kMaxBlock, count - done);
-      for (int64_t i = done; i < done + part; ++i) {
-        const auto [index, distance] = star.ball.first[i];
-        neighbours[i] = star.first + (star.images == nullptr ? index : star.images[index].atom);
-        distances[i - done] = distance;
-      }
+      for (int64_t i = 0; i < part; ++i) neighbours[done + i] = first + members[done + i].index, distances[i] = members[done + i].distance;
       WriteFloats(distances, part, list.distances, begin + done);
     }
-    for (int64_t axis = 0; star.images != nullptr && axis < features; ++axis) {
-      int32_t* shifts = list.shifts.As<int32_t>() + begin * features + axis;
-      for (int64_t i = 0; i < count; ++i) shifts[i * features] = star.images[star.ball.first[i].index].shift[axis] - star.own_shift[axis];
+    if (star.crystal == nullptr) return;
+    int32_t* shifts = list.shifts.As<int32_t>() + begin * features;
+    for (int64_t i = 0, width = features, centre = star.centre - first; i < count; ++i, shifts += width) {
+      neighbours[i] = first + star.crystal->AtomOf(members[i].index);
+      const Shift shift = star.crystal->ShiftOf(members[i].index, centre);
+      CDIST_UNROLL
+      for (int axis = 0; axis < 3; ++axis) {
+        if (axis < width) shifts[axis] = shift[axis];
+      }
     }
   }).Run();
 }

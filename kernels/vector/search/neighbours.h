@@ -26,8 +26,7 @@ struct Search : Wanted {
   // The places of a tree's results lie scattered.
   void PrefetchResults(const Origin& origin, int64_t row) const {
     const int64_t offset = origin.y + row * job.pairs.columns;
-    __builtin_prefetch(job.y.As<char>() + offset * Info(job.y.dtype).size, 1);
-    __builtin_prefetch(picks + offset, 1);
+    PrefetchToWrite(job.y, offset, job.pairs.columns), PrefetchToWrite({picks, DType::kInt64}, offset, job.pairs.columns);
   }
 
   // Writes a query's k best, which found_at(i) gives in order.

@@ -27,7 +27,7 @@ class MindSpore(Library):
         self.weighted_gradients = self.ms.ops.GradOperation(get_all=True, sens_param=True)
 
     def tensor(self, array: Array, dtype: str) -> Any:
-        tensor = self.ms.Tensor(array, None if array.dtype == bool else getattr(self.ms, dtype))
+        tensor = self.ms.Tensor(array, None if array.dtype in (bool, int) else getattr(self.ms, dtype))
         return tensor if self.device == "CPU" else tensor.move_to(self.device)
 
     def wait(self, results: Results) -> None:
@@ -104,6 +104,11 @@ class Ours(MindSpore):
 
     def farthest_points(self, row: Row, x: Any) -> Results:
         return (self.api.farthest_points(x, row.k),)
+
+    def radius_graph(self, row: Row, x: Any, other: Any = None) -> Results:
+        option = {"batch" if row.data == "molecules" else "cell": other}
+        edges, distances, shifts = self.api.radius_graph(x, row.radius, **option)
+        return (distances, edges) if shifts is None else (distances, edges, shifts)
 
     def nearest_backward(self, row: Row, x1: Any, x2: Any, weights: Any) -> Results:
         return tuple(self.weighted_gradients(lambda a, b: self.nearest(row, a, b)[0])(x1, x2, weights))
@@ -289,6 +294,7 @@ LIBRARIES: dict[str, type[Library]] = {
     "kdtree": spatial_peers.KdTree,
     "pykdtree": spatial_peers.PyKdTree,
     "bounded": spatial_peers.BoundedQuery,
+    "vesin": spatial_peers.Vesin,
     "fpsample": spatial_peers.FpSample,
     "faiss": Faiss,
     "numpy": NumPy,

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from .data import Array
+from .row import Row
 
 Results = Sequence[Any]
 
@@ -35,6 +36,13 @@ class Library:
 
     def wait(self, results: Results) -> None:
         """Returns once the results are computed."""
+
+    def sampled(self, row: Row, results: Results, sample: list[int]) -> Array:
+        """Those rows of the first result. Of a graph, whose edges come second, those centres' summed lengths."""
+        values = self.array(results[0])
+        if row.operation == "radius_graph":
+            values = np.bincount(self.array(results[1][1]).astype(int), values, max(sample) + 1)
+        return values[sample]
 
     def array(self, tensor: Any) -> Array:
         return np.asarray(tensor, np.float64)

@@ -13,6 +13,7 @@ from .data import DATA, PHOTOGRAPHS, Array
 
 OURS = "mindspore-cdist"
 _PADDING_STEP = 200
+_SKEW = np.array([[1, 0, 0], [0.4, 1, 0], [0.3, -0.5, 1]])
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,8 @@ class Row:
         if self.operation == "floor_divide":
             ranges = ((-1e6, 1e6), (1, 1e3))
             return [random.uniform(low, high, self.shape).astype(self.dtype) for low, high in ranges]
+        if self.operation == "radius_graph":
+            return self._atoms(random)
         if self.operation == "farthest_points" and self.file:
             return [np.load(self.file).astype(np.float32)]
         if self.operation in ("pdist", "diagflat", "farthest_points"):
@@ -105,6 +108,14 @@ class Row:
         if self.mask == "padding":
             arrays += [np.arange(rows1)[:, None] < 0.75 * rows1, np.arange(rows2) < 0.75 * rows2]
         return arrays
+
+    def _atoms(self, random: np.random.Generator) -> list[Array]:
+        """At a density of 1, with a cell or each atom's molecule if `data` asks for it."""
+        if self.data == "molecules":
+            batch = np.repeat(np.arange(self.shape[0]), random.integers(10, 31, self.shape[0]))
+            return [random.random((len(batch), 3), np.float32), batch]
+        cell = (_SKEW if self.data == "crystal" else np.eye(3)) * self.shape[0] ** (1 / 3)
+        return [x.astype(np.float32) for x in (random.random(self.shape) @ cell, cell)[: 1 + (self.data == "crystal")]]
 
     def _floats(self, random: np.random.Generator, shape: tuple[int, ...], kind: str) -> Array:
         values = DATA[kind](random, shape).astype(np.float32)

@@ -41,6 +41,11 @@ def _sample(name: str, title: str, shape: tuple[int, ...], k: int, peers: tuple[
     return Row(f"sample-{name}", f"{k:,} samples, {title}", "farthest_points", shape, peers, k=k, **rest)
 
 
+def _graph(name: str, title: str, atoms: int, data: str, peers: tuple[str, ...], **rest: Any) -> Row:
+    """A ball of this radius holds 40 atoms."""
+    return Row(f"graph-{name}", title, "radius_graph", (atoms, 3), peers, data=data, radius=2.12, **rest)
+
+
 def _in_clouds(name: str, shape: tuple[int, ...], k: int) -> Row:
     return _search(name, "surfaces", shape, k, data="surface", peers=("pykdtree",))
 
@@ -129,6 +134,13 @@ GROUPS = {
         _sample("clouds", "surfaces", (32, 1024, 3), 512, ("fpsample",), data="surface"),
         _sample("cloud", "a surface", (200_000, 3), 20_000, ("fpsample",), data="surface"),
         _sample("million", "a surface", (1_000_000, 3), 1000, ("fpsample",), data="surface"),
+    ),
+    "radius_graph": (
+        _graph("cloud", "a cloud", 50_000, "volume", ("kdtree", "vesin")),
+        _graph("crystal", "a skewed cell", 50_000, "crystal", ("vesin",)),
+        _graph("large", "a cloud", 500_000, "volume", ()),
+        _graph("molecules", "molecules of 10 to 30", 1024, "molecules", ()),
+        _graph("small", "a cloud with as many edges", 12_000, "volume", ()),
     ),
     "nearest, with options": (
         _search("self", "exclude_self", (16_000, 16_000, 64), 10, exclude_self=True, peers=_PLAIN),

@@ -31,6 +31,30 @@ class KdTree(Library):
         )
         return tuple(part.reshape(len(x1), row.k) for part in found)
 
+    def radius_graph(self, row: Row, x: Any) -> Results:
+        """Its quickest way to both directions and their lengths. They stay unsorted."""
+        pairs = self.api.cKDTree(x, balanced_tree=False).query_pairs(row.radius, output_type="ndarray").T
+        vectors = x.take(pairs[0], 0) - x.take(pairs[1], 0)
+        distances = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+        return np.concatenate([distances, distances]), np.concatenate([pairs, pairs[::-1]], 1)
+
+
+class Vesin(Library):
+    """In float64, on every core, unsorted, and into the buffers of its last call."""
+
+    module = "vesin"
+    label = "vesin"
+    _calculator: Any = None
+
+    def tensor(self, array: Array, dtype: str) -> Any:
+        return array.astype(np.float64)
+
+    def radius_graph(self, row: Row, x: Any, cell: Any = None) -> Results:
+        self._calculator = self._calculator or self.api.NeighborList(cutoff=row.radius, full_list=True)
+        box, wanted = (np.zeros((3, 3)), "dP") if cell is None else (cell, "dPS")
+        distances, pairs, *shifts = self._calculator.compute(x, box, cell is not None, wanted, copy=False)
+        return distances, pairs.T, *shifts
+
 
 class _OneCloudAtATime(Library):
     """A setting is a size of its own, and whether threads share out the clouds of a batch."""

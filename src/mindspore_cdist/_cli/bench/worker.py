@@ -46,8 +46,8 @@ class Trial:
         return {
             "seconds": seconds,
             "peak_bytes": max(_resident_bytes("VmHWM") - before, 0),
-            "output_bytes": sum(result.nbytes for result in results),
-            "values": None if self._library.is_yardstick else self._library.array(results[0])[sample],
+            "output_bytes": sum(getattr(result, "nbytes", 0) for result in results),
+            "values": None if self._library.is_yardstick else self._library.sampled(self._row, results, sample),
         }
 
     def turn(self, budget: float) -> list[float]:

@@ -51,7 +51,32 @@ def _farthest_points(dtype: str) -> Iterator[Errors]:
         yield 0.0 if sample(to_tensor(x, dtype)).asnumpy().tolist() == picks else math.inf, 0.0
 
 
+def _radius_graph(dtype: str) -> Iterator[Errors]:
+    """Atoms in and out of a skewed cell that is smaller than the radius."""
+    x, cell = np.round(random_values(0, (7, 3), dtype)), np.array([[2.0, 0, 0], [1, 3, 0], [-1, 1, 2]])
+    box = np.array(list(np.ndindex(13, 13, 13))) - 6
+    vectors = (x - x[:, None])[:, :, None] + box @ cell
+    lengths = reference.norm(vectors, 2)
+    lengths[range(len(x)), range(len(x)), len(box) // 2] = math.inf
+    centres, neighbours, images = found = np.nonzero(lengths <= 3)
+    weights = random_values(2, centres.shape, dtype)
+    pulls = vectors[found] * (weights / np.maximum(lengths[found], 0.5))[:, None]
+    by_x = (np.eye(len(x))[neighbours] - np.eye(len(x))[centres]).T @ pulls
+
+    def distances(a: ms.Tensor, b: ms.Tensor) -> ms.Tensor:
+        return api.radius_graph(a, 3, cell=b)[1]
+
+    edges, _, shifts = api.radius_graph(to_tensor(x, dtype), 3, cell=to_tensor(cell, dtype))
+    is_right = shifts is not None and np.array_equal(shifts.asnumpy(), box[images])
+    is_right &= np.array_equal(edges.asnumpy(), [neighbours, centres])
+    yield (
+        value_error(distances, [x, cell], lengths[found], dtype) if is_right else math.inf,
+        gradient_error(distances, [x, cell], weights, [by_x, box[images].T @ pulls], dtype),
+    )
+
+
 NEIGHBOURHOODS: dict[str, Callable[[str], Iterator[Errors]]] = {
     "ball_query": _ball_query,
     "farthest_points": _farthest_points,
+    "radius_graph": _radius_graph,
 }

@@ -1,0 +1,97 @@
+// One periodic graph, as an ordinary ball query of its atoms against their images round the home cell.
+#pragma once
+
+#include "kernels/graph.h"
+#include "kernels/vector/search/balls.h"
+
+namespace cdist {
+inline namespace CDIST_TARGET {
+
+// Moving a position rounds it, so the query reaches a little further, and a pair that has been moved is measured
+// again in double from the caller's own positions. The images are in the order of the edges.
+template <typename T>
+class Crystal {
+ public:
+  // No atom needs more than `most` neighbours.
+  Crystal(const Rows& atoms, const Basis& cell, double radius, int64_t most) : cell_(cell), points_(atoms.count) {
+    std::vector<double> values(atoms.count * atoms.features);
+    ReadFloats(atoms.x, atoms.Offset(0), values.size(), values.data());
+    for (int64_t axis = 0; axis < atoms.features; ++axis) {
+      for (int64_t atom = 0; atom < atoms.count; ++atom) points_[atom][axis] = values[atom * atoms.features + axis];
+    }
+    const Lattice lattice(cell, points_);
+    radius = std::min(radius, lattice.ReachOfOwnImages(most));
+    limit_ = Radii{&radius, 0}.Of<T>({}, 0);
+    const double error = MoveHome(lattice, radius);
+    reach = radius + error, surely_within_ = radius - error;
+    const double expected = atoms.count * lattice.ImagesPerPoint(reach);
+    if (expected * 100 > PhysicalMemory() || expected > kMostIndexedRows / 8) RefuseSize("periodic images and their edges");
+    places.reserve(3.3 * expected), owners_.reserve(1.1 * expected), shifts_.reserve(1.1 * expected);
+    for (int32_t atom = 0; atom < atoms.count; ++atom) {
+      lattice.AppendImages(points_[atom], reach, shifts_);
+      while (owners_.size() < shifts_.size()) {
+        const Shift& shift = shifts_[owners_.size()];
+        owners_.push_back(IsZero(shift) && is_home_[atom] ? atom : ~atom);
+        for (double value : Moved(points_[atom], shift, cell)) places.push_back(value);
+      }
+    }
+  }
+
+  // Drops the images that are no neighbours. Unless it `measures`, it may leave the others' distances rough.
+  void Refine(int32_t centre, bool measures, Ball<T>& ball) const {
+    const int32_t* const owners = owners_.data();
+    const bool is_home = is_home_[centre];
+    const T limit = limit_;
+    auto* next = ball.first.data();
+    for (auto [image, distance] : ball.first) {
+      bool is_other = owners[image] != centre;
+      if ((!is_home || owners[image] < 0) && (measures || distance == 0 || distance > surely_within_)) {
+        const Shift shift = ShiftOf(image, centre);
+        const Triple edge = Moved(Minus(points_[AtomOf(image)], points_[centre]), shift, cell_);
+        distance = std::sqrt(InnerProduct(edge, edge)), is_other = AtomOf(image) != centre || !IsZero(shift);
+      }
+      if (is_other && distance <= limit) *next++ = {image, distance};
+    }
+    ball.first.resize(ball.count = next - ball.first.data());
+  }
+
+  int64_t AtomOf(int64_t image) const { return owners_[image] ^ (owners_[image] >> 31); }
+
+  CDIST_INLINE Shift ShiftOf(int64_t image, int64_t centre) const {
+    const Shift shift = owners_[image] < 0 ? shifts_[image] : Shift{}, home = is_home_[centre] ? Shift{} : homes_[centre];
+    return {shift[0] - home[0], shift[1] - home[1], shift[2] - home[2]};
+  }
+
+  std::vector<T> centres, places;  // Three values for each atom, and for each image.
+  double reach;
+
+ private:
+  static bool IsZero(const Shift& shift) { return (shift[0] | shift[1] | shift[2]) == 0; }
+
+  // Returns how far off a distance between rounded positions may be.
+  double MoveHome(const Lattice& lattice, double radius) {
+    double farthest = 0, most_cells = 0;
+    centres.reserve(3 * points_.size()), homes_.reserve(points_.size());
+    for (const Triple& point : points_) {
+      const Shift& home = homes_.emplace_back(lattice.Home(point));
+      is_home_.push_back(IsZero(home));
+      const Triple centre = Moved(point, home, cell_);
+      for (double value : centre) centres.push_back(value);
+      farthest = std::max(farthest, InnerProduct(centre, centre));
+      for (int32_t count : home) most_cells = std::max<double>(most_cells, std::abs(count));
+    }
+    const double side = std::sqrt(InnerProduct(cell_[0], cell_[0]) + InnerProduct(cell_[1], cell_[1]) + InnerProduct(cell_[2], cell_[2]));
+    return 8 * std::numeric_limits<T>::epsilon() * (std::sqrt(farthest) + radius) + 1e-14 * side * (most_cells + 1);
+  }
+
+  const Basis cell_;
+  std::vector<Triple> points_;
+  std::vector<Shift> homes_, shifts_;  // Of each atom, and of each image.
+  std::vector<int32_t> owners_;  // Each image's atom, inverted unless that stays where the caller put it.
+  std::vector<bool> is_home_;  // Unlike the shifts, these stay in cache.
+  T limit_;
+  double surely_within_;
+};
+
+}  // namespace CDIST_TARGET
+}  // namespace cdist

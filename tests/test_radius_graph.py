@@ -1,0 +1,232 @@
+"""radius_graph on crystals whose shells are known, against brute force, by finite differences, and on bad input."""
+
+import itertools
+from math import inf, nan
+
+import mindspore as ms
+import numpy as np
+import pytest
+from scipy.spatial import cKDTree
+
+from mindspore_cdist import radius_graph
+from tests import reference
+from tests.support import (
+    Call,
+    assert_accurate,
+    assert_close,
+    assert_identical,
+    call,
+    peak_growth_mib,
+    to_numpy,
+    to_tensor,
+    uniform,
+)
+from tests.table import TABLE
+from tests.table.graphs import check_graph, with_cell, without_cell
+from tests.table.routes import Onnx, Route
+
+pytestmark = pytest.mark.cpu
+
+FCC = np.array([[0, 1, 1], [1, 0, 1], [1, 1, 0]])
+# A cell, the atoms in it, and the number of neighbours at each squared distance.
+CRYSTALS = {
+    "simple cubic": (np.eye(3), [[0, 0, 0]], {1: 6, 2: 12, 3: 8, 4: 6, 5: 24, 6: 24, 8: 12, 9: 30}),
+    "the same, very skewed": ([[1, 0, 0], [700, 1, 0], [-30, 41, 1]], [[5, -9, 2]], {1: 6, 2: 12, 3: 8, 4: 6}),
+    "fcc": (FCC, [[0, 0, 0]], {2: 12, 4: 6, 6: 24, 8: 12, 10: 24, 12: 8, 14: 48, 16: 6}),
+    "bcc, on the faces": (2 * np.eye(3), [[2, 0, 2], [1, 1, 1]], {3: 8, 4: 6, 8: 12, 11: 24, 12: 8, 16: 6}),
+    "diamond": (2 * FCC, [[0, 0, 0], [1, 1, 1]], {3: 4, 8: 12, 11: 12, 16: 6}),
+    "a square slab": ([[1, 0, 0], [0, 0, 0], [3, 0, 1]], [[0, 1e6, 0]], {1: 4, 2: 4, 4: 4, 5: 8, 8: 4, 9: 4}),
+    "a chain": ([[2]], [[-7], [4]], {1: 2, 4: 2, 9: 2}),
+}
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("name", CRYSTALS)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_shells(name, dtype):
+    """The last shell lies exactly on the radius."""
+    cell, x, shells = CRYSTALS[name]
+    cell, x = np.array(cell, dtype), np.array(x, dtype)
+    edges, distances, shifts = call(with_cell, x, cell, radius=max(shells) ** 0.5)
+    squares = ((x[edges[0]] + shifts @ cell - x[edges[1]]) ** 2).sum(1)
+    assert_accurate(distances, np.sqrt(squares))
+    for centre in range(len(x)):
+        assert dict(zip(*np.unique(squares[edges[1] == centre], return_counts=True))) == shells
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("seed", range(24))
+def test_random_graphs_against_brute_force(seed):
+    """On a fine grid, so that sums are exact. The larger graphs take the tree."""
+    random, features = np.random.default_rng(seed), 1 + seed % 3
+    sizes = [random.choice([0, 1, 2, 7, 30]) for _ in range(4)] + [200 * (seed % 4 == 0)]
+    batch = np.repeat(np.arange(5), sizes)
+    x = random.integers(-40, 40, (len(batch), features)) / 8
+    cells = np.tril(random.integers(-8, 8, (5, features, features)) / 8, -1) + np.eye(features) * random.integers(4, 9, (5, 1, 1))
+    cells *= random.random((5, features, 1)) < 0.85
+    dtype, most = random.choice([np.float16, np.float32, np.float64]), random.choice([None, 1, 5, 110])
+    cell = None if seed % 5 == 0 else cells.astype(dtype)
+    check_graph(Route(), x.astype(dtype), cell, batch, reach=6, radius=float(random.choice([0, 2, 5])), max_neighbours=most)
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("is_periodic", [False, True])
+def test_a_large_cloud_against_scipy(is_periodic, mode):
+    x = uniform(1, (20_000, 3), np.float64, 0.5, 0.5)
+    pairs = cKDTree(x, boxsize=1 if is_periodic else None).query_pairs(0.05, output_type="ndarray")
+    pairs = np.concatenate([pairs, pairs[:, ::-1]])
+    x[::3] += is_periodic * np.array([2, 0, -1])
+    got = call(with_cell, x, np.eye(3), radius=0.05) if is_periodic else call(without_cell, x, radius=0.05)
+    assert_identical(got[0], pairs[np.lexsort(pairs.T)].T)
+
+
+def test_every_edge_has_its_reverse_with_the_same_bits():
+    """Although rounding decides which pairs of the last shell count."""
+    cell = np.float32(4.05 * np.array([[6, 0, 0], [1, 6, 0], [0, 2, 6]]))
+    x = np.float32(4.05 * np.array(list(itertools.product(range(-1, 5), range(6), range(3, 9)))) + 0.1)
+    edges, distances, shifts = call(with_cell, x, cell, radius=4.05 * 2)
+    ahead, back = ({(*pair, *shift, d) for pair, shift, d in zip(edges[::step].T, step * shifts, distances)} for step in (1, -1))
+    assert ahead == back and 26 * len(x) < len(ahead) < 32 * len(x)
+
+
+def test_a_cap_makes_a_wide_radius_cheap():
+    x = uniform(1, (50_000, 3))
+    edges = call(without_cell, x, radius=100, max_neighbours=3)[0]
+    assert_identical(edges[0].reshape(-1, 3), np.sort(cKDTree(x).query(x, 4)[1][:, 1:]))
+    assert call(with_cell, x[:1], np.eye(3), radius=1e9, max_neighbours=6)[1].tolist() == [1] * 6
+
+
+def energy(x, cell):
+    return (ms.ops.exp(-radius_graph(x, 2.0, cell=cell)[1])).sum()
+
+
+def by_differences(function, inputs):
+    def along(place, index):
+        step = np.zeros_like(inputs[place])
+        step[index] = 1e-6
+        ahead, behind = (function(*[x + sign * step if i == place else x for i, x in enumerate(inputs)]) for sign in (1, -1))
+        return (ahead - behind) / 2e-6
+
+    return [np.reshape([along(place, index) for index in np.ndindex(x.shape)], x.shape) for place, x in enumerate(inputs)]
+
+
+CRYSTAL = uniform(1, (3, 2), np.float64), np.array([[1.7, 0.2], [0.6, 1.4]])
+
+
+def test_forces_and_stress(route):
+    def exact(x, cell):
+        return np.exp(-np.linalg.norm(reference.radius_graph(x, 2, cell=cell, reach=5)[1], axis=1)).sum()
+
+    for got, want in zip(call(ms.grad(energy, (0, 1)), *CRYSTAL), by_differences(exact, CRYSTAL)):
+        assert_close(got, want, atol=1e-7)
+
+
+def test_training_on_forces(route):
+    """With a Parameter in the energy, which is what a network learns."""
+    rate = ms.Parameter(ms.Tensor(np.array(1.5)), "rate")
+
+    def model(x, cell):
+        return ms.ops.exp(-rate * radius_graph(x, 2.0, cell=cell)[1]).sum()
+
+    def loss(x, cell):
+        forces, stress = ms.grad(model, (0, 1))(x, cell)
+        return forces.square().sum() + stress.square().sum()
+
+    def at(x, cell, value):
+        rate.set_data(ms.Tensor(value))
+        return call(loss, x, cell)
+
+    by_inputs, by_rate = ms.grad(loss, (0, 1), [rate])(*map(to_tensor, CRYSTAL))
+    for got, want in zip(to_numpy((*by_inputs, *by_rate)), by_differences(at, (*CRYSTAL, np.array(1.5)))):
+        assert_close(got, want, atol=1e-6)
+
+
+def test_jvp():
+    tangents = uniform(2, (3, 2), np.float64), uniform(3, (2, 2), np.float64)
+    got = ms.jvp(energy, tuple(map(to_tensor, CRYSTAL)), tuple(map(to_tensor, tangents)))[1]
+    want = sum((g * t).sum() for g, t in zip(call(ms.grad(energy, (0, 1)), *CRYSTAL), tangents))
+    assert_close(to_numpy(got), np.array(want), atol=1e-9)
+
+
+@pytest.mark.parametrize("dynamic", ["shape", "rank"])
+def test_dynamic_shapes(dynamic):
+    ms.set_context(mode=ms.GRAPH_MODE)
+    try:
+        for name in ("graphs/crystals-large", "graphs/no_atoms", "graphs/gradient"):
+            TABLE[name](Route(dynamic))
+    finally:
+        ms.set_context(mode=ms.PYNATIVE_MODE)
+
+
+def test_a_long_run_over_many_numbers_of_edges_does_not_grow():
+    x = to_tensor(uniform(1, (100, 3)))
+
+    def run(radii):
+        return [ms.grad(lambda a, radius=radius: radius_graph(a, radius)[1].sum())(x) for radius in radii][-1]
+
+    run(np.linspace(0.2, 0.5, 100).tolist())
+    assert peak_growth_mib(run, np.linspace(0.5, 1, 100).tolist()) < 30
+
+
+def test_in_dataset_workers():
+    clouds = [(uniform(seed, (5 + seed, 3)),) for seed in range(4)]
+    dataset = ms.dataset.GeneratorDataset(clouds, ["x"], shuffle=False)
+    dataset = dataset.map(lambda x: radius_graph(ms.Tensor(x), 1.0)[0].asnumpy(), num_parallel_workers=2)
+    for (edges,), (x,) in zip(dataset.create_tuple_iterator(num_epochs=1, output_numpy=True), clouds):
+        assert_identical(edges, reference.radius_graph(x, 1.0)[0])
+
+
+def test_an_exported_file_serves_any_number_of_edges(tmp_path):
+    ms.export(Call(with_cell, radius=2.0), *map(to_tensor, CRYSTAL), file_name=str(tmp_path / "graph"), file_format="MINDIR")
+    x, cell = CRYSTAL[0], CRYSTAL[1] * 0.8
+    got = ms.nn.GraphCell(ms.load(str(tmp_path / "graph.mindir")))(to_tensor(x), to_tensor(cell))
+    assert_identical(to_numpy(got[0]), reference.radius_graph(x, 2, cell=cell, reach=6)[0])
+
+
+def test_vmap_and_onnx_refuse():
+    with pytest.raises(RuntimeError, match="vmap is not available"):
+        call(ms.vmap(Call(without_cell, radius=1).construct), uniform(1, (2, 5, 3)))
+    with pytest.raises(Exception, match="Build the graph outside the network"):
+        Onnx().call(without_cell, uniform(1, (5, 3)), radius=1)
+
+
+X, EYE = uniform(1, (3, 3)), np.eye(3, dtype=np.float32)
+BAD_VALUES = {
+    "'batch' must be sorted": {"batch": np.array([0, 1, 0])},
+    "'batch' must be in": {"batch": np.array([0, 0, 2]), "cell": np.stack([EYE] * 2)},
+    "'cell' must be finite and not singular": {"cell": np.stack([X[0], X[1], X[0] + X[1]])},
+    "'cell' must be finite": {"cell": EYE * np.float32(nan)},
+    "'x' must be finite": {"x": np.float32([[0, inf, 0]])},
+    "must fit in": {"cell": EYE, "radius": 1e4},
+}
+
+
+@pytest.mark.parametrize("text", BAD_VALUES)
+def test_bad_values(text, route):
+    arguments = {name: to_tensor(value) for name, value in {"x": X, "radius": 1, **BAD_VALUES[text]}.items()}
+    with pytest.raises(ValueError, match=f"For 'RadiusGraph', .*{text}"):
+        radius_graph(**arguments)
+    assert radius_graph(to_tensor(X), inf)[0].shape == (2, 6)
+
+
+def test_more_edges_than_memory_holds():
+    with pytest.raises(ValueError, match="the edges must fit in this machine's"):
+        radius_graph(to_tensor(uniform(1, (10**6, 1))), 5)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "text"),
+    [
+        ({"x": X[None]}, ValueError, "the rank of 'x' must be 2"),
+        ({"radius": -1}, ValueError, "'radius' must be in"),
+        ({"radius": inf, "cell": EYE}, ValueError, "with a 'cell'"),
+        ({"batch": np.zeros(3)}, TypeError, "'batch' must be an integer"),
+        ({"batch": np.zeros(2, int)}, ValueError, "'batch' must have shape"),
+        ({"cell": EYE[None]}, ValueError, "'cell' must be"),
+        ({"x": uniform(1, (3, 4)), "cell": np.eye(4)}, ValueError, "1 to 3 features"),
+        ({"max_neighbours": 0}, ValueError, "'max_neighbours' must be in"),
+    ],
+)
+def test_bad_arguments(arguments, error, text):
+    with pytest.raises(error, match=text):
+        radius_graph(**{name: to_tensor(value) for name, value in {"x": X, "radius": 1, **arguments}.items()})
