@@ -16,11 +16,13 @@ inline double PhysicalMemory() {
   return bytes;
 }
 
-// For a large output that is written in a scattered order, where small pages each cost a fault and many misses.
+// For a large output that is written in a scattered order, where small pages each cost a fault and many
+// misses.
 inline void AskForHugePages(const Tensor& output) {
   constexpr uintptr_t kHugePage = 2 << 20;
   const uintptr_t begin = RoundUp(uintptr_t(output.data), kHugePage);
-  const uintptr_t end = (uintptr_t(output.data) + ElementCount(output.shape) * Info(output.dtype).size) / kHugePage * kHugePage;
+  const uintptr_t end =
+      (uintptr_t(output.data) + ElementCount(output.shape) * Info(output.dtype).size) / kHugePage * kHugePage;
   if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
 }
 

@@ -19,21 +19,49 @@ def size(x: Tensor, batch: Tensor, cell: Tensor, radius: Tensor, out: Tensors, d
 
 def radius_graph(grad: Function) -> Function:
     def bprop(
-        x: Tensor, batch: Tensor, cell: Tensor, radius: Tensor, ends: Tensor, sized: Tensor, out: Tensors, dout: Tensors
+        x: Tensor,
+        batch: Tensor,
+        cell: Tensor,
+        radius: Tensor,
+        ends: Tensor,
+        sized: Tensor,
+        out: Tensors,
+        dout: Tensors,
     ) -> Tensors:
         dx, dcell = grad(x, batch, cell, ops.stop_gradient(out[0]), ops.stop_gradient(out[2]), dout[1])
-        return ops.cast(dx, x.dtype), zeros_like(batch), ops.cast(dcell, cell.dtype), zeros_like(radius), zeros_like(ends), sized
+        return (
+            ops.cast(dx, x.dtype),
+            zeros_like(batch),
+            ops.cast(dcell, cell.dtype),
+            zeros_like(radius),
+            zeros_like(ends),
+            sized,
+        )
 
     return bprop
 
 
 def of_grad(curvature: Function) -> Function:
     def bprop(
-        x: Tensor, batch: Tensor, cell: Tensor, edges: Tensor, shifts: Tensor, dy: Tensor, out: Tensors, t: Tensors
+        x: Tensor,
+        batch: Tensor,
+        cell: Tensor,
+        edges: Tensor,
+        shifts: Tensor,
+        dy: Tensor,
+        out: Tensors,
+        t: Tensors,
     ) -> Tensors:
         dx, dcell, ty = curvature(x, batch, cell, edges, shifts, dy, t[0], t[1])
         unused = zeros_like(edges), zeros_like(shifts)
-        return ops.cast(dx, x.dtype), zeros_like(batch), ops.cast(dcell, cell.dtype), unused[0], unused[1], ops.cast(ty, dy.dtype)
+        return (
+            ops.cast(dx, x.dtype),
+            zeros_like(batch),
+            ops.cast(dcell, cell.dtype),
+            unused[0],
+            unused[1],
+            ops.cast(ty, dy.dtype),
+        )
 
     return bprop
 
@@ -42,9 +70,21 @@ def of_curvature(grad: Function, curvature: Function, refuse: Function) -> Funct
     """Only the derivative by the tangents exists, which ``jvp(grad(f))`` needs. A graph drops the rest."""
 
     def bprop(
-        x: Tensor, batch: Tensor, cell: Tensor, edges: Tensor, shifts: Tensor, dy: Tensor, tx: Tensor, tcell: Tensor, out: Tensors, s: Tensors
+        x: Tensor,
+        batch: Tensor,
+        cell: Tensor,
+        edges: Tensor,
+        shifts: Tensor,
+        dy: Tensor,
+        tx: Tensor,
+        tcell: Tensor,
+        out: Tensors,
+        s: Tensors,
     ) -> Tensors:
-        bent, pulled = curvature(x, batch, cell, edges, shifts, dy, s[0], s[1]), grad(x, batch, cell, edges, shifts, s[2])
+        bent, pulled = (
+            curvature(x, batch, cell, edges, shifts, dy, s[0], s[1]),
+            grad(x, batch, cell, edges, shifts, s[2]),
+        )
         return (
             refuse(x),
             zeros_like(batch),

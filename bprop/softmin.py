@@ -1,4 +1,8 @@
-"""The derivative of softmin on the CPU. ``sums`` is what its forward pass saves of each row."""
+"""Derivatives of softmin on the CPU, by three kernels as in distance.py.
+
+Their inputs start with the operands and ``sums``, which the forward pass saves of each row. Gradients and tangents
+come in fours: of x1, x2, the temperature and the bias.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +12,7 @@ from mindspore import Tensor, ops
 from . import Function
 from .zeros import zeros_like
 
-Gradients = tuple[Tensor, ...]
+Tensors = tuple[Tensor, ...]
 
 
 def softmin(grad: Function) -> Function:
@@ -19,26 +23,16 @@ def softmin(grad: Function) -> Function:
         mask: Tensor,
         temperature: Tensor,
         bias: Tensor,
-        out: Gradients,
-        dout: Gradients,
-    ) -> Gradients:
-        dx1, dx2, dtemperature, dbias = grad(
-            x1, x2, x2_mask, mask, temperature, bias, ops.stop_gradient(out[1]), dout[0]
-        )
-        return (
-            ops.cast(dx1, x1.dtype),
-            ops.cast(dx2, x2.dtype),
-            zeros_like(x2_mask),
-            zeros_like(mask),
-            # A constant comes as an int64.
-            temperature if temperature.dtype == ms.int64 else _like(dtemperature, temperature),
-            _like(dbias, bias),
-        )
+        out: Tensors,
+        dout: Tensors,
+    ) -> Tensors:
+        operands = x1, x2, x2_mask, mask, temperature, bias
+        return _of_operands(operands, grad(*operands, ops.stop_gradient(out[1]), dout[0]))
 
     return bprop
 
 
-def of_grad(refuse: Function) -> Function:
+def of_grad(tangent: Function, curvature: Function) -> Function:
     def bprop(
         x1: Tensor,
         x2: Tensor,
@@ -48,21 +42,79 @@ def of_grad(refuse: Function) -> Function:
         bias: Tensor,
         sums: Tensor,
         dy: Tensor,
-        out: Gradients,
-        dout: Gradients,
-    ) -> Gradients:
-        return (
-            refuse(x1),
-            refuse(x2),
-            zeros_like(x2_mask),
-            zeros_like(mask),
-            _like(refuse(out[2]), temperature),
-            _like(refuse(out[3]), bias),
-            zeros_like(sums),
-            refuse(dy),
-        )
+        out: Tensors,
+        t: Tensors,
+    ) -> Tensors:
+        operands = x1, x2, x2_mask, mask, temperature, bias
+        ty = tangent(*operands, sums, *t)
+        changes = curvature(*operands, sums, *t, dy, ops.stop_gradient(ty))
+        return *_of_operands(operands, changes), zeros_like(sums), ops.cast(ty, dy.dtype)
 
     return bprop
+
+
+def of_tangent(grad: Function, curvature: Function) -> Function:
+    def bprop(
+        x1: Tensor,
+        x2: Tensor,
+        x2_mask: Tensor,
+        mask: Tensor,
+        temperature: Tensor,
+        bias: Tensor,
+        sums: Tensor,
+        t1: Tensor,
+        t2: Tensor,
+        t3: Tensor,
+        t4: Tensor,
+        ty: Tensor,
+        dy: Tensor,
+    ) -> Tensors:
+        operands = x1, x2, x2_mask, mask, temperature, bias
+        changes = curvature(*operands, sums, t1, t2, t3, t4, dy, ops.stop_gradient(ty))
+        return *_of_operands(operands, changes), zeros_like(sums), *grad(*operands, sums, dy)
+
+    return bprop
+
+
+def of_curvature(tangent: Function, curvature: Function, refuse: Function) -> Function:
+    """Only the derivative by the tangents exists, which ``jvp(grad(f))`` needs. A graph drops the rest."""
+
+    def bprop(
+        x1: Tensor,
+        x2: Tensor,
+        x2_mask: Tensor,
+        mask: Tensor,
+        temperature: Tensor,
+        bias: Tensor,
+        sums: Tensor,
+        t1: Tensor,
+        t2: Tensor,
+        t3: Tensor,
+        t4: Tensor,
+        dy: Tensor,
+        ty: Tensor,
+        out: Tensors,
+        s: Tensors,
+    ) -> Tensors:
+        operands = x1, x2, x2_mask, mask, temperature, bias
+        by_tangents = curvature(*operands, sums, *s, dy, ops.stop_gradient(tangent(*operands, sums, *s)))
+        refused = _of_operands(operands, tuple([refuse(each) for each in out]))
+        return *refused, zeros_like(sums), *by_tangents, refuse(dy), zeros_like(ty)
+
+    return bprop
+
+
+def _of_operands(operands: Tensors, gradients: Tensors) -> Tensors:
+    x1, x2, x2_mask, mask, temperature, bias = operands
+    return (
+        ops.cast(gradients[0], x1.dtype),
+        ops.cast(gradients[1], x2.dtype),
+        zeros_like(x2_mask),
+        zeros_like(mask),
+        # A constant comes as an int64.
+        temperature if temperature.dtype == ms.int64 else _like(gradients[2], temperature),
+        _like(gradients[3], bias),
+    )
 
 
 def _like(gradient: Tensor, x: Tensor) -> Tensor:

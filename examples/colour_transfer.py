@@ -2,8 +2,8 @@
 
     python examples/colour_transfer.py --picture colours.png
 
-Each half-step of Sinkhorn's algorithm is one `softmin`, so the matrix of costs, which for 20,000 pixels a
-side would take 1.6 GB, never exists. The gradient of the same `softmin` then moves every pixel.
+Each half-step of Sinkhorn's algorithm is one `softmin`, so the matrix of costs, which for 68,000 pixels a
+side would take 19 GB, never exists. The gradient of the same `softmin` then moves every pixel.
 """
 
 import argparse
@@ -15,8 +15,10 @@ from sklearn.datasets import load_sample_images
 
 from mindspore_cdist import softmin
 
-# Cooling from the size of the colour cube takes far fewer steps than starting cold.
-TEMPERATURES = np.geomspace(0.5, 0.005, 40).tolist()
+# Cooling from the size of the colour cube takes far fewer steps than starting cold. A warm step is as smooth
+# on a sample of the pixels, and a cold one skips most pairs, so the sample grows until it holds them all.
+TEMPERATURES = np.geomspace(0.5, 1e-4, 80).tolist()
+SHARES = np.clip(2e-4 / np.array(TEMPERATURES), 0.05, 1)
 
 
 def potential(x: ms.Tensor, others: ms.Tensor, of_others: ms.Tensor, temperature: float) -> ms.Tensor:
@@ -25,21 +27,25 @@ def potential(x: ms.Tensor, others: ms.Tensor, of_others: ms.Tensor, temperature
     return softmin(x, others, temperature, bias=log_weights, squared=True)
 
 
-def sinkhorn(a: ms.Tensor, b: ms.Tensor) -> tuple[ms.Tensor, ms.Tensor]:
-    of_b = ms.ops.zeros(len(b))
-    for step, temperature in enumerate(TEMPERATURES, 1):
+def sinkhorn(first: np.ndarray, second: np.ndarray) -> tuple[ms.Tensor, ms.Tensor]:
+    """The pixels come shuffled, so that their first few are a fair sample."""
+    b, of_b = ms.Tensor(second[:100]), ms.ops.zeros(100)
+    for step, (temperature, share) in enumerate(zip(TEMPERATURES, SHARES), 1):
+        count = round(share * len(first))
+        a = ms.Tensor(first[:count])
         of_a = potential(a, b, of_b, temperature)
+        b = ms.Tensor(second[:count])
         of_b = potential(b, a, of_a, temperature)
         cost = float(of_a.mean() + of_b.mean())
-        print(f"step {step}/{len(TEMPERATURES)}: temperature {temperature:.4f}, cost {cost:.4f}", flush=True)
+        print(f"step {step}/{len(SHARES)}: {count} pixels at {temperature:.4f}, cost {cost:.4f}", flush=True)
     return of_a, of_b
 
 
-def recoloured(photograph: np.ndarray, palette: ms.Tensor, of_palette: ms.Tensor) -> np.ndarray:
+def recoloured(photograph: np.ndarray, palette: np.ndarray, of_palette: ms.Tensor) -> np.ndarray:
     """Each colour moves to the mean of those that it is sent to, which is half a gradient away."""
-    colours, places = np.unique(photograph.reshape(-1, 3), axis=0, return_inverse=True)
-    gradient = ms.grad(potential)(ms.Tensor(colours), palette, of_palette, TEMPERATURES[-1])
-    return (colours - gradient.asnumpy() / 2)[places].reshape(photograph.shape).clip(0, 1)
+    colours = ms.Tensor(photograph.reshape(-1, 3))
+    gradient = ms.grad(potential)(colours, ms.Tensor(palette), of_palette, TEMPERATURES[-1])
+    return (colours - gradient / 2).asnumpy().reshape(photograph.shape).clip(0, 1)
 
 
 def histogram_gap(one: np.ndarray, other: np.ndarray) -> float:
@@ -50,12 +56,12 @@ def histogram_gap(one: np.ndarray, other: np.ndarray) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--picture", default="colours.png", help="the file to draw in")
-    parser.add_argument("--pixels", type=int, default=20_000, help="how many to match from each photograph")
+    parser.add_argument("--reduce", type=int, default=2, help="keep one row and one column in so many")
     arguments = parser.parse_args()
 
-    china, flower = (np.float32(image / 255) for image in load_sample_images().images)
-    random = np.random.default_rng(0)
-    a, b = (ms.Tensor(random.choice(image.reshape(-1, 3), arguments.pixels)) for image in (china, flower))
+    every = slice(None, None, arguments.reduce)
+    china, flower = (np.float32(image[every, every] / 255) for image in load_sample_images().images)
+    a, b = (np.random.default_rng(0).permutation(image.reshape(-1, 3)) for image in (china, flower))
     of_a, of_b = sinkhorn(a, b)
 
     print("Moving every pixel.", flush=True)

@@ -55,7 +55,10 @@ def main() -> None:
         return float(energy), np.concatenate([each.asnumpy() for each in gradients]).ravel() / 10
 
     start = np.concatenate(spoiled_crystal())
-    cell = minimize(evaluate, start.ravel() * 10, jac=True, method="L-BFGS-B", tol=1e-8).x[-9:].reshape(3, 3) / 10
+    cell = (
+        minimize(evaluate, start.ravel() * 10, jac=True, method="L-BFGS-B", tol=1e-8).x[-9:].reshape(3, 3)
+        / 10
+    )
     for label, each in ("before", start[-3:]), ("after", cell):
         print(f"spread of the sides {label}: {np.ptp(np.linalg.norm(each, axis=1)) / CELLS:.4f}")
     print(f"lattice constant: {np.linalg.det(cell) ** (1 / 3) / CELLS:.4f}")

@@ -31,7 +31,9 @@ def surface(shape: str, random: np.random.Generator) -> np.ndarray:
 def clouds(count: int, random: np.random.Generator) -> tuple[ms.Tensor, ms.Tensor]:
     """Turned at random, scaled to the unit ball, and a little noisy."""
     labels = np.arange(count) % len(SHAPES)
-    points = np.stack([Rotation.random(None, random).apply(surface(SHAPES[label], random)) for label in labels])
+    points = np.stack(
+        [Rotation.random(None, random).apply(surface(SHAPES[label], random)) for label in labels]
+    )
     points /= np.linalg.norm(points, axis=-1).max(-1)[:, None, None]
     return ms.Tensor(points + random.normal(0, 0.01, points.shape), ms.float32), ms.Tensor(labels, ms.int32)
 
@@ -46,18 +48,20 @@ class SetAbstraction(nn.Cell):
     def __init__(self, centres: int, radius: float, group_size: int, inputs: int, width: int) -> None:
         super().__init__()
         self.centres, self.radius, self.group_size = centres, radius, group_size
-        self.mlp = nn.SequentialCell(nn.Dense(inputs + 4, width), nn.ReLU(), nn.Dense(width, width), nn.ReLU())
+        self.mlp = nn.SequentialCell(
+            nn.Dense(inputs + 4, width), nn.ReLU(), nn.Dense(width, width), nn.ReLU()
+        )
 
     def groups(self, points: ms.Tensor) -> tuple[ms.Tensor, ms.Tensor, ms.Tensor]:
         centres = rows_at(points, farthest_points(points, self.centres))
         # A centre is in its own ball, so none is empty.
-        distances, members, _ = ball_query(centres, points, self.radius, self.group_size, pad_with_first=True)
-        return centres, distances, members
+        found = ball_query(centres, points, self.radius, self.group_size, pad_with_first=True)
+        return centres, found[0], found[1]
 
     def construct(self, points: ms.Tensor, features: ms.Tensor) -> tuple[ms.Tensor, ms.Tensor]:
         centres, distances, members = self.groups(points)
         offsets = ops.cat([rows_at(points, members) - centres.expand_dims(2), distances.expand_dims(3)], 3)
-        return centres, self.mlp(ops.cat([offsets / self.radius, rows_at(features, members)], 3)).max(2)
+        return centres, self.mlp(ops.cat([offsets / self.radius, rows_at(features, members)], 3)).amax(2)
 
 
 class Classifier(nn.Cell):
@@ -77,7 +81,9 @@ def draw(layer: SetAbstraction, points: ms.Tensor, path: str) -> None:
     centres, _, members = (each.asnumpy() for each in layer.groups(points))
     figure = Figure(figsize=(12, 3.4), layout="constrained")
     for index, (shape, cloud) in enumerate(zip(SHAPES, points.asnumpy())):
-        axes = figure.add_subplot(1, len(SHAPES), index + 1, projection="3d", title=shape, computed_zorder=False)
+        axes = figure.add_subplot(
+            1, len(SHAPES), index + 1, projection="3d", title=shape, computed_zorder=False
+        )
         axes.scatter(*cloud.T, s=3, color="silver")
         for group in members[index, :8]:
             axes.scatter(*cloud[group].T, s=22, depthshade=False)

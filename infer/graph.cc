@@ -8,7 +8,8 @@ constexpr const char* kName = "RadiusGraph";
 
 // Returns [N, M].
 Shape CheckAtoms(const Shapes& inputs, const Settings& settings) {
-  if (settings.Int("mapped") > 0) Refuse(kName, "vmap is not available, since the number of edges varies. Use 'batch'.");
+  if (settings.Int("mapped") > 0)
+    Refuse(kName, "vmap is not available, since the number of edges varies. Use 'batch'.");
   const Shape x = HasRank(inputs[0]) ? inputs[0] : Shape(2, kUnknownSize), &cell = inputs[2];
   if (x.size() != 2) Refuse(kName, "the rank of 'x' must be 2, but got ", x.size(), ".");
   const bool has_batch = settings.Flag("has_batch");
@@ -16,9 +17,11 @@ Shape CheckAtoms(const Shapes& inputs, const Settings& settings) {
     Refuse(kName, "'batch' must have shape ", Text({x[0]}), ", but got ", Text(inputs[1]), ".");
   }
   if (!settings.Flag("has_cell")) return x;
-  if (x[1] > 3 || x[1] == 0) Refuse(kName, "with a 'cell', 'x' must have 1 to 3 features, but got ", x[1], ".");
+  if (x[1] > 3 || x[1] == 0)
+    Refuse(kName, "with a 'cell', 'x' must have 1 to 3 features, but got ", x[1], ".");
   if (!MayBeAlike(cell, {x[1], x[1]}) && !(has_batch && MayBeAlike(cell, {kUnknownSize, x[1], x[1]}))) {
-    Refuse(kName, "'cell' must be [M, M], or with 'batch' [G, M, M], for M = ", x[1], ", but got ", Text(cell), ".");
+    Refuse(kName, "'cell' must be [M, M], or with 'batch' [G, M, M], for M = ", x[1], ", but got ",
+           Text(cell), ".");
   }
   return x;
 }
@@ -31,14 +34,18 @@ Shapes SizeShapes(const Shapes& inputs, const Settings& settings) {
 DTypes SizeTypes(const DTypes& inputs, const Settings&) {
   CheckFloat(kName, "x", inputs[0]);
   CheckFloat(kName, "cell", inputs[2]);
-  if (inputs[1] != DType::kInt64) Refuse(kName, "the dtype of 'batch' must be Int64, but got ", Info(inputs[1]).name, ".");
+  if (inputs[1] != DType::kInt64)
+    Refuse(kName, "the dtype of 'batch' must be Int64, but got ", Info(inputs[1]).name, ".");
   return DTypes(2, DType::kInt64);
 }
 
 // Then come (radius, ends, a tensor of shape [0, E]).
 Shapes EdgeShapes(const Shapes& inputs, const Settings& settings) {
-  const int64_t features = CheckAtoms(inputs, settings)[1], edges = HasRank(inputs[5]) ? inputs[5].back() : kUnknownSize;
-  return {CheckFitsMemory(kName, {2, edges}, sizeof(int64_t)), {edges}, {edges, settings.Flag("has_cell") ? features : 0}};
+  const int64_t features = CheckAtoms(inputs, settings)[1],
+                edges = HasRank(inputs[5]) ? inputs[5].back() : kUnknownSize;
+  return {CheckFitsMemory(kName, {2, edges}, sizeof(int64_t)),
+          {edges},
+          {edges, settings.Flag("has_cell") ? features : 0}};
 }
 
 DTypes EdgeTypes(const DTypes& inputs, const Settings& settings) {
@@ -48,7 +55,8 @@ DTypes EdgeTypes(const DTypes& inputs, const Settings& settings) {
 
 // Then come (edges, shifts, dy), and perhaps the tangents of x and of the cell.
 Shapes GradShapes(const Shapes& inputs, const Settings& settings) {
-  const int64_t features = CheckAtoms(inputs, settings)[1], edges = HasRank(inputs[3]) ? inputs[3].back() : kUnknownSize;
+  const int64_t features = CheckAtoms(inputs, settings)[1],
+                edges = HasRank(inputs[3]) ? inputs[3].back() : kUnknownSize;
   CheckLike(kName, inputs[4], {edges, settings.Flag("has_cell") ? features : 0});
   CheckLike(kName, inputs[5], {edges});
   if (inputs.size() == 6) return {inputs[0], inputs[2]};

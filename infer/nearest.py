@@ -67,7 +67,9 @@ def ball_query(
     return (metric, selection), _indices(pairs, selection.k)
 
 
-def check_k(operator: str, k: object, rows: int = UNKNOWN_SIZE, of: str = "", hint: str = "", name: str = "k") -> int:
+def check_k(
+    operator: str, k: object, rows: int = UNKNOWN_SIZE, of: str = "", hint: str = "", name: str = "k"
+) -> int:
     """At most the ``rows`` ``of`` an argument, if those are known."""
     count = check_int(operator, name, k)
     if not 1 <= count <= (sys.maxsize if rows == UNKNOWN_SIZE else rows):

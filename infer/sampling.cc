@@ -13,7 +13,8 @@ Shape PicksShape(const Shapes& inputs, const Settings& settings) {
   if (!HasRank(shape)) return shape;
   const int64_t rows = shape.back();
   if (!settings.Flag("has_mask") && rows != kUnknownSize && k > rows) {
-    Refuse(kName, "'k' must be in [1, ", rows, "], the rows of 'x', but got ", k, ". Pass a mask to have empty places padded.");
+    Refuse(kName, "'k' must be in [1, ", rows, "], the rows of 'x', but got ", k,
+           ". Pass a mask to have empty places padded.");
   }
   AddSideOperand(kName, "mask", inputs[1], Side::kX2Rows, mapped, shape);
   AddSideOperand(kName, "start", inputs[2], Side::kEntries, mapped, shape);
@@ -25,7 +26,8 @@ Shape PicksShape(const Shapes& inputs, const Settings& settings) {
 DType PicksType(const DTypes& inputs, const Settings&) {
   CheckFloat(kName, "x", inputs[0]);
   CheckBool(kName, "mask", inputs[1]);
-  if (inputs[2] != DType::kInt64) Refuse(kName, "the dtype of 'start' must be Int64, but got ", Info(inputs[2]).name, ".");
+  if (inputs[2] != DType::kInt64)
+    Refuse(kName, "the dtype of 'start' must be Int64, but got ", Info(inputs[2]).name, ".");
   return DType::kInt64;
 }
 

@@ -28,7 +28,9 @@ def farthest_points(
     if mask is not None:
         check_mask(_NAME, "mask", mask, shape[:-1] if is_ranked else shape)
     if isinstance(start, TensorSpec):
-        check_broadcasts(_NAME, "start", check_integers(_NAME, "start", start).shape, shape[:-2] if is_ranked else shape)
+        check_broadcasts(
+            _NAME, "start", check_integers(_NAME, "start", start).shape, shape[:-2] if is_ranked else shape
+        )
     elif start != Opaque(f"a variable {ms.int64}"):
         check_start(check_int(_NAME, "start", start), rows)
     return (metric, count), TensorSpec((*shape[:-2], count) if is_ranked else shape, ms.int64)
@@ -37,4 +39,6 @@ def farthest_points(
 def check_start(start: int, rows: int) -> None:
     """Without rows, nothing is picked."""
     if not 0 <= start < (rows if rows > 0 else sys.maxsize):
-        raise ValueError(f"For '{_NAME}', 'start' must be in [0, {rows if rows > 0 else 'N'}), but got {start}.")
+        raise ValueError(
+            f"For '{_NAME}', 'start' must be in [0, {rows if rows > 0 else 'N'}), but got {start}."
+        )

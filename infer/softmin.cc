@@ -28,28 +28,56 @@ DTypes SoftminTypes(const DTypes& inputs, const Settings& settings) {
   return {y, DType::kInt64};
 }
 
-// Then come (sums, dy). The last two outputs have an axis more, since a graph takes rank 0 for a Python
-// scalar.
-Shapes GradShapes(const Shapes& inputs, const Settings& settings) {
+// The derivatives' inputs go on with the sums. Returns the shape of y.
+Shape CheckSaved(const Shapes& inputs, const Settings& settings) {
   const Shapes forward = SoftminShapes(inputs, settings);
   if (!MayBeAlike(inputs[6], forward[1])) {
     Refuse("Softmin", "the inputs must keep their shapes until the backward pass, but got ", Text(inputs[0]),
            " and ", Text(inputs[1]), ".");
   }
-  CheckLike("Softmin", inputs[7], forward[0]);
+  return forward[0];
+}
+
+// Of gradients and tangents. The last two have an axis more, since a graph takes rank 0 for a Python scalar.
+Shapes OperandShapes(const Shapes& inputs) {
   return {inputs[0], inputs[1], WithAxis(inputs[4], 1), WithAxis(inputs[5], 1)};
 }
 
-DTypes GradTypes(const DTypes& inputs, const Settings& settings) {
+// Then comes dy.
+Shapes GradShapes(const Shapes& inputs, const Settings& settings) {
+  CheckLike("Softmin", inputs[7], CheckSaved(inputs, settings));
+  return OperandShapes(inputs);
+}
+
+// Then come four tangents,
+Shape TangentShape(const Shapes& inputs, const Settings& settings) {
+  const Shapes operands = OperandShapes(inputs);
+  for (size_t i = 0; i < operands.size(); ++i) CheckLike("Softmin", inputs[7 + i], operands[i]);
+  return CheckSaved(inputs, settings);
+}
+
+// and then dy and ty.
+Shapes CurvatureShapes(const Shapes& inputs, const Settings& settings) {
+  for (int i : {11, 12}) CheckLike("Softmin", inputs[i], TangentShape(inputs, settings));
+  return OperandShapes(inputs);
+}
+
+DType TangentType(const DTypes& inputs, const Settings& settings) {
   const bool in_double = SoftminTypes(inputs, settings)[0] == DType::kFloat64 || inputs[0] == DType::kFloat64;
-  CheckFloat("Softmin", "gradient", inputs[7]);
-  return DTypes(4, in_double ? DType::kFloat64 : DType::kFloat32);
+  for (size_t i = 7; i < inputs.size(); ++i) CheckFloat("Softmin", "gradient", inputs[i]);
+  return in_double ? DType::kFloat64 : DType::kFloat32;
+}
+
+DTypes GradTypes(const DTypes& inputs, const Settings& settings) {
+  return DTypes(4, TangentType(inputs, settings));
 }
 
 }  // namespace
 
 CDIST_EXPORT_INFERENCE(Softmin, 6, SoftminShapes, SoftminTypes)
 CDIST_EXPORT_INFERENCE(SoftminGrad, 8, GradShapes, GradTypes)
+CDIST_EXPORT_INFERENCE(SoftminTangent, 11, TangentShape, TangentType)
+CDIST_EXPORT_INFERENCE(SoftminCurvature, 13, CurvatureShapes, GradTypes)
 CDIST_EXPORT_INFERENCE(SoftminSecondOrder, 1, SameShape, SameType)
 
 }  // namespace cdist

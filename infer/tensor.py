@@ -89,7 +89,9 @@ def check_int(operator: str, name: str, argument: object) -> int:
 def check_integers(operator: str, name: str, argument: object) -> TensorSpec:
     tensor = check_tensor(operator, name, argument)
     if tensor.dtype not in _INTEGERS:
-        raise TypeError(f"For '{operator}', the dtype of '{name}' must be an integer, but got {tensor.dtype}.")
+        raise TypeError(
+            f"For '{operator}', the dtype of '{name}' must be an integer, but got {tensor.dtype}."
+        )
     return tensor
 
 

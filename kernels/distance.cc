@@ -42,7 +42,8 @@ class SearchOperands {
         excludes_self(settings.Flag("exclude_self")),
         pairs(Layout::kPicked, in.x1.shape, in.x2.shape, settings.Int("mapped"), &out.picks,
               in.Sides(settings.Int("mapped")), excludes_self),
-        radii_(settings.Flag("has_radius") ? ReadRadii(op, in.scalar) : std::vector<double>(ElementCount(in.scalar.shape), NAN)) {}
+        radii_(settings.Flag("has_radius") ? ReadRadii(op, in.scalar)
+                                           : std::vector<double>(ElementCount(in.scalar.shape), NAN)) {}
 
   Radii radii() const { return {radii_.data(), pairs.side_steps[kScalar].row}; }
 
@@ -69,8 +70,8 @@ void Search(const FilteredInputs& in, const Found& out, const Settings& settings
   const Pairs& pairs = search.pairs;
   const bool is_x2_read_once = pairs.rows * pairs.batch.Varying(true, false).Count() <= kMostGlancing;
   const MeasuredRows rows({search.metric, pairs, in.x1, in.x2, out.y}, in.x1, in.x2, is_x2_read_once);
-  const Wanted wanted{in.FilterFor(pairs, /*excludes_self=*/false), search.excludes_self, settings.Flag("largest"),
-                      search.radii()};
+  const Wanted wanted{in.FilterFor(pairs, /*excludes_self=*/false), search.excludes_self,
+                      settings.Flag("largest"), search.radii()};
   OnTarget([&](auto target) { FindNearest<target>(rows.job(), wanted, out.picks.As<int64_t>()); });
 }
 
@@ -83,8 +84,11 @@ void LaunchBallQuery(const Tensors& tensors, const Settings& settings) {
   const SearchOperands search("BallQuery", in, {out.y, out.picks}, settings);
   if (ElementCount(out.y.shape) == 0) return;
   const MeasuredRows rows({search.metric, search.pairs, in.x1, in.x2, out.y}, in.x1, in.x2);
-  const Balls balls{in.FilterFor(search.pairs, search.excludes_self), search.radii(), settings.Flag("pad_with_first")};
-  OnTarget([&](auto target) { FindInBalls<target>(rows.job(), balls, out.picks.As<int64_t>(), out.counts.As<int64_t>()); });
+  const Balls balls{in.FilterFor(search.pairs, search.excludes_self), search.radii(),
+                    settings.Flag("pad_with_first")};
+  OnTarget([&](auto target) {
+    FindInBalls<target>(rows.job(), balls, out.picks.As<int64_t>(), out.counts.As<int64_t>());
+  });
 }
 
 void LaunchNearestAmong(const Tensors& tensors, const Settings& settings) {
@@ -151,27 +155,38 @@ void LaunchGrad(const Tensors& tensors, const Settings& settings) {
   struct Rest {
     Tensor dy, dx1, dx2;
   };
-  const auto [dy, dx1, dx2] = Last<Rest>(tensors);
-  Clear(dx1), Clear(dx2);
-  Saved(tensors, settings).rows().Gradient(dy, {dx1, dx2});
+  const Rest in = Last<Rest>(tensors);
+  Clear(in.dx1), Clear(in.dx2);
+  const Saved saved(tensors, settings);
+  OnTarget([&](auto target) { Gradient<target>(saved.rows().job(), in.dy, {in.dx1, in.dx2}); });
+  saved.rows().PullBack({in.dx1, in.dx2});
 }
 
 void LaunchTangent(const Tensors& tensors, const Settings& settings) {
   struct Rest {
     Tensor t1, t2, ty;
   };
-  const auto [t1, t2, ty] = Last<Rest>(tensors);
-  Clear(ty);
-  Saved(tensors, settings).rows().Tangent({t1, t2}, ty);
+  const Rest in = Last<Rest>(tensors);
+  Clear(in.ty);
+  const Saved saved(tensors, settings);
+  saved.rows().Tangent({in.t1, in.t2}, [&](InputArrays t) {
+    OnTarget([&](auto target) { Tangent<target>(saved.rows().job(), t, in.ty); });
+  });
 }
 
 void LaunchCurvature(const Tensors& tensors, const Settings& settings) {
   struct Rest {
     Tensor t1, t2, dy, ty, dx1, dx2;
   };
-  const auto [t1, t2, dy, ty, dx1, dx2] = Last<Rest>(tensors);
-  Clear(dx1), Clear(dx2);
-  Saved(tensors, settings).rows().Curvature({t1, t2}, dy, ty, {dx1, dx2});
+  const Rest in = Last<Rest>(tensors);
+  Clear(in.dx1), Clear(in.dx2);
+  const Saved saved(tensors, settings);
+  const Distances& job = saved.rows().job();
+  const InputArrays dx{in.dx1, in.dx2};
+  saved.rows().Curvature(
+      {in.t1, in.t2}, dx,
+      [&](InputArrays t) { OnTarget([&](auto target) { Curvature<target>(job, t, in.dy, in.ty, dx); }); },
+      [&](InputArrays g) { OnTarget([&](auto target) { Gradient<target>(job, in.dy, g); }); });
 }
 
 void RefuseThirdOrder(const Tensors&, const Settings&) {

@@ -1,7 +1,9 @@
-// The derivatives of the lengths of radius_graph's edges, by the positions and the cells. They answer in double.
+// The derivatives of the lengths of radius_graph's edges, by the positions and the cells. They answer in
+// double.
 //
-// For an edge's vector v, of direction u, and the change t in v along the tangents, the length changes by u.t.
-// The gradient by v is dy u, and that changes by dy (t - u u.t) / |v|. An edge of length 0 has none of these.
+// For an edge's vector v, of direction u, and the change t in v along the tangents, the length changes by
+// u.t. The gradient by v is dy u, and that changes by dy (t - u u.t) / |v|. An edge of length 0 has none of
+// these.
 #include <cmath>
 #include <numeric>
 
@@ -24,7 +26,8 @@ class Geometry {
       : cells(atoms, cell, settings), x_(ReadScalars(x)), features_(x.Size(-1)) {}
 
   void ReadVector(const Edge& edge, double* to) const {
-    for (int64_t i = 0; i < features_; ++i) to[i] = x_[edge.neighbour * features_ + i] - x_[edge.centre * features_ + i];
+    for (int64_t i = 0; i < features_; ++i)
+      to[i] = x_[edge.neighbour * features_ + i] - x_[edge.centre * features_ + i];
     if (cells.empty()) return;
     const Triple offset = Moved({}, edge.shift, cells.bases[edge.cell]);
     for (int64_t i = 0; i < features_; ++i) to[i] += offset[i];
@@ -48,17 +51,20 @@ void SumPulls(const Saved& in, const Tensor& dx, const Tensor& dcell, const Sett
   constexpr int64_t kMostStripesOfEdges = 16;
   const Atoms atoms{in.x, in.batch, in.cell};
   const Geometry geometry(atoms, in.x, in.cell, settings);
-  const int64_t count = in.dy.shape[0], rows = in.x.Size(-2), features = in.x.Size(-1), cells = geometry.cells.bases.size();
+  const int64_t count = in.dy.shape[0], rows = in.x.Size(-2), features = in.x.Size(-1),
+                cells = geometry.cells.bases.size();
   const int64_t of_x = rows * features, size = of_x + ElementCount(dcell.shape);
   const int64_t stripes = std::clamp<int64_t>(count / (4 * size + 4096), 1, kMostStripesOfEdges);
   const auto edge_at = [&](int64_t place) {
     Edge edge{in.edges.As<int64_t>()[place], in.edges.As<int64_t>()[count + place], 0, {}};
-    const bool has_atoms = uint64_t(edge.neighbour) < uint64_t(rows) && uint64_t(edge.centre) < uint64_t(rows);
+    const bool has_atoms =
+        uint64_t(edge.neighbour) < uint64_t(rows) && uint64_t(edge.centre) < uint64_t(rows);
     if (has_atoms && cells > 0) edge.cell = geometry.cells.NumberOf(edge.centre);
     if (!has_atoms || (cells > 0 && uint64_t(edge.cell) >= uint64_t(cells))) {
       Refuse("RadiusGraph", "the edges and 'batch' must not change before the backward pass.");
     }
-    for (int64_t i = 0; cells > 0 && i < features; ++i) edge.shift[i] = in.shifts.As<int32_t>()[place * features + i];
+    for (int64_t i = 0; cells > 0 && i < features; ++i)
+      edge.shift[i] = in.shifts.As<int32_t>()[place * features + i];
     return edge;
   };
   std::vector<std::vector<double>> sums(stripes);
@@ -68,14 +74,16 @@ void SumPulls(const Saved& in, const Tensor& dx, const Tensor& dcell, const Sett
     for (int64_t stripe = begin; stripe < end; ++stripe) {
       sums[stripe].resize(size);
       double* const own = sums[stripe].data();
-      for (int64_t first = stripe * count / stripes, last = (stripe + 1) * count / stripes, place = first; place < last; ++place) {
+      for (int64_t first = stripe * count / stripes, last = (stripe + 1) * count / stripes, place = first;
+           place < last; ++place) {
         if ((place - first) % kMaxChunk == 0) {
           const Array from{in.dy.As<char>() + place * Info(in.dy.dtype).size, in.dy.dtype};
           OnTarget([&](auto target) { ReadDoubles<target>(from, std::min(kMaxChunk, last - place), dy); });
         }
         const Edge edge = edge_at(place);
         geometry.ReadVector(edge, vector.data());
-        const double length = std::sqrt(std::inner_product(vector.begin(), vector.end(), vector.begin(), 0.0));
+        const double length =
+            std::sqrt(std::inner_product(vector.begin(), vector.end(), vector.begin(), 0.0));
         pull(place, edge, dy[(place - first) % kMaxChunk], length > 0 ? 1 / length : 0, vector, spare);
         for (int64_t i = 0; i < features; ++i) {
           own[edge.neighbour * features + i] += vector[i], own[edge.centre * features + i] -= vector[i];
@@ -100,9 +108,10 @@ void LaunchGrad(const Tensors& tensors, const Settings& settings) {
     Tensor dx, dcell;
   };
   const Outputs out = Last<Outputs>(tensors);
-  SumPulls(First<Saved>(tensors), out.dx, out.dcell, settings, [](int64_t, const Edge&, double dy, double inverse, Values& v, Values&) {
-    for (double& value : v) value = inverse > 0 ? value * (dy * inverse) : 0;
-  });
+  SumPulls(First<Saved>(tensors), out.dx, out.dcell, settings,
+           [](int64_t, const Edge&, double dy, double inverse, Values& v, Values&) {
+             for (double& value : v) value = inverse > 0 ? value * (dy * inverse) : 0;
+           });
 }
 
 void LaunchCurvature(const Tensors& tensors, const Settings& settings) {
@@ -112,11 +121,14 @@ void LaunchCurvature(const Tensors& tensors, const Settings& settings) {
   const Saved in = First<Saved>(tensors);
   const Rest rest = Last<Rest>(tensors);
   const Geometry tangents({in.x, in.batch, in.cell}, rest.tx, rest.tcell, settings);
-  SumPulls(in, rest.dx, rest.dcell, settings, [&](int64_t place, const Edge& edge, double dy, double inverse, Values& v, Values& t) {
-    tangents.ReadVector(edge, t.data());
-    const double ty = rest.ty.As<double>()[place] = std::inner_product(v.begin(), v.end(), t.begin(), 0.0) * inverse;
-    for (size_t i = 0; i < v.size(); ++i) v[i] = inverse > 0 ? (t[i] - v[i] * inverse * ty) * (dy * inverse) : 0;
-  });
+  SumPulls(in, rest.dx, rest.dcell, settings,
+           [&](int64_t place, const Edge& edge, double dy, double inverse, Values& v, Values& t) {
+             tangents.ReadVector(edge, t.data());
+             const double ty = rest.ty.As<double>()[place] =
+                 std::inner_product(v.begin(), v.end(), t.begin(), 0.0) * inverse;
+             for (size_t i = 0; i < v.size(); ++i)
+               v[i] = inverse > 0 ? (t[i] - v[i] * inverse * ty) * (dy * inverse) : 0;
+           });
 }
 
 }  // namespace

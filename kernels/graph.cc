@@ -21,8 +21,8 @@ Cells::Cells(const Atoms& atoms, const Tensor& cell, const Settings& settings)
 constexpr const char* kName = "RadiusGraph";
 
 void RefuseSize(const char* what) {
-  Refuse(kName, std::fixed, std::setprecision(1), "the ", what, " must fit in this machine's ", PhysicalMemory() / kGiB,
-         " GiB of memory. Use a smaller 'radius', or 'max_neighbours'.");
+  Refuse(kName, std::fixed, std::setprecision(1), "the ", what, " must fit in this machine's ",
+         PhysicalMemory() / kGiB, " GiB of memory. Use a smaller 'radius', or 'max_neighbours'.");
 }
 
 namespace {
@@ -31,16 +31,19 @@ namespace {
 void CheckCells(const Cells& cells, DType dtype) {
   for (const Basis& cell : cells.bases) {
     if (!(Independence(cell) > (dtype == DType::kFloat64 ? 1e-14 : 5e-7))) {
-      Refuse(kName, "'cell' must be finite and not singular: its rows that are not zero must be independent.");
+      Refuse(kName,
+             "'cell' must be finite and not singular: its rows that are not zero must be independent.");
     }
   }
 }
 
-GraphSearch ReadSearch(const Atoms& atoms, const Cells& cells, const Tensor& radius, const Settings& settings) {
+GraphSearch ReadSearch(const Atoms& atoms, const Cells& cells, const Tensor& radius,
+                       const Settings& settings) {
   const int64_t count = atoms.x.Size(-2), most = settings.Int("k");
   GraphSearch search{atoms.x, {}, ReadScalars(radius)[0], most > 0 ? most : INT64_MAX};
   if (!(search.radius >= 0) || (std::isinf(search.radius) && !cells.empty())) {
-    Refuse(kName, "'radius' must be in [0, inf", cells.empty() ? "]" : ") with a 'cell'", ", but got ", search.radius, ".");
+    Refuse(kName, "'radius' must be in [0, inf", cells.empty() ? "]" : ") with a 'cell'", ", but got ",
+           search.radius, ".");
   }
   CheckCells(cells, atoms.cell.dtype);
   const int64_t* batch = settings.Flag("has_batch") ? atoms.batch.As<int64_t>() : nullptr;

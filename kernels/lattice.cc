@@ -39,7 +39,8 @@ Lattice::Lattice(const Basis& cell, const std::vector<Triple>& points) : rows_(c
     for (int i = 0; i < 3; ++i) duals_[row][i] = square > 0 ? height[i] / square : 0;
     per_length_[row] = Length(duals_[row]);
     double low = INFINITY, high = -INFINITY;
-    for (const Triple& point : points) low = std::min(low, Coordinate(row, point)), high = std::max(high, Coordinate(row, point));
+    for (const Triple& point : points)
+      low = std::min(low, Coordinate(row, point)), high = std::max(high, Coordinate(row, point));
     if (high - low < 2) middle_[row] = (low + high) / 2;
   }
 }
@@ -51,10 +52,13 @@ void Lattice::Reduce() {
       const int next = (row + 1) % 3, last = (row + 2) % 3;
       const auto shorten = [&](double of_next, double of_last) {
         Triple counts = {};
-        counts[next] = rows_[next] == Triple{} ? 0 : of_next, counts[last] = rows_[last] == Triple{} ? 0 : of_last;
+        counts[next] = rows_[next] == Triple{} ? 0 : of_next,
+        counts[last] = rows_[last] == Triple{} ? 0 : of_last;
         has_changed |= Shorten(row, counts);
       };
-      const auto overlap = [&](int other) { return std::round(InnerProduct(rows_[row], rows_[other]) / InnerProduct(rows_[other], rows_[other])); };
+      const auto overlap = [&](int other) {
+        return std::round(InnerProduct(rows_[row], rows_[other]) / InnerProduct(rows_[other], rows_[other]));
+      };
       shorten(-overlap(next), 0), shorten(0, -overlap(last));
       shorten(1, 1), shorten(1, -1), shorten(-1, 1), shorten(-1, -1);
     }

@@ -54,26 +54,21 @@ void MeasuredRows::PullBack(InputArrays dx) const {
   });
 }
 
-void MeasuredRows::Gradient(Array dy, InputArrays dx) const {
-  OnTarget([&](auto target) { cdist::Gradient<target>(job_, dy, dx); });
-  PullBack(dx);
+void MeasuredRows::Tangent(InputArrays t, const std::function<void(InputArrays)>& write) const {
+  Storage storage;
+  write(PushForward(t, storage));
 }
 
-void MeasuredRows::Tangent(InputArrays t, Array ty) const {
+void MeasuredRows::Curvature(InputArrays t, InputArrays dx, const std::function<void(InputArrays)>& add,
+                             const AddGradient& add_gradient) const {
+  Tangent(t, add);
+  if (!job_.metric.kind->measures_unit_rows) return;
   Storage storage;
-  OnTarget([&](auto target) { cdist::Tangent<target>(job_, PushForward(t, storage), ty); });
-}
-
-void MeasuredRows::Curvature(InputArrays t, Array dy, Array ty, InputArrays dx) const {
-  Storage storage;
+  const InputArrays g{Allocate(x1_, storage), Allocate(x2_, storage)};
+  Clear({g.first, {x1_.count, x1_.features}});
+  Clear({g.second, {x2_.count, x2_.features}});
+  add_gradient(g);
   OnTarget([&](auto target) {
-    cdist::Curvature<target>(job_, PushForward(t, storage), dy, ty, dx);
-    if (!job_.metric.kind->measures_unit_rows) return;
-    storage.clear();
-    const InputArrays g{Allocate(x1_, storage), Allocate(x2_, storage)};
-    Clear({g.first, {x1_.count, x1_.features}});
-    Clear({g.second, {x2_.count, x2_.features}});
-    cdist::Gradient<target>(job_, dy, g);
     BendGradient<target>(x1_, g.first, t.first, dx.first);
     BendGradient<target>(x2_, g.second, t.second, dx.second);
   });

@@ -18,10 +18,11 @@ class MeasuredRows {
   // Turns gradients by job()'s rows into those by the originals.
   void PullBack(InputArrays dx) const;
 
-  // As in distance.h.
-  void Gradient(Array dy, InputArrays dx) const;
-  void Tangent(InputArrays t, Array ty) const;
-  void Curvature(InputArrays t, Array dy, Array ty, InputArrays dx) const;
+  // Each takes the derivatives by job()'s rows, and gives those by the originals.
+  using AddGradient = std::function<void(InputArrays dx)>;
+  void Tangent(InputArrays t, const std::function<void(InputArrays t)>& write) const;
+  void Curvature(InputArrays t, InputArrays dx, const std::function<void(InputArrays t)>& add,
+                 const AddGradient& add_gradient) const;
 
  private:
   using Storage = std::vector<std::unique_ptr<char[]>>;

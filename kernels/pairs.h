@@ -101,6 +101,11 @@ struct Block {
   Origin origin;
   int64_t row, rows, column, columns;
   const PairList* list = nullptr;
+  const int64_t *row_picks = nullptr,
+                *column_picks = nullptr;  // In place of the ranges, for the layout kReduced.
+
+  int64_t Row(int64_t i) const { return row_picks != nullptr ? row_picks[i] : row + i; }
+  int64_t Column(int64_t i) const { return column_picks != nullptr ? column_picks[i] : column + i; }
 };
 
 // The part of a block's row that y holds: `count` columns from `column`, stored from `offset`.
@@ -156,11 +161,14 @@ struct Pairs {
 
   Rows FirstRows(Array x1, const Block& block) const {
     if (block.list != nullptr) return Listed(x1, block, block.list->first, /*is_paired=*/true);
+    if (block.row_picks != nullptr) return {x1, features, block.origin.x1, block.rows, block.row_picks};
     return {x1, features, block.origin.x1 + block.row, block.rows};
   }
 
   Rows SecondRows(Array x2, const Block& block) const {
     if (block.list != nullptr) return Listed(x2, block, block.list->second, /*is_paired=*/false);
+    if (block.column_picks != nullptr)
+      return {x2, features, block.origin.x2, block.columns, block.column_picks};
     if (layout != Layout::kPicked) return {x2, features, block.origin.x2 + block.column, block.columns};
     return {x2, features, block.origin.x2, block.columns, picks + RunOf(block, 0).offset};
   }

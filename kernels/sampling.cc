@@ -16,9 +16,11 @@ void LaunchFarthestPoints(const Tensors& tensors, const Settings& settings) {
   int64_t* const picks = in.picks.As<int64_t>();
   if (size == 0 || rows == 0) return void(std::fill_n(picks, size, -1));
   // A copy, because the user may write to it even while this kernel runs.
-  const std::vector<int64_t> starts(in.start.As<int64_t>(), in.start.As<int64_t>() + ElementCount(in.start.shape));
+  const std::vector<int64_t> starts(in.start.As<int64_t>(),
+                                    in.start.As<int64_t>() + ElementCount(in.start.shape));
   for (int64_t start : starts) {
-    if (start < 0 || start >= rows) Refuse("FarthestPoints", "'start' must be in [0, ", rows, "), but got ", start, ".");
+    if (start < 0 || start >= rows)
+      Refuse("FarthestPoints", "'start' must be in [0, ", rows, "), but got ", start, ".");
   }
   const SideShapes sides{SideShape(in.mask, 1, mapped), {}, SideShape(in.start, 0, mapped)};
   const Pairs pairs(Layout::kReduced, in.x.shape, in.x.shape, mapped, nullptr, sides, /*keeps_entries=*/true);

@@ -35,6 +35,7 @@ inline constexpr int kTangentThreads = 8;           // A tangent's blocks are si
 // Row reductions.
 inline constexpr int64_t kBandValues = 1 << 16;  // What a band of queries may keep, to stay in cache.
 inline constexpr int64_t kFixedTasks = 32;       // For few queries, on any machine (bits of softmin).
+inline constexpr int64_t kSkippingBand = 64;     // Queries that skip the same rows (bits of softmin).
 
 // Searches.
 inline constexpr int64_t kMostInList = 33;  // More, with the query's own row, are kept in a reservoir.
@@ -45,8 +46,8 @@ inline constexpr int64_t kMostTreeFeatures = 12;
 inline constexpr int kMostCodeBits = 12;  // Levels of a tree that one counting sort orders.
 inline constexpr int64_t kLeafRows = 32;  // The most in a leaf of a tree that is searched.
 inline constexpr int64_t kSampledLeafRows = 128;
-inline constexpr int64_t kMostInLanes = 100;  // A tree's queries keep more in reservoirs.
-inline constexpr int64_t kMostGathered = 2048;  // Rows that wait to be dealt out to their balls.
+inline constexpr int64_t kMostInLanes = 100;             // A tree's queries keep more in reservoirs.
+inline constexpr int64_t kMostGathered = 2048;           // Rows that wait to be dealt out to their balls.
 inline constexpr int64_t kScreenColumns = 256;           // The most rows of x2 in a block of the screen,
 inline constexpr int64_t kScreenBlockBytes = 192 << 10;  // which stays in the second cache.
 inline constexpr int64_t kScreenBand = 192;              // The most queries in a task.

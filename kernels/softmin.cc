@@ -49,34 +49,93 @@ void LaunchSoftmin(const Tensors& tensors, const Settings& settings) {
   WithSoftmin(First<FilteredInputs>(tensors), rest.bias, rest.y, rest.sums, settings, measure);
 }
 
-void LaunchSoftminGrad(const Tensors& tensors, const Settings& settings) {
-  struct Rest {
-    Tensor bias, sums, dy, dx1, dx2, dtemperature, dbias;
-  };
-  const FilteredInputs in = First<FilteredInputs>(tensors);
-  const Rest rest = Last<Rest>(tensors);
-  for (const Tensor& gradient : {rest.dx1, rest.dx2, rest.dtemperature, rest.dbias}) Clear(gradient);
-  const auto differentiate = [&](const SoftminJob& softmin, const MeasuredRows& rows) {
-    const Tensor dtemperature =
-        WithDataIf(IsFloat(in.scalar.dtype), rest.dtemperature);  // Not of a constant.
-    const Tensor dbias = WithDataIf(softmin.bias.data != nullptr, rest.dbias);
-    const InputArrays dx{rest.dx1, rest.dx2};
-    OnTarget([&](auto target) { SoftminGradient<target>(softmin, rest.dy, dx, dbias, dtemperature); });
-    rows.PullBack(dx);
-  };
-  const Array no_y{nullptr, rest.dx1.dtype};  // The distances are measured again, in the gradients' type.
-  WithSoftmin(in, rest.bias, no_y, rest.sums, settings, differentiate);
+// How the derivatives' inputs start.
+struct Saved {
+  FilteredInputs in;
+  Tensor bias, sums;
+};
+
+struct OfOperands {
+  Tensor x1, x2, temperature, bias;
+
+  void Clear() const {
+    for (const Tensor& each : {x1, x2, temperature, bias}) cdist::Clear(each);
+  }
+
+  // A constant temperature has no derivative.
+  SoftminArrays For(const Saved& saved, const SoftminJob& softmin, InputArrays x) const {
+    return {x, WithDataIf(IsFloat(saved.in.scalar.dtype), temperature),
+            WithDataIf(softmin.bias.data != nullptr, bias)};
+  }
+};
+
+// The distances are measured again, in the derivatives' type.
+template <typename Run>
+void WithSaved(const Tensors& tensors, const Settings& settings, Run run) {
+  const Saved saved{First<FilteredInputs>(tensors), tensors[5], tensors[6]};
+  WithSoftmin(saved.in, saved.bias, {nullptr, tensors.back().dtype}, saved.sums, settings,
+              [&](const SoftminJob& softmin, const MeasuredRows& rows) { run(saved, softmin, rows); });
 }
 
+constexpr int kSavedCount = 7;
+
+OfOperands OperandsAt(const Tensors& tensors, int place) {
+  return {tensors[place], tensors[place + 1], tensors[place + 2], tensors[place + 3]};
+}
+
+// Then come dy, and the gradients.
+void LaunchGrad(const Tensors& tensors, const Settings& settings) {
+  const OfOperands out = Last<OfOperands>(tensors);
+  out.Clear();
+  WithSaved(tensors, settings, [&](const Saved& saved, const SoftminJob& softmin, const MeasuredRows& rows) {
+    const SoftminArrays gradients = out.For(saved, softmin, {out.x1, out.x2});
+    OnTarget([&](auto target) { GradientOfSoftmin<target>(softmin, tensors[kSavedCount], gradients); });
+    rows.PullBack(gradients.x);
+  });
+}
+
+// Then come the tangents, and ty.
+void LaunchTangent(const Tensors& tensors, const Settings& settings) {
+  const OfOperands given = OperandsAt(tensors, kSavedCount);
+  WithSaved(tensors, settings, [&](const Saved& saved, const SoftminJob& softmin, const MeasuredRows& rows) {
+    rows.Tangent({given.x1, given.x2}, [&](InputArrays t) {
+      OnTarget([&](auto target) {
+        TangentOfSoftmin<target>(softmin, given.For(saved, softmin, t), tensors.back());
+      });
+    });
+  });
+}
+
+// Then come the tangents, dy, ty, and the changes in the gradients.
+void LaunchCurvature(const Tensors& tensors, const Settings& settings) {
+  const OfOperands given = OperandsAt(tensors, kSavedCount), out = Last<OfOperands>(tensors);
+  const Tensor &dy = tensors[kSavedCount + 4], &ty = tensors[kSavedCount + 5];
+  out.Clear();
+  WithSaved(tensors, settings, [&](const Saved& saved, const SoftminJob& softmin, const MeasuredRows& rows) {
+    const SoftminArrays changes = out.For(saved, softmin, {out.x1, out.x2});
+    const auto add = [&](InputArrays t) {
+      OnTarget([&](auto target) {
+        CurvatureOfSoftmin<target>(softmin, given.For(saved, softmin, t), dy, ty, changes);
+      });
+    };
+    rows.Curvature({given.x1, given.x2}, changes.x, add, [&](InputArrays g) {
+      OnTarget([&](auto target) { GradientOfSoftmin<target>(softmin, dy, {g, {}, {}}); });
+    });
+  });
+}
+
+// Files of format version 2 hold it where a second derivative belongs, without the operands that one needs.
 void RefuseSecondOrder(const Tensors&, const Settings&) {
   Refuse("Softmin",
-         "a second derivative, or a jvp, needs 'with mindspore_cdist.portable():' round the call.");
+         "a second derivative is missing from this file, which an older release wrote. Export it again.");
 }
 
 }  // namespace
 
 CDIST_EXPORT_KERNEL(Softmin, LaunchSoftmin)
-CDIST_EXPORT_KERNEL(SoftminGrad, LaunchSoftminGrad)
+CDIST_EXPORT_KERNEL(SoftminGrad, LaunchGrad)
+CDIST_EXPORT_KERNEL(SoftminTangent, LaunchTangent)
+CDIST_EXPORT_KERNEL(SoftminCurvature, LaunchCurvature)
 CDIST_EXPORT_KERNEL(SoftminSecondOrder, RefuseSecondOrder)
 
 }  // namespace cdist

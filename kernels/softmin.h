@@ -25,8 +25,23 @@ struct SoftminJob {
 template <Target>
 void MeasureSoftmin(const SoftminJob& softmin);
 
-// Adds to gradients that start as zeros. Either of the last two has no data if it is not wanted.
+// An array for each operand that has a derivative: gradients, or tangents. Either of the last two has no data
+// if it is not wanted.
+struct SoftminArrays {
+  InputArrays x;
+  Tensor temperature, bias;
+};
+
+// The rest read the sums, and are as in distance.h. Gradients start as zeros.
+
 template <Target>
-void SoftminGradient(const SoftminJob& softmin, Array dy, InputArrays dx, Tensor dbias, Tensor dtemperature);
+void GradientOfSoftmin(const SoftminJob& softmin, Array dy, const SoftminArrays& gradients);
+
+template <Target>
+void TangentOfSoftmin(const SoftminJob& softmin, const SoftminArrays& t, Array ty);
+
+template <Target>
+void CurvatureOfSoftmin(const SoftminJob& softmin, const SoftminArrays& t, Array dy, Array ty,
+                        const SoftminArrays& changes);
 
 }  // namespace cdist

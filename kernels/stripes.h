@@ -18,6 +18,7 @@ struct Share {
   InputArrays dx, excess;
   // Numbered from 0. A stripe's shares of any one feature run in turn, in one order.
   int64_t stripe = 0;
+  Origin start = {};  // Of the batch entry whose rows come first in `dx` and `excess`.
 };
 
 // Is called once for each stripe, after its last share of feature 0. Lists of thin batches are in no stripe.

@@ -21,7 +21,8 @@ struct SearchSizes {
 
 // It needs enough queries to repay ordering x2. What a query meets more than doubles with each feature.
 inline bool TreePays(const SearchSizes& sizes) {
-  if (sizes.features == 0 || sizes.features > kMostTreeFeatures || sizes.rows > kMostIndexedRows) return false;
+  if (sizes.features == 0 || sizes.features > kMostTreeFeatures || sizes.rows > kMostIndexedRows)
+    return false;
   if (sizes.queries < 128 || sizes.queries > kMostIndexedRows) return false;
   if (sizes.rows < sizes.k * (sizes.k > kMostInLanes ? 32 : 4)) return false;
   // With more features the screen is a rival, and queries share a walk only if they lie densely too.
@@ -30,10 +31,21 @@ inline bool TreePays(const SearchSizes& sizes) {
 }
 
 // Without one, a ball has no list to keep sorted, so it takes more rows to repay a tree.
-inline bool TreePaysForBalls(const SearchSizes& sizes) { return TreePays({sizes.queries, sizes.rows / 4, sizes.features, 1}) && sizes.rows <= kMostIndexedRows; }
+inline bool TreePaysForBalls(const SearchSizes& sizes) {
+  return TreePays({sizes.queries, sizes.rows / 4, sizes.features, 1}) && sizes.rows <= kMostIndexedRows;
+}
+
+// It also takes a temperature at which no more than this share of the pairs adds anything.
+inline constexpr double kMostWeightyShare = 0.2;
+inline bool TreeMayPayForSoftmin(const SearchSizes& sizes) {
+  return sizes.queries * sizes.rows >= 1 << 22 &&
+         TreePays({sizes.queries / 4, sizes.rows / 16, sizes.features, 1}) &&
+         std::max(sizes.queries, sizes.rows) <= kMostIndexedRows;
+}
 
 inline bool TreePaysForSampling(int64_t rows, int64_t features) {
-  return features > 0 && rows <= kMostIndexedRows && rows >= 64 * std::pow(5, features - 2) && features <= kMostTreeFeatures;
+  return features > 0 && rows <= kMostIndexedRows && rows >= 64 * std::pow(5, features - 2) &&
+         features <= kMostTreeFeatures;
 }
 
 // It needs enough queries to repay rounding x2, and enough of x2 to repay each query's shortlist.

@@ -28,7 +28,9 @@ _KERNEL = Kernel(
 
 
 def _cpu(metric: Metric, selection: infer.Selection) -> Function:
-    options = flags(exclude_self=selection.exclude_self, has_radius=True, pad_with_first=selection.pads_with_first)
+    options = flags(
+        exclude_self=selection.exclude_self, has_radius=True, pad_with_first=selection.pads_with_first
+    )
     return with_every_option(_KERNEL.bind(**metric_attributes(metric), k=selection.k, **options))
 
 

@@ -39,7 +39,12 @@ def _check_starts(starts: Any, x: Tensor) -> None:
 
 
 _plan = Operator(
-    "FarthestPoints", infer.farthest_points, cpu=_cpu, **on_each_route(composite.farthest_points), records=[MetricOptions], needs_graph_for_second_order=False
+    "FarthestPoints",
+    infer.farthest_points,
+    cpu=_cpu,
+    **on_each_route(composite.farthest_points),
+    records=[MetricOptions],
+    needs_graph_for_second_order=False,
 )
 _checked_start = Checked("Start", _check_starts)
 

@@ -20,11 +20,15 @@ from .framework.scalar import as_kernel_scalar
 from .routes import on_each_route
 
 _SIZE = Kernel("RadiusGraphSize", lambda _: bprop.size, outputs=2)
-_KERNEL = Kernel("RadiusGraph", lambda forward: bprop.radius_graph(_GRAD.bind(**_without_k(forward))), outputs=3)
+_KERNEL = Kernel(
+    "RadiusGraph", lambda forward: bprop.radius_graph(_GRAD.bind(**_without_k(forward))), outputs=3
+)
 _GRAD: Kernel = Kernel("EdgeGrad", lambda attributes: bprop.of_grad(_CURVATURE.bind(**attributes)), outputs=2)
 _CURVATURE: Kernel = Kernel(
     "EdgeCurvature",
-    lambda attributes: bprop.of_curvature(_GRAD.bind(**attributes), _CURVATURE.bind(**attributes), THIRD_ORDER.bind()),
+    lambda attributes: bprop.of_curvature(
+        _GRAD.bind(**attributes), _CURVATURE.bind(**attributes), THIRD_ORDER.bind()
+    ),
     outputs=3,
 )
 
@@ -39,10 +43,17 @@ def _cpu(metric: Metric, graphs: infer.Graphs) -> Function:
     no_batch, no_cell = Tensor([0], ms.int64), Tensor([0], ms.float32)
 
     def run(x: Tensor, cell: Tensor | None, batch: Tensor | None, radius: Tensor | float) -> Any:
-        operands = x, no_batch if batch is None else batch, no_cell if cell is None else cell, as_kernel_scalar(radius)
+        operands = (
+            x,
+            no_batch if batch is None else batch,
+            no_cell if cell is None else cell,
+            as_kernel_scalar(radius),
+        )
         ends, size = count(*operands)
         # Inference sees only shapes, so the number of edges becomes one.
-        edges, distances, shifts = write(*operands, ops.stop_gradient(ends), ops.zeros(ops.stop_gradient(size), ms.bool_))
+        edges, distances, shifts = write(
+            *operands, ops.stop_gradient(ends), ops.zeros(ops.stop_gradient(size), ms.bool_)
+        )
         return edges, distances, None if cell is None else shifts
 
     return run

@@ -6,12 +6,11 @@ import mindspore as ms
 from mindspore import Tensor
 
 from .._bprop import softmin as bprop
-from .._bprop.distance import of_refusal
 from .._infer import softmin as infer
 from .._infer.admission import Admission
 from .._infer.metric import Metric, MetricOptions
 from .composite import softmin as composite
-from .cpu.distance import flags, metric_attributes
+from .cpu.distance import THIRD_ORDER, flags, metric_attributes
 from .cpu.kernel import Kernel
 from .dispatch.operator import Checked, Operator
 from .framework import Function
@@ -25,13 +24,22 @@ _KERNEL = Kernel(
 )
 _GRAD: Kernel = Kernel(
     "SoftminGrad",
-    lambda _: bprop.of_grad(_SECOND_ORDER.bind()),
+    lambda attributes: bprop.of_grad(_TANGENT.bind(**attributes), _CURVATURE.bind(**attributes)),
     outputs=4,
     stretches=(0, 1, 2, 3, 5),
     gradients_of=(0, 1, 4, 5),
 )
-# It raises when it runs.
-_SECOND_ORDER: Kernel = Kernel("SoftminSecondOrder", lambda _: of_refusal(_SECOND_ORDER.bind()))
+_TANGENT: Kernel = Kernel(
+    "SoftminTangent",
+    lambda attributes: bprop.of_tangent(_GRAD.bind(**attributes), _CURVATURE.bind(**attributes)),
+)
+_CURVATURE: Kernel = Kernel(
+    "SoftminCurvature",
+    lambda attributes: bprop.of_curvature(
+        _TANGENT.bind(**attributes), _CURVATURE.bind(**attributes), THIRD_ORDER.bind()
+    ),
+    outputs=4,
+)
 
 
 def _cpu(metric: Metric, exclude_self: bool) -> Function:

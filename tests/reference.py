@@ -192,7 +192,9 @@ def best(distances, k, radius=None, largest=False, **masks):
 @_quietly
 def ball(distances, radius, k, pad_with_first=False, **masks):
     """The first k columns within the radius: their distances, their indices, and a count of all."""
-    inside = admitted(distances.shape, **masks) & (widened(distances) <= widened(np.asarray(radius))[..., None])
+    inside = admitted(distances.shape, **masks) & (
+        widened(distances) <= widened(np.asarray(radius))[..., None]
+    )
     values = np.full((*distances.shape[:-1], k), math.inf, distances.dtype)
     indices = np.full(values.shape, -1)
     for query in np.ndindex(values.shape[:-1]):
@@ -226,7 +228,9 @@ def radius_graph(x, radius, batch=None, cell=None, max_neighbours=None, reach=3)
     found = []
     for centre in range(count):
         own = cells[batch[centre]] if cells.ndim == 3 else cells
-        shifts = np.array(list(itertools.product(*[range(-reach, reach + 1) if row.any() else [0] for row in own])), int)
+        shifts = np.array(
+            list(itertools.product(*[range(-reach, reach + 1) if row.any() else [0] for row in own])), int
+        )
         vectors = (x - x[centre])[:, None] + shifts @ own
         lengths = np.linalg.norm(vectors, axis=-1)
         is_edge = (lengths <= radius) & (batch == batch[centre])[:, None]
@@ -235,7 +239,10 @@ def radius_graph(x, radius, batch=None, cell=None, max_neighbours=None, reach=3)
         places = np.argwhere(is_edge)
         places = places[np.sort(np.argsort(lengths[is_edge], kind="stable")[:max_neighbours])]
         found += [((atom, centre), vectors[atom, image], shifts[image]) for atom, image in places]
-    edges, vectors, shifts = (np.array([each[i] for each in found]).reshape(len(found), size) for i, size in enumerate((2, features, features)))
+    edges, vectors, shifts = (
+        np.array([each[i] for each in found]).reshape(len(found), size)
+        for i, size in enumerate((2, features, features))
+    )
     return edges.T.astype(np.int64), vectors, shifts.astype(np.int32)
 
 

@@ -23,7 +23,10 @@ TOLERANCES = {"bfloat16": 2**-8 + 1e-5, "float16": 2**-11 + 1e-5, "float32": 1e-
 MACHINE = {"processor": "A processor", "instruction set": "neon", "threads": "2", "mindspore": "2.10.0"}
 SMALL_ROWS = [
     replace(
-        row, shape=tuple(min(size, 40) for size in row.shape), k=min(row.k, 20), radius=row.radius and min(row.radius + 0.3, 1)
+        row,
+        shape=tuple(min(size, 40) for size in row.shape),
+        k=min(row.k, 20),
+        radius=row.radius and min(row.radius + 0.3, 1),
     )
     for row in ROWS.values()
 ]

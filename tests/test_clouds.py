@@ -37,7 +37,10 @@ def hard_rows(kind, shapes):
     random = np.random.default_rng(list(KINDS).index(kind))
     for dtype, metric in zip([np.float32, np.float32, *random.permutation(FLOATS)], METRICS):
         info = ml_dtypes.finfo(dtype)
-        sets = [KINDS[kind](random.standard_normal(shape), i < len(shapes) - 1, info, random) for i, shape in enumerate(shapes)]
+        sets = [
+            KINDS[kind](random.standard_normal(shape), i < len(shapes) - 1, info, random)
+            for i, shape in enumerate(shapes)
+        ]
         yield random, metric, *(x.astype(dtype) for x in sets)
 
 
@@ -49,12 +52,17 @@ def unrounded(x):
 @pytest.mark.parametrize("kind", KINDS)
 def test_balls_hold_what_cdist_says(kind):
     for random, metric, x1, x2 in hard_rows(kind, [(150, 3), (1500, 3)]):
-        x1[::5], tensors = x2[:30], {"x2_mask": flags(1, 1500, 0.9), "mask": flags(2, (150, random.choice([1, 1500])), 0.9)}
+        x1[::5], tensors = (
+            x2[:30],
+            {"x2_mask": flags(1, 1500, 0.9), "mask": flags(2, (150, random.choice([1, 1500])), 0.9)},
+        )
         first, second, options = to_tensor(x1), to_tensor(x2), {**metric, "out_dtype": unrounded(x1)}
         matrix = to_numpy(cdist(first, second, **options))
         tensors["radius"] = np.fmin(np.sort(matrix)[np.arange(150), random.integers(40, size=150)], inf)
         tensors["radius"][7] = inf
-        got = ball_query(first, second, k=16, **{name: to_tensor(x) for name, x in tensors.items()}, **options)
+        got = ball_query(
+            first, second, k=16, **{name: to_tensor(x) for name, x in tensors.items()}, **options
+        )
         for part, want in zip(to_numpy(got), reference.ball(matrix, k=16, **tensors)):
             assert_identical(part, want)
 
@@ -65,7 +73,9 @@ def test_balls_hold_what_scipy_finds(queries, is_by_tree, mode):
     x2, before = uniform(2, (30_000, 3), np.float64), shortcut_counts()[0]
     _, indices, counts = call(ball_query, x2[:queries], x2, radius=0.1, k=8)
     assert shortcut_counts()[0] - before == queries * is_by_tree
-    for got, count, want in zip(indices, counts, cKDTree(x2).query_ball_point(x2[:queries], 0.1, return_sorted=True)):
+    for got, count, want in zip(
+        indices, counts, cKDTree(x2).query_ball_point(x2[:queries], 0.1, return_sorted=True)
+    ):
         assert (got[got >= 0].tolist(), count) == (want[:8], len(want))
 
 
@@ -103,7 +113,11 @@ def test_dynamic_shapes(name, dynamic, route):
 
 @pytest.mark.parametrize("axes", [(0, 0, 0), (None, 0, None), (0, None, None)], ids=str)
 def test_vmap_of_a_sample(axes, route):
-    inputs = np.round(uniform(1, (3, 2, 9, 2), scale=3)), np.array([[0, 1], [5, 2], [8, 8]]), flags(2, (3, 9), 0.8)
+    inputs = (
+        np.round(uniform(1, (3, 2, 9, 2), scale=3)),
+        np.array([[0, 1], [5, 2], [8, 8]]),
+        flags(2, (3, 9), 0.8),
+    )
     given = [x if axis == 0 else x[0] for x, axis in zip(inputs, axes)]
     got = call(ms.vmap(Call(with_tensors, k=4).construct, axes), *given)
     for entry in range(3):
@@ -116,7 +130,10 @@ def test_vmap_of_a_ball(axes, route):
     def in_balls(x1, x2, radius):
         return ball_query(x1, x2, radius, 3, pad_with_first=True)
 
-    inputs = (*(np.round(uniform(n, (3, n, 2), scale=3)) for n in (4, 9)), np.float32(np.arange(12).reshape(3, 4) % 5))
+    inputs = (
+        *(np.round(uniform(n, (3, n, 2), scale=3)) for n in (4, 9)),
+        np.float32(np.arange(12).reshape(3, 4) % 5),
+    )
     got = call(ms.vmap(in_balls, axes), *[x if axis == 0 else x[0] for x, axis in zip(inputs, axes)])
     for entry in range(3):
         x1, x2, radius = (x[entry if axis == 0 else 0] for x, axis in zip(inputs, axes))
@@ -138,7 +155,9 @@ def test_a_graph_holds_one_loop_whatever_k(route, tmp_path):
         ms.export(Call(farthest_points, k=k), x, file_name=str(tmp_path / f"k{k}"), file_format="MINDIR")
         sizes.append((tmp_path / f"k{k}.mindir").stat().st_size)
     assert sizes[1] < 1.1 * sizes[0]
-    assert_identical(to_numpy(ms.nn.GraphCell(ms.load(str(tmp_path / "k200.mindir")))(x)), want_picks(to_numpy(x), 200))
+    assert_identical(
+        to_numpy(ms.nn.GraphCell(ms.load(str(tmp_path / "k200.mindir")))(x)), want_picks(to_numpy(x), 200)
+    )
 
 
 def test_onnx_refuses_to_sample():
@@ -152,17 +171,37 @@ X = ms.Tensor(np.zeros((2, 5, 3), np.float32))
 @pytest.mark.parametrize(
     ("bad_call", "error", "text"),
     [
-        (lambda: farthest_points(X, 6), ValueError, r"'k' must be in \[1, 5\], the rows of 'x', but got 6. Pass a mask"),
+        (
+            lambda: farthest_points(X, 6),
+            ValueError,
+            r"'k' must be in \[1, 5\], the rows of 'x', but got 6. Pass a mask",
+        ),
         (lambda: farthest_points(X, 2.0), TypeError, "'k' must be an int"),
         (lambda: farthest_points(X, 2, start=5), ValueError, r"'start' must be in \[0, 5\), but got 5"),
-        (lambda: farthest_points(X, 2, start=ms.Tensor([0, -1])), ValueError, r"'start' must be in \[0, 5\), but got -1"),
-        (lambda: farthest_points(X, 2, start=ms.Tensor([0, 1, 2])), ValueError, r"'start' must broadcast to \(2,\)"),
+        (
+            lambda: farthest_points(X, 2, start=ms.Tensor([0, -1])),
+            ValueError,
+            r"'start' must be in \[0, 5\), but got -1",
+        ),
+        (
+            lambda: farthest_points(X, 2, start=ms.Tensor([0, 1, 2])),
+            ValueError,
+            r"'start' must broadcast to \(2,\)",
+        ),
         (lambda: farthest_points(X, 2, start=ms.Tensor(1.0)), TypeError, "'start' must be an integer"),
         (lambda: farthest_points(X, 2, metric="dot"), ValueError, "'metric' must be a distance"),
         (lambda: ball_query(X, X, None, 2), TypeError, "'BallQuery', 'radius' must be a number"),
         (lambda: ball_query(X, X, 1, 0), ValueError, "'BallQuery', 'k' must be in"),
-        (lambda: ball_query(X, X, ms.Tensor([1, 1, nan, 1, 1]), 2), ValueError, "'BallQuery', 'radius' must be in"),
-        (lambda: nearest(X, X, radius=ms.Tensor([1.0, 1.0])), ValueError, r"'radius' must broadcast to \(2, 5\)"),
+        (
+            lambda: ball_query(X, X, ms.Tensor([1, 1, nan, 1, 1]), 2),
+            ValueError,
+            "'BallQuery', 'radius' must be in",
+        ),
+        (
+            lambda: nearest(X, X, radius=ms.Tensor([1.0, 1.0])),
+            ValueError,
+            r"'radius' must broadcast to \(2, 5\)",
+        ),
     ],
 )
 def test_bad_arguments(bad_call, error, text):

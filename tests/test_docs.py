@@ -37,5 +37,14 @@ def test_examples_print_what_they_say(page, tmp_path):
 
 
 def test_every_public_name_has_an_example():
-    page = (ROOT / "docs/api.md").read_text()
+    page = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("api", "neighbours", "softmin"))
     assert [name for name in mindspore_cdist.__all__ if not re.search(rf"\bmc\.{name}\b", page)] == []
+
+
+def test_every_link_leads_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for path, anchor in re.findall(r"\]\((?!http)([\w./]*)#?([\w-]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else []
+            anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            assert target.exists() and (not anchor or anchor in anchors), (page.name, path, anchor)

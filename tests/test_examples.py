@@ -74,7 +74,7 @@ def test_the_crystal_relaxes_to_its_lattice_constant(tmp_path):
 
 
 def test_colour_transfer_swaps_the_palettes_and_draws_them(tmp_path):
-    output = run_python(EXAMPLES / "colour_transfer.py", "--pixels", 2000, cwd=tmp_path)
+    output = run_python(EXAMPLES / "colour_transfer.py", "--reduce", 5, cwd=tmp_path)
     assert figure(output, "gap after") < figure(output, "gap before") / 10
     assert matplotlib.image.imread(tmp_path / "colours.png").std() > 0.05
 

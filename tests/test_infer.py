@@ -13,7 +13,16 @@ from mindspore.common.initializer import Zero
 from mindspore_cdist._infer.admission import Admission
 from mindspore_cdist._infer.metric import MetricOptions
 from mindspore_cdist._infer.tensor import TensorSpec, check_fits_memory
-from mindspore_cdist._ops import ball_query, cdist, diagflat, farthest_points, floor_divide, nearest, pdist, softmin
+from mindspore_cdist._ops import (
+    ball_query,
+    cdist,
+    diagflat,
+    farthest_points,
+    floor_divide,
+    nearest,
+    pdist,
+    softmin,
+)
 from tests.support import Call
 
 pytestmark = pytest.mark.cpu
@@ -31,7 +40,9 @@ def nearest_rule(x1, x2, x2_mask=None, mask=None, radius=None):
 
 
 def ball_rule(x1, x2, x2_mask, mask, radius):
-    return ball_query.infer.ball_query(x1, x2, K, False, MetricOptions(), Admission(x2_mask, mask, False, radius))
+    return ball_query.infer.ball_query(
+        x1, x2, K, False, MetricOptions(), Admission(x2_mask, mask, False, radius)
+    )
 
 
 def sampling_rule(x, mask, start):
@@ -136,8 +147,16 @@ TABLE = [
     ("FarthestPoints", [(ANY, ANY), FLAG, INDEX], (K,)),
     ("FarthestPoints", [ANY_RANK, FLAG, INDEX], ANY_RANK),
     ("FarthestPoints", [(5,), FLAG, INDEX], "the rank of 'x' must be in [2, 8], but got 1."),
-    ("FarthestPoints", [(4, 5), TensorSpec((5,), ms.bool_), INDEX], "'mask' must broadcast to (4,), but got (5,)."),
-    ("FarthestPoints", [(4, 5), FLAG, TensorSpec((4,), ms.int64)], "'start' must broadcast to (), but got (4,)."),
+    (
+        "FarthestPoints",
+        [(4, 5), TensorSpec((5,), ms.bool_), INDEX],
+        "'mask' must broadcast to (4,), but got (5,).",
+    ),
+    (
+        "FarthestPoints",
+        [(4, 5), FLAG, TensorSpec((4,), ms.int64)],
+        "'start' must broadcast to (), but got (4,).",
+    ),
     ("Softmin", [(2, 5), (4, 5), (), (), (), ()], (2,)),
     ("Softmin", [(6, 1, 2, 5), (7, 4, 5), (4,), (2, 1), (), (6, 1, 4)], (6, 7, 2)),
     ("Softmin", [(ANY, 2, 5), (ANY, 5), (ANY,), (), (), (ANY, ANY)], (ANY, 2)),

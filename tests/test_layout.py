@@ -60,7 +60,7 @@ def test_a_metric_is_named_only_by_its_own_files_and_the_tables_of_kinds(name):
 def test_the_norm_and_the_reduction_of_the_manual_compile():
     examples = re.findall(r"^```cpp\n(.*?)^```$", (ROOT / "docs/design.md").read_text(), re.M | re.S)
     source = f"""
-        #include "kernels/vector/gradient.h"
+        #include "kernels/vector/derivatives.h"
         #include "kernels/vector/reduce.h"
         namespace cdist {{
         {"".join(examples)}

@@ -31,7 +31,11 @@ FCC = np.array([[0, 1, 1], [1, 0, 1], [1, 1, 0]])
 # A cell, the atoms in it, and the number of neighbours at each squared distance.
 CRYSTALS = {
     "simple cubic": (np.eye(3), [[0, 0, 0]], {1: 6, 2: 12, 3: 8, 4: 6, 5: 24, 6: 24, 8: 12, 9: 30}),
-    "the same, very skewed": ([[1, 0, 0], [700, 1, 0], [-30, 41, 1]], [[5, -9, 2]], {1: 6, 2: 12, 3: 8, 4: 6}),
+    "the same, very skewed": (
+        [[1, 0, 0], [700, 1, 0], [-30, 41, 1]],
+        [[5, -9, 2]],
+        {1: 6, 2: 12, 3: 8, 4: 6},
+    ),
     "fcc": (FCC, [[0, 0, 0]], {2: 12, 4: 6, 6: 24, 8: 12, 10: 24, 12: 8, 14: 48, 16: 6}),
     "bcc, on the faces": (2 * np.eye(3), [[2, 0, 2], [1, 1, 1]], {3: 8, 4: 6, 8: 12, 11: 24, 12: 8, 16: 6}),
     "diamond": (2 * FCC, [[0, 0, 0], [1, 1, 1]], {3: 4, 8: 12, 11: 12, 16: 6}),
@@ -62,11 +66,21 @@ def test_random_graphs_against_brute_force(seed):
     sizes = [random.choice([0, 1, 2, 7, 30]) for _ in range(4)] + [200 * (seed % 4 == 0)]
     batch = np.repeat(np.arange(5), sizes)
     x = random.integers(-40, 40, (len(batch), features)) / 8
-    cells = np.tril(random.integers(-8, 8, (5, features, features)) / 8, -1) + np.eye(features) * random.integers(4, 9, (5, 1, 1))
+    cells = np.tril(random.integers(-8, 8, (5, features, features)) / 8, -1) + np.eye(
+        features
+    ) * random.integers(4, 9, (5, 1, 1))
     cells *= random.random((5, features, 1)) < 0.85
     dtype, most = random.choice([np.float16, np.float32, np.float64]), random.choice([None, 1, 5, 110])
     cell = None if seed % 5 == 0 else cells.astype(dtype)
-    check_graph(Route(), x.astype(dtype), cell, batch, reach=6, radius=float(random.choice([0, 2, 5])), max_neighbours=most)
+    check_graph(
+        Route(),
+        x.astype(dtype),
+        cell,
+        batch,
+        reach=6,
+        radius=float(random.choice([0, 2, 5])),
+        max_neighbours=most,
+    )
 
 
 @pytest.mark.kernel
@@ -85,7 +99,10 @@ def test_every_edge_has_its_reverse_with_the_same_bits():
     cell = np.float32(4.05 * np.array([[6, 0, 0], [1, 6, 0], [0, 2, 6]]))
     x = np.float32(4.05 * np.array(list(itertools.product(range(-1, 5), range(6), range(3, 9)))) + 0.1)
     edges, distances, shifts = call(with_cell, x, cell, radius=4.05 * 2)
-    ahead, back = ({(*pair, *shift, d) for pair, shift, d in zip(edges[::step].T, step * shifts, distances)} for step in (1, -1))
+    ahead, back = (
+        {(*pair, *shift, d) for pair, shift, d in zip(edges[::step].T, step * shifts, distances)}
+        for step in (1, -1)
+    )
     assert ahead == back and 26 * len(x) < len(ahead) < 32 * len(x)
 
 
@@ -104,10 +121,16 @@ def by_differences(function, inputs):
     def along(place, index):
         step = np.zeros_like(inputs[place])
         step[index] = 1e-6
-        ahead, behind = (function(*[x + sign * step if i == place else x for i, x in enumerate(inputs)]) for sign in (1, -1))
+        ahead, behind = (
+            function(*[x + sign * step if i == place else x for i, x in enumerate(inputs)])
+            for sign in (1, -1)
+        )
         return (ahead - behind) / 2e-6
 
-    return [np.reshape([along(place, index) for index in np.ndindex(x.shape)], x.shape) for place, x in enumerate(inputs)]
+    return [
+        np.reshape([along(place, index) for index in np.ndindex(x.shape)], x.shape)
+        for place, x in enumerate(inputs)
+    ]
 
 
 CRYSTAL = uniform(1, (3, 2), np.float64), np.array([[1.7, 0.2], [0.6, 1.4]])
@@ -177,7 +200,12 @@ def test_in_dataset_workers():
 
 
 def test_an_exported_file_serves_any_number_of_edges(tmp_path):
-    ms.export(Call(with_cell, radius=2.0), *map(to_tensor, CRYSTAL), file_name=str(tmp_path / "graph"), file_format="MINDIR")
+    ms.export(
+        Call(with_cell, radius=2.0),
+        *map(to_tensor, CRYSTAL),
+        file_name=str(tmp_path / "graph"),
+        file_format="MINDIR",
+    )
     x, cell = CRYSTAL[0], CRYSTAL[1] * 0.8
     got = ms.nn.GraphCell(ms.load(str(tmp_path / "graph.mindir")))(to_tensor(x), to_tensor(cell))
     assert_identical(to_numpy(got[0]), reference.radius_graph(x, 2, cell=cell, reach=6)[0])

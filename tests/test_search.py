@@ -152,7 +152,10 @@ def test_a_radius_for_each_query(way):
     distances, indices = to_numpy(nearest(x1, x2, k))
     kept = np.random.default_rng(0).integers(k, size=(2, rows, 1))
     radii = np.take_along_axis(distances, kept, -1)
-    assert_identical(to_numpy(nearest(x1, x2, k, radius=to_tensor(radii[..., 0])))[1], np.where(distances <= radii, indices, -1))
+    assert_identical(
+        to_numpy(nearest(x1, x2, k, radius=to_tensor(radii[..., 0])))[1],
+        np.where(distances <= radii, indices, -1),
+    )
 
 
 def test_a_screen_over_more_rows_than_it_rounds_at_a_time():

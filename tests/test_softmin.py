@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from mindspore import nn, ops
 from scipy.special import logsumexp
 
-from mindspore_cdist import cdist, nearest, portable, softmin
+from mindspore_cdist import cdist, nearest, softmin
 from tests import reference
 from tests.support import (
     Call,
@@ -132,29 +132,6 @@ def test_gradients_match_finite_differences(metric, route):
             for sign in (1, -1)
         )
         assert (gradient * step).sum() == pytest.approx((weights * (after - before)).sum() / 2, rel=1e-6)
-
-
-def penalty(x1, x2):
-    def plain(a, b):
-        return softmin(a, b)
-
-    return ms.grad(plain)(x1, x2).square().sum()
-
-
-@pytest.mark.cpu
-def test_a_second_derivative_names_portable(mode):
-    with pytest.raises(
-        (RuntimeError, ValueError), match=re.escape("needs 'with mindspore_cdist.portable():'")
-    ):
-        call(ms.grad(penalty), uniform(1, (4, 3)), uniform(2, (5, 3)))
-
-
-def test_a_portable_second_derivative(mode):
-    x1, x2, step = (uniform(seed, shape, np.float64) for seed, shape in enumerate([(4, 3), (5, 3), (4, 3)]))
-    with portable():
-        gradient = call(ms.grad(penalty), x1, x2)
-    after, before = (call(penalty, x1 + sign * 1e-6 * step, x2) for sign in (1, -1))
-    assert (gradient * step).sum() == pytest.approx((after - before) / 2e-6, rel=1e-6)
 
 
 @pytest.mark.parametrize(

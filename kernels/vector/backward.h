@@ -4,19 +4,10 @@
 // for both inputs.
 #pragma once
 
-#include "kernels/stripes.h"
-#include "kernels/vector/power.h"
-#include "kernels/vector/sweep.h"
+#include "kernels/vector/derivatives.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {
-
-// What a term knows about each pair of a block.
-template <typename T>
-struct PairValues {
-  BlockBuffer<T> weights, y, ty;
-  T unit;  // Of the weights.
-};
 
 namespace backward {
 
@@ -213,9 +204,11 @@ void AddTerms(const Term& term, const Distances& job, const Share& share, PairVa
         is_unsafe ? backward::SumSlab<!Term::kIsAlwaysFinite, Term, T> : backward::SumSlab<false, Term, T>;
     first.is_paired ? backward::WeighPairs(term, values, buffers, first.count, slab.count)
                     : sum(term, values, buffers, first.count, second.count, slab.count);
-    backward::AddSlab(buffers.first.sums, values.unit, first.In(share.dx.first), share.excess.first, slab);
+    Rows dx1 = first.In(share.dx.first), dx2 = second.In(share.dx.second);
+    dx1.first -= share.start.x1, dx2.first -= share.start.x2;
+    backward::AddSlab(buffers.first.sums, values.unit, dx1, share.excess.first, slab);
     backward::AddSlab(first.is_paired && Term::kIsOfDifferences ? buffers.first.sums : buffers.second.sums,
-                      -values.unit, second.In(share.dx.second), share.excess.second, slab);
+                      -values.unit, dx2, share.excess.second, slab);
   }
 }
 

@@ -1,39 +1,50 @@
 // The derivative of the gradient along tangents of the inputs: one more term for the backward engine.
 #include "kernels/vector/backward.h"
-#include "kernels/vector/slopes.h"
 
 namespace cdist {
-namespace {
+inline namespace CDIST_TARGET {
 
-template <typename T, typename Curve>
-void SumCurves(const Curve& curve, const Distances& job, InputArrays t, Array dy, Array ty, InputArrays dx) {
+template <typename T>
+void AddCurves(const Distances& job, const Share& share, InputArrays t, PairValues<T>& values,
+               Matrix<T> more) {
   using V = Vector<T>;
-  ForEachShare(job.pairs, 3 * CyclesPerPair(job), dx, [&](const Share& share) {
-    const Block& block = share.block;
-    auto& values = Scratch<PairValues<T>>();
-    const Matrix<T> weights = values.weights.matrix(), y = values.y.matrix(), changes = values.ty.matrix();
-    ReadBlock(job.pairs, block, dy, weights);
-    ReadBlock(job.pairs, block, ty, changes);
-    if (SlopeNeedsDistance(job.metric)) {
-      ReadDistances(job, block, y);
-      MarkIdlePairs(block, y, weights);
-    }
+  const Block& block = share.block;
+  const Matrix<T> weights = values.weights.matrix(), y = values.y.matrix(), changes = values.ty.matrix();
+  const auto add = [&](auto curve) {
+    if (SlopeNeedsDistance(job.metric)) MarkIdlePairs(block, y, weights);
     values.unit = 1;
-    UpdateBlock(block.rows, block.columns, weights, y,
-                [&](V weight, V distance) { return curve.Weigh(weight, distance); });
-    UpdateBlock(block.rows, block.columns, changes, y,
-                [&](V change, V distance) { return curve.Prepare(change, distance); });
-    UpdateBlock(block.rows, block.columns, changes, weights,
-                [](V change, V weight) { return weight != 0 ? change : V{}; });
+    for (int64_t row = 0; row < block.rows; ++row) {
+      for (int64_t i = 0; i < block.columns; i += kLanes<T>) {
+        const V distance = Load(y[row] + i), weight = curve.Weigh(Load(weights[row] + i), distance);
+        const V change = curve.Prepare(Load(changes[row] + i), distance);
+        Store(weights[row] + i, weight);
+        Store(changes[row] + i, weight == 0            ? V{}
+                                : more.data == nullptr ? change
+                                                       : change + Load(more[row] + i));
+      }
+    }
     AddTerms(curve, job, share, values, t);
+  };
+  WithNorm(job.metric, [&](auto norm) {
+    if constexpr (decltype(norm)::kHasCurve) norm.template WithCurve<T>(add);
   });
 }
 
+template void AddCurves(const Distances&, const Share&, InputArrays, PairValues<float>&, Matrix<float>);
+template void AddCurves(const Distances&, const Share&, InputArrays, PairValues<double>&, Matrix<double>);
+
+}  // namespace CDIST_TARGET
+
+namespace {
+
 template <typename T>
 void CurvatureIn(const Distances& job, InputArrays t, Array dy, Array ty, InputArrays dx) {
-  const auto sum = [&](auto curve) { SumCurves<T>(curve, job, t, dy, ty, dx); };
-  WithNorm(job.metric, [&](auto norm) {
-    if constexpr (decltype(norm)::kHasCurve) norm.template WithCurve<T>(sum);
+  ForEachShare(job.pairs, 3 * CyclesPerPair(job), dx, [&](const Share& share) {
+    auto& values = Scratch<PairValues<T>>();
+    ReadBlock(job.pairs, share.block, dy, values.weights.matrix());
+    ReadBlock(job.pairs, share.block, ty, values.ty.matrix());
+    if (SlopeNeedsDistance(job.metric)) ReadDistances(job, share.block, values.y.matrix());
+    AddCurves(job, share, t, values);
   });
 }
 
@@ -41,7 +52,7 @@ void CurvatureIn(const Distances& job, InputArrays t, Array dy, Array ty, InputA
 
 template <>
 void Curvature<kTarget>(const Distances& job, InputArrays t, Array dy, Array ty, InputArrays dx) {
-  if (job.pairs.features == 0) return;
+  if (job.pairs.features == 0 || !WithNorm(job.metric, [](auto norm) { return norm.kHasCurve; })) return;
   job.InDouble() ? CurvatureIn<double>(job, t, dy, ty, dx) : CurvatureIn<float>(job, t, dy, ty, dx);
 }
 

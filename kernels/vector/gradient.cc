@@ -1,5 +1,4 @@
-#include "kernels/vector/gradient.h"
-
+// The gradient of a weighted sum of distances.
 #include "kernels/vector/backward.h"
 
 namespace cdist {
@@ -45,47 +44,51 @@ WeightRange NormaliseWeights(bool has_bounded_slope, const Block& block, PairVal
 }  // namespace
 
 template <typename T>
-void SumGradients(const Distances& job, const PairWeights<T>& source, InputArrays dx) {
+void AddSlopes(const Distances& job, const Share& share, PairValues<T>& values) {
   using V = Vector<T>;
-  const KnownLengths<T> known = job.y.data == nullptr ? KnownLengths<T>(job) : KnownLengths<T>();
-  const bool needs_distances = SlopeNeedsDistance(job.metric);
+  const Block& block = share.block;
+  const Matrix<T> weights = values.weights.matrix(), y = values.y.matrix();
   const bool has_bounded_slope = WithNorm(job.metric, [](auto norm) { return norm.HasBoundedSlope(); });
-  const auto add_share = [&](const Share& share) {
-    const Block& block = share.block;
-    auto& values = Scratch<PairValues<T>>();
-    const Matrix<T> weights = values.weights.matrix(), y = values.y.matrix();
-    if (needs_distances || source.reads_distances) ReadDistances(job, block, y, known);
-    source.fill(share, y, weights);
-    const Extremes<T> distances = needs_distances ? MarkIdlePairs(block, y, weights) : Extremes<T>();
-    const WeightRange weight_range = NormaliseWeights(has_bounded_slope, block, values);
-    if (weight_range.has_infinity && job.metric.squared) {
-      // The root of a squared distance sends inf back to a zero, where the gradient is 0 all the same.
-      ReadDistances(job, block, y);
-      UpdateBlock(block.rows, block.columns, weights, y, [](V weight, V square) {
-        return ((square == 0) & (Abs(weight) == kInfinity<T>)) ? V{} : weight;
-      });
-    }
-    WithSlope(job, block, y, {distances, weight_range.finite}, [&](auto slope) {
-      UpdateBlock(block.rows, block.columns, weights, y,
-                  [&](V weight, V distance) { return slope.Weigh(weight, distance); });
-      AddTerms(slope, job, share, values);
+  const Extremes<T> distances =
+      SlopeNeedsDistance(job.metric) ? MarkIdlePairs(block, y, weights) : Extremes<T>();
+  const WeightRange weight_range = NormaliseWeights(has_bounded_slope, block, values);
+  if (weight_range.has_infinity && job.metric.squared) {
+    // The root of a squared distance sends inf back to a zero, where the gradient is 0 all the same.
+    ReadDistances(job, block, y);
+    UpdateBlock(block.rows, block.columns, weights, y, [](V weight, V square) {
+      return ((square == 0) & (Abs(weight) == kInfinity<T>)) ? V{} : weight;
     });
-  };
-  ForEachShare(job.pairs, 2 * CyclesPerPair(job), dx, add_share, source.end_stripe);
+  }
+  WithSlope(job, block, y, {distances, weight_range.finite}, [&](auto slope) {
+    UpdateBlock(block.rows, block.columns, weights, y,
+                [&](V weight, V distance) { return slope.Weigh(weight, distance); });
+    AddTerms(slope, job, share, values);
+  });
 }
 
-template void SumGradients(const Distances&, const PairWeights<float>&, InputArrays);
-template void SumGradients(const Distances&, const PairWeights<double>&, InputArrays);
+template void AddSlopes(const Distances&, const Share&, PairValues<float>&);
+template void AddSlopes(const Distances&, const Share&, PairValues<double>&);
 
 }  // namespace CDIST_TARGET
+
+namespace {
+
+template <typename T>
+void GradientIn(const Distances& job, Array dy, InputArrays dx) {
+  ForEachShare(job.pairs, 2 * CyclesPerPair(job), dx, [&](const Share& share) {
+    auto& values = Scratch<PairValues<T>>();
+    if (SlopeNeedsDistance(job.metric)) ReadDistances(job, share.block, values.y.matrix());
+    ReadBlock(job.pairs, share.block, dy, values.weights.matrix());
+    AddSlopes(job, share, values);
+  });
+}
+
+}  // namespace
 
 template <>
 void Gradient<kTarget>(const Distances& job, Array dy, InputArrays dx) {
   if (!HasSlope(job.metric) || job.pairs.features == 0) return;
-  const auto read = [&](const Share& share, auto, auto weights) {
-    ReadBlock(job.pairs, share.block, dy, weights);
-  };
-  job.InDouble() ? SumGradients<double>(job, {read}, dx) : SumGradients<float>(job, {read}, dx);
+  (job.InDouble() ? GradientIn<double> : GradientIn<float>)(job, dy, dx);
 }
 
 }  // namespace cdist

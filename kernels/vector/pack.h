@@ -66,7 +66,8 @@ CDIST_INLINE void PrefetchAhead(const void* place, int64_t bytes = 2048) {
 // Asks for the start of some elements that are about to be written.
 CDIST_INLINE void PrefetchToWrite(Array to, int64_t offset, int64_t count) {
   const int64_t size = Info(to.dtype).size, bytes = std::min<int64_t>(count * size, 1024);
-  for (int64_t byte = 0; count > 0 && byte < bytes + 63; byte += 64) PrefetchAhead(to.data, offset * size + std::min(byte, bytes - 1));
+  for (int64_t byte = 0; count > 0 && byte < bytes + 63; byte += 64)
+    PrefetchAhead(to.data, offset * size + std::min(byte, bytes - 1));
 }
 
 // Asks for these rows to be brought into the second cache.

@@ -27,6 +27,13 @@ struct Band {
   Rows queries;
 
   int64_t RowInEntry(int64_t query) const { return queries.Index(query) - origin.x1; }
+
+  // One for each query.
+  void WriteResults(const double* values, Array y) const {
+    const int64_t run = queries.picks == nullptr ? queries.count : 1;
+    for (int64_t query = 0; query < queries.count; query += run)
+      WriteFloats(values + query, run, y, origin.y + RowInEntry(query));
+  }
 };
 
 // Stands for the distance of a pair that does not count. It is a NaN, and its bits are above any distance's.
@@ -61,9 +68,9 @@ struct ReductionDefaults {
     return count;
   }
 
-  // Comes before the offers of these rows of x2.
-  template <typename State>
-  void Prepare(const Band&, const int64_t* /*indices*/, int64_t /*count*/, State&) const {}
+  // Comes before the offers of these rows of x2, with their values as they were measured.
+  template <typename T, typename State>
+  void Prepare(const Band&, const int64_t* /*indices*/, int64_t /*count*/, Matrix<T>, State&) const {}
 };
 
 // The pairs that a reduction visits: all of a job's, or some of one batch entry's.
@@ -136,10 +143,12 @@ class Offerer {
     const bool are_consecutive = second.picks == nullptr;
     if (job_.normalises_x2) second = Normalised(second, units_);
     are_squares_ = MeasureToOffer(job_.metric, first, second, known_, are_squares_, values);
-    reduction_.Prepare(band_, indices, count, state_);
+    reduction_.Prepare(band_, indices, count, values, state_);
     for (int64_t row = 0; row < first.count; ++row) {
       if (filter_.IsPerPair()) {
-        const auto flags = [&](int64_t query) { return filter_.PairsOf(band_.origin, band_.RowInEntry(query)); };
+        const auto flags = [&](int64_t query) {
+          return filter_.PairsOf(band_.origin, band_.RowInEntry(query));
+        };
         PrefetchFlags(flags(std::min(row + kRowUnit, first.count - 1)) + indices[0], count);
         ApplyFlags(flags(row), indices, count, are_consecutive, LeftOut<T>(), values[row]);
       }

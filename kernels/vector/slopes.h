@@ -50,8 +50,9 @@ void ReadDistances(const Distances& job, const Block& block, Matrix<T> y, const 
   if (job.y.data != nullptr && job.y.dtype == kDTypeOf<T>) return ReadBlock(pairs, block, job.y, y);
   MeasureBlock(job.metric, pairs.FirstRows(job.x1, block), pairs.SecondRows(job.x2, block), y, known);
   for (int64_t row = 0; row < block.rows; ++row) {
-    std::fill_n(y[row], pairs.RunOf(block, row).column, T(0));
-    std::fill(y[row] + block.columns, y[row] + RoundUp(block.columns, kLanes<T>), T(0));
+    if (pairs.layout == Layout::kAbove) std::fill_n(y[row], pairs.RunOf(block, row).column, T(0));
+    T* const last = y[row] + (block.columns - 1) / kLanes<T> * kLanes<T>;
+    Store(last, FirstLanes<T>(y[row] + block.columns - last) ? Load(last) : Vector<T>{});
   }
 }
 

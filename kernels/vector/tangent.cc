@@ -1,5 +1,5 @@
 // The change in each distance along tangents of the inputs: one more policy for the tile engine.
-#include "kernels/vector/slopes.h"
+#include "kernels/vector/derivatives.h"
 
 namespace cdist {
 namespace {
@@ -31,21 +31,34 @@ void TangentIn(const Distances& job, InputArrays t, Array ty) {
   // A block chooses its slope, so the blocks must not depend on the machine.
   pairs.ForEachBlock(2 * CyclesPerPair(job), kTangentThreads, [&](const Block& block) {
     const Matrix<T> values = Scratch<BlockBuffer<T>>().matrix();
-    BlockRange<T> range;
-    range.is_for_tangents = true;
-    if (SlopeNeedsDistance(job.metric)) {
-      ReadDistances(job, block, values);
-      range.distances = MarkIdlePairs(block, values);
-    }
-    WithSlope(job, block, values, range, [&](auto slope) {
-      Sweep(AlongTangents<decltype(slope)>{{}, slope}, pairs.FirstRows(job.x1, block),
-            pairs.SecondRows(job.x2, block), values, {Denormals::kKeep, t.first, t.second});
-    });
+    if (SlopeNeedsDistance(job.metric)) ReadDistances(job, block, values);
+    ToTangents(job, block, t, values);
     WriteBlock(pairs, block, values, ty);
   });
 }
 
 }  // namespace
+
+inline namespace CDIST_TARGET {
+
+template <typename T>
+void ToTangents(const Distances& job, const Block& block, InputArrays t, Matrix<T> y) {
+  if (!HasSlope(job.metric) || job.pairs.features == 0) {
+    return UpdateBlock(block.rows, block.columns, y, y, [](auto, auto) { return Vector<T>{}; });
+  }
+  BlockRange<T> range;
+  range.is_for_tangents = true;
+  if (SlopeNeedsDistance(job.metric)) range.distances = MarkIdlePairs(block, y);
+  WithSlope(job, block, y, range, [&](auto slope) {
+    Sweep(AlongTangents<decltype(slope)>{{}, slope}, job.pairs.FirstRows(job.x1, block),
+          job.pairs.SecondRows(job.x2, block), y, {Denormals::kKeep, t.first, t.second});
+  });
+}
+
+template void ToTangents(const Distances&, const Block&, InputArrays, Matrix<float>);
+template void ToTangents(const Distances&, const Block&, InputArrays, Matrix<double>);
+
+}  // namespace CDIST_TARGET
 
 template <>
 void Tangent<kTarget>(const Distances& job, InputArrays t, Array ty) {

@@ -39,7 +39,11 @@ def edge_lengths(verbs: Verbs, dtype: Any, out_dtype: Any) -> Function:
     def vectors(x: Tensor, cell: Tensor | None, edges: Edges) -> Tensor:
         x, (neighbours, centres, numbers, shifts, _) = ops.cast(x, dtype), edges
         differences = verbs.taken(x, neighbours, 0) - verbs.taken(x, centres, 0)
-        return moved(differences, shifts, None if cell is None else verbs.taken(verbs.transposed(as_cells(cell)), numbers, 0))
+        return moved(
+            differences,
+            shifts,
+            None if cell is None else verbs.taken(verbs.transposed(as_cells(cell)), numbers, 0),
+        )
 
     def lengths(x: Tensor, cell: Tensor | None, *edges: Any) -> Tensor:
         v = vectors(x, cell, edges)
@@ -54,7 +58,11 @@ def edge_lengths(verbs: Verbs, dtype: Any, out_dtype: Any) -> Function:
         squares = verbs.total(v * v, -1)
         dy = ops.stop_gradient(squares) * zero
         dy = verbs.added_at(dy, kept, ops.reshape(ops.cast(rest[-1], dtype), (-1, 1))) if kept.size else dy
-        pulls = v * ops.select(squares > zero, dy, zero) * ops.pow(ops.select(squares > zero, squares, one), -half)
+        pulls = (
+            v
+            * ops.select(squares > zero, dy, zero)
+            * ops.pow(ops.select(squares > zero, squares, one), -half)
+        )
         dx = verbs.added_at(verbs.added_at(ops.zeros(x.shape, dtype), neighbours, pulls), centres, -pulls)
         dcell = None
         if cell is not None:
@@ -67,6 +75,10 @@ def edge_lengths(verbs: Verbs, dtype: Any, out_dtype: Any) -> Function:
     with_rule = WithRule(lengths, rule)
 
     def run(x: Tensor, cell: Tensor | None, edges: Edges) -> Tensor:
-        return with_rule(x, cell, *edges) if ops.isconstant(edges[4]) and can_have_rule(x) else lengths(x, cell, *edges)
+        return (
+            with_rule(x, cell, *edges)
+            if ops.isconstant(edges[4]) and can_have_rule(x)
+            else lengths(x, cell, *edges)
+        )
 
     return run

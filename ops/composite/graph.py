@@ -51,7 +51,9 @@ def _checked(verbs: Verbs, dtype: Any) -> Function:
             if not holds(is_regular):
                 raise ValueError("For 'RadiusGraph', 'cell' must be finite and not singular.")
         if not holds(most > candidates):
-            raise ValueError("For 'RadiusGraph', a centre's candidates must fit in memory. Use a smaller 'radius'.")
+            raise ValueError(
+                "For 'RadiusGraph', a centre's candidates must fit in memory. Use a smaller 'radius'."
+            )
 
     return run
 
@@ -65,7 +67,12 @@ def radius_graph(route: Route, metric: Metric, graphs: Graphs) -> Function:
     route.check(metric)
     verbs, working, out_dtype, most = route.verbs, metric.working_dtype, metric.out_dtype, graphs.most
     dtype = widest_dtype(working)
-    moved, lengths, box_of, check = edge_vectors(verbs), edge_lengths(verbs, dtype, out_dtype), shift_box(verbs, dtype), _checked(verbs, dtype)
+    moved, lengths, box_of, check = (
+        edge_vectors(verbs),
+        edge_lengths(verbs, dtype, out_dtype),
+        shift_box(verbs, dtype),
+        _checked(verbs, dtype),
+    )
     infinity, half = Tensor(math.inf, working), Tensor(0.5, dtype)
 
     def at(x: Tensor, indices: Tensor) -> Tensor:
@@ -101,7 +108,9 @@ def radius_graph(route: Route, metric: Metric, graphs: Graphs) -> Function:
             coordinates = ops.squeeze(verbs.total(ops.expand_dims(differences, 2) * duals, -1), -1)
             shifts = images - ops.floor(coordinates + half)
             repeats = ops.squeeze(verbs.total(ops.abs(duals), -1), -1) > half - half
-            strays = ops.squeeze(verbs.total(ops.abs(shifts) * ops.cast(ops.logical_not(repeats), dtype), -1), -1)
+            strays = ops.squeeze(
+                verbs.total(ops.abs(shifts) * ops.cast(ops.logical_not(repeats), dtype), -1), -1
+            )
             is_candidate = ops.logical_and(is_candidate, half > strays)
             is_own = ops.logical_and(is_own, half > ops.squeeze(verbs.total(ops.abs(shifts), -1), -1))
         v = moved(differences, shifts, cells)
@@ -111,7 +120,10 @@ def radius_graph(route: Route, metric: Metric, graphs: Graphs) -> Function:
             scores = ops.select(is_edge, ops.select(is_own, infinity, -distances), -infinity)
             is_edge = ops.logical_and(is_edge, nearest(scores, verbs.counting(length(scores, -1), ms.int64)))
         places = verbs.true_places(ops.reshape(is_edge, (-1,)))
-        ends = [ops.reshape(at(ops.reshape(each, (-1,)), places), (-1, 1)) for each in (neighbours, own + neighbours * _ZERO)]
+        ends = [
+            ops.reshape(at(ops.reshape(each, (-1,)), places), (-1, 1))
+            for each in (neighbours, own + neighbours * _ZERO)
+        ]
         if box is None:
             return verbs.joined(ends, 1)
         return verbs.joined(ends + [ops.cast(at(ops.reshape(shifts, (-1, 3)), places), ms.int64)], 1)
@@ -131,14 +143,23 @@ def radius_graph(route: Route, metric: Metric, graphs: Graphs) -> Function:
             digits = []
             for side in [ops.cast(each, ms.int64) for each in sides[::-1]]:
                 higher = verbs.floor_quotient(members, side)
-                digits, members = [ops.cast(members + members - (higher + higher + _ONE) * side + _ONE, dtype) * half] + digits, higher
+                digits, members = (
+                    [ops.cast(members + members - (higher + higher + _ONE) * side + _ONE, dtype) * half]
+                    + digits,
+                    higher,
+                )
             images = verbs.joined([ops.expand_dims(digit, 1) for digit in digits], 1)
             x = verbs.taken(verbs.padded(x, -1, 2, 0.0), verbs.counting(3), 1)
-        count, height = ops.scalar_to_tensor(length(x, -2), ms.int64), verbs.floor_quotient(candidates_in_a_turn(length(x, -1)), width) + _ONE
+        count, height = (
+            ops.scalar_to_tensor(length(x, -2), ms.int64),
+            verbs.floor_quotient(candidates_in_a_turn(length(x, -1)), width) + _ONE,
+        )
         operands = x, (starts, sizes, numbers), (members, images), box, radius
         found, done = of_turn(verbs.counting_to(ops.minimum(height, count)), *operands), height
         while count > done:
-            found = verbs.joined((found, of_turn(verbs.counting_to(ops.minimum(height, count - done)) + done, *operands)), 0)
+            found = verbs.joined(
+                (found, of_turn(verbs.counting_to(ops.minimum(height, count - done)) + done, *operands)), 0
+            )
             done = done + height
         return found
 
@@ -148,17 +169,49 @@ def radius_graph(route: Route, metric: Metric, graphs: Graphs) -> Function:
             no_shifts = None if cell is None else ops.zeros((0, features), ms.int32)
             return ops.zeros((2, 0), ms.int64), ops.zeros((0,), out_dtype), no_shifts
         batch = verbs.row_numbers(x) * _ZERO if batch is None else batch
-        cells = None if cell is None else ops.stop_gradient(ops.reshape(ops.cast(cell, dtype), (-1, features, features)))
-        numbers = batch if cell is None else batch * ops.cast(ops.scalar_to_tensor(cell.ndim, ms.int64) > _ONE + _ONE, ms.int64)
-        found = ops.stop_gradient(search(ops.stop_gradient(ops.cast(x, dtype)), cells, batch, numbers, ops.stop_gradient(as_float_scalar(radius, working))))
-        neighbours, centres = [ops.reshape(verbs.taken(found, verbs.counting(1) + i, 1), (-1,)) for i in (0, 1)]
+        cells = (
+            None
+            if cell is None
+            else ops.stop_gradient(ops.reshape(ops.cast(cell, dtype), (-1, features, features)))
+        )
+        numbers = (
+            batch
+            if cell is None
+            else batch * ops.cast(ops.scalar_to_tensor(cell.ndim, ms.int64) > _ONE + _ONE, ms.int64)
+        )
+        found = ops.stop_gradient(
+            search(
+                ops.stop_gradient(ops.cast(x, dtype)),
+                cells,
+                batch,
+                numbers,
+                ops.stop_gradient(as_float_scalar(radius, working)),
+            )
+        )
+        neighbours, centres = [
+            ops.reshape(verbs.taken(found, verbs.counting(1) + i, 1), (-1,)) for i in (0, 1)
+        ]
         is_kept, shifts = neighbours != centres, None
         if cell is not None:
             shifts = ops.cast(verbs.taken(found, verbs.counting(features) + 2, 1), ms.int32)
-            is_kept = ops.logical_or(is_kept, ops.reshape(verbs.total(ops.abs(ops.cast(shifts, dtype)), 1), (-1,)) > half)
+            is_kept = ops.logical_or(
+                is_kept, ops.reshape(verbs.total(ops.abs(ops.cast(shifts, dtype)), 1), (-1,)) > half
+            )
         kept = ops.stop_gradient(verbs.true_places(is_kept))
-        edges = verbs.taken(verbs.joined((ops.expand_dims(neighbours, 0), ops.expand_dims(centres, 0)), 0), kept, 1)
-        y = lengths(x, cell, (neighbours, centres, at(numbers, centres), None if cell is None else ops.cast(shifts, dtype), kept))
+        edges = verbs.taken(
+            verbs.joined((ops.expand_dims(neighbours, 0), ops.expand_dims(centres, 0)), 0), kept, 1
+        )
+        y = lengths(
+            x,
+            cell,
+            (
+                neighbours,
+                centres,
+                at(numbers, centres),
+                None if cell is None else ops.cast(shifts, dtype),
+                kept,
+            ),
+        )
         return ops.stop_gradient(edges), y, None if cell is None else ops.stop_gradient(at(shifts, kept))
 
     return run

@@ -34,13 +34,19 @@ def shift_box(verbs: Verbs, dtype: Any) -> Function:
 
     def run(cells: Tensor, radius: Tensor) -> Any:
         three = verbs.counting(3)
-        cells = verbs.taken(verbs.taken(verbs.padded(verbs.padded(cells, -1, 2, 0.0), -2, 2, 0.0), three, 1), three, 2)
+        cells = verbs.taken(
+            verbs.taken(verbs.padded(verbs.padded(cells, -1, 2, 0.0), -2, 2, 0.0), three, 1), three, 2
+        )
         rows = [verbs.taken(cells, verbs.counting(1, ms.int32) + i, 1) for i in range(3)]
         heights = [across(across(rows[i], rows[i - 1]), across(rows[i - 2], rows[i - 1])) for i in range(3)]
         duals = [height / or_one(dot(height, height)) for height in heights]
         reaches = [verbs.largest(ops.reshape(verbs.root(dot(dual, dual)), (-1,))) * radius for dual in duals]
         is_regular = share(across(rows[1], rows[0]), rows[1]) * share(heights[2], rows[2]) > flattest
         is_regular = ops.logical_and(is_regular, dot(rows[0] - rows[0], rows[0] + rows[1] + rows[2]) == zero)
-        return (verbs.transposed(cells), verbs.joined(duals, 1)), [ops.floor(reach + half) * two + one for reach in reaches], is_regular
+        return (
+            (verbs.transposed(cells), verbs.joined(duals, 1)),
+            [ops.floor(reach + half) * two + one for reach in reaches],
+            is_regular,
+        )
 
     return run

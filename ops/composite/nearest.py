@@ -62,6 +62,7 @@ def _with_gradients(route: Route, metric: Metric) -> Function:
 
     def run(x1: Tensor, x2: Tensor, y: Tensor, indices: Tensor) -> Tensor:
         # From the indices, since vmap fails at a Gather that has no mapped input.
+        y, indices = ops.stop_gradient(y), ops.stop_gradient(indices)
         first = verbs.taken(indices, verbs.counting(1), -1)
         own = first - first + ops.expand_dims(verbs.row_numbers(x1), -1)
         # An empty place reads row 0, and its gradient of 0 adds nothing there.

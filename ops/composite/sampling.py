@@ -32,7 +32,9 @@ def farthest_points(route: Route, metric: Metric, k: int) -> Function:
             "Sample outside the network, and pass the indices in."
         )
     if k > _MOST_PICKS:
-        raise ValueError(f"For 'FarthestPoints', 'k' must be at most {_MOST_PICKS} without the CPU kernels, but got {k}.")
+        raise ValueError(
+            f"For 'FarthestPoints', 'k' must be at most {_MOST_PICKS} without the CPU kernels, but got {k}."
+        )
     route = route._replace(has_gradients=False)
     verbs, dtype, measure = route.verbs, metric.working_dtype, measure_of(route, metric)
     # A metric that grows with a Euclidean distance picks the same rows, and that takes one launch.
@@ -57,12 +59,18 @@ def farthest_points(route: Route, metric: Metric, k: int) -> Function:
     def last_scores(x: Tensor, ranks: Tensor, start: Tensor) -> Tensor:
         """From finite rows [B, N, M], their ranks [B, 1, N], and starts [B, 1, 1]."""
         numbers, features = verbs.row_numbers(x), ops.zeros((length(x, -1),), ms.int64)
-        start = verbs.first_highest(ops.cast(ranks > masked, dtype) * (one + ops.cast(numbers == start, dtype)))
+        start = verbs.first_highest(
+            ops.cast(ranks > masked, dtype) * (one + ops.cast(numbers == start, dtype))
+        )
         # A start that is not finite counts in no distance. Then the first finite row comes next.
         first = verbs.first_highest(ops.cast(ranks > zero, dtype) * (one + ops.cast(numbers == start, dtype)))
-        scores = ops.minimum(ranks, ops.select(numbers == first, infinity, first_distances(x, first, features)))
+        scores = ops.minimum(
+            ranks, ops.select(numbers == first, infinity, first_distances(x, first, features))
+        )
         scores, sources = ops.select(numbers == start, first_step, scores), x
-        if has_place is not None:  # The others are equally far from every row, so nothing may lower them again.
+        if (
+            has_place is not None
+        ):  # The others are equally far from every row, so nothing may lower them again.
             x, sources = ops.select(has_place(x), x, aside), ops.select(has_place(x), x, -aside)
         step, steps, mark = ms.mutable(1), length(numbers[:k], -1), first_step
         while step < steps:
@@ -89,7 +97,9 @@ def farthest_points(route: Route, metric: Metric, k: int) -> Function:
         x = ops.select(ops.reshape(ranks > zero, is_finite.shape), x, zero) + ops.cast(start - start, dtype)
         scores = last_scores(ops.stop_gradient(x), ranks, start)
         scores = ops.select(ops.logical_and(masked > scores, ranks > masked), scores, -infinity)
-        scores, picks = verbs.stable_top(scores if mask is None else verbs.padded(scores, -1, k, -math.inf), k)
+        scores, picks = verbs.stable_top(
+            scores if mask is None else verbs.padded(scores, -1, k, -math.inf), k
+        )
         return ops.stop_gradient(ops.reshape(ops.select(scores > -infinity, picks, nowhere), batch + (k,)))
 
     return run

@@ -14,7 +14,7 @@ from mindspore import Tensor, ops
 
 from ..._infer.metric import Metric
 from ..._infer.tensor import numpy_float
-from ..framework import Function
+from ..framework import Function, callers
 from ..framework.rules import WithRule, can_have_rule
 from ..framework.scalar import as_float_scalar
 from .admission import Mask, both, own_rows
@@ -181,6 +181,12 @@ def _rule(
     return run
 
 
+@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
+def _loses_stop_gradient() -> bool:
+    """As PyNative mode's second derivative of a compiled function does. 0 times inf would reach T."""
+    return callers.is_second_derivative()
+
+
 def softmin(route: Route, metric: Metric, exclude_self: bool) -> Function:
     route = route._replace(needs_exact_squares=False)
     measure, out_dtype, dtype = (
@@ -206,7 +212,7 @@ def softmin(route: Route, metric: Metric, exclude_self: bool) -> Function:
         if is_known and 0 in x1.shape[:-1] + x2.shape[:-1]:
             shape = batch_shape(x1.shape, x2.shape) + x1.shape[-2:-1]
             return ops.cast(ops.zeros(shape, infinity.dtype) + infinity, out_dtype)
-        values = learnt if isinstance(temperature, Tensor) else fixed
+        is_learnt = isinstance(temperature, Tensor)
         x1, x2, temperature = prepared(x1), prepared(x2), as_float_scalar(temperature, dtype)
         temperature = ops.select(coldest > temperature, coldest, temperature)
         if bias is not None:
@@ -216,8 +222,9 @@ def softmin(route: Route, metric: Metric, exclude_self: bool) -> Function:
         if not is_known:
             temperature = paired_with(paired_with(temperature, x1), x2)
             bias = None if bias is None else paired_with(paired_with(bias, x1), x2)
-        if has_gradients and is_known and (bias is None or is_static(bias)) and can_have_rule(x1):
-            y = values(x1, x2, x2_mask, mask, temperature, bias)
+        has_rule = has_gradients and is_known and (bias is None or is_static(bias)) and can_have_rule(x1)
+        if has_rule and not (is_learnt and _loses_stop_gradient()):
+            y = (learnt if is_learnt else fixed)(x1, x2, x2_mask, mask, temperature, bias)
         else:
             y = by_autodiff(x1, x2, x2_mask, mask, temperature, bias)
         return ops.cast(ops.squeeze(y, -1), out_dtype)

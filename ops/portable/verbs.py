@@ -51,7 +51,8 @@ def smallest(x: Tensor) -> Tensor:
 def pieces(x: Tensor, axis: int, count: int) -> Sequence[Tensor]:
     if count == 1:
         return (x,)
-    size = x.shape[axis]
+    # A graph would add up the zero gradients of a mask's pieces, which it cannot do in bool.
+    size, x = x.shape[axis], ops.stop_gradient(x) if x.dtype == ms.bool_ else x
     return [taken(x, _between(size * i // count, size * (i + 1) // count), axis) for i in range(count)]
 
 

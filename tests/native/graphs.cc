@@ -8,12 +8,14 @@ void CheckGraph(int seed) {
   const int64_t atoms = random.OneOf({1, 9, 160}), side = 6, has_cell = random.Below(2);
   const GivenAttributes settings{{{"has_cell", std::to_string(has_cell)}, {"k", "0"}}};
   Buffer x(random.OneOf({DType::kFloat32, DType::kFloat64}), {atoms, 2}), batch(DType::kInt64, {1});
-  Buffer cell(DType::kFloat32, {2, 2}), radius(DType::kFloat64, {}), ends(DType::kInt64, {atoms + 1}), size(DType::kInt64, {2});
+  Buffer cell(DType::kFloat32, {2, 2}), radius(DType::kFloat64, {}), ends(DType::kInt64, {atoms + 1}),
+      size(DType::kInt64, {2});
   for (int64_t i = 0; i < x.size(); ++i) x.Set(i, random.Below(32) / 4.0);
   cell.Set(0, side), cell.Set(1, 0), cell.Set(2, 1), cell.Set(3, side), radius.Set(0, 1.25);
   Launch(RadiusGraphSize, {&x, &batch, &cell, &radius, &ends, &size}, settings);
   const int64_t count = size[1];
-  Buffer sized(DType::kBool, {0, count}), edges(DType::kInt64, {2, count}), y(x.dtype, {count}), shifts(DType::kInt32, {count, 2 * has_cell});
+  Buffer sized(DType::kBool, {0, count}), edges(DType::kInt64, {2, count}), y(x.dtype, {count}),
+      shifts(DType::kInt32, {count, 2 * has_cell});
   Launch(RadiusGraph, {&x, &batch, &cell, &radius, &ends, &sized, &edges, &y, &shifts}, settings);
 
   int64_t next = 0;

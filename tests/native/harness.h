@@ -13,8 +13,9 @@
 namespace cdist {
 
 using Entry = int(int, void**, int*, int64_t**, const char**, void*, Attributes*);
-extern "C" Entry Cdist, Pdist, Nearest, NearestAmong, BallQuery, FarthestPoints, RadiusGraphSize, RadiusGraph, EdgeGrad, DistanceGrad, DistanceTangent, DistanceCurvature,
-    Softmin, SoftminGrad, DiagFlat, DiagFlatGrad, FloorDiv;
+extern "C" Entry Cdist, Pdist, Nearest, NearestAmong, BallQuery, FarthestPoints, RadiusGraphSize, RadiusGraph,
+    EdgeGrad, DistanceGrad, DistanceTangent, DistanceCurvature, Softmin, SoftminGrad, SoftminTangent,
+    SoftminCurvature, DiagFlat, DiagFlatGrad, FloorDiv;
 extern "C" const char* InstructionSet();
 
 // Its own conversions, so that the kernels' are checked too.
@@ -166,6 +167,7 @@ void CheckSearch(int seed);
 void CheckSampling(int seed);
 void CheckGraph(int seed);
 void CheckSoftmin(int seed);
+void CheckSkipping();
 void CheckFloorDivide(int seed);
 void CheckDiagFlat(int seed);
 

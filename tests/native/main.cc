@@ -50,12 +50,13 @@ int main(int, char** arguments) {
     return 1;
   }
   CheckStreamedOutput();
+  CheckSkipping();
   // Two callers at once, which the pool must allow.
   std::atomic<int> next = 0;
   const auto work = [&] {
     for (int seed; (seed = next++) < seeds;) {
-      for (auto check :
-           {CheckDistances, CheckSearch, CheckSampling, CheckGraph, CheckSoftmin, CheckFloorDivide, CheckDiagFlat, CheckPool}) {
+      for (auto check : {CheckDistances, CheckSearch, CheckSampling, CheckGraph, CheckSoftmin,
+                         CheckFloorDivide, CheckDiagFlat, CheckPool}) {
         check(seed);
       }
     }

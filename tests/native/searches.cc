@@ -13,11 +13,11 @@ struct Sizes {
 
 // The smallest that each way of searching takes, since an emulator runs them too.
 constexpr Sizes kSizes[] = {
-    {290, 600, 3, 1},  // The tree.
+    {290, 600, 3, 1},   // The tree.
     {97, 2300, 37, 2},  // The screen.
     {2, 3000, 35, 3},   // A glance.
     {3, 2000, 2, 90},   // Reservoirs.
-    {170, 700, 1, 6},  // The tree, with longer lists.
+    {170, 700, 1, 6},   // The tree, with longer lists.
 };
 
 enum Kind { kPlain, kLattice, kUlpsApart, kShell, kOutliers, kMixedScales, kDenormal, kNotFinite, kKinds };
@@ -111,7 +111,8 @@ void CheckSampling(int seed) {
   Random random(seed);
   const DType dtype = random.OneOf({DType::kFloat32, DType::kFloat64, DType::kFloat16});
   const int64_t features = random.OneOf({1, 2, 3, 33}), rows = features > 3 ? 90 : 330, k = 60;
-  const GivenAttributes metric{{{"p", std::to_string(random.OneOf<double>({2, 2, 1, INFINITY}))}, {"squared", "0"}}};
+  const GivenAttributes metric{
+      {{"p", std::to_string(random.OneOf<double>({2, 2, 1, INFINITY}))}, {"squared", "0"}}};
   Buffer x = Points(random, Kind(seed % kNotFinite), dtype, rows, features, false), mask(DType::kBool, {});
   Buffer start(DType::kInt64, {}), picks(DType::kInt64, {k}), row(dtype, {1, features});
   Buffer distances(dtype == DType::kFloat64 ? dtype : DType::kFloat32, {1, rows});

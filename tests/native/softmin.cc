@@ -59,4 +59,36 @@ void CheckSoftmin(int seed) {
   for (int64_t j = 0; j < columns; ++j) random.Expect("dbias", j, dbias[j], by_bias[j], tolerance * rows * t);
 }
 
+// Cold and large enough to skip pairs. On a line of even steps, each query feels one row, half a step away.
+void CheckSkipping() {
+  constexpr int64_t kRows = 2048;
+  Random random(0);
+  const GivenAttributes settings{{{"p", "2"}, {"squared", "1"}, {"has_bias", "1"}}};
+  Buffer x1(DType::kFloat32, {kRows, 1}), x2 = x1, dx1 = x1, dx2 = x1, every(DType::kBool, {}),
+                                          sums(DType::kInt64, {kRows, 3});
+  Buffer bias = random.Filled(DType::kFloat32, {kRows}, 0), y = bias,
+         dy = random.Filled(DType::kFloat32, {kRows});
+  Buffer temperature(DType::kFloat32, {}), dtemperature(DType::kFloat32, {1}),
+      dbias(DType::kFloat32, {kRows, 1}), ty = y;
+  for (int64_t i = 0; i < kRows; ++i) x1.Set(i, i * 77 % kRows * 4 + 0.5), x2.Set(i, i * 4);
+  every.Set(0, 1), temperature.Set(0, 0.1);
+  const auto launch = [&](Entry* entry, std::vector<Buffer*> rest) {
+    rest.insert(rest.begin(), {&x1, &x2, &every, &every, &temperature, &bias});
+    Launch(entry, rest, settings);
+  };
+  launch(Softmin, {&y, &sums});
+  launch(SoftminGrad, {&sums, &dy, &dx1, &dx2, &dtemperature, &dbias});
+  Buffer t1 = dx1, t2 = random.Filled(DType::kFloat32, x2.shape, 0), bent1 = x1, bent2 = x2,
+         bent3 = dtemperature, bent4 = dbias;
+  Buffer t3 = random.Filled(DType::kFloat32, {1}, 0);
+  launch(SoftminTangent, {&sums, &t1, &t2, &t3, &t2, &ty});
+  launch(SoftminCurvature, {&sums, &t1, &t2, &t3, &t2, &dy, &ty, &bent1, &bent2, &bent3, &bent4});
+  for (int64_t i = 0; i < kRows; ++i) {
+    random.Expect("cold softmin", i, y[i], 0.25, 1e-6);
+    random.Expect("its dx2", i, dx2[i * 77 % kRows], -dy[i], 1e-6);
+    random.Expect("its tangent", i, ty[i], dy[i], 1e-6);
+    random.Expect("its curvature", i, bent1[i], 2 * dy[i] * dy[i], 1e-5);
+  }
+}
+
 }  // namespace cdist

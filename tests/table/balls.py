@@ -25,7 +25,11 @@ OPTIONS = {
     "plain": lambda n: ({}, {"radius": 2}),
     "query mask": lambda n: ({"mask": flags(1, (2, n, 1))}, {"radius": 4.0, "p": 1, "pad_with_first": True}),
     "everything": lambda n: (
-        {"mask": flags(1, (2, n, n)), "x2_mask": flags(2, (2, n), 0.9), "radius": np.float32(np.arange(n) % 9)},
+        {
+            "mask": flags(1, (2, n, n)),
+            "x2_mask": flags(2, (2, n), 0.9),
+            "radius": np.float32(np.arange(n) % 9),
+        },
         {"exclude_self": True, "squared": True, "pad_with_first": True},
     ),
 }
@@ -55,7 +59,10 @@ def check_option(route, name, rows=12, dtype=np.float32, has_gradients=True):
     order = check_ball(route, padded1, padded2, 3, tensors, **constants)
     if not (route.has_gradients and has_gradients):
         return
-    search, weights = with_named_tensors(ball_query, tensors, k=3, **constants), uniform(4, order.shape, dtype)
+    search, weights = (
+        with_named_tensors(ball_query, tensors, k=3, **constants),
+        uniform(4, order.shape, dtype),
+    )
 
     def found(*inputs):
         return search(*inputs)[0]

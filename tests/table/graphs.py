@@ -13,7 +13,12 @@ from tests.table.routes import as_if_large
 
 # Skewed; smaller than the radius; of a graph with no atoms; and a slab.
 CELLS = np.float32(
-    [[[3, 0, 0], [4, 3, 0], [-1, 2, 4]], [[1, 1, 0], [0, 2, 0], [0, 1, 2]], 5 * np.eye(3), [[3, 0, 1], [0, 0, 0], [0, 2, 2]]]
+    [
+        [[3, 0, 0], [4, 3, 0], [-1, 2, 4]],
+        [[1, 1, 0], [0, 2, 0], [0, 1, 2]],
+        5 * np.eye(3),
+        [[3, 0, 1], [0, 0, 0], [0, 2, 2]],
+    ]
 )
 BATCH = np.int32([0, 0, 0, 0, 0, 1, 3, 3, 3])
 
@@ -53,7 +58,10 @@ def check_graph(route, x, cell=None, batch=None, reach=9, **constants):
 
 
 def check_gradients(route, is_periodic=True, radius=3):
-    x, rest = atoms() * np.float32(1 if radius else np.arange(9)[:, None]), {"cell": CELLS, "batch": BATCH} if is_periodic else {}
+    x, rest = (
+        atoms() * np.float32(1 if radius else np.arange(9)[:, None]),
+        {"cell": CELLS, "batch": BATCH} if is_periodic else {},
+    )
     (neighbours, centres), vectors, shifts = reference.radius_graph(x, radius or 0.5, **rest, reach=9)
     weights, sizes = uniform(1, len(vectors)), np.linalg.norm(vectors, axis=1, keepdims=True)
     pulls = weights[:, None] * vectors / np.where(sizes > 0, sizes, 1)
@@ -73,7 +81,8 @@ CASES = {
     "crystals-large": as_if_large(check_graph, atoms(), CELLS, BATCH, radius=3, max_neighbours=14),
     "one_cell_in_2d": lambda route: check_graph(route, atoms(9, 2), CELLS[0, :2, :2], BATCH, radius=3),
     **{
-        name_of(dtype): partial(check_graph, x=atoms().astype(dtype), radius=3) for dtype in (bfloat16, np.float64)
+        name_of(dtype): partial(check_graph, x=atoms().astype(dtype), radius=3)
+        for dtype in (bfloat16, np.float64)
     },
     "no_edges": partial(check_graph, x=atoms(2), radius=0.5),
     "no_atoms": partial(check_graph, x=atoms(0), cell=CELLS[0], radius=1),

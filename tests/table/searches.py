@@ -32,7 +32,11 @@ OPTIONS = {
     "largest": lambda n: ({}, {"largest": True}),
     "few pairs": lambda n: ({"mask": flags(1, (2, n, n), 2 / n)}, {"exclude_self": True}),
     "everything": lambda n: (
-        {"mask": flags(1, (2, n, n)), "x2_mask": flags(2, (2, n), 0.9), "radius": np.float32(6.5 - np.arange(n) % 3)},
+        {
+            "mask": flags(1, (2, n, n)),
+            "x2_mask": flags(2, (2, n), 0.9),
+            "radius": np.float32(6.5 - np.arange(n) % 3),
+        },
         {"exclude_self": True, "largest": True, "squared": True},
     ),
 }

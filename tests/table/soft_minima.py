@@ -239,6 +239,75 @@ def check_extreme(route, dtype, rows, temperature, bias):
             assert_close(dx2[:, 0], exact.shares[0] * (x2[order, 0] > 0), atol=1e-5)
 
 
+class SecondOrder(ms.nn.Cell):
+    """Along tangents of the leading inputs, the changes in y and in the gradients of sum(weights * y)."""
+
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def weighted(self, weights, *inputs):
+        return self.function(*inputs) * weights
+
+    def along(self, t1, t2, t3, t4, weights, *inputs):
+        gradients = ms.ops.GradOperation(get_all=True)(self.weighted)(weights, *inputs)[1:]
+        return (
+            (gradients[0] * t1).sum()
+            + (gradients[1] * t2).sum()
+            + (gradients[2] * t3).sum()
+            + (gradients[3] * t4).sum()
+        )
+
+    def construct(self, *inputs):
+        return ms.ops.GradOperation(get_all=True)(self.along)(*inputs)[4:9]
+
+
+def exact_second_order(inputs, tangents, weights, masks, step=2e-8, **constants):
+    """By differences of the exact gradients, in long double."""
+
+    def at(sign):
+        x1, x2, temperature, bias = (
+            reference.widened(x) + sign * step * reference.widened(t) for x, t in zip(inputs, tangents)
+        )
+        exact = Exact(x1, x2, temperature, bias=bias, **masks, **constants)
+        pulls = weights[..., None] * exact.shares
+        logs = np.log(np.where(exact.shares > 0, exact.shares, 1)) - exact._by_pair(exact.bias)
+        by_bias = -temperature * reference.sum_to(pulls.sum(-2), bias.shape)
+        return (
+            np.where(exact.y < inf, exact.y, 0),
+            *exact._gradients(pulls, pulls)[0],
+            (pulls * logs).sum(),
+            by_bias,
+        )
+
+    return [np.asarray((8 * (a - b) - (c - d)) / (12 * step)) for a, b, c, d in zip(*map(at, (1, -1, 2, -2)))]
+
+
+def check_second_order(route, rows=9, dtype=np.float32, **constants):
+    """With masks, a padded row and a bias of -inf."""
+    inputs = (
+        uniform(1, (2, rows, 3), dtype),
+        uniform(2, (rows, 3), dtype),
+        np.array(0.4, dtype),
+        _biases((2, rows)).astype(dtype),
+    )
+    masks = {
+        "x2_mask": np.arange(rows) != 2,
+        "mask": flags(1, (rows, rows), 0.8) & (np.arange(rows) != 4)[:, None],
+    }
+    tangents, weights = (
+        [uniform(7 + i, x.shape, dtype) for i, x in enumerate(inputs)],
+        uniform(4, (2, rows), dtype),
+    )
+    wanted = exact_second_order(inputs, tangents, weights, masks, **constants)
+    inputs[1][2] = nan
+    function = with_named_tensors(softmin, ["temperature", "bias", *masks], **constants)
+    for got, want in zip(run(SecondOrder(function), *tangents, weights, *inputs, *masks.values()), wanted):
+        assert_close(
+            np.asarray(got), want, atol=(1e-9 if dtype == np.float64 else 2e-5) * (1 + np.abs(want).max())
+        )
+
+
 # The dtype, the rows, the temperature and the biases.
 EXTREMES = {
     "opposite_biases": (np.float32, [1e30, 0], 1e-20, [3e38, -3e38]),
@@ -266,6 +335,8 @@ CASES = {
         f"{name_of(dtype)}-to-{name_of(result)}": partial(check_out_dtype, dtype=dtype, result=result)
         for dtype, result in [(np.float16, np.float32), (np.float32, np.float64)]
     },
+    "gradient-second_order": check_second_order,
+    "gradient-second_order-squared": partial(check_second_order, squared=True, exclude_self=True),
     "temperatures": check_temperatures,
     "empty_sets": check_empty_sets,
     "not_finite": check_what_is_not_finite,

@@ -109,6 +109,16 @@ def mapped_soft(a, b):
     return ms.vmap(soft, (0, None))(a, b)
 
 
+def soft_changes(a, b):
+    return ms.jvp(soft, (a, b), (a, b))[1]
+
+
+def test_jvp_of_softmin(execute):
+    """Along the inputs themselves, each distance changes by its own value."""
+    exact = Exact(A, B, 0.5)
+    execute.check_derivative(lambda got: assert_close(got, exact.mean, rtol=1e-5), soft_changes, A, B)
+
+
 def test_softmin(execute):
     def check(gradients):
         Exact(A, B, 0.5).assert_gradients(dict(zip(["x1", "x2"], gradients)), np.ones(4))

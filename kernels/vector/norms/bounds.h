@@ -56,7 +56,8 @@ class ScreenRule {
   // NaN gives the query up.
   virtual float Factor(float step, float square) const = 0;
 
-  // The highest score that matters, before any row has been seen. The radius is in the metric's units, or NaN.
+  // The highest score that matters, before any row has been seen. The radius is in the metric's units, or
+  // NaN.
   virtual double FirstBound(float /*square*/, double /*radius*/) const { return kInfinity<double>; }
   // The same, given that k rows score at most `score`, each with its slack added.
   virtual double BoundFor(float square, double score) const = 0;

@@ -1,5 +1,5 @@
-// Sampling with few features. Each cell of a tree knows its farthest row, and a pick visits only the cells that
-// it is nearer to than that.
+// Sampling with few features. Each cell of a tree knows its farthest row, and a pick visits only the cells
+// that it is nearer to than that.
 #include "kernels/vector/sampling/picks.h"
 #include "kernels/vector/search/rank.h"
 #include "kernels/vector/space/tree.h"
@@ -44,10 +44,12 @@ class TreeSampler {
     const SpatialOrder::Cell own = tree_.cells[cell];
     if (own.is_leaf()) return UpdateLeaf(cell, own);
     const int64_t first = cell + 1, second = cell + own.to_second;
-    const T to_first = gauge_.ToBox(pick(), tree_.Box(first))[0], to_second = gauge_.ToBox(pick(), tree_.Box(second))[0];
+    const T to_first = gauge_.ToBox(pick(), tree_.Box(first))[0],
+            to_second = gauge_.ToBox(pick(), tree_.Box(second))[0];
     if (to_first <= farthest_[first].reach) Update(first);
     if (to_second <= farthest_[second].reach) Update(second);
-    farthest_[cell] = farthest_[first + farthest_[second].row.IsBefore(farthest_[first].row) * (second - first)];
+    farthest_[cell] =
+        farthest_[first + farthest_[second].row.IsBefore(farthest_[first].row) * (second - first)];
   }
 
   void UpdateLeaf(int64_t cell, SpatialOrder::Cell leaf) {
@@ -75,14 +77,15 @@ class TreeSampler {
     const FloatMode mode(Denormals::kKeep);
     int64_t picks[kLanes<T>];
     T distances[kLanes<T>] = {};
-    MeasureBlock<T>(gauge_.metric, tree_.rows.Part(pick_, 1), tree_.RowsAt(place, kLanes<T>, picks), {distances, kLanes<T>});
+    MeasureBlock<T>(gauge_.metric, tree_.rows.Part(pick_, 1), tree_.RowsAt(place, kLanes<T>, picks),
+                    {distances, kLanes<T>});
     return Load(distances);
   }
 
   const Tree<T>& tree_;
   const Gauge gauge_;
-  std::vector<KeyOf<T>> least_;  // As keys, since a denormal distance may read as 0 here.
-  std::vector<KeyOf<T>> indices_;  // The tree's, as wide as a lane.
+  std::vector<KeyOf<T>> least_;     // As keys, since a denormal distance may read as 0 here.
+  std::vector<KeyOf<T>> indices_;   // The tree's, as wide as a lane.
   std::vector<Farthest> farthest_;  // Of each cell.
   int64_t pick_;
   T values_[kMostTreeFeatures];

@@ -1,6 +1,6 @@
 // Sampling with many features. A row's distance only falls, so an old one is a bound, and only the rows that
-// could come next are brought up to date. Each then meets many picks at once, at a matrix product's speed, and a
-// row that has fallen below the last pick's distance meets no more.
+// could come next are brought up to date. Each then meets many picks at once, at a matrix product's speed,
+// and a row that has fallen below the last pick's distance meets no more.
 #include "kernels/vector/sampling/picks.h"
 
 namespace cdist {
@@ -15,7 +15,10 @@ class LazySampler {
 
  public:
   LazySampler(Metric metric, const Rows& rows, Picks& picks)
-      : metric_(metric), rows_(rows), picks_(picks), known_(NeedsLengths() ? KnownLengths<T>(rows) : KnownLengths<T>()) {
+      : metric_(metric),
+        rows_(rows),
+        picks_(picks),
+        known_(NeedsLengths() ? KnownLengths<T>(rows) : KnownLengths<T>()) {
     known_.first = known_.second;
   }
 
@@ -61,7 +64,8 @@ class LazySampler {
     const int64_t size = end - begin, unseen = picks_.count - begin[size / 2].seen;
     const double cycles = kWidth * (unseen + kRowUnit) * (rows_.features + 8) * 0.1;
     ParallelFor(CeilDiv(size, kWidth), cycles, [&](int64_t first, int64_t last) {
-      for (int64_t i = first * kWidth; i < last * kWidth; i += kWidth) RefreshBlock(begin + i, std::min(kWidth, size - i));
+      for (int64_t i = first * kWidth; i < last * kWidth; i += kWidth)
+        RefreshBlock(begin + i, std::min(kWidth, size - i));
     });
   }
 
@@ -72,10 +76,12 @@ class LazySampler {
     T least[kMaxBlock] = {};
     for (int64_t i = 0; i < count; ++i) indices[i] = rows[i].index, least[i] = rows[i].distance;
     for (int64_t next = rows[0].seen; next < picks_.count; next += kMaxBlock) {
-      const Rows first{rows_.x, rows_.features, rows_.first, std::min(kMaxBlock, picks_.count - next), picks_.indices + next};
+      const Rows first{rows_.x, rows_.features, rows_.first, std::min(kMaxBlock, picks_.count - next),
+                       picks_.indices + next};
       MeasureBlock(metric_, first, {rows_.x, rows_.features, rows_.first, count, indices}, values, known_);
       for (int64_t pick = 0; pick < first.count; ++pick) {
-        for (int64_t i = 0; i < count; i += kLanes<T>) Store(least + i, Min(Load(values[pick] + i), Load(least + i)));
+        for (int64_t i = 0; i < count; i += kLanes<T>)
+          Store(least + i, Min(Load(values[pick] + i), Load(least + i)));
       }
     }
     for (int64_t i = 0; i < count; ++i) rows[i].distance = least[i], rows[i].seen = picks_.count;

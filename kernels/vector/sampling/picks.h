@@ -17,8 +17,8 @@ struct Remote {
   }
 };
 
-// What both ways of sampling fill. It starts with one finite row. They go on among the finite rows that the mask
-// admits, until it is full or all of those are at distance 0.
+// What both ways of sampling fill. It starts with one finite row. They go on among the finite rows that the
+// mask admits, until it is full or all of those are at distance 0.
 struct Picks {
   int64_t* indices;
   int64_t count, most;

@@ -47,7 +47,9 @@ template <>
 void SampleFarthest<kTarget>(const Sampling& sampling, int64_t* picks) {
   const Pairs& pairs = sampling.job.pairs;
   const auto sample = sampling.job.InDouble() ? SampleEntry<double> : SampleEntry<float>;
-  const auto sample_entry = [&](int64_t entry) { sample(sampling, pairs.batch.Locate(entry), picks + entry * sampling.k); };
+  const auto sample_entry = [&](int64_t entry) {
+    sample(sampling, pairs.batch.Locate(entry), picks + entry * sampling.k);
+  };
   // One pick waits for the last, so threads do better with an entry each, however large.
   ParallelFor(pairs.batch.Count(), 20.0 * pairs.rows * (pairs.features + 1), [&](int64_t begin, int64_t end) {
     for (int64_t entry = begin; entry < end; ++entry) sample_entry(entry);

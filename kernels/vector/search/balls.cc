@@ -34,7 +34,8 @@ struct InBalls : ReductionDefaults {
     uint64_t lanes[kMaxBlock / 64];
     const int64_t kept = ball.first.size();
     for (int64_t first = 0; first < offered.count; first += 64) {
-      lanes[first / 64] = LanesAtOrBelow(offered.values + first, std::min<int64_t>(64, offered.count - first), state.radii[row]);
+      lanes[first / 64] = LanesAtOrBelow(offered.values + first, std::min<int64_t>(64, offered.count - first),
+                                         state.radii[row]);
       ball.count += __builtin_popcountll(lanes[first / 64]);
     }
     ball.first.resize(std::min(ball.count, search.most));
@@ -101,7 +102,7 @@ class BallsInLanes {
 
   struct Gathered {
     V distances[kMostGathered];
-    uint32_t lanes[kMostGathered];  // The balls that hold each row.
+    uint32_t lanes[kMostGathered];     // The balls that hold each row.
     uint64_t order[2][kMostGathered];  // A row's index above its place here.
   };
 
@@ -143,7 +144,8 @@ class BallsInLanes {
     if (size_ == 0) return;
     const int64_t size = std::exchange(size_, 0);
     const uint64_t* order = gathered_.order[0];
-    if (search_.sorts) order = SortByDigits(gathered_.order[0], size, 32, tree_.rows.count, gathered_.order[1]);
+    if (search_.sorts)
+      order = SortByDigits(gathered_.order[0], size, 32, tree_.rows.count, gathered_.order[1]);
     int32_t lanes[kMostGathered + 64];
     for (int64_t i = 0; i < size; ++i) lanes[i] = gathered_.lanes[uint32_t(order[i])];
     std::fill_n(lanes + size, 64, 0);
@@ -152,7 +154,8 @@ class BallsInLanes {
       for (int64_t first = 0; first < size && next - found < search_.most; first += 64) {
         uint64_t held = 0;
         CDIST_UNROLL
-        for (int i = 0; i < 64; i += kLanes<float>) held |= uint64_t(LaneBits(Load(lanes + first + i) << (31 - lane))) << i;
+        for (int i = 0; i < 64; i += kLanes<float>)
+          held |= uint64_t(LaneBits(Load(lanes + first + i) << (31 - lane))) << i;
         for (; held != 0; held &= held - 1) {
           const uint64_t entry = order[first + __builtin_ctzll(held)];
           *next++ = {int64_t(entry >> 32), gathered_.distances[uint32_t(entry)][lane]};
@@ -181,7 +184,8 @@ void SearchTree(const InBalls<T>& reduction, Origin origin, int64_t query_count)
   const BallSearch<T>& search = reduction.search;
   const Distances& job = search.job;
   const Rows x1{job.x1, job.pairs.features, origin.x1, query_count};
-  const Tree<T> tree({job.x2, x1.features, origin.x2, reduction.x2_rows}, search.filter.X2Rows(origin), kLeafRows);
+  const Tree<T> tree({job.x2, x1.features, origin.x2, reduction.x2_rows}, search.filter.X2Rows(origin),
+                     kLeafRows);
   // Only an infinite ball can hold a row that is not finite, or belong to one.
   const RowMask admitted = search.filter.Queries(origin);
   std::vector<uint8_t> is_bounded(query_count);
@@ -255,7 +259,8 @@ void FindIn(const Distances& job, const Balls& balls, int64_t* picks, int64_t* c
     }
   };
   const BallSearch<T> search{job, balls.filter, balls.radii, k, write, expect};
-  pairs.ForEachEntry([&](int64_t entry) { search.Run(pairs.batch.Locate(entry), pairs.rows, pairs.x2_rows); });
+  pairs.ForEachEntry(
+      [&](int64_t entry) { search.Run(pairs.batch.Locate(entry), pairs.rows, pairs.x2_rows); });
 }
 
 }  // namespace

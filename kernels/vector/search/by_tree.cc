@@ -75,7 +75,8 @@ class NearestInLanes {
     return probe_.gauge.ZeroRows(probe_.queries()) | lanes;
   }
 
-  // Scattered flags each miss the cache. So it lists those that matter, and reads them with no branch between.
+  // Scattered flags each miss the cache. So it lists those that matter, and reads them with no branch
+  // between.
   void VisitAdmitted(SpatialOrder::Cell leaf) {
     V found[kLeafRows];
     KeyOf<T> rows[kLeafRows], admitted[kLeafRows] = {};
@@ -84,14 +85,17 @@ class NearestInLanes {
     probe_.MeasureLeaf(leaf, reach_, [&](int64_t place, V sums, V distances) {
       const unsigned lanes = LanesAtOrBelow(sums, reach_);
       CDIST_UNROLL
-      for (int lane = 0; lane < kLanes<T>; ++lane) pairs[pair_count] = count * kLanes<T> + lane, pair_count += lanes >> lane & 1;
+      for (int lane = 0; lane < kLanes<T>; ++lane)
+        pairs[pair_count] = count * kLanes<T> + lane, pair_count += lanes >> lane & 1;
       found[count] = distances, rows[count++] = tree_.IndexAt(place);
     });
     const auto flag = [&](int64_t i) { return flags_[pairs[i] % kLanes<T>] + rows[pairs[i] / kLanes<T>]; };
     for (int64_t i = 0; i < pair_count; ++i) __builtin_prefetch(flag(i));
-    for (int64_t i = 0; i < pair_count; ++i) admitted[pairs[i] / kLanes<T>] |= (*flag(i) != 0) << pairs[i] % kLanes<T>;
+    for (int64_t i = 0; i < pair_count; ++i)
+      admitted[pairs[i] / kLanes<T>] |= (*flag(i) != 0) << pairs[i] % kLanes<T>;
     for (int64_t i = 0; i < count; ++i) {
-      if (admitted[i] != 0) lists_.Offer(InLanesOf(admitted[i]) ? Keys(found[i]) : Splat(kNoKey<KeyOf<T>>), rows[i]);
+      if (admitted[i] != 0)
+        lists_.Offer(InLanesOf(admitted[i]) ? Keys(found[i]) : Splat(kNoKey<KeyOf<T>>), rows[i]);
     }
     Tighten();
   }
@@ -102,7 +106,8 @@ class NearestInLanes {
     last_keys_ = lists_.LastKeys();
     const V last = V(last_keys_), limit = (radii_ < last) | (last != last) ? radii_ : last;
     reach_ = is_searching_ ? probe_.gauge.Reach(limit) : Splat<T>(-1);
-    well_within_ = Min(reach_, Splat(std::numeric_limits<T>::max())) * T(0.999) - 2 * std::numeric_limits<T>::min();
+    well_within_ =
+        Min(reach_, Splat(std::numeric_limits<T>::max())) * T(0.999) - 2 * std::numeric_limits<T>::min();
   }
 
   const Search& search_;
@@ -138,7 +143,8 @@ void SearchByTree(const Search& search, Origin origin, Outcome* outcomes) {
                      search.filter.IsPerPair() ? INT64_MAX : search.k());
   if (tree.size() == 0) return;
   std::optional<SpatialOrder> own_order;
-  const SpatialOrder& queries = OrderOfQueries(job.X1Rows(origin), search.filter.Queries(origin), tree, own_order);
+  const SpatialOrder& queries =
+      OrderOfQueries(job.X1Rows(origin), search.filter.Queries(origin), tree, own_order);
   WithGauge<T>(job.metric, job.pairs.features, [&](auto gauge) {
     search.k() <= kMostInLanes ? AnswerAll<LaneLists<T>>(search, origin, tree, queries, gauge, outcomes)
                                : AnswerAll<LaneReservoirs<T>>(search, origin, tree, queries, gauge, outcomes);

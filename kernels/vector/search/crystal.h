@@ -7,17 +7,19 @@
 namespace cdist {
 inline namespace CDIST_TARGET {
 
-// Moving a position rounds it, so the query reaches a little further, and a pair that has been moved is measured
-// again in double from the caller's own positions. The images are in the order of the edges.
+// Moving a position rounds it, so the query reaches a little further, and a pair that has been moved is
+// measured again in double from the caller's own positions. The images are in the order of the edges.
 template <typename T>
 class Crystal {
  public:
   // No atom needs more than `most` neighbours.
-  Crystal(const Rows& atoms, const Basis& cell, double radius, int64_t most) : cell_(cell), points_(atoms.count) {
+  Crystal(const Rows& atoms, const Basis& cell, double radius, int64_t most)
+      : cell_(cell), points_(atoms.count) {
     std::vector<double> values(atoms.count * atoms.features);
     ReadFloats(atoms.x, atoms.Offset(0), values.size(), values.data());
     for (int64_t axis = 0; axis < atoms.features; ++axis) {
-      for (int64_t atom = 0; atom < atoms.count; ++atom) points_[atom][axis] = values[atom * atoms.features + axis];
+      for (int64_t atom = 0; atom < atoms.count; ++atom)
+        points_[atom][axis] = values[atom * atoms.features + axis];
     }
     const Lattice lattice(cell, points_);
     radius = std::min(radius, lattice.ReachOfOwnImages(most));
@@ -25,7 +27,8 @@ class Crystal {
     const double error = MoveHome(lattice, radius);
     reach = radius + error, surely_within_ = radius - error;
     const double expected = atoms.count * lattice.ImagesPerPoint(reach);
-    if (expected * 100 > PhysicalMemory() || expected > kMostIndexedRows / 8) RefuseSize("periodic images and their edges");
+    if (expected * 100 > PhysicalMemory() || expected > kMostIndexedRows / 8)
+      RefuseSize("periodic images and their edges");
     places.reserve(3.3 * expected), owners_.reserve(1.1 * expected), shifts_.reserve(1.1 * expected);
     for (int32_t atom = 0; atom < atoms.count; ++atom) {
       lattice.AppendImages(points_[atom], reach, shifts_);
@@ -58,7 +61,8 @@ class Crystal {
   int64_t AtomOf(int64_t image) const { return owners_[image] ^ (owners_[image] >> 31); }
 
   CDIST_INLINE Shift ShiftOf(int64_t image, int64_t centre) const {
-    const Shift shift = owners_[image] < 0 ? shifts_[image] : Shift{}, home = is_home_[centre] ? Shift{} : homes_[centre];
+    const Shift shift = owners_[image] < 0 ? shifts_[image] : Shift{},
+                home = is_home_[centre] ? Shift{} : homes_[centre];
     return {shift[0] - home[0], shift[1] - home[1], shift[2] - home[2]};
   }
 
@@ -80,15 +84,17 @@ class Crystal {
       farthest = std::max(farthest, InnerProduct(centre, centre));
       for (int32_t count : home) most_cells = std::max<double>(most_cells, std::abs(count));
     }
-    const double side = std::sqrt(InnerProduct(cell_[0], cell_[0]) + InnerProduct(cell_[1], cell_[1]) + InnerProduct(cell_[2], cell_[2]));
-    return 8 * std::numeric_limits<T>::epsilon() * (std::sqrt(farthest) + radius) + 1e-14 * side * (most_cells + 1);
+    const double side = std::sqrt(InnerProduct(cell_[0], cell_[0]) + InnerProduct(cell_[1], cell_[1]) +
+                                  InnerProduct(cell_[2], cell_[2]));
+    return 8 * std::numeric_limits<T>::epsilon() * (std::sqrt(farthest) + radius) +
+           1e-14 * side * (most_cells + 1);
   }
 
   const Basis cell_;
   std::vector<Triple> points_;
   std::vector<Shift> homes_, shifts_;  // Of each atom, and of each image.
   std::vector<int32_t> owners_;  // Each image's atom, inverted unless that stays where the caller put it.
-  std::vector<bool> is_home_;  // Unlike the shifts, these stay in cache.
+  std::vector<bool> is_home_;    // Unlike the shifts, these stay in cache.
   T limit_;
   double surely_within_;
 };

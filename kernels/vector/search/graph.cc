@@ -38,11 +38,12 @@ class GraphFinder {
     for (const Graph& graph : graphs) {
       if (graph.count > kSharedAtoms) Find(graph);
     }
-    ParallelFor(graphs.size(), 300.0 * search_.x.Size(-2) / (graphs.size() + 1), [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        if (graphs[i].count <= kSharedAtoms) Find(graphs[i]);
-      }
-    });
+    ParallelFor(graphs.size(), 300.0 * search_.x.Size(-2) / (graphs.size() + 1),
+                [&](int64_t begin, int64_t end) {
+                  for (int64_t i = begin; i < end; ++i) {
+                    if (graphs[i].count <= kSharedAtoms) Find(graphs[i]);
+                  }
+                });
   }
 
  private:
@@ -57,7 +58,9 @@ class GraphFinder {
       KeepNearest(ball);
       take_({graph.first + centre, ball, graph.first});
     };
-    const BallSearch<T> balls{job_, Unfiltered(job_.pairs, /*excludes_self=*/true), radii_, lists_ ? graph.count : 0, take, Expecting(graph)};
+    const BallSearch<T> balls{job_,   Unfiltered(job_.pairs, /*excludes_self=*/true),
+                              radii_, lists_ ? graph.count : 0,
+                              take,   Expecting(graph)};
     balls.Run({graph.first, graph.first}, graph.count, graph.count);
   }
 
@@ -68,14 +71,18 @@ class GraphFinder {
     std::vector<int64_t> indices(graph.count * k);
     const Shape shape{graph.count, features_};
     const Tensor picks{{indices.data(), DType::kInt64}, {graph.count, k}};
-    const Array x{search_.x.As<char>() + graph.first * features_ * Info(search_.x.dtype).size, search_.x.dtype};
-    const Distances job{kMetric, Pairs(Layout::kPicked, shape, shape, 0, &picks), x, x, {distances.data(), kDTypeOf<T>}};
-    cdist::FindNearest<kTarget>(job, {Unfiltered(job.pairs, false), /*excludes_self=*/true, false, radii_}, indices.data());
+    const Array x{search_.x.As<char>() + graph.first * features_ * Info(search_.x.dtype).size,
+                  search_.x.dtype};
+    const Distances job{
+        kMetric, Pairs(Layout::kPicked, shape, shape, 0, &picks), x, x, {distances.data(), kDTypeOf<T>}};
+    cdist::FindNearest<kTarget>(job, {Unfiltered(job.pairs, false), /*excludes_self=*/true, false, radii_},
+                                indices.data());
     ParallelFor(graph.count, 50.0 * k, [&](int64_t begin, int64_t end) {
       Ball<T> ball;
       for (int64_t centre = begin; centre < end; ++centre) {
         ball.first.clear();
-        for (int64_t i = centre * k; i < (centre + 1) * k && indices[i] >= 0; ++i) ball.first.push_back({indices[i], distances[i]});
+        for (int64_t i = centre * k; i < (centre + 1) * k && indices[i] >= 0; ++i)
+          ball.first.push_back({indices[i], distances[i]});
         if (lists_) std::sort(ball.first.begin(), ball.first.end());
         ball.count = ball.first.size();
         take_({graph.first + centre, ball, graph.first});
@@ -84,16 +91,26 @@ class GraphFinder {
   }
 
   void FindPeriodic(const Graph& graph) const {
-    Crystal<T> crystal({search_.x, features_, graph.first, graph.count}, *graph.cell, search_.radius, search_.most);
+    Crystal<T> crystal({search_.x, features_, graph.first, graph.count}, *graph.cell, search_.radius,
+                       search_.most);
     const auto take = [&](const Origin&, int64_t centre, Ball<T>& ball) {
       crystal.Refine(centre, lists_, ball);
       KeepNearest(ball);
       take_({graph.first + centre, ball, graph.first, &crystal});
     };
     const int64_t images = crystal.places.size() / 3;
-    const Distances job{kMetric, Pairs(Layout::kReduced, {graph.count, 3}, {images, 3}, 0),
-                        {crystal.centres.data(), kDTypeOf<T>}, {crystal.places.data(), kDTypeOf<T>}, {nullptr, kDTypeOf<T>}};
-    const BallSearch<T> balls{job, Unfiltered(job.pairs, false), {&crystal.reach, 0}, images, take, Expecting(graph), /*sorts=*/lists_};
+    const Distances job{kMetric,
+                        Pairs(Layout::kReduced, {graph.count, 3}, {images, 3}, 0),
+                        {crystal.centres.data(), kDTypeOf<T>},
+                        {crystal.places.data(), kDTypeOf<T>},
+                        {nullptr, kDTypeOf<T>}};
+    const BallSearch<T> balls{job,
+                              Unfiltered(job.pairs, false),
+                              {&crystal.reach, 0},
+                              images,
+                              take,
+                              Expecting(graph),
+                              /*sorts=*/lists_};
     balls.Run({}, graph.count, images);
   }
 
@@ -105,18 +122,23 @@ class GraphFinder {
     std::vector<std::pair<T, int64_t>> order;
     for (const Member& member : ball.first) order.emplace_back(member.distance, member.index);
     std::nth_element(order.begin(), order.begin() + ball.count, order.end());
-    const auto is_dropped = [&](Member member) { return std::pair(member.distance, member.index) >= order[ball.count]; };
+    const auto is_dropped = [&](Member member) {
+      return std::pair(member.distance, member.index) >= order[ball.count];
+    };
     ball.first.erase(std::remove_if(ball.first.begin(), ball.first.end(), is_dropped), ball.first.end());
   }
 
   std::function<void(const Band&)> Expecting(const Graph& graph) const {
     if (!lists_) return {};
     return [list = list_, ends = list_->ends + graph.first](const Band& band) {
-      for (int64_t query = 0; query < band.queries.count; ++query) __builtin_prefetch(ends + band.RowInEntry(query));
+      for (int64_t query = 0; query < band.queries.count; ++query)
+        __builtin_prefetch(ends + band.RowInEntry(query));
       for (int64_t query = 0, width = list->shifts.Size(-1); query < band.queries.count; ++query) {
         const int64_t begin = ends[band.RowInEntry(query) - 1], count = ends[band.RowInEntry(query)] - begin;
-        PrefetchToWrite(list->edges, begin, count), PrefetchToWrite(list->edges, list->edges.Size(-1) + begin, count);
-        PrefetchToWrite(list->distances, begin, count), PrefetchToWrite(list->shifts, begin * width, count * width);
+        PrefetchToWrite(list->edges, begin, count),
+            PrefetchToWrite(list->edges, list->edges.Size(-1) + begin, count);
+        PrefetchToWrite(list->distances, begin, count),
+            PrefetchToWrite(list->shifts, begin * width, count * width);
       }
     };
   }
@@ -131,7 +153,10 @@ class GraphFinder {
   const std::function<void(const Star<T>&)> take_;
   const int64_t features_ = search_.x.Size(-1);
   const Radii radii_{&search_.radius, 0};
-  const Distances job_{kMetric, Pairs(Layout::kReduced, search_.x.shape, search_.x.shape, 0), search_.x, search_.x,
+  const Distances job_{kMetric,
+                       Pairs(Layout::kReduced, search_.x.shape, search_.x.shape, 0),
+                       search_.x,
+                       search_.x,
                        {nullptr, kDTypeOf<T>}};
 };
 
@@ -161,7 +186,8 @@ void WriteIn(const GraphSearch& search, const EdgeList& list) {
     T distances[kMaxBlock];
     for (int64_t done = 0; done < count; done += kMaxBlock) {
       const int64_t part = std::min(kMaxBlock, count - done);
-      for (int64_t i = 0; i < part; ++i) neighbours[done + i] = first + members[done + i].index, distances[i] = members[done + i].distance;
+      for (int64_t i = 0; i < part; ++i)
+        neighbours[done + i] = first + members[done + i].index, distances[i] = members[done + i].distance;
       WriteFloats(distances, part, list.distances, begin + done);
     }
     if (star.crystal == nullptr) return;

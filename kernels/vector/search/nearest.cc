@@ -79,12 +79,14 @@ void SearchEntry(const Search& search, Origin origin, Way way) {
     std::vector<int64_t> open, tied, masked;
     for (size_t listed = 0; row < x1.count && listed < kListed; ++row) {
       if (outcomes[row] == Outcome::kAnswered) continue;
-      const bool ties = outcomes[row] == Outcome::kTiesWithEveryRow || TiesWithEveryRow<T>(job.metric, x1.Part(row, 1));
+      const bool ties =
+          outcomes[row] == Outcome::kTiesWithEveryRow || TiesWithEveryRow<T>(job.metric, x1.Part(row, 1));
       (!query_mask.Admits(row) ? masked : ties ? tied : open).push_back(row), ++listed;
     }
     ReduceChosen<T>(job, search.filter, nearest, origin, open, job.pairs.x2_rows);
     ReduceChosen<T>(job, search.filter, nearest, origin, masked, 0);
-    if (!tied.empty()) ReduceChosen<T>(job, search.filter, nearest, origin, tied, RowsToKthFinite<T>(search, origin));
+    if (!tied.empty())
+      ReduceChosen<T>(job, search.filter, nearest, origin, tied, RowsToKthFinite<T>(search, origin));
   }
 }
 

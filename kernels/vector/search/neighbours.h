@@ -26,7 +26,8 @@ struct Search : Wanted {
   // The places of a tree's results lie scattered.
   void PrefetchResults(const Origin& origin, int64_t row) const {
     const int64_t offset = origin.y + row * job.pairs.columns;
-    PrefetchToWrite(job.y, offset, job.pairs.columns), PrefetchToWrite({picks, DType::kInt64}, offset, job.pairs.columns);
+    PrefetchToWrite(job.y, offset, job.pairs.columns),
+        PrefetchToWrite({picks, DType::kInt64}, offset, job.pairs.columns);
   }
 
   // Writes a query's k best, which found_at(i) gives in order.
@@ -44,7 +45,8 @@ struct Search : Wanted {
       for (int64_t i = 0; i < count; ++i) {
         if (own >= 0) next += found_at(next).index == own;
         const Candidate<T> found = found_at(next++);
-        const T distance = FromKey<T>(is_negated && found.key <= ToKey(kInfinity<T>) ? -found.key : found.key);
+        const T distance =
+            FromKey<T>(is_negated && found.key <= ToKey(kInfinity<T>) ? -found.key : found.key);
         // A square may have passed whose root is just beyond the radius.
         const bool is_vacant = found.key == kVacant<T>.key || distance > radius;
         distances[i] = !is_vacant ? distance : is_negated ? -kInfinity<T> : kInfinity<T>;

@@ -34,7 +34,8 @@ inline constexpr Key kNoKey = std::numeric_limits<Key>::max();
 template <typename T>
 CDIST_INLINE uint64_t LanesAtOrBelow(const T* values, int64_t count, T limit) {
   uint64_t lanes = 0;
-  for (int64_t i = 0; i < count; i += kLanes<T>) lanes |= uint64_t(LanesAtOrBelow(Load(values + i), Splat(limit))) << i;
+  for (int64_t i = 0; i < count; i += kLanes<T>)
+    lanes |= uint64_t(LanesAtOrBelow(Load(values + i), Splat(limit))) << i;
   return lanes & UINT64_MAX >> (64 - count);
 }
 

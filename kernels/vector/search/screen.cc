@@ -208,13 +208,8 @@ class Screen {
     const double relative = (std::sqrt(pairs_.features) / 2 + 1) / (kRoundedLength - 200);
     double centre_square = 0;
     for (double value : frame_.centre) centre_square += (value * frame_.scale) * (value * frame_.scale);
-    return {pairs_.features,
-            pairs_.x2_rows,
-            relative,
-            kShortest,
-            frame_.scale,
-            query_frame_.scale,
-            std::sqrt(centre_square)};
+    return {pairs_.features,    pairs_.x2_rows,          relative, kShortest, frame_.scale,
+            query_frame_.scale, std::sqrt(centre_square)};
   }
 
   void Answer(const Rows& queries, int64_t height, Outcome* outcomes) {

@@ -1,161 +1,224 @@
-// softmin's gradients. With w a pair's share of its row's sum, y changes by w for each unit of the distance,
-// by -T w for the bias, and by sum w (log w - b) for the temperature. Each block is measured again.
+// softmin's gradients, and their changes along tangents. With w a pair's share of its row's sum, y changes by
+// w for each unit of the distance, by -T w for the bias, and by sum w (log w - b) for the temperature. Each
+// block is measured again.
 #include "kernels/ordered_sums.h"
-#include "kernels/vector/gradient.h"
-#include "kernels/vector/softmin/terms.h"
+#include "kernels/vector/softmin/changes.h"
 
 namespace cdist {
 namespace {
 
+// Of one block. A pair's pull is dy w in a gradient, and in a curvature the change in that.
 template <typename T>
-class Weigher {
+struct Columns {
+  alignas(kVectorBytes) T biases[kMaxShareColumns];
+  // Sums over its queries: of the pulls, of those times log w, and in a curvature of dy w.
+  alignas(kVectorBytes) T pulls[kMaxShareColumns] = {}, entropies[kMaxShareColumns] = {},
+                          weights[kMaxShareColumns] = {};
+  int64_t indices[kMaxShareColumns];
+  const typename Changes<T>::Columns* changes = nullptr;
+};
+
+template <typename T>
+CDIST_INLINE void AddTo(T* sums, Vector<T> terms) {
+  Store(sums, Load(sums) + terms);
+}
+
+template <typename T>
+class Backward {
   using V = Vector<T>;
 
  public:
-  // Either gradient has no data if it is not wanted.
-  Weigher(const SoftminJob& softmin, Array dy, const Tensor& dbias, const Tensor& dtemperature)
-      : softmin_(softmin), operands_(softmin), dy_(dy), dbias_(dbias), dtemperature_(dtemperature) {}
+  Backward(const SoftminJob& softmin, Array dy, const SoftminArrays& out)
+      : softmin_(softmin), operands_(softmin), dy_(dy), out_(out) {}
 
-  void Fill(const Share& share, Matrix<T> distances, Matrix<T> weights) {
-    const Block& block = share.block;
-    const RowMask x2_mask = softmin_.filter.X2Rows(block.origin),
-                  query_mask = softmin_.filter.Queries(block.origin);
-    Columns columns;
-    const int64_t width = RoundUp(block.columns, kLanes<T>);
-    for (int64_t i = 0; i < width; ++i) {
-      const bool is_admitted = i < block.columns && x2_mask.Admits(block.column + i);
-      columns.biases[i] = is_admitted ? operands_.Bias(block.origin, block.column + i) : -kInfinity<T>;
-      columns.indices[i] = block.column + i;
-    }
-    double dy[kMaxBlock];
-    ReadFloats(dy_, block.origin.y + block.row, block.rows, dy);
-    const Temperature temperature = operands_.TemperatureOf(block.origin);
-    const auto weigh = operands_.terms() == Terms::kExtreme ? WeighRow<Terms::kExtreme, true>
-                       : wants_temperature_                 ? WeighRow<Terms::kBiased, true>
-                                                            : WeighRow<Terms::kBiased, false>;
-    for (int64_t row = 0; row < block.rows; ++row) {
-      const AnchoredSum& sum = softmin_.sums[block.origin.y + block.row + row];
-      if (dy[row] == 0 || sum.sum == 0 || !query_mask.Admits(block.row + row)) {
-        std::fill_n(weights[row], width, T(0));
-        continue;
-      }
-      LeaveOutPairs(block, row, columns, distances[row]);
-      if (std::isnan(sum.sum)) {
-        WeighAsNaN(distances[row], width, columns, weights[row]);
-      } else {
-        weigh(sum, dy[row], temperature, distances[row], width, columns, weights[row]);
-      }
-    }
-    if (share.first_feature == 0 && (wants_bias_ || wants_temperature_)) AddToSideGradients(share, columns);
+  void SumGradients() {
+    ForEachShareOf(2, [&](const Share& share, PairValues<T>& values, Columns<T>& columns) {
+      const auto weigh = [&](auto wants_logs) {
+        Weigh<wants_logs>(
+            share.block, values, columns,
+            [&, weights = values.weights.matrix()](int64_t row, int64_t column, V weight, V log_share) {
+              Store(weights[row] + column, weight);
+              AddTo(columns.pulls + column, weight);
+              if (wants_logs) AddTo(columns.entropies + column, weight * log_share);
+            });
+      };
+      wants_temperature_ ? weigh(std::true_type()) : weigh(std::false_type());
+      AddToSideGradients(share, columns);
+      AddSlopes(job_, share, values);
+    });
   }
 
-  void EndStripe(int64_t stripe) {
-    if (wants_bias_) by_bias_.EndStripe(stripe);
-    if (wants_temperature_) by_temperature_.EndStripe(stripe);
-  }
-
-  void WriteGradients() const {
-    const auto write = [](const std::vector<double>& sums, Array to) {
-      WriteFloats(sums.data(), sums.size(), to, 0);
-    };
-    if (wants_bias_) write(by_bias_.totals(), dbias_);
-    if (wants_temperature_) write(by_temperature_.totals(), dtemperature_);
+  void SumCurvature(const SoftminArrays& t, Array ty) {
+    const Changes<T> changes(operands_, t);
+    ForEachShareOf(4, [&](const Share& share, PairValues<T>& values, Columns<T>& columns) {
+      struct Ratios : BlockBuffer<T> {};  // Of each weight's change to the weight.
+      const Matrix<T> ratios = Scratch<Ratios>().matrix(), weights = values.weights.matrix(),
+                      of_distances = values.ty.matrix();
+      const Block& block = share.block;
+      typename Changes<T>::Columns of_columns;
+      changes.Fill(block, of_columns), columns.changes = &of_columns;
+      FindTangents(job_, block, t.x, values.y.matrix(), of_distances);
+      T of_rows[kMaxBlock];
+      ReadByQuery(ty, block, of_rows);
+      // The rows of a square come with tangents that are smaller by this, and so must the weights' changes.
+      const T rate = operands_.TemperatureOf(block.origin).rate,
+              unit = 1 / WithNorm(job_.metric, [](auto norm) { return norm.kSquarePerUnit; });
+      Weigh<true>(block, values, columns, [&](int64_t row, int64_t column, V weight, V log_share) {
+        const V ratio = weight != 0
+                            ? (of_rows[row] - of_columns.OfPairs(of_distances[row], column, log_share)) * rate
+                            : V{};
+        Store(weights[row] + column, weight), Store(ratios[row] + column, ratio * unit);
+        AddTo(columns.pulls + column, weight * ratio), AddTo(columns.weights + column, weight);
+        AddTo(columns.entropies + column, weight * ratio * log_share);
+      });
+      AddToSideGradients(share, columns);
+      if (IsEuclidean(job_.metric)) return AddCurves(job_, share, t.x, values, ratios);
+      struct OfSlopes : PairValues<T> {};
+      PairValues<T>& slopes = Scratch<OfSlopes>();
+      for (int64_t row = 0; row < block.rows; ++row) {
+        for (int64_t i = 0; i < block.columns; i += kLanes<T>) {
+          Store(slopes.weights[row] + i, Load(weights[row] + i) * Load(ratios[row] + i)),
+              Store(slopes.y[row] + i, Load(values.y[row] + i));
+        }
+      }
+      AddSlopes(job_, share, slopes);
+      AddCurves(job_, share, t.x, values);
+    });
   }
 
  private:
-  // Of one block. The sums are over its queries: of dy w, and of dy w log w.
-  struct Columns {
-    alignas(kVectorBytes) T biases[kMaxShareColumns], weights[kMaxShareColumns] = {},
-                                                      entropies[kMaxShareColumns] = {};
-    int64_t indices[kMaxShareColumns];
-  };
+  // Calls visit(share, values, columns) with the distances measured, and then writes the side gradients.
+  template <typename Visit>
+  void ForEachShareOf(double passes, Visit visit) {
+    const KnownLengths<T> known(job_);
+    const auto measure = [&](const Share& share) {
+      const Block& block = share.block;
+      const RowMask x2_mask = softmin_.filter.X2Rows(block.origin);
+      Columns<T> columns;
+      for (int64_t i = 0; i < RoundUp(block.columns, kLanes<T>); ++i) {
+        const int64_t row = columns.indices[i] = block.Column(std::min(i, block.columns - 1));
+        columns.biases[i] =
+            i < block.columns && x2_mask.Admits(row) ? operands_.Bias(block.origin, row) : -kInfinity<T>;
+      }
+      auto& values = Scratch<PairValues<T>>();
+      ReadDistances(job_, block, values.y.matrix(), known);
+      visit(share, values, columns);
+    };
+    ForEachWeightyShare(softmin_, operands_, passes * CyclesPerPair(job_), out_.x, measure,
+                        [&](int64_t stripe) {
+                          if (wants_bias_) by_bias_.EndStripe(stripe);
+                          if (wants_temperature_) by_temperature_.EndStripe(stripe);
+                        });
+    const auto write = [](const std::vector<double>& sums, Array to) {
+      WriteFloats(sums.data(), sums.size(), to, 0);
+    };
+    if (wants_bias_) write(by_bias_.totals(), out_.bias);
+    if (wants_temperature_) write(by_temperature_.totals(), out_.temperature);
+  }
 
-  void LeaveOutPairs(const Block& block, int64_t row, const Columns& columns, T* distances) const {
+  template <typename Value>
+  static void ReadByQuery(Array from, const Block& block, Value* to) {
+    const int64_t run = block.row_picks == nullptr ? block.rows : 1;
+    for (int64_t row = 0; row < block.rows; row += run)
+      ReadFloats(from, block.origin.y + block.Row(row), run, to + row);
+  }
+
+  // Calls use(row, column, dy w, log w) for each vector of the block.
+  template <bool kWantsLogs, typename Use>
+  CDIST_INLINE void Weigh(const Block& block, PairValues<T>& values, const Columns<T>& columns,
+                          Use use) const {
+    const RowMask query_mask = softmin_.filter.Queries(block.origin);
+    const Temperature temperature = operands_.TemperatureOf(block.origin);
+    double dy[kMaxBlock];
+    AnchoredSum sums[kMaxBlock];  // Scattered ones are fetched together.
+    ReadByQuery(dy_, block, dy);
+    for (int64_t row = 0; row < block.rows; ++row) sums[row] = softmin_.sums[block.origin.y + block.Row(row)];
+    for (int64_t row = 0; row < block.rows; ++row) {
+      const bool is_idle = dy[row] == 0 || sums[row].sum == 0 || !query_mask.Admits(block.Row(row));
+      T* const distances = values.y[row];
+      LeaveOutPairs(block, row, columns, distances);
+      if (is_idle || std::isnan(sums[row].sum)) {
+        for (int64_t i = 0; i < block.columns; i += kLanes<T>) {
+          const auto is_in = (Bits<V>(Load(distances + i)) != BitCast<UnsignedOf<T>>(LeftOut<T>())) &
+                             (Load(columns.biases + i) != -kInfinity<T>);
+          use(row, i, is_in ? Splat<T>(is_idle ? 0 : NAN) : V{}, V{});
+        }
+        continue;
+      }
+      WithTerms(operands_.terms(), [&](auto terms) __attribute__((always_inline)) {
+        ForEachWeight<terms, kWantsLogs>(
+            sums[row], dy[row], temperature, distances, columns.biases, block.columns,
+            [&](int64_t column, V weight, V log_share)
+                __attribute__((always_inline)) { use(row, column, weight, log_share); });
+      });
+    }
+  }
+
+  void LeaveOutPairs(const Block& block, int64_t row, const Columns<T>& columns, T* distances) const {
     const Filter& filter = softmin_.filter;
-    if (filter.IsPerPair()) {
+    if (filter.IsPerPair()) {  // Then nothing is skipped, and the block is two ranges.
       const auto flags = [&](int64_t query) { return filter.PairsOf(block.origin, block.row + query); };
       PrefetchFlags(flags(std::min(row + kRowUnit, block.rows - 1)) + block.column, block.columns);
       ApplyFlags(flags(row), columns.indices, block.columns, /*are_consecutive=*/true, LeftOut<T>(),
                  distances);
     }
-    const int64_t own = block.row + row - block.column;
-    if (filter.excludes_self && own >= 0 && own < block.columns) distances[own] = LeftOut<T>();
+    if (!filter.excludes_self) return;
+    const int64_t own =
+        block.column_picks == nullptr
+            ? block.Row(row) - block.column
+            : std::find(columns.indices, columns.indices + block.columns, block.Row(row)) - columns.indices;
+    if (own >= 0 && own < block.columns) distances[own] = LeftOut<T>();
   }
 
-  template <Terms kTerms, bool kWantsEntropies>
-  static void WeighRow(const AnchoredSum& sum, double dy, Temperature temperature, const T* distances,
-                       int64_t width, Columns& columns, T* weights) {
-    const Exponent<T, kTerms> exponent(sum, temperature, columns.biases);
-    const T factor = dy / sum.sum, log_sum = kWantsEntropies ? std::log(T(sum.sum)) : 0;
-    // A share that adds nothing to the sum may yet be scaled up, as by the slope of a weight's logarithm. So
-    // only those are dropped that would underflow, alone or times the factor.
-    const T lowest = std::min(kNegligible<T>, kUnderflow<T> - T(kLn2) * std::min(std::ilogb(factor), 0));
-    for (int64_t column = 0; column < width; column += kLanes<T>) {
-      const V z = Min(Splat<T>(kMostAboveAnchor), exponent(distances, column));
-      const Mask<V> counts = z > lowest;
-      const V weight = counts ? factor * ExpOf(z) : V{};
-      Store(weights + column, weight);
-      Store(columns.weights + column, Load(columns.weights + column) + weight);
-      if constexpr (kWantsEntropies) {
-        Store(columns.entropies + column,
-              Load(columns.entropies + column) + (counts ? weight * (z - log_sum) : V{}));
-      }
-    }
-  }
-
-  static void WeighAsNaN(const T* distances, int64_t width, Columns& columns, T* weights) {
-    for (int64_t i = 0; i < width; ++i) {
-      weights[i] = IsLeftOut(distances[i]) || columns.biases[i] == -kInfinity<T> ? 0 : NAN;
-      columns.weights[i] += weights[i], columns.entropies[i] += weights[i];
-    }
-  }
-
-  void AddToSideGradients(const Share& share, const Columns& columns) {
+  void AddToSideGradients(const Share& share, const Columns<T>& columns) {
     const Block& block = share.block;
+    if (share.first_feature > 0) return;
     const double temperature = operands_.TemperatureOf(block.origin).value;
+    // Without weight, a bias or its tangent may be anything.
+    const auto times = [](double weight, T value) { return weight == 0 ? 0 : weight * value; };
     if (wants_bias_) {
-      const int64_t step = softmin_.job.pairs.side_steps[kLogWeights].column;
-      const int64_t first = operands_.BiasIndex(block.origin, block.column);
-      double* sums = by_bias_.Run(share.stripe, first, step == 0 ? 1 : block.columns);
-      for (int64_t i = 0; i < block.columns; ++i) sums[i * step] -= temperature * columns.weights[i];
+      const int64_t step = job_.pairs.side_steps[kLogWeights].column;
+      const int64_t width = block.column_picks == nullptr ? block.columns : job_.pairs.x2_rows;
+      double* sums =
+          by_bias_.Run(share.stripe, operands_.BiasIndex(block.origin, block.column), step == 0 ? 1 : width);
+      for (int64_t i = 0; i < block.columns; ++i) {
+        const double by_change =
+            columns.changes == nullptr ? 0 : times(columns.weights[i], columns.changes->of_temperature);
+        sums[(columns.indices[i] - block.column) * step] -= temperature * columns.pulls[i] + by_change;
+      }
     }
     if (wants_temperature_) {
       double sum = 0;
       for (int64_t i = 0; i < block.columns; ++i) {
-        // Without weight, a bias may be anything.
-        sum += columns.entropies[i] -
-               (columns.weights[i] == 0 ? 0 : double(columns.weights[i]) * columns.biases[i]);
+        sum += columns.entropies[i] - times(columns.pulls[i], columns.biases[i]);
+        if (columns.changes != nullptr) sum -= times(columns.weights[i], columns.changes->of_biases[i]);
       }
       *by_temperature_.Run(share.stripe, block.origin.sides[kScalar], 1) += sum;
     }
   }
 
   const SoftminJob& softmin_;
+  const Distances& job_ = softmin_.job;
   const SoftminOperands<T> operands_;
   const Array dy_;
-  const Tensor &dbias_, &dtemperature_;
-  const bool wants_bias_ = dbias_.data != nullptr, wants_temperature_ = dtemperature_.data != nullptr;
-  OrderedSums by_bias_{ElementCount(dbias_.shape)}, by_temperature_{ElementCount(dtemperature_.shape)};
+  const SoftminArrays& out_;
+  const bool wants_bias_ = out_.bias.data != nullptr, wants_temperature_ = out_.temperature.data != nullptr;
+  OrderedSums by_bias_{ElementCount(out_.bias.shape)}, by_temperature_{ElementCount(out_.temperature.shape)};
 };
-
-template <typename T>
-void GradientIn(const SoftminJob& softmin, Array dy, InputArrays dx, const Tensor& dbias,
-                const Tensor& dtemperature) {
-  Weigher<T> weigher(softmin, dy, dbias, dtemperature);
-  const auto fill = [&](const Share& share, Matrix<T> distances, Matrix<T> weights) {
-    weigher.Fill(share, distances, weights);
-  };
-  const auto end_stripe = [&](int64_t stripe) { weigher.EndStripe(stripe); };
-  SumGradients<T>(softmin.job, {fill, /*reads_distances=*/true, end_stripe}, dx);
-  weigher.WriteGradients();
-}
 
 }  // namespace
 
 template <>
-void SoftminGradient<kTarget>(const SoftminJob& softmin, Array dy, InputArrays dx, Tensor dbias,
-                              Tensor dtemperature) {
-  (softmin.job.InDouble() ? GradientIn<double> : GradientIn<float>)(softmin, dy, dx, dbias, dtemperature);
+void GradientOfSoftmin<kTarget>(const SoftminJob& softmin, Array dy, const SoftminArrays& gradients) {
+  softmin.job.InDouble() ? Backward<double>(softmin, dy, gradients).SumGradients()
+                         : Backward<float>(softmin, dy, gradients).SumGradients();
+}
+
+template <>
+void CurvatureOfSoftmin<kTarget>(const SoftminJob& softmin, const SoftminArrays& t, Array dy, Array ty,
+                                 const SoftminArrays& changes) {
+  softmin.job.InDouble() ? Backward<double>(softmin, dy, changes).SumCurvature(t, ty)
+                         : Backward<float>(softmin, dy, changes).SumCurvature(t, ty);
 }
 
 }  // namespace cdist

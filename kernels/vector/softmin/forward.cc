@@ -1,5 +1,5 @@
 // softmin as a row reduction.
-#include "kernels/vector/softmin/terms.h"
+#include "kernels/vector/softmin/skipping.h"
 
 namespace cdist {
 namespace {
@@ -33,7 +33,7 @@ class LogSumExp : public ReductionDefaults {
     return kHasBias ? std::remove_if(indices, indices + count, is_left_out) - indices : count;
   }
 
-  void Prepare(const Band& band, const int64_t* indices, int64_t count, State& state) const {
+  void Prepare(const Band& band, const int64_t* indices, int64_t count, Matrix<T>, State& state) const {
     state.has_bad_bias = false;
     for (int64_t i = 0; kHasBias && i < count; ++i) {
       state.biases[i] = operands_.Bias(band.origin, indices[i]);
@@ -81,13 +81,12 @@ class LogSumExp : public ReductionDefaults {
 
   void Write(const Band& band, State& state) const {
     const Wider<T> temperature = state.temperature.value;
-    const int64_t offset = band.origin.y + band.RowInEntry(0);
     double y[kMaxBlock];
     for (size_t row = 0; row < state.rows.size(); ++row) {
-      const AnchoredSum& sum = softmin_.sums[offset + row] = state.rows[row];
+      const AnchoredSum& sum = softmin_.sums[band.origin.y + band.RowInEntry(row)] = state.rows[row];
       y[row] = sum.distance - temperature * (sum.bias + std::log(sum.sum));
     }
-    WriteFloats(y, state.rows.size(), softmin_.job.y, offset);
+    band.WriteResults(y, softmin_.job.y);
   }
 
  private:
@@ -138,7 +137,9 @@ class LogSumExp : public ReductionDefaults {
 template <typename T>
 void MeasureIn(const SoftminJob& softmin) {
   const SoftminOperands<T> operands(softmin);
-  const auto reduce = [&](auto reduction) { ReduceRows<T>(softmin.job, softmin.filter, reduction); };
+  const auto reduce = [&](auto reduction) {
+    ReduceWeightyPairs(softmin, operands, reduction, kNegligible<T>, /*are_sums_known=*/false);
+  };
   switch (operands.terms()) {
     case Terms::kPlain:
       return reduce(LogSumExp<T, Terms::kPlain>(softmin, operands));

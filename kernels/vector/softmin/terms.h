@@ -90,6 +90,9 @@ class SoftminOperands {
   }
 
   Terms terms() const { return terms_; }
+  bool HasBadBias() const {
+    return std::any_of(biases_.begin(), biases_.end(), [](T bias) { return !(bias < kInfinity<T>); });
+  }
 
   Temperature TemperatureOf(const Origin& origin) const {
     const double value = temperatures_[origin.sides[kScalar]];
@@ -118,6 +121,31 @@ class SoftminOperands {
   std::vector<T> biases_;
   Terms terms_;
 };
+
+// Calls use(column, weight, log of the share) for each vector of one row's pairs, given the row's sum. A
+// weight is `scale` times the share. Both are 0 for a pair that adds nothing.
+template <Terms kTerms, bool kWantsLogs, typename T, typename Use>
+CDIST_INLINE void ForEachWeight(const AnchoredSum& sum, double scale, Temperature temperature,
+                                const T* distances, const T* biases, int64_t count, Use use) {
+  using V = Vector<T>;
+  const Exponent<T, kTerms> exponent(sum, temperature, biases);
+  const T factor = scale / sum.sum, log_sum = kWantsLogs ? std::log(T(sum.sum)) : 0;
+  // A share that adds nothing to the sum may yet be scaled up, as by the slope of a weight's logarithm. So
+  // only those are dropped that would underflow, alone or times the factor.
+  const int power = std::min(int(BitCast<UnsignedOf<T>>(std::abs(factor)) >> kFractionBits<T>) - kBias<T>, 0);
+  const T lowest = std::min(kNegligible<T>, kUnderflow<T> - T(kLn2) * power);
+  for (int64_t column = 0; column < count; column += kLanes<T>) {
+    const V z = Min(Splat<T>(kMostAboveAnchor), exponent(distances, column));
+    use(column, z > lowest ? factor * ExpOf(z) : V{}, z > lowest ? z - log_sum : V{});
+  }
+}
+
+// Calls use(a constant for those terms). Only the forward pass has a way of its own for plain ones.
+template <typename Use>
+CDIST_INLINE void WithTerms(Terms terms, Use use) {
+  terms == Terms::kExtreme ? use(std::integral_constant<Terms, Terms::kExtreme>())
+                           : use(std::integral_constant<Terms, Terms::kBiased>());
+}
 
 template <typename T>
 bool IsLeftOut(T distance) {

@@ -12,7 +12,8 @@ inline namespace CDIST_TARGET {
 // Each word holds an index below `limit`, from that bit up. Returns which of the two arrays has them sorted.
 template <typename Word>
 const Word* SortByDigits(Word* words, int64_t count, int first_bit, int64_t limit, Word* spare) {
-  const int most_digit_bits = count < 1024 ? 8 : 11, bits = 64 - __builtin_clzll(std::max<int64_t>(limit - 1, 1));
+  const int most_digit_bits = count < 1024 ? 8 : 11,
+            bits = 64 - __builtin_clzll(std::max<int64_t>(limit - 1, 1));
   const int width = CeilDiv(bits, CeilDiv(bits, most_digit_bits));
   const uint32_t digits = 1 << width;
   for (int shift = first_bit; shift < first_bit + bits; shift += width, std::swap(words, spare)) {

@@ -9,7 +9,8 @@ inline namespace CDIST_TARGET {
 // A *sum* is the norm kGap of some gaps, before any root. No row of a box has a lower one than the box,
 // since every step rounds monotonically. At p = 1, 2 and inf it is also the very sum that cdist forms.
 //
-// Each side is a function from a feature to a vector, so either may hold the lanes. kFeatures may be 0 for any.
+// Each side is a function from a feature to a vector, so either may hold the lanes. kFeatures may be 0 for
+// any.
 template <typename T, Gap kGap, int kFeatures>
 class Gauge {
   using V = Vector<T>;
@@ -29,7 +30,9 @@ class Gauge {
     const int64_t count = features();
     _Pragma("GCC unroll 3") for (int64_t i = 0; i < count; ++i) {
       const V gap = first(i) - second(i);
-      sum = kGap == Gap::kSquares ? MulAdd(gap, gap, sum) : kGap == Gap::kSum ? sum + Abs(gap) : Max(sum, Abs(gap));
+      sum = kGap == Gap::kSquares ? MulAdd(gap, gap, sum)
+            : kGap == Gap::kSum   ? sum + Abs(gap)
+                                  : Max(sum, Abs(gap));
     }
     return sum;
   }
@@ -69,7 +72,8 @@ class Gauge {
   // No pair with that sum, or a larger one, is nearer.
   CDIST_INLINE V Least(V sum) const {
     if constexpr (kGap == Gap::kSquares) sum = sum < kTrusted ? V{} : Min(sum, Splat(Limits::max() / 2));
-    return is_exact ? Distance(sum) : Max(V{}, Min(Distance(sum), Splat(Limits::max())) * (1 - margin_) - Limits::min());
+    return is_exact ? Distance(sum)
+                    : Max(V{}, Min(Distance(sum), Splat(Limits::max())) * (1 - margin_) - Limits::min());
   }
 
   // No pair within that distance has a larger sum. NaN sets no limit.

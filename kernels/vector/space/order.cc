@@ -10,8 +10,8 @@ using Cell = SpatialOrder::Cell;
 using Cells = std::vector<Cell>;
 
 // Halves a range's box again and again across its widest side, which gives each row the code of a small box.
-// One counting sort by those codes does all the levels at once. A box that is still crowded, as a cluster's or
-// that of everything but an outlier, is divided in the same way within its own bounds.
+// One counting sort by those codes does all the levels at once. A box that is still crowded, as a cluster's
+// or that of everything but an outlier, is divided in the same way within its own bounds.
 template <typename T>
 class Divider {
   using V = Vector<T>;
@@ -113,9 +113,8 @@ class Divider {
       }
       std::copy_n(codes, count, &codes_[place]);
     };
-    ParallelFor(end - begin, 8, [&](int64_t first, int64_t last) {
-      ForEachBlock(begin + first, begin + last, encode);
-    });
+    ParallelFor(end - begin, 8,
+                [&](int64_t first, int64_t last) { ForEachBlock(begin + first, begin + last, encode); });
   }
 
   // It is stable. Returns where each code starts, and then the end.

@@ -40,7 +40,8 @@ Tree<T>::Tree(const Rows& rows, RowMask mask, int64_t leaf_rows, int64_t most_co
   lowest_indices_ = Summarise<uint32_t>(
       [&](Cell leaf) {
         uint32_t lowest = UINT32_MAX;
-        for (uint32_t place = leaf.begin; place < leaf.end; ++place) lowest = std::min(lowest, IndexAt(place));
+        for (uint32_t place = leaf.begin; place < leaf.end; ++place)
+          lowest = std::min(lowest, IndexAt(place));
         return lowest;
       },
       [](uint32_t first, uint32_t second) { return std::min(first, second); });

@@ -26,7 +26,8 @@ class Tree : public SpatialOrder {
   std::vector<Value> Summarise(OfLeaf of_leaf, OfParts of_parts) const {
     std::vector<Value> values(cells.size());
     for (int64_t i = cells.size() - 1; i >= 0; --i) {
-      values[i] = cells[i].is_leaf() ? of_leaf(cells[i]) : of_parts(values[i + 1], values[i + cells[i].to_second]);
+      values[i] =
+          cells[i].is_leaf() ? of_leaf(cells[i]) : of_parts(values[i + 1], values[i + cells[i].to_second]);
     }
     return values;
   }

@@ -36,7 +36,8 @@ class Probe {
       reached += reached + (LanesAtOrBelow(sum, reach) != 0);
     }
     bool is_in_doubt = false;
-    for (uint64_t left = gauge.MayBeInDoubt(range.low, range.high) ? reached : 0; left != 0; left &= left - 1) {
+    for (uint64_t left = gauge.MayBeInDoubt(range.low, range.high) ? reached : 0; left != 0;
+         left &= left - 1) {
       const int i = __builtin_ctzll(left);
       is_in_doubt |= gauge.IsInDoubt(sums[i], queries(), tree.Row(leaf.begin + i));
     }
@@ -54,7 +55,8 @@ class Probe {
   [[gnu::noinline]] void MeasureAsCdist(SpatialOrder::Cell leaf, uint64_t reached, V* distances) const {
     const FloatMode mode(Denormals::kKeep);
     int64_t picks[kLeafRows], count = 0;
-    for (; reached != 0; reached &= reached - 1) picks[count++] = tree.IndexAt(leaf.begin + __builtin_ctzll(reached));
+    for (; reached != 0; reached &= reached - 1)
+      picks[count++] = tree.IndexAt(leaf.begin + __builtin_ctzll(reached));
     const Rows rows{tree.rows.x, tree.rows.features, tree.rows.first, count, picks};
     MeasureBlock<T>(gauge.metric, rows, queries_, {reinterpret_cast<T*>(distances), kLanes<T>});
   }
@@ -95,7 +97,9 @@ class Walk {
     const int64_t first = cell + 1, second = cell + tree_.cells[cell].to_second;
     const V one = seeker_.Cost(first), other = seeker_.Cost(second);
     const unsigned takes_ties = -unsigned(tree_.LowestIndex(second) < tree_.LowestIndex(first));
-    return {{one, first}, {other, second}, LanesAtOrBelow(other, one) & (~LanesAtOrBelow(one, other) | takes_ties)};
+    return {{one, first},
+            {other, second},
+            LanesAtOrBelow(other, one) & (~LanesAtOrBelow(one, other) | takes_ties)};
   }
 
   // Every lane reaches its own best leaf before any other, or its loose bound would lead the rest astray.

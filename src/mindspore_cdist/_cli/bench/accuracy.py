@@ -76,9 +76,16 @@ class Sample:
         if operation in ("cdist", "cdist_among_others"):
             return distances
         if operation.startswith("softmin"):
-            y, shares = reference.softmin(distances**2, self._row.temperature)
-            pulls = 2 * distances * shares
-            return reference.cdist_gradients(x1, x2, weights[0][part] * pulls, p)[0] if weights else y
+            bias = weights[-1] if self._row.has_potentials else 0
+            y, shares = reference.softmin(distances**2, self._row.temperature, bias)
+            if operation == "softmin":
+                return y
+            slope, dy = 2 * (x1 - shares @ x2), weights[0][part]
+            if operation == "softmin_backward":
+                return np.asarray(dy * slope)
+            spread = x2 - shares @ x2  # The Hessian is 2 - 4 / T times its covariance.
+            bend = 2 * slope - 4 / self._row.temperature * (slope @ spread.T * shares) @ spread
+            return np.asarray(2 * dy**2 * bend)
         neighbours = np.argsort(distances[0])[: self._row.k]
         return reference.cdist_gradients(x1, x2[neighbours], weights[0][part], p)[0]
 

@@ -48,6 +48,19 @@ def _sorted(x: Array) -> Array:
     return np.asarray(x[np.argsort(x[:, 0])])
 
 
+def potentials(x1: Array, x2: Array, temperature: float) -> Array:
+    """The bias at which Sinkhorn's algorithm ends. It converges on a sample, and is then extended."""
+    import mindspore as ms  # which a peer's process must not load
+
+    from mindspore_cdist import softmin
+
+    a, b, bias = ms.Tensor(x1[:2000]), ms.Tensor(x2[:2000]), ms.Tensor(np.float32(0))
+    for each in np.geomspace(1, temperature, 200).tolist() + [temperature] * 300:
+        of_a = softmin(a, b, each, bias=bias / each, squared=True)
+        bias = softmin(b, a, each, bias=of_a / each, squared=True)
+    return np.array((softmin(ms.Tensor(x2), a, each, bias=of_a / each, squared=True) / each).asnumpy())
+
+
 PHOTOGRAPHS = {"patches": _photographs(_PATCH_SIDE), "colours": _photographs(1)}
 DATA: dict[str, Maker] = {
     "random": _from_normal(lambda normal: normal),

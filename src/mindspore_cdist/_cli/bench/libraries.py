@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from . import spatial_peers
 from .data import Array
 from .library import Library, Results
 from .row import OURS, Row
+
 
 class MindSpore(Library):
     module = "mindspore.ops"
@@ -113,11 +113,17 @@ class Ours(MindSpore):
     def nearest_backward(self, row: Row, x1: Any, x2: Any, weights: Any) -> Results:
         return tuple(self.weighted_gradients(lambda a, b: self.nearest(row, a, b)[0])(x1, x2, weights))
 
-    def softmin(self, row: Row, x1: Any, x2: Any) -> Results:
-        return (self.api.softmin(x1, x2, row.temperature, squared=True),)
+    def softmin(self, row: Row, x1: Any, x2: Any, bias: Any = None) -> Results:
+        return (self.api.softmin(x1, x2, row.temperature, bias=bias, squared=True),)
 
-    def softmin_backward(self, row: Row, x1: Any, x2: Any, weights: Any) -> Results:
-        return tuple(self.weighted_gradients(lambda a, b: self.softmin(row, a, b)[0])(x1, x2, weights))
+    def softmin_backward(self, row: Row, x1: Any, x2: Any, weights: Any, bias: Any = None) -> Results:
+        return tuple(self.weighted_gradients(lambda a, b: self.softmin(row, a, b, bias)[0])(x1, x2, weights))
+
+    def softmin_second_derivative(self, row: Row, x1: Any, x2: Any, weights: Any) -> Results:
+        def penalty(a: Any, b: Any) -> Any:
+            return self.softmin_backward(row, a, b, weights)[0].square().sum()
+
+        return tuple(self.ms.grad(penalty, (0, 1))(x1, x2))
 
 
 class Blocking(Ours):
@@ -146,8 +152,8 @@ class ForwardAlone(Ours):
     label = "forward alone"
     is_yardstick = True
 
-    def softmin_backward(self, row: Row, x1: Any, x2: Any, weights: Any) -> Results:
-        return self.softmin(row, x1, x2)
+    def softmin_backward(self, row: Row, x1: Any, x2: Any, weights: Any, bias: Any = None) -> Results:
+        return self.softmin(row, x1, x2, bias)
 
 
 class PyTorch(Library):

@@ -46,5 +46,3 @@ class Library:
 
     def array(self, tensor: Any) -> Array:
         return np.asarray(tensor, np.float64)
-
-

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from .data import DATA, PHOTOGRAPHS, Array
+from .data import DATA, PHOTOGRAPHS, Array, potentials
 
 OURS = "mindspore-cdist"
 _PADDING_STEP = 200
@@ -37,6 +34,7 @@ class Row:
     radius: float | None = None
     mask: str | None = None  # "padding" for the last quarter of both sets, or "pairs" for a random half
     temperature: float = 1.0
+    has_potentials: bool = False  # of Sinkhorn's algorithm, towards a moved and squeezed x2, as the bias
     threads: int | None = None
     burst: int = 1  # calls between two waits for the result
     baseline: str | None = None  # the row that this one is a variation of
@@ -92,7 +90,7 @@ class Row:
             shapes.append((rows1, rows2))
         if self.operation == "nearest_backward":
             shapes.append((rows1, self.k))
-        if self.operation == "softmin_backward":
+        if self.operation in ("softmin_backward", "softmin_second_derivative"):
             shapes.append((rows1,))
         kinds = self.data, self.data, "random"  # The third is a gradient's weights.
         arrays = [self._floats(random, (*batch, *shape), kind) for shape, kind in zip(shapes, kinds)]
@@ -101,6 +99,9 @@ class Row:
             arrays[0][::4] = self.tied
         if self.data == "padded":
             arrays[1][::_PADDING_STEP], arrays[2][:, ::_PADDING_STEP] = np.inf, 0
+        if self.has_potentials:
+            arrays[1] = arrays[1] * np.float32([1.2, 0.9, 0.8]) + np.float32(0.2)
+            arrays.append(potentials(arrays[0], arrays[1], self.temperature))
         if self.exclude_self:
             arrays[0] = arrays[1].copy()
         if self.mask == "pairs":
@@ -115,12 +116,13 @@ class Row:
             batch = np.repeat(np.arange(self.shape[0]), random.integers(10, 31, self.shape[0]))
             return [random.random((len(batch), 3), np.float32), batch]
         cell = (_SKEW if self.data == "crystal" else np.eye(3)) * self.shape[0] ** (1 / 3)
-        return [x.astype(np.float32) for x in (random.random(self.shape) @ cell, cell)[: 1 + (self.data == "crystal")]]
+        return [
+            x.astype(np.float32)
+            for x in (random.random(self.shape) @ cell, cell)[: 1 + (self.data == "crystal")]
+        ]
 
     def _floats(self, random: np.random.Generator, shape: tuple[int, ...], kind: str) -> Array:
         values = DATA[kind](random, shape).astype(np.float32)
         if self.dtype == "bfloat16":
             return np.asarray((values.view(np.uint32) & 0xFFFF0000).view(np.float32))
         return np.asarray(values.astype(self.dtype).astype(np.float32))
-
-

@@ -37,7 +37,9 @@ def _softmin(name: str, title: str, shape: tuple[int, ...], temperature: float, 
     return Row(f"softmin-{name}", title, operation, shape, peers, temperature=temperature, **rest)
 
 
-def _sample(name: str, title: str, shape: tuple[int, ...], k: int, peers: tuple[str, ...], **rest: Any) -> Row:
+def _sample(
+    name: str, title: str, shape: tuple[int, ...], k: int, peers: tuple[str, ...], **rest: Any
+) -> Row:
     return Row(f"sample-{name}", f"{k:,} samples, {title}", "farthest_points", shape, peers, k=k, **rest)
 
 
@@ -52,7 +54,9 @@ def _in_clouds(name: str, shape: tuple[int, ...], k: int) -> Row:
 
 def _with_ties(name: str, title: str, metric: str, tied: float | None = None) -> Row:
     baseline = None if tied is None else f"nearest-80k-{metric}"
-    return _search(name, title, (80_000, 80_000, 3), 10, peers=(), metric=metric, tied=tied, baseline=baseline)
+    return _search(
+        name, title, (80_000, 80_000, 3), 10, peers=(), metric=metric, tied=tied, baseline=baseline
+    )
 
 
 def rows_on_features(file: Path, rows: int, features: int) -> list[Row]:
@@ -130,7 +134,16 @@ GROUPS = {
         _with_ties("80k-far", "a quarter at 1e9", "minkowski", 1e9),
         _with_ties("80k-cosine", "cosine", "cosine"),
         _with_ties("80k-zeros", "a quarter zero", "cosine", 0),
-        Row("ball", "ball_query, k=32", "ball_query", (16, 1024, 4096, 3), ("bounded",), k=32, data="surface", radius=0.2),
+        Row(
+            "ball",
+            "ball_query, k=32",
+            "ball_query",
+            (16, 1024, 4096, 3),
+            ("bounded",),
+            k=32,
+            data="surface",
+            radius=0.2,
+        ),
         _sample("clouds", "surfaces", (32, 1024, 3), 512, ("fpsample",), data="surface"),
         _sample("cloud", "a surface", (200_000, 3), 20_000, ("fpsample",), data="surface"),
         _sample("million", "a surface", (1_000_000, 3), 1000, ("fpsample",), data="surface"),
@@ -172,7 +185,31 @@ GROUPS = {
         _softmin("3d-backward", "with backward", (4096, 4096, 3), 1),
         _softmin("64", "random", (4096, 4096, 64), 10),
         _softmin("64-backward", "with backward", (4096, 4096, 64), 10),
-        _softmin("cloud-backward", "with backward", _CLOUDS, 1, peers=()),
+        _softmin("cloud-backward", "with backward", _CLOUDS, 1, peers=(), data="surface"),
+        _softmin("cloud", "a surface", _CLOUDS, 1, peers=(), data="surface"),
+        *(
+            _softmin(
+                f"{name}{suffix}",
+                f"{title}{words}",
+                _CLOUDS,
+                4e-4,
+                peers=(),
+                data="surface",
+                has_potentials=name == "sinkhorn",
+                baseline=f"softmin-cloud{suffix}",
+            )
+            for name, title in (("cold", "cold"), ("sinkhorn", "cold, with potentials"))
+            for suffix, words in (("", ""), ("-backward", ", with backward"))
+        ),
+        _softmin("first-backward", "a first derivative", (8192, 8192, 3), 1, peers=()),
+        Row(
+            "softmin-twice",
+            "a second derivative",
+            "softmin_second_derivative",
+            (8192, 8192, 3),
+            (),
+            baseline="softmin-first-backward",
+        ),
     ),
     "cdist": (
         _EUCLIDEAN,

@@ -26,7 +26,12 @@ class Trial:
         self._library.setting = self._library.settings[0]
         # A small call loads code and starts threads, but leaves no pool to hide the real one's memory.
         extent = slice(max(_WARM_UP_EXTENT, row.k))
-        self._load([array[(slice(2),) * (array.ndim - 2) + (extent,) * min(array.ndim, 2)].copy() for array in arrays])
+        self._load(
+            [
+                array[(slice(2),) * (array.ndim - 2) + (extent,) * min(array.ndim, 2)].copy()
+                for array in arrays
+            ]
+        )
         self._timed(1)
         self._load(arrays)
         if self._library.compiles:
@@ -47,7 +52,9 @@ class Trial:
             "seconds": seconds,
             "peak_bytes": max(_resident_bytes("VmHWM") - before, 0),
             "output_bytes": sum(getattr(result, "nbytes", 0) for result in results),
-            "values": None if self._library.is_yardstick else self._library.sampled(self._row, results, sample),
+            "values": None
+            if self._library.is_yardstick
+            else self._library.sampled(self._row, results, sample),
         }
 
     def turn(self, budget: float) -> list[float]:

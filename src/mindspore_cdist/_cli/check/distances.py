@@ -164,6 +164,18 @@ def _softmin(dtype: str) -> Iterator[Errors]:
             value_error(function, [x1, x2, bias], y, dtype),
             gradient_error(function, [x1, x2, bias], weights, gradients, dtype),
         )
+    if dtype == "float32":
+        yield _mean_shift(dtype)
+
+
+def _mean_shift(dtype: str) -> Errors:
+    """softmin's gradient, and its derivative: the Hessian is 2 - 4 / T times the covariance of the rows."""
+    x1, x2, weights = (random_values(seed, (count, 3), dtype) for seed, count in enumerate([19, 71, 19]))
+    shares = reference.softmin(reference.cdist(x1, x2, 2) ** 2, 4.0)[1]
+    spread, rows = x2 - (shares @ x2)[:, None], to_tensor(x2, dtype)
+    bend = 2 * weights - np.einsum("ij,ijk,ijl,il->ik", shares, spread, spread, weights)
+    slope = ms.grad(lambda a: api.softmin(a, rows, 4.0, squared=True))
+    return 0.0, gradient_error(slope, [x1], weights, [bend], dtype)
 
 
 def _soft_squares(x1: ms.Tensor, x2: ms.Tensor, temperature: ms.Tensor) -> ms.Tensor:

@@ -1,0 +1,90 @@
+// With few features and a low temperature, most pairs add nothing, and a tree shows which.
+#pragma once
+
+#include "kernels/stripes.h"
+#include "kernels/vector/softmin/terms.h"
+#include "kernels/vector/space/within.h"
+
+namespace cdist {
+inline namespace CDIST_TARGET {
+
+// Whether boxes of rows are likely to add nothing: no pair's exponent, from its row's heaviest, is above
+// `lowest`. It depends on the data alone.
+template <typename T>
+bool SkippingPays(const SoftminJob& softmin, const SoftminOperands<T>& operands, T lowest);
+
+// Of one batch entry. No row of a box has an exponent above that of the box's least distance and highest
+// bias. Against any real pair of the same query, that shows which boxes can be left out.
+template <typename T>
+class Skipping {
+ public:
+  Skipping(const SoftminJob& softmin, const SoftminOperands<T>& operands, Origin origin, T lowest);
+
+  // Appends the rows that matter to some query of a band. Unless the sums `are_known`, it looks for heavy
+  // pairs.
+  void Gather(const Band& band, bool are_known, std::vector<uint32_t>& rows) const;
+
+  // What is left of a block whose ranges are places in the two orders, given the sums. Its picks go in
+  // `storage`.
+  Block Narrow(const Block& block, int64_t (&storage)[2][kMaxBlock]) const;
+
+  // Readies Narrow.
+  void OrderAnchors();
+
+  const Tree<T>& queries() const { return queries_; }
+
+ private:
+  template <typename Gauge>
+  class Seeker;
+
+  // For a vector of queries, a pair of each.
+  struct Anchors {
+    Vector<T> distances, biases;
+  };
+
+  std::vector<uint8_t> AdmittedRows() const;
+  std::pair<T, T> KnownAnchor(int64_t query) const;
+
+  template <typename Gauge>
+  CDIST_INLINE unsigned LanesThatFeel(const Gauge& gauge, const Anchors& anchors, Vector<T> sum,
+                                      T bias) const {
+    // As Exponent forms it, where every step rounds monotonically.
+    const Vector<T> exponent =
+        MulAdd(anchors.distances - gauge.Least(sum), Splat(rate_), bias - anchors.biases);
+    return LanesAtOrBelow(Splat(lowest_), exponent);
+  }
+
+  const SoftminJob& softmin_;
+  const SoftminOperands<T>& operands_;
+  const Origin origin_;
+  const T rate_, lowest_;
+  const Tree<T> queries_, rows_;
+  std::vector<T> biases_, highest_biases_;           // In the rows' order, and of each cell.
+  std::vector<T> anchor_distances_, anchor_biases_;  // In the queries' order.
+};
+
+// As ReduceRows, but for the pairs that may have an exponent above `lowest`.
+template <typename T, typename Reduction>
+void ReduceWeightyPairs(const SoftminJob& softmin, const SoftminOperands<T>& operands,
+                        const Reduction& reduction, T lowest, bool are_sums_known) {
+  const Distances& job = softmin.job;
+  if (!SkippingPays(softmin, operands, lowest)) return ReduceRows<T>(job, softmin.filter, reduction);
+  job.pairs.ForEachEntry([&](int64_t entry) {
+    const Origin origin = job.pairs.batch.Locate(entry);
+    const Skipping<T> skipping(softmin, operands, origin, lowest);
+    ReduceChosen<T>(job, softmin.filter, reduction, origin, skipping.queries().not_finite, job.pairs.x2_rows);
+    ReduceChosen<T>(job, softmin.filter, reduction, origin, skipping.queries().masked, 0);
+    ReduceGathered<T>(
+        job, softmin.filter, reduction, origin, skipping.queries(), kSkippingBand, 2000,
+        [&](const Band& band, std::vector<uint32_t>& rows) { skipping.Gather(band, are_sums_known, rows); });
+  });
+}
+
+// As ForEachShare, but for the pairs whose shares may not underflow.
+template <typename T>
+void ForEachWeightyShare(const SoftminJob& softmin, const SoftminOperands<T>& operands, double cycles,
+                         InputArrays dx, const std::function<void(const Share&)>& visit,
+                         const EndStripe& end_stripe);
+
+}  // namespace CDIST_TARGET
+}  // namespace cdist
