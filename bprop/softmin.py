@@ -1,7 +1,7 @@
 """Derivatives of softmin on the CPU, by three kernels as in distance.py.
 
-Their inputs start with the operands and ``sums``, which the forward pass saves of each row. Gradients and tangents
-come in fours: of x1, x2, the temperature and the bias.
+Their inputs start with the operands and ``sums``, which the forward pass saves of each row. Gradients and
+tangents come in fours: of x1, x2, the temperature and the bias.
 """
 
 from __future__ import annotations

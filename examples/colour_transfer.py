@@ -18,7 +18,7 @@ from mindspore_cdist import softmin
 # Cooling from the size of the colour cube takes far fewer steps than starting cold. A warm step is as smooth
 # on a sample of the pixels, and a cold one skips most pairs, so the sample grows until it holds them all.
 TEMPERATURES = np.geomspace(0.5, 1e-4, 80).tolist()
-SHARES = np.clip(2e-4 / np.array(TEMPERATURES), 0.05, 1)
+SHARES = np.clip(1.3e-4 / np.array(TEMPERATURES), 0.05, 1)
 
 
 def potential(x: ms.Tensor, others: ms.Tensor, of_others: ms.Tensor, temperature: float) -> ms.Tensor:

@@ -46,7 +46,8 @@ def _check_cell(shape: Shape, features: int, has_batch: bool) -> None:
     square = features, features
     if not (_may_be(shape, square) or (has_batch and _may_be(shape, (UNKNOWN_SIZE, *square)))):
         raise ValueError(
-            f"For '{NAME}', 'cell' must be [M, M], or with 'batch' [G, M, M], for M = {features}, but got {shape}."
+            f"For '{NAME}', 'cell' must be [M, M], or with 'batch' [G, M, M], "
+            f"for M = {features}, but got {shape}."
         )
 
 

@@ -86,8 +86,8 @@ def radius_graph(
         x: Finite positions ``[N, M]``.
         radius: In [0, inf], and finite with a ``cell``. The test is ``<=``.
         batch: Integers ``[N]`` that never decrease: each row's graph. No edge joins two graphs.
-        cell: Lattice vectors as rows, ``[M, M]`` or with ``batch`` ``[G, M, M]``, for ``M`` up to 3. A zero row
-            is a direction that does not repeat.
+        cell: Lattice vectors as rows, ``[M, M]`` or with ``batch`` ``[G, M, M]``, for ``M`` up to 3. A zero
+            row is a direction that does not repeat.
         max_neighbours: Keeps only each centre's nearest.
 
     Returns:

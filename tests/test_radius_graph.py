@@ -1,4 +1,4 @@
-"""radius_graph on crystals whose shells are known, against brute force, by finite differences, and on bad input."""
+"""radius_graph on known crystals, against brute force, by finite differences, and on bad input."""
 
 import itertools
 from math import inf, nan

@@ -58,6 +58,110 @@ def _checked(verbs: Verbs, dtype: Any) -> Function:
     return run
 
 
+def _at(verbs: Verbs, x: Tensor, indices: Tensor) -> Tensor:
+    return verbs.taken(x, indices, 0)
+
+
+def _sums(verbs: Verbs, x: Tensor) -> Tensor:
+    return ops.squeeze(verbs.total(x, -1), -1)
+
+
+def _turn(verbs: Verbs, dtype: Any, working: Any, most: int) -> Function:
+    """Builds a function of some centres, which gives a row for each edge: its neighbour, centre and shift.
+
+    A candidate is a ``member`` of the centre's graph, moved by one of the ``images``.
+    """
+    moved, infinity = edge_vectors(verbs), Tensor(math.inf, working)
+    zero, half = Tensor(0, dtype), Tensor(0.5, dtype)
+
+    def of_centres(x: Tensor, centres: Tensor) -> Tensor:
+        return ops.expand_dims(_at(verbs, x, centres), 1)
+
+    def are_nearest(scores: Tensor) -> Tensor:
+        """Flags the highest few of each row, with ties in order."""
+        best, places = [
+            verbs.taken(x, verbs.counting(1) + most, 1) for x in verbs.stable_top(scores, most + 1)
+        ]
+        columns = verbs.counting(length(scores, -1), ms.int64)
+        return ops.logical_or(scores > best, ops.logical_and(scores == best, places >= columns))
+
+    def run(centres: Tensor, x: Tensor, graphs: Any, candidates: Any, box: Any, radius: Tensor) -> Tensor:
+        (starts, sizes, numbers), (members, images) = graphs, candidates
+        own, is_candidate = ops.expand_dims(centres, 1), of_centres(sizes, centres) > members
+        neighbours = of_centres(starts, centres) + members * ops.cast(is_candidate, ms.int64)
+        others = _at(verbs, x, ops.reshape(neighbours, (-1,)))
+        differences = ops.reshape(others, neighbours.shape + (length(x, -1),)) - of_centres(x, centres)
+        is_own, cells, shifts = neighbours == own, None, None
+        if box is not None:
+            cells, duals = [of_centres(each, _at(verbs, numbers, centres)) for each in box]
+            shifts = images - ops.floor(_sums(verbs, ops.expand_dims(differences, 2) * duals) + half)
+            is_open = ops.cast(_sums(verbs, ops.abs(duals)) == zero, dtype)  # It does not repeat.
+            is_candidate = ops.logical_and(is_candidate, _sums(verbs, ops.abs(shifts) * is_open) == zero)
+            is_own = ops.logical_and(is_own, _sums(verbs, ops.abs(shifts)) == zero)
+        vectors = moved(differences, shifts, cells)
+        distances = ops.cast(verbs.root(_sums(verbs, vectors * vectors)), working)
+        is_edge = ops.logical_and(is_candidate, radius >= distances)
+        if most > 0 and length(distances, -1) > most + 1:
+            scores = ops.select(is_edge, ops.select(is_own, infinity, -distances), -infinity)
+            is_edge = ops.logical_and(is_edge, are_nearest(scores))
+        columns = [ops.reshape(neighbours, (-1, 1)), ops.reshape(own + neighbours * _ZERO, (-1, 1))]
+        if box is not None:
+            columns = columns + [ops.reshape(shifts, (-1, 3))]
+        places = verbs.true_places(ops.reshape(is_edge, (-1,)))
+        return verbs.joined([ops.cast(_at(verbs, each, places), ms.int64) for each in columns], 1)
+
+    return run
+
+
+def _search(verbs: Verbs, dtype: Any, working: Any, most: int) -> Function:
+    """Builds (x, cells [G, M, M], batch, each atom's cell, radius) -> the rows of every turn."""
+    turn, box_of, check = _turn(verbs, dtype, working, most), shift_box(verbs, dtype), _checked(verbs, dtype)
+    half = Tensor(0.5, dtype)
+
+    def bounds(steps: Tensor, atoms: Tensor) -> tuple[Tensor, Tensor]:
+        """Of each atom's graph: its first atom, and its size."""
+        is_first = ops.logical_or(steps != _ZERO, atoms == _ZERO)
+        follows_one = ops.logical_and(is_first, atoms > _ZERO), _at(verbs, is_first, verbs.counting(1))
+        starts, ends = verbs.true_places(is_first), verbs.true_places(verbs.joined(follows_one, 0))
+        owners = ops.cast(verbs.running_count(is_first), ms.int64) - _ONE
+        return _at(verbs, starts, owners), _at(verbs, ends - starts, owners)
+
+    def with_images(numbers: Tensor, sides: Any) -> tuple[Tensor, Tensor]:
+        """Reads each number as a member and three digits, which are centred on 0."""
+        digits: list[Tensor] = []
+        for side in [ops.cast(each, ms.int64) for each in sides[::-1]]:
+            higher = verbs.floor_quotient(numbers, side)
+            digit = ops.cast(numbers - higher * side, dtype) - ops.cast(side - _ONE, dtype) * half
+            digits, numbers = [ops.expand_dims(digit, 1)] + digits, higher
+        return numbers, verbs.joined(digits, 1)
+
+    def run(x: Tensor, cells: Tensor | None, batch: Tensor, numbers: Tensor, radius: Tensor) -> Tensor:
+        atoms = verbs.row_numbers(x)
+        steps = batch - _at(verbs, batch, atoms - ops.cast(atoms > _ZERO, ms.int64))
+        starts, sizes = bounds(steps, atoms)
+        width, box, is_regular = verbs.largest(ops.cast(sizes, dtype)), None, None
+        if cells is not None:
+            box, sides, is_regular = box_of(cells, ops.cast(radius, dtype))
+            width = width * sides[0] * sides[1] * sides[2]
+        if _can_raise():
+            check(x, numbers, steps, None if cells is None else length(cells, -3), is_regular, width)
+        width = ops.cast(width, ms.int64)
+        candidates: Any = verbs.counting_to(width), None
+        if cells is not None:
+            candidates = with_images(candidates[0], sides)
+            x = verbs.taken(verbs.padded(x, -1, 2, 0.0), verbs.counting(3), 1)
+        count = ops.scalar_to_tensor(length(x, -2), ms.int64)
+        height = verbs.floor_quotient(candidates_in_a_turn(length(x, -1)), width) + _ONE
+        operands = x, (starts, sizes, numbers), candidates, box, radius
+        found, done = turn(verbs.counting_to(ops.minimum(height, count)), *operands), height
+        while count > done:
+            centres = verbs.counting_to(ops.minimum(height, count - done)) + done
+            found, done = verbs.joined((found, turn(centres, *operands)), 0), done + height
+        return found
+
+    return run
+
+
 def radius_graph(route: Route, metric: Metric, graphs: Graphs) -> Function:
     if not route.has_loops:
         raise NotImplementedError(
@@ -65,103 +169,13 @@ def radius_graph(route: Route, metric: Metric, graphs: Graphs) -> Function:
             "Build the graph outside the network, and pass the edges in."
         )
     route.check(metric)
-    verbs, working, out_dtype, most = route.verbs, metric.working_dtype, metric.out_dtype, graphs.most
+    verbs, working, out_dtype = route.verbs, metric.working_dtype, metric.out_dtype
     dtype = widest_dtype(working)
-    moved, lengths, box_of, check = (
-        edge_vectors(verbs),
-        edge_lengths(verbs, dtype, out_dtype),
-        shift_box(verbs, dtype),
-        _checked(verbs, dtype),
-    )
-    infinity, half = Tensor(math.inf, working), Tensor(0.5, dtype)
+    search, lengths = _search(verbs, dtype, working, graphs.most), edge_lengths(verbs, dtype, out_dtype)
+    zero, two = Tensor(0, dtype), Tensor(2, ms.int64)
 
-    def at(x: Tensor, indices: Tensor) -> Tensor:
-        return verbs.taken(x, indices, 0)
-
-    def first(x: Tensor) -> Tensor:
-        return at(x, ops.reshape(_ZERO, (1,)))
-
-    def bounds(steps: Tensor, atoms: Tensor) -> tuple[Tensor, Tensor]:
-        """Of each atom's graph: its first atom, and its size."""
-        is_first = ops.logical_or(steps != _ZERO, atoms == _ZERO)
-        starts = verbs.true_places(is_first)
-        ends = verbs.true_places(verbs.joined((ops.logical_and(is_first, atoms > _ZERO), first(is_first)), 0))
-        owners = ops.cast(verbs.running_count(is_first), ms.int64) - _ONE
-        return at(starts, owners), at(ends - starts, owners)
-
-    def nearest(scores: Tensor, columns: Tensor) -> Tensor:
-        """Flags the highest few of each row, with ties in order."""
-        best, places = verbs.stable_top(scores, most + 1)
-        best, places = [verbs.taken(each, verbs.counting(1) + most, 1) for each in (best, places)]
-        return ops.logical_or(scores > best, ops.logical_and(scores == best, places >= columns))
-
-    def of_turn(centres: Tensor, x: Tensor, graph: Any, columns: Any, box: Any, radius: Tensor) -> Tensor:
-        """Rows of a neighbour, a centre and a shift."""
-        (starts, sizes, numbers), (members, images) = graph, columns
-        own, count = ops.expand_dims(centres, 1), ops.expand_dims(at(sizes, centres), 1)
-        neighbours = ops.expand_dims(at(starts, centres), 1) + members * ops.cast(count > members, ms.int64)
-        others = ops.reshape(at(x, ops.reshape(neighbours, (-1,))), neighbours.shape + (length(x, -1),))
-        differences, cells, shifts = others - ops.expand_dims(at(x, centres), 1), None, None
-        is_own, is_candidate = neighbours == own, count > members
-        if box is not None:
-            cells, duals = [ops.expand_dims(at(each, at(numbers, centres)), 1) for each in box]
-            coordinates = ops.squeeze(verbs.total(ops.expand_dims(differences, 2) * duals, -1), -1)
-            shifts = images - ops.floor(coordinates + half)
-            repeats = ops.squeeze(verbs.total(ops.abs(duals), -1), -1) > half - half
-            strays = ops.squeeze(
-                verbs.total(ops.abs(shifts) * ops.cast(ops.logical_not(repeats), dtype), -1), -1
-            )
-            is_candidate = ops.logical_and(is_candidate, half > strays)
-            is_own = ops.logical_and(is_own, half > ops.squeeze(verbs.total(ops.abs(shifts), -1), -1))
-        v = moved(differences, shifts, cells)
-        distances = ops.cast(ops.squeeze(verbs.root(verbs.total(v * v, -1)), -1), working)
-        is_edge = ops.logical_and(is_candidate, radius >= distances)
-        if most > 0 and length(distances, -1) > most + 1:
-            scores = ops.select(is_edge, ops.select(is_own, infinity, -distances), -infinity)
-            is_edge = ops.logical_and(is_edge, nearest(scores, verbs.counting(length(scores, -1), ms.int64)))
-        places = verbs.true_places(ops.reshape(is_edge, (-1,)))
-        ends = [
-            ops.reshape(at(ops.reshape(each, (-1,)), places), (-1, 1))
-            for each in (neighbours, own + neighbours * _ZERO)
-        ]
-        if box is None:
-            return verbs.joined(ends, 1)
-        return verbs.joined(ends + [ops.cast(at(ops.reshape(shifts, (-1, 3)), places), ms.int64)], 1)
-
-    def search(x: Tensor, cell: Any, batch: Tensor, numbers: Tensor, radius: Tensor) -> Tensor:
-        atoms = verbs.row_numbers(x)
-        steps = batch - at(batch, atoms - ops.cast(atoms > _ZERO, ms.int64))
-        starts, sizes = bounds(steps, atoms)
-        widest = verbs.largest(ops.cast(sizes, dtype))
-        box, sides, is_regular = (None, None, None) if cell is None else box_of(cell, ops.cast(radius, dtype))
-        candidates = widest if cell is None else widest * sides[0] * sides[1] * sides[2]
-        if _can_raise():
-            check(x, numbers, steps, None if cell is None else length(cell, -3), is_regular, candidates)
-        width = ops.cast(candidates, ms.int64)
-        members, images = verbs.counting_to(width), None
-        if cell is not None:
-            digits = []
-            for side in [ops.cast(each, ms.int64) for each in sides[::-1]]:
-                higher = verbs.floor_quotient(members, side)
-                digits, members = (
-                    [ops.cast(members + members - (higher + higher + _ONE) * side + _ONE, dtype) * half]
-                    + digits,
-                    higher,
-                )
-            images = verbs.joined([ops.expand_dims(digit, 1) for digit in digits], 1)
-            x = verbs.taken(verbs.padded(x, -1, 2, 0.0), verbs.counting(3), 1)
-        count, height = (
-            ops.scalar_to_tensor(length(x, -2), ms.int64),
-            verbs.floor_quotient(candidates_in_a_turn(length(x, -1)), width) + _ONE,
-        )
-        operands = x, (starts, sizes, numbers), (members, images), box, radius
-        found, done = of_turn(verbs.counting_to(ops.minimum(height, count)), *operands), height
-        while count > done:
-            found = verbs.joined(
-                (found, of_turn(verbs.counting_to(ops.minimum(height, count - done)) + done, *operands)), 0
-            )
-            done = done + height
-        return found
+    def column(found: Tensor, place: int) -> Tensor:
+        return ops.reshape(verbs.taken(found, verbs.counting(1) + place, 1), (-1,))
 
     def run(x: Tensor, cell: Tensor | None, batch: Tensor | None, radius: Any) -> Any:
         features = length(x, -1)
@@ -169,49 +183,26 @@ def radius_graph(route: Route, metric: Metric, graphs: Graphs) -> Function:
             no_shifts = None if cell is None else ops.zeros((0, features), ms.int32)
             return ops.zeros((2, 0), ms.int64), ops.zeros((0,), out_dtype), no_shifts
         batch = verbs.row_numbers(x) * _ZERO if batch is None else batch
-        cells = (
-            None
-            if cell is None
-            else ops.stop_gradient(ops.reshape(ops.cast(cell, dtype), (-1, features, features)))
+        cells, numbers = None, batch
+        if cell is not None:
+            cells = ops.stop_gradient(ops.reshape(ops.cast(cell, dtype), (-1, features, features)))
+            numbers = batch * ops.cast(ops.scalar_to_tensor(cell.ndim, ms.int64) > two, ms.int64)
+        positions, limit = (
+            ops.stop_gradient(ops.cast(x, dtype)),
+            ops.stop_gradient(as_float_scalar(radius, working)),
         )
-        numbers = (
-            batch
-            if cell is None
-            else batch * ops.cast(ops.scalar_to_tensor(cell.ndim, ms.int64) > _ONE + _ONE, ms.int64)
-        )
-        found = ops.stop_gradient(
-            search(
-                ops.stop_gradient(ops.cast(x, dtype)),
-                cells,
-                batch,
-                numbers,
-                ops.stop_gradient(as_float_scalar(radius, working)),
-            )
-        )
-        neighbours, centres = [
-            ops.reshape(verbs.taken(found, verbs.counting(1) + i, 1), (-1,)) for i in (0, 1)
-        ]
+        found = ops.stop_gradient(search(positions, cells, batch, numbers, limit))
+        neighbours, centres = column(found, 0), column(found, 1)
         is_kept, shifts = neighbours != centres, None
         if cell is not None:
-            shifts = ops.cast(verbs.taken(found, verbs.counting(features) + 2, 1), ms.int32)
-            is_kept = ops.logical_or(
-                is_kept, ops.reshape(verbs.total(ops.abs(ops.cast(shifts, dtype)), 1), (-1,)) > half
-            )
+            shifts = ops.cast(verbs.taken(found, verbs.counting(features) + 2, 1), dtype)
+            is_kept = ops.logical_or(is_kept, _sums(verbs, ops.abs(shifts)) > zero)
         kept = ops.stop_gradient(verbs.true_places(is_kept))
         edges = verbs.taken(
             verbs.joined((ops.expand_dims(neighbours, 0), ops.expand_dims(centres, 0)), 0), kept, 1
         )
-        y = lengths(
-            x,
-            cell,
-            (
-                neighbours,
-                centres,
-                at(numbers, centres),
-                None if cell is None else ops.cast(shifts, dtype),
-                kept,
-            ),
-        )
-        return ops.stop_gradient(edges), y, None if cell is None else ops.stop_gradient(at(shifts, kept))
+        y = lengths(x, cell, (neighbours, centres, _at(verbs, numbers, centres), shifts, kept))
+        shifts = None if cell is None else ops.stop_gradient(ops.cast(_at(verbs, shifts, kept), ms.int32))
+        return ops.stop_gradient(edges), y, shifts
 
     return run

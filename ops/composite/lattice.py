@@ -12,10 +12,10 @@ from .route import Verbs
 
 
 def shift_box(verbs: Verbs, dtype: Any) -> Function:
-    """Builds (cells [G, M, M], radius) -> ((cells, their duals), three sides [1], whether each cell is regular).
+    """Builds (cells [G, M, M], radius) -> ((cells, duals), three sides [1], whether each cell is regular).
 
-    The cells come back as [G, 3, 3], transposed. A dual's product with a vector is that vector's coordinate in the cell. The
-    sides are the odd numbers of shifts, round a nearest image, that any cell needs in each direction.
+    The cells come back as [G, 3, 3], transposed. A dual's product with a vector is that vector's coordinate
+    in the cell. A side is the odd number of shifts, round a nearest image, that serves every cell.
     """
     zero, one, two, half = (Tensor(value, dtype) for value in (0, 1, 2, 0.501))
     flattest = Tensor(5e-7**2, dtype)

@@ -1,8 +1,8 @@
 """farthest_points, as one loop over all the batch.
 
-Each row has a score, and the highest comes next. Until it is picked that is its least distance to the picks, or
-one of the negative ranks below. Then it becomes the number of its step, lower still, so that the scores end as a
-record of the order.
+Each row has a score, and the highest comes next. Until it is picked that is its least distance to the picks,
+or one of the negative ranks below. Then it becomes the number of its step, lower still, so that the scores
+end as a record of the order.
 """
 
 # ruff: noqa: RUF005 (a graph cannot unpack a dynamic shape)

@@ -80,10 +80,11 @@ class Sample:
             y, shares = reference.softmin(distances**2, self._row.temperature, bias)
             if operation == "softmin":
                 return y
-            slope, dy = 2 * (x1 - shares @ x2), weights[0][part]
+            mean: Array = shares @ x2
+            slope, dy = np.asarray(2 * (x1 - mean)), weights[0][part]
             if operation == "softmin_backward":
                 return np.asarray(dy * slope)
-            spread = x2 - shares @ x2  # The Hessian is 2 - 4 / T times its covariance.
+            spread: Array = x2 - mean  # The Hessian is 2 - 4 / T times its covariance.
             bend = 2 * slope - 4 / self._row.temperature * (slope @ spread.T * shares) @ spread
             return np.asarray(2 * dy**2 * bend)
         neighbours = np.argsort(distances[0])[: self._row.k]

@@ -38,7 +38,7 @@ class Library:
         """Returns once the results are computed."""
 
     def sampled(self, row: Row, results: Results, sample: list[int]) -> Array:
-        """Those rows of the first result. Of a graph, whose edges come second, those centres' summed lengths."""
+        """Those rows of the first result. Of a graph, those centres' summed lengths."""
         values = self.array(results[0])
         if row.operation == "radius_graph":
             values = np.bincount(self.array(results[1][1]).astype(int), values, max(sample) + 1)

@@ -100,7 +100,7 @@ class Row:
         if self.data == "padded":
             arrays[1][::_PADDING_STEP], arrays[2][:, ::_PADDING_STEP] = np.inf, 0
         if self.has_potentials:
-            arrays[1] = arrays[1] * np.float32([1.2, 0.9, 0.8]) + np.float32(0.2)
+            arrays[1] = arrays[1] * np.array([1.2, 0.9, 0.8], np.float32) + np.float32(0.2)
             arrays.append(potentials(arrays[0], arrays[1], self.temperature))
         if self.exclude_self:
             arrays[0] = arrays[1].copy()

@@ -1,4 +1,4 @@
-"""The checks of the operators for point clouds and molecules, on whole numbers, which no rounding reorders."""
+"""The checks for point clouds and molecules, on whole numbers, which no rounding reorders."""
 
 from __future__ import annotations
 
