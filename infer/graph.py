@@ -23,6 +23,10 @@ class Graphs(NamedTuple):
     most: int  # Neighbours of each centre, or 0 for all.
 
 
+def radius_rule(has_cell: bool) -> Scalar:
+    return _FINITE_RADIUS if has_cell else _RADIUS
+
+
 def radius_graph(
     x: object, radius: object, batch: object, cell: object, max_neighbours: object
 ) -> tuple[tuple[Metric, Graphs], TensorSpec]:
@@ -30,7 +34,7 @@ def radius_graph(
     if shape != UNKNOWN_RANK and len(shape) != 2:
         raise ValueError(f"For '{NAME}', the rank of 'x' must be 2, but got {len(shape)}.")
     atoms, features = (UNKNOWN_SIZE,) * 2 if shape == UNKNOWN_RANK else shape
-    (_RADIUS if cell is None else _FINITE_RADIUS).check(radius)
+    radius_rule(cell is not None).check(radius)
     if batch is not None and not _may_be(given := check_integers(NAME, "batch", batch).shape, (atoms,)):
         raise ValueError(f"For '{NAME}', 'batch' must have shape {(atoms,)}, but got {given}.")
     if cell is not None:

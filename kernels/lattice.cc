@@ -41,7 +41,8 @@ Lattice::Lattice(const Basis& cell, const std::vector<Triple>& points) : rows_(c
     double low = INFINITY, high = -INFINITY;
     for (const Triple& point : points)
       low = std::min(low, Coordinate(row, point)), high = std::max(high, Coordinate(row, point));
-    if (high - low < 2) middle_[row] = (low + high) / 2;
+    // Far from the origin, the points are better moved: they would be rounded more coarsely.
+    if (high - low < 2 && std::abs(low) < 16) middle_[row] = (low + high) / 2;
   }
 }
 
@@ -113,10 +114,22 @@ double Lattice::ImagesPerPoint(double reach) const {
   return count;
 }
 
-double Lattice::ReachOfOwnImages(int64_t count) const {
+// Images in a ball of radius 1, on average.
+double Lattice::Density() const {
+  if (std::count(rows_.begin(), rows_.end(), Triple{}) > 0) return 0;
+  return 4 * M_PI / 3 * per_length_[2] / (Length(rows_[0]) * Length(Across(rows_[1], rows_[0])));
+}
+
+// No place is farther from an image than half the diagonal, so the images' own regions cover a smaller ball.
+double Lattice::FewestImagesWithin(double reach) const {
+  return Density() > 0 ? Density() * std::pow(std::max(reach - Diagonal(rows_) / 2, 0.0), 3) : 0;
+}
+
+double Lattice::ReachOfSoMany(int64_t count, int64_t points) const {
   const int directions = 3 - std::count(rows_.begin(), rows_.end(), Triple{});
   if (directions == 0) return INFINITY;
-  const double steps = std::ceil(std::pow(count + 1.0, 1.0 / directions) / 2);
+  if (Density() > 0) return 1.001 * (Diagonal(rows_) / 2 + std::cbrt((count + 1.0) / (points * Density())));
+  const double steps = std::ceil(std::pow(count + 1.0, 1.0 / directions) / 2);  // To a point's own images.
   return 1.001 * steps * (Length(rows_[0]) + Length(rows_[1]) + Length(rows_[2]));
 }
 

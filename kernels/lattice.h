@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <vector>
 
@@ -27,6 +28,11 @@ inline Triple Moved(const Triple& start, const Counts& counts, const Basis& rows
 
 inline Triple Minus(const Triple& a, const Triple& b) { return {a[0] - b[0], a[1] - b[1], a[2] - b[2]}; }
 
+inline double Diagonal(const Basis& rows) {
+  return std::sqrt(InnerProduct(rows[0], rows[0]) + InnerProduct(rows[1], rows[1]) +
+                   InnerProduct(rows[2], rows[2]));
+}
+
 // The share of a box's volume that the rows span, among those that are not zero. It is NaN unless they are
 // finite.
 double Independence(const Basis& cell);
@@ -45,8 +51,10 @@ class Lattice {
   void AppendImages(const Triple& point, double reach, std::vector<Shift>& shifts) const;
   double ImagesPerPoint(double reach) const;
 
-  // Every point has at least so many images of itself within this distance.
-  double ReachOfOwnImages(int64_t count) const;
+  // Of one point, round any other. It is 0 unless all three directions repeat.
+  double FewestImagesWithin(double reach) const;
+  // Each of the points has at least `count` neighbours within this distance.
+  double ReachOfSoMany(int64_t count, int64_t points) const;
 
  private:
   void Reduce();
@@ -54,6 +62,7 @@ class Lattice {
   double Coordinate(int row, const Triple& point) const {
     return InnerProduct(duals_[row], point) - middle_[row];
   }
+  double Density() const;
   Shift InGivenVectors(const Triple& counts) const;
 
   Basis rows_, duals_;  // A dual's product with a point is the point's coordinate along that row.

@@ -13,7 +13,7 @@ from .._infer.metric import Metric
 from .composite import graph as composite
 from .cpu.distance import THIRD_ORDER, flags
 from .cpu.kernel import Attributes, Kernel
-from .dispatch.operator import Operator
+from .dispatch.operator import Checked, Operator
 from .framework import Function
 from .framework.compiler import entry_point, public
 from .framework.scalar import as_kernel_scalar
@@ -68,6 +68,9 @@ _plan = Operator(
     needs_graph_for_second_order=False,
     waits_for_kernel=True,
 )
+_checked_radius = Checked(
+    "GraphRadius", lambda value, has_cell: infer.radius_rule(has_cell).check_value(float(value))
+)
 
 
 @entry_point
@@ -97,5 +100,5 @@ def radius_graph(
     """
     search = _plan(x, radius, batch, cell, max_neighbours)
     graphs = batch if batch is None or batch.dtype == ms.int64 else ops.cast(batch, ms.int64)
-    edges, distances, shifts = search(x, cell, graphs, radius)
+    edges, distances, shifts = search(x, cell, graphs, _checked_radius(radius, cell is not None))
     return edges, distances, shifts

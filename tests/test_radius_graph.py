@@ -225,6 +225,9 @@ BAD_VALUES = {
     "'cell' must be finite and not singular": {"cell": np.stack([X[0], X[1], X[0] + X[1]])},
     "'cell' must be finite": {"cell": EYE * np.float32(nan)},
     "'x' must be finite": {"x": np.float32([[0, inf, 0]])},
+    "cells of the origin": {"x": np.float32([[0, 0, 0], [5e9, 0, 0]]), "cell": EYE},
+    "'radius' must be in": {"radius": np.float32(-1)},
+    "with a 'cell'": {"radius": np.float32(inf), "cell": EYE},
     "must fit in": {"cell": EYE, "radius": 1e4},
 }
 
@@ -240,6 +243,16 @@ def test_bad_values(text, route):
 def test_more_edges_than_memory_holds():
     with pytest.raises(ValueError, match="the edges must fit in this machine's"):
         radius_graph(to_tensor(uniform(1, (10**6, 1))), 5)
+    with pytest.raises(ValueError, match="images and their edges must fit in this machine's"):
+        radius_graph(to_tensor(uniform(1, (20000, 3))), 5, cell=to_tensor(EYE))
+
+
+def test_a_far_atom_widens_no_other_search():
+    x, slab = uniform(1, (200, 3), scale=3), np.diag(np.float32([6, 6, 0]))
+    x[0, 2] = 1e10
+    check_graph(Route(), x, slab, radius=2, reach=4)
+    edges, lengths, shifts = radius_graph(ms.Tensor([[1e9, 0.0, 0.0]]), 1.1, cell=to_tensor(EYE))
+    assert_identical(to_numpy(lengths), np.ones(6, np.float32))
 
 
 @pytest.mark.parametrize(

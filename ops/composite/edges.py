@@ -29,7 +29,7 @@ def edge_vectors(verbs: Verbs) -> Function:
     return run
 
 
-def edge_lengths(verbs: Verbs, dtype: Any, out_dtype: Any) -> Function:
+def edge_lengths(verbs: Verbs, dtype: Any, working: Any, out_dtype: Any) -> Function:
     """Builds (x, cell, Edges) -> [E]. It computes in ``dtype``."""
     moved, (zero, one, half) = edge_vectors(verbs), (Tensor(value, dtype) for value in (0, 1, 0.5))
 
@@ -51,7 +51,8 @@ def edge_lengths(verbs: Verbs, dtype: Any, out_dtype: Any) -> Function:
         # The gradient of a root is a legacy operator on Ascend, so a power lends its own.
         power = ops.pow(ops.select(squares > zero, squares, one), half)
         y = ops.stop_gradient(verbs.root(squares)) + (power - ops.stop_gradient(power))
-        return ops.cast(verbs.some_of(ops.reshape(y, (-1,)), edges[4]), out_dtype)
+        y = verbs.some_of(ops.cast(ops.reshape(y, (-1,)), working), edges[4])
+        return y if working == out_dtype else ops.cast(y, out_dtype)  # A cast of no edges logs a warning.
 
     def rule(x: Tensor, cell: Tensor | None, *rest: Any) -> Any:
         (neighbours, centres, numbers, shifts, kept), v = rest[:5], vectors(x, cell, rest[:5])

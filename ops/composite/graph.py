@@ -15,47 +15,16 @@ from mindspore import Tensor, ops
 
 from ..._infer.graph import NAME, Graphs
 from ..._infer.metric import Metric
-from ..framework import Function, callers
+from ..framework import Function
 from ..framework.scalar import as_float_scalar
 from .common import is_static, length, widest_dtype
 from .edges import edge_lengths, edge_vectors
+from .graph_checks import can_raise, graph_check
 from .lattice import shift_box
 from .route import Route, Verbs
 from .sizes import candidates_in_a_turn
 
 _ZERO, _ONE = Tensor(0, ms.int64), Tensor(1, ms.int64)
-_MOST_CANDIDATES = 2.0**28  # Of one centre.
-
-
-@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
-def _can_raise() -> bool:
-    """An exported file cannot call Python."""
-    return callers.export() is None
-
-
-def _checked(verbs: Verbs, dtype: Any) -> Function:
-    """Builds a function of the operands and of what the box shows, which raises if they are bad."""
-    zero, most = Tensor(0, ms.int32), Tensor(_MOST_CANDIDATES, dtype)
-
-    def holds(flags: Tensor) -> Tensor:
-        return verbs.count_true(ops.logical_not(flags)) == zero
-
-    def run(x: Tensor, batch: Tensor, steps: Tensor, cells: Any, is_regular: Any, candidates: Tensor) -> None:
-        if not holds(x - x == ops.cast(zero, dtype)):
-            raise ValueError("For 'RadiusGraph', every position in 'x' must be finite.")
-        if not holds(steps >= _ZERO):
-            raise ValueError("For 'RadiusGraph', 'batch' must be sorted.")
-        if cells is not None:
-            if not holds(ops.logical_and(batch >= _ZERO, batch < ops.scalar_to_tensor(cells, ms.int64))):
-                raise ValueError("For 'RadiusGraph', 'batch' must be in [0, G), for G cells.")
-            if not holds(is_regular):
-                raise ValueError("For 'RadiusGraph', 'cell' must be finite and not singular.")
-        if not holds(most > candidates):
-            raise ValueError(
-                "For 'RadiusGraph', a centre's candidates must fit in memory. Use a smaller 'radius'."
-            )
-
-    return run
 
 
 def _at(verbs: Verbs, x: Tensor, indices: Tensor) -> Tensor:
@@ -115,8 +84,8 @@ def _turn(verbs: Verbs, dtype: Any, working: Any, most: int) -> Function:
 
 def _search(verbs: Verbs, dtype: Any, working: Any, most: int) -> Function:
     """Builds (x, cells [G, M, M], batch, each atom's cell, radius) -> the rows of every turn."""
-    turn, box_of, check = _turn(verbs, dtype, working, most), shift_box(verbs, dtype), _checked(verbs, dtype)
-    half = Tensor(0.5, dtype)
+    turn, box_of = _turn(verbs, dtype, working, most), shift_box(verbs, dtype, working, most)
+    check, half = graph_check(verbs, dtype), Tensor(0.5, dtype)
 
     def bounds(steps: Tensor, atoms: Tensor) -> tuple[Tensor, Tensor]:
         """Of each atom's graph: its first atom, and its size."""
@@ -139,17 +108,17 @@ def _search(verbs: Verbs, dtype: Any, working: Any, most: int) -> Function:
         atoms = verbs.row_numbers(x)
         steps = batch - _at(verbs, batch, atoms - ops.cast(atoms > _ZERO, ms.int64))
         starts, sizes = bounds(steps, atoms)
-        width, box, is_regular = verbs.largest(ops.cast(sizes, dtype)), None, None
+        width, box, sides, is_regular = verbs.largest(ops.cast(sizes, dtype)), None, None, None
         if cells is not None:
             box, sides, is_regular = box_of(cells, ops.cast(radius, dtype))
             width = width * sides[0] * sides[1] * sides[2]
-        if _can_raise():
-            check(x, numbers, steps, None if cells is None else length(cells, -3), is_regular, width)
+            x = verbs.taken(verbs.padded(x, -1, 2, 0.0), verbs.counting(3), 1)
+        if can_raise():
+            check(x, numbers, steps, box, is_regular, width)
         width = ops.cast(width, ms.int64)
         candidates: Any = verbs.counting_to(width), None
         if cells is not None:
             candidates = with_images(candidates[0], sides)
-            x = verbs.taken(verbs.padded(x, -1, 2, 0.0), verbs.counting(3), 1)
         count = ops.scalar_to_tensor(length(x, -2), ms.int64)
         height = verbs.floor_quotient(candidates_in_a_turn(length(x, -1)), width) + _ONE
         operands = x, (starts, sizes, numbers), candidates, box, radius
@@ -171,7 +140,10 @@ def radius_graph(route: Route, metric: Metric, graphs: Graphs) -> Function:
     route.check(metric)
     verbs, working, out_dtype = route.verbs, metric.working_dtype, metric.out_dtype
     dtype = widest_dtype(working)
-    search, lengths = _search(verbs, dtype, working, graphs.most), edge_lengths(verbs, dtype, out_dtype)
+    search, lengths = (
+        _search(verbs, dtype, working, graphs.most),
+        edge_lengths(verbs, dtype, working, out_dtype),
+    )
     zero, two = Tensor(0, dtype), Tensor(2, ms.int64)
 
     def column(found: Tensor, place: int) -> Tensor:
@@ -182,6 +154,8 @@ def radius_graph(route: Route, metric: Metric, graphs: Graphs) -> Function:
         if is_static(x) and x.shape[0] == 0:
             no_shifts = None if cell is None else ops.zeros((0, features), ms.int32)
             return ops.zeros((2, 0), ms.int64), ops.zeros((0,), out_dtype), no_shifts
+        if is_static(x) and features == 0:
+            x = ops.zeros((x.shape[0], 1), x.dtype)
         batch = verbs.row_numbers(x) * _ZERO if batch is None else batch
         cells, numbers = None, batch
         if cell is not None:
@@ -202,7 +176,7 @@ def radius_graph(route: Route, metric: Metric, graphs: Graphs) -> Function:
             verbs.joined((ops.expand_dims(neighbours, 0), ops.expand_dims(centres, 0)), 0), kept, 1
         )
         y = lengths(x, cell, (neighbours, centres, _at(verbs, numbers, centres), shifts, kept))
-        shifts = None if cell is None else ops.stop_gradient(ops.cast(_at(verbs, shifts, kept), ms.int32))
+        shifts = None if cell is None else ops.stop_gradient(_at(verbs, ops.cast(shifts, ms.int32), kept))
         return ops.stop_gradient(edges), y, shifts
 
     return run

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import mindspore as ms
@@ -11,14 +12,16 @@ from ..framework import Function
 from .route import Verbs
 
 
-def shift_box(verbs: Verbs, dtype: Any) -> Function:
+def shift_box(verbs: Verbs, dtype: Any, working: Any, most: int) -> Function:
     """Builds (cells [G, M, M], radius) -> ((cells, duals), three sides [1], whether each cell is regular).
 
     The cells come back as [G, 3, 3], transposed. A dual's product with a vector is that vector's coordinate
     in the cell. A side is the odd number of shifts, round a nearest image, that serves every cell.
+    With a cap of ``most`` neighbours, it need not reach past so many of an atom's own images.
     """
     zero, one, two, half = (Tensor(value, dtype) for value in (0, 1, 2, 0.501))
-    flattest = Tensor(5e-7**2, dtype)
+    flattest = Tensor((1e-14 if working == ms.float64 else 5e-7) ** 2, dtype)
+    steps = [Tensor(math.ceil((most + 1) ** (1 / directions) / 2), dtype) for directions in (1, 2, 3)]
 
     def dot(a: Tensor, b: Tensor) -> Tensor:
         return verbs.total(a * b, -1)
@@ -32,6 +35,12 @@ def shift_box(verbs: Verbs, dtype: Any) -> Function:
     def share(side: Tensor, row: Tensor) -> Tensor:
         return ops.select(dot(row, row) == zero, one, dot(side, side) / or_one(dot(row, row)))
 
+    def reach_of_own_images(cells: Tensor) -> Tensor:
+        lengths = verbs.root(dot(cells, cells))
+        directions = verbs.total(ops.cast(lengths > zero, dtype), 1)
+        fewest = ops.select(directions > two, steps[2], ops.select(directions > one, steps[1], steps[0]))
+        return fewest * verbs.total(lengths, 1)
+
     def run(cells: Tensor, radius: Tensor) -> Any:
         three = verbs.counting(3)
         cells = verbs.taken(
@@ -40,7 +49,9 @@ def shift_box(verbs: Verbs, dtype: Any) -> Function:
         rows = [verbs.taken(cells, verbs.counting(1, ms.int32) + i, 1) for i in range(3)]
         heights = [across(across(rows[i], rows[i - 1]), across(rows[i - 2], rows[i - 1])) for i in range(3)]
         duals = [height / or_one(dot(height, height)) for height in heights]
-        reaches = [verbs.largest(ops.reshape(verbs.root(dot(dual, dual)), (-1,))) * radius for dual in duals]
+        if most > 0:
+            radius = ops.minimum(radius, reach_of_own_images(cells))
+        reaches = [verbs.largest(ops.reshape(verbs.root(dot(dual, dual)) * radius, (-1,))) for dual in duals]
         is_regular = share(across(rows[1], rows[0]), rows[1]) * share(heights[2], rows[2]) > flattest
         is_regular = ops.logical_and(is_regular, dot(rows[0] - rows[0], rows[0] + rows[1] + rows[2]) == zero)
         return (

@@ -46,9 +46,11 @@ def atoms(count=9, features=3):
     return x
 
 
-def check_graph(route, x, cell=None, batch=None, reach=9, **constants):
+def check_graph(route, x, cell=None, batch=None, reach=9, within=inf, **constants):
+    """No edge is longer than `within`, which keeps the reference small."""
     tensors = [each for each in (x, cell, batch) if each is not None]
     got = route.call(without_cell if cell is None else with_cell, *tensors, **constants)
+    constants["radius"] = min(constants["radius"], within)
     edges, vectors, shifts = reference.radius_graph(x, batch=batch, cell=cell, reach=reach, **constants)
     assert_identical(got[0], edges)
     assert got[1].dtype == x.dtype
@@ -84,6 +86,10 @@ CASES = {
         name_of(dtype): partial(check_graph, x=atoms().astype(dtype), radius=3)
         for dtype in (bfloat16, np.float64)
     },
+    "capped_far_beyond_the_cell": lambda route: check_graph(
+        route, atoms(), CELLS, BATCH, radius=1000, max_neighbours=4, within=4
+    ),
+    "no_features": partial(check_graph, x=atoms(3, 0), radius=1),
     "no_edges": partial(check_graph, x=atoms(2), radius=0.5),
     "no_atoms": partial(check_graph, x=atoms(0), cell=CELLS[0], radius=1),
     "gradient": check_gradients,

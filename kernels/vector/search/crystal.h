@@ -22,13 +22,16 @@ class Crystal {
         points_[atom][axis] = values[atom * atoms.features + axis];
     }
     const Lattice lattice(cell, points_);
-    radius = std::min(radius, lattice.ReachOfOwnImages(most));
-    limit_ = Radii{&radius, 0}.Of<T>({}, 0);
-    const double error = MoveHome(lattice, radius);
-    reach = radius + error, surely_within_ = radius - error;
-    const double expected = atoms.count * lattice.ImagesPerPoint(reach);
-    if (expected * 100 > PhysicalMemory() || expected > kMostIndexedRows / 8)
+    radius_ = std::min(radius, lattice.ReachOfSoMany(most, atoms.count));
+    limit_ = Radii{&radius_, 0}.Of<T>({}, 0);
+    const double reach = MoveHome(lattice), expected = atoms.count * lattice.ImagesPerPoint(reach);
+    // Each thread lists the balls of a vector of atoms at a time.
+    const double in_ball = atoms.count * lattice.FewestImagesWithin(radius_);
+    const double listed = std::min<double>(atoms.count, kLanes<T> * ThreadCount()) * in_ball;
+    const double edges = atoms.count * std::min<double>(in_ball, most);
+    if (100 * expected + 32 * (listed + edges) > PhysicalMemory() || expected > kMostIndexedRows / 8) {
       RefuseSize("periodic images and their edges");
+    }
     places.reserve(3.3 * expected), owners_.reserve(1.1 * expected), shifts_.reserve(1.1 * expected);
     for (int32_t atom = 0; atom < atoms.count; ++atom) {
       lattice.AppendImages(points_[atom], reach, shifts_);
@@ -45,10 +48,11 @@ class Crystal {
     const int32_t* const owners = owners_.data();
     const bool is_home = is_home_[centre];
     const T limit = limit_;
+    const double surely_within = 2 * radius_ - reaches[centre];
     auto* next = ball.first.data();
     for (auto [image, distance] : ball.first) {
       bool is_other = owners[image] != centre;
-      if ((!is_home || owners[image] < 0) && (measures || distance == 0 || distance > surely_within_)) {
+      if ((!is_home || owners[image] < 0) && (measures || distance == 0 || distance > surely_within)) {
         const Shift shift = ShiftOf(image, centre);
         const Triple edge = Moved(Minus(points_[AtomOf(image)], points_[centre]), shift, cell_);
         distance = std::sqrt(InnerProduct(edge, edge)), is_other = AtomOf(image) != centre || !IsZero(shift);
@@ -67,27 +71,30 @@ class Crystal {
   }
 
   std::vector<T> centres, places;  // Three values for each atom, and for each image.
-  double reach;
+  std::vector<double> reaches;     // Of each atom's query.
 
  private:
   static bool IsZero(const Shift& shift) { return (shift[0] | shift[1] | shift[2]) == 0; }
 
-  // Returns how far off a distance between rounded positions may be.
-  double MoveHome(const Lattice& lattice, double radius) {
-    double farthest = 0, most_cells = 0;
-    centres.reserve(3 * points_.size()), homes_.reserve(points_.size());
+  // Returns how far from the home cell an image may matter.
+  double MoveHome(const Lattice& lattice) {
+    constexpr double kRounding = 8 * std::numeric_limits<T>::epsilon();
+    const double side = Diagonal(cell_);
+    double widest = 0;
+    centres.reserve(3 * points_.size()), homes_.reserve(points_.size()), reaches.reserve(points_.size());
     for (const Triple& point : points_) {
       const Shift& home = homes_.emplace_back(lattice.Home(point));
       is_home_.push_back(IsZero(home));
       const Triple centre = Moved(point, home, cell_);
       for (double value : centre) centres.push_back(value);
-      farthest = std::max(farthest, InnerProduct(centre, centre));
-      for (int32_t count : home) most_cells = std::max<double>(most_cells, std::abs(count));
+      const double length = std::sqrt(InnerProduct(centre, centre));
+      const double cells = 1.0 + std::max({std::abs(home[0]), std::abs(home[1]), std::abs(home[2])});
+      // Moving a neighbour from as many as 2^30 cells away rounds it too.
+      widest = std::max(widest, std::min(1e-14 * (side * cells + length), side));
+      reaches.push_back(radius_ + kRounding * (length + radius_));
     }
-    const double side = std::sqrt(InnerProduct(cell_[0], cell_[0]) + InnerProduct(cell_[1], cell_[1]) +
-                                  InnerProduct(cell_[2], cell_[2]));
-    return 8 * std::numeric_limits<T>::epsilon() * (std::sqrt(farthest) + radius) +
-           1e-14 * side * (most_cells + 1);
+    for (double& reach : reaches) reach += widest;
+    return radius_ * (1 + kRounding) + widest;
   }
 
   const Basis cell_;
@@ -96,7 +103,7 @@ class Crystal {
   std::vector<int32_t> owners_;  // Each image's atom, inverted unless that stays where the caller put it.
   std::vector<bool> is_home_;    // Unlike the shifts, these stay in cache.
   T limit_;
-  double surely_within_;
+  double radius_;
 };
 
 }  // namespace CDIST_TARGET

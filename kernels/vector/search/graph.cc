@@ -106,7 +106,7 @@ class GraphFinder {
                         {nullptr, kDTypeOf<T>}};
     const BallSearch<T> balls{job,
                               Unfiltered(job.pairs, false),
-                              {&crystal.reach, 0},
+                              {crystal.reaches.data(), 1},
                               images,
                               take,
                               Expecting(graph),
