@@ -49,9 +49,16 @@ inline bool TreePaysForSampling(int64_t rows, int64_t features) {
 }
 
 // It needs enough queries to repay rounding x2, and enough of x2 to repay each query's shortlist.
-inline bool ScreenPays(const SearchSizes& sizes) {
-  if (sizes.features < 4 || sizes.features > kMostScreenedFeatures || sizes.queries < 96) return false;
-  return sizes.rows * (sizes.features + 8) >= 100 * (sizes.k + 8) * (sizes.features + 64);
+inline bool ScreenPays(const SearchSizes& sizes, bool in_bytes) {
+  if (sizes.features < (in_bytes ? 16 : 4) || sizes.features > kMostScreenedFeatures) return false;
+  if (sizes.queries < (in_bytes ? 24 + 2048 / sizes.features : 96)) return false;
+  return sizes.rows * (sizes.features + 8) >= 40 * (sizes.k + 5) * (sizes.features + 64);
+}
+
+// Past this many rows, the next way is quicker than measuring them one by one. Many queries get less room.
+inline int64_t MostInDoubt(const SearchSizes& sizes, bool in_bytes) {
+  const int64_t room = in_bytes ? std::clamp<int64_t>((1 << 19) / sizes.queries, 256, 1024) : 128;
+  return sizes.k + std::min(sizes.k + room, 16 + sizes.rows / (in_bytes ? 16 : 64));
 }
 
 // Of x2's rows beforehand: if each will be on several shortlists, and they take only a few megabytes.
@@ -70,11 +77,13 @@ enum Way { kTree, kScreen, kGlance, kEveryPair };
 // The ways that a search has the bounds for.
 struct Bounds {
   bool of_boxes, of_screen;  // A norm that has a screen has a glance too.
+  bool has_byte_products;
 };
 
 inline Way ChooseWay(const SearchSizes& sizes, Bounds bounds) {
   if (bounds.of_boxes && TreePays(sizes)) return kTree;
-  if (bounds.of_screen && sizes.rows <= kMostIndexedRows && ScreenPays(sizes)) return kScreen;
+  const bool screen_pays = ScreenPays(sizes, false) || (bounds.has_byte_products && ScreenPays(sizes, true));
+  if (bounds.of_screen && sizes.rows <= kMostIndexedRows && screen_pays) return kScreen;
   return bounds.of_screen && GlancePays(sizes) ? kGlance : kEveryPair;
 }
 

@@ -251,7 +251,7 @@ def test_a_far_atom_widens_no_other_search():
     x, slab = uniform(1, (200, 3), scale=3), np.diag(np.float32([6, 6, 0]))
     x[0, 2] = 1e10
     check_graph(Route(), x, slab, radius=2, reach=4)
-    edges, lengths, shifts = radius_graph(ms.Tensor([[1e9, 0.0, 0.0]]), 1.1, cell=to_tensor(EYE))
+    _, lengths, _ = radius_graph(ms.Tensor([[1e9, 0.0, 0.0]]), 1.1, cell=to_tensor(EYE))
     assert_identical(to_numpy(lengths), np.ones(6, np.float32))
 
 

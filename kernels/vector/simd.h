@@ -353,23 +353,28 @@ CDIST_INLINE void Transpose(V (&rows)[kRows]) {
   SwapBlocks<kRows / 2>(rows, std::make_integer_sequence<int, kLanes<Lane<V>>>());
 }
 
-template <int kSide, typename V, int... kLane>
-CDIST_INLINE V FoldSums(V* rows, std::integer_sequence<int, kLane...> lanes) {
+template <int kSide, typename V, typename Join, int... kLane>
+CDIST_INLINE V FoldRows(V* rows, Join join, std::integer_sequence<int, kLane...> lanes) {
   constexpr int kCount = sizeof...(kLane);
   CDIST_UNROLL
   for (int row = 0; row < kSide; ++row) {
     const V upper = rows[row], lower = rows[row + kSide];
-    rows[row] = Shuffle<(kLane & kSide ? kCount + kLane : kLane)...>(upper, lower) +
-                Shuffle<(kLane & kSide ? kCount + kLane - kSide : kLane + kSide)...>(upper, lower);
+    rows[row] = join(Shuffle<(kLane & kSide ? kCount + kLane : kLane)...>(upper, lower),
+                     Shuffle<(kLane & kSide ? kCount + kLane - kSide : kLane + kSide)...>(upper, lower));
   }
-  if constexpr (kSide > 1) return FoldSums<kSide / 2>(rows, lanes);
+  if constexpr (kSide > 1) return FoldRows<kSide / 2>(rows, join, lanes);
   return rows[0];
 }
 
-// Lane i is the sum of the lanes of rows[i], in the same tree for every i. It overwrites the rows.
+// Lane i joins the lanes of rows[i], in the same tree for every i. It overwrites the rows.
+template <typename V, typename Join>
+CDIST_INLINE V JoinLanes(V* rows, Join join) {
+  return FoldRows<kLanes<Lane<V>> / 2>(rows, join, std::make_integer_sequence<int, kLanes<Lane<V>>>());
+}
+
 template <typename V>
 CDIST_INLINE V SumLanes(V* rows) {
-  return FoldSums<kLanes<Lane<V>> / 2>(rows, std::make_integer_sequence<int, kLanes<Lane<V>>>());
+  return JoinLanes(rows, [](V a, V b) __attribute__((always_inline)) { return a + b; });
 }
 
 }  // namespace CDIST_TARGET

@@ -30,15 +30,31 @@ CDIST_INLINE void AlongRows(const T* query, const T* row, int64_t features, Add 
 
 // For the screen: how a metric scores rows that are rounded as in search/rounding.h, and what a score proves.
 //
-// For rounded rows a' = step q and b', a pair's score is Factor q.b' plus the cost of b'. A `square` is the
-// squared length of a rounded query. Lengths and scores are in the units of the frames.
+// For rounded rows a' = step q and b', a pair's score is Factor q.b' plus the cost of b'. How far that may be
+// off grows with the `span` of b'. A `reach` is a value of the metric, in whatever units suit the rule for
+// that query. Lengths and scores are in the units of the frames.
 class ScreenRule {
  public:
   struct Setting {
-    int64_t features, x2_rows;
-    double relative, absolute;  // Rounding moves a row x by at most relative |x| + absolute.
+    int64_t features;
+    double absolute;            // Rounding may move a row this much more than its measured error.
     double scale, query_scale;  // The frames' units in one of the inputs'.
     double centre_length;
+  };
+
+  struct Query {
+    float step, square, error;  // Of a', and how far that is from a.
+    double centre_product;      // With x2's centre, unless the rule MovesQueries.
+  };
+
+  // No row matters whose score is above this polynomial of its span.
+  struct Bound {
+    float constant = std::numeric_limits<float>::max(), linear = 0, quadratic = 0;
+
+    template <typename Spans>
+    CDIST_INLINE Spans At(Spans span) const {
+      return (span * quadratic + linear) * span + constant;
+    }
   };
 
   virtual ~ScreenRule() = default;
@@ -51,21 +67,21 @@ class ScreenRule {
   // Comes before the rest. Returns whether the screen can be of any use.
   virtual bool Fit(const Setting& setting) = 0;
 
-  // Turns the squared lengths of these rows of x2 into their costs. An infinite one stays so.
-  virtual void SetCosts(const int32_t* /*rows*/, int64_t /*count*/, float* /*squares*/) {}
+  // Turns some rows' squared lengths into their costs, and their errors into their spans. An infinite square
+  // stays.
+  virtual void SetCosts(int64_t /*count*/, float* /*squares*/, float* /*errors*/) {}
   // NaN gives the query up.
-  virtual float Factor(float step, float square) const = 0;
+  virtual float Factor(const Query& query) const = 0;
 
-  // The highest score that matters, before any row has been seen. The radius is in the metric's units, or
-  // NaN.
-  virtual double FirstBound(float /*square*/, double /*radius*/) const { return kInfinity<double>; }
-  // The same, given that k rows score at most `score`, each with its slack added.
-  virtual double BoundFor(float square, double score) const = 0;
-  // For each row of x2, or null for none.
-  virtual const float* Slacks() const { return nullptr; }
+  // No row with at most that score and span is farther.
+  virtual double ReachOfScore(const Query& query, double score, double span) const = 0;
+  // From the metric's own units. It may be NaN or inf for no limit.
+  virtual double ReachOfValue(const Query& query, double value) const = 0;
+  // The reach is finite.
+  virtual Bound BoundFor(const Query& query, double reach) const = 0;
 
-  // Whether that bound also rules out every row that is not finite, or is longer than `longest`.
-  virtual bool RulesOutLonger(float square, float bound, double longest) const = 0;
+  // Whether that reach also rules out every row that is not finite, or is longer than `longest`.
+  virtual bool RulesOutLonger(const Query& query, double reach, double longest) const = 0;
   // Whether a query whose k-th distance is this is answered.
   virtual bool Certifies(double limit) const = 0;
 };

@@ -14,9 +14,9 @@ template <typename T>
 inline constexpr double kDotError = sizeof(T) == 4 ? 1e-5 : 1e-12;
 
 // With x2 moved by its centre c, -a.b is -a.(b - c) plus a constant of the query. So a query is not moved,
-// and is scaled to length 1. Rounding then moves a pair's value by a share of |b - c| alone, and cdist's own
-// error is a share of |b|. A row's cost takes both off, so that a score is a lower bound, and its slack leads
-// to the upper one. A long row thus leaves only its own value in doubt.
+// and a score and a reach are in units of its length. Rounding b then moves a pair's value by b's error,
+// which its cost takes off. Rounding a moves it by a share of |b - c|, which is the span, and cdist's own
+// error is a share of |b|. A long row thus leaves only its own value in doubt.
 template <typename T>
 class DotScreen : public ScreenRule {
  public:
@@ -25,40 +25,56 @@ class DotScreen : public ScreenRule {
   bool Fit(const Setting& setting) override {
     const double smallest = std::numeric_limits<T>::min();
     const double flushed = 4 * std::sqrt(setting.features) * smallest;  // Rounding drops denormal features.
-    // Rounding moves each of the two rows by `relative`. The tenth more covers the product of those errors,
-    // a score's rounding in float, and what a query that is not below shortest_query_ loses by flushing.
-    per_length_ = 1.1 * (2 * setting.relative + kDotError<T>);
-    constant_ = 1.1 * (setting.absolute + flushed * setting.scale + kDotError<T> * setting.centre_length);
-    shortest_query_ = 1e7 * flushed * setting.query_scale;
-    // cdist's own products may underflow. That moves both the k-th value and any other.
-    underflow_ = setting.features * (smallest * setting.scale) * setting.query_scale;
-    slacks_.resize(setting.x2_rows);
-    return constant_ < 1 && underflow_ < 1;  // Otherwise every row would be in doubt.
+    const double of_centre = kDotError<T> + setting.features * std::numeric_limits<double>::epsilon();
+    constant_ = setting.absolute + flushed * setting.scale + of_centre * setting.centre_length;
+    query_error_ = setting.absolute + flushed * setting.query_scale;
+    scale_ = (long double)setting.scale * setting.query_scale;
+    underflow_ = setting.features * smallest * scale_;  // Of cdist's own products.
+    return constant_ < 1 && underflow_ < 1;             // Otherwise every row would be in doubt.
   }
 
-  void SetCosts(const int32_t* rows, int64_t count, float* squares) override {
+  void SetCosts(int64_t count, float* squares, float* errors) override {
     for (int64_t i = 0; i < count; ++i) {
-      const float doubt = per_length_ * std::sqrt(squares[i]) + constant_;
-      slacks_[rows[i]] = 2 * doubt;
-      if (squares[i] < kInfinity<float>) squares[i] = -doubt;
+      if (!(squares[i] < kInfinity<float>)) continue;
+      const float error = errors[i], span = errors[i] = std::sqrt(squares[i]) + error;
+      squares[i] = -error;
+      if (error > roughest_ * span) roughest_ = error / span;
     }
   }
 
-  float Factor(float step, float square) const override {
-    return std::sqrt(square) > shortest_query_ ? -step / std::sqrt(square) : NAN;
+  float Factor(const Query& query) const override {
+    return Share(query) < 0.25 ? -query.step / Length(query) : NAN;
   }
-  double BoundFor(float square, double score) const override {
-    return score + 2 * underflow_ / std::sqrt(square);
+
+  double ReachOfScore(const Query& query, double score, double span) const override {
+    return score + (2 * roughest_ + Share(query)) * span + Constant(query);
   }
-  const float* Slacks() const override { return slacks_.data(); }
+
+  double ReachOfValue(const Query& query, double value) const override {
+    return (value * scale_ + query.centre_product) / Length(query);
+  }
+
+  Bound BoundFor(const Query& query, double reach) const override {
+    const double constant = reach + 0x1p-22 * std::abs(reach) + Constant(query);
+    return std::abs(constant) < 0x1p100 ? Bound{float(constant), float(Share(query))} : Bound{};
+  }
 
   // The longest row may well be the best, and any row could tie with a value that overflowed.
-  bool RulesOutLonger(float, float, double) const override { return false; }
+  bool RulesOutLonger(const Query&, double, double) const override { return false; }
   bool Certifies(double limit) const override { return std::isfinite(limit); }
 
  private:
-  double per_length_ = 0, constant_ = 0, shortest_query_ = 0, underflow_ = 0;
-  std::vector<float> slacks_;
+  static double Length(const Query& query) { return std::sqrt(double(query.square)); }
+
+  // The spare parts cover the roundings of a score in float, and that a may be a quarter longer than a'.
+  double Share(const Query& query) const {
+    return 1.001 * (query.error + query_error_) / Length(query) + 1.3 * kDotError<T> + 2e-6;
+  }
+  double Constant(const Query& query) const { return 1.3 * constant_ + underflow_ / Length(query); }
+
+  double constant_ = 0, query_error_ = 0, underflow_ = 0;
+  long double scale_ = 0;  // Of a product, which may be beyond a double.
+  float roughest_ = 0;     // The largest share of a span that is error.
 };
 
 struct Dot : NormDefaults {

@@ -30,12 +30,12 @@ V BelowSquares(V rough, int64_t features) {
   return Max(V{}, Min(Splat(Limits::max() / 2), rough) * share - Limits::min());
 }
 
-// A score is |b'|^2 - 2 a'.b', which is |a' - b'|^2 - |a'|^2.
+// A score is |b'|^2 - 2 a'.b', which is |a' - b'|^2 - |a'|^2. A span is a row's error, and a reach a
+// distance.
 //
-// For the query a and a row b at distance d, |b| is at most |a| + d. So rounding both rows moves d by at most
-// relative d + Shift, and a score in float is off by under 32 * 2^-24 (|a'|^2 + |a' - b'|^2), whose first
-// part is Noise. Growth covers all that is relative to d: 1 / (1 - relative), the second part, and cdist's
-// own error. They apply twice: from the k-th score to its distance, and from there to another score.
+// By the triangle inequality, rounding moves a distance by at most both rows' errors. In float, a score and
+// its bound are together off by under 64 * 2^-24 (|a'|^2 + |a' - b'|^2). Noise is the first part of that, and
+// kGrowth covers the second, and cdist's own error.
 template <typename T>
 class EuclideanScreen : public ScreenRule {
  public:
@@ -49,43 +49,43 @@ class EuclideanScreen : public ScreenRule {
     const double smallest = std::numeric_limits<T>::min();
     const double lost_to_underflow =
         squared_ ? std::sqrt(smallest) : 4 * std::sqrt(setting.features) * smallest;
-    relative_ = setting.relative, absolute_ = 2 * setting.absolute + lost_to_underflow * setting.scale;
-    scale_ = setting.scale;
+    absolute_ = 2 * setting.absolute + lost_to_underflow * setting.scale, scale_ = setting.scale;
     return absolute_ <= 0x1p-6;  // Otherwise the distances underflow, and would all be in doubt.
   }
 
-  float Factor(float step, float) const override { return -2 * step; }
+  float Factor(const Query& query) const override { return -2 * query.step; }
 
-  double FirstBound(float square, double radius) const override {
-    const double distance = squared_ ? std::sqrt(radius * square_per_unit_) : radius;
-    return std::isnan(radius) ? kInfinity<double> : BoundWithin(square, distance * scale_);
+  double ReachOfScore(const Query& query, double score, double span) const override {
+    return (std::sqrt(std::max(score + query.square + Noise(query), 0.0)) + query.error + span + absolute_) *
+           kGrowth;
   }
 
-  double BoundFor(float square, double score) const override {
-    return BoundWithin(square,
-                       (std::sqrt(std::max(score + square + Noise(square), 0.0)) + Shift(square)) * Growth());
+  double ReachOfValue(const Query&, double value) const override {
+    return (squared_ ? std::sqrt(value * square_per_unit_) : value) * scale_;
   }
 
-  bool RulesOutLonger(float square, float bound, double longest) const override {
-    return std::sqrt(square) + std::sqrt(double(square) + bound) < longest / 2;
+  Bound BoundFor(const Query& query, double reach) const override {
+    const double rounded = (reach + query.error + absolute_) * kGrowth;
+    if (rounded > 0x1p62) return {};
+    return {float(rounded * rounded + Noise(query) - query.square), float(2 * rounded * kGrowth),
+            float(kGrowth * kGrowth)};
+  }
+
+  bool RulesOutLonger(const Query& query, double reach, double longest) const override {
+    return std::sqrt(query.square) + reach < longest / 2;
   }
 
   // Any row could tie with a distance that overflowed.
   bool Certifies(double limit) const override { return limit != kInfinity<double>; }
 
  private:
-  double BoundWithin(float square, double distance) const {
-    const double reach = distance * Growth() + Shift(square);
-    return reach * reach + Noise(square) - square;
-  }
+  static constexpr double kGrowth = 1 + kDistanceMargin;
 
-  static double Noise(float square) { return 0x1p-19 * square; }
-  double Growth() const { return 1 + 1.1 * relative_ + kDistanceMargin; }
-  double Shift(float square) const { return 2 * (relative_ * std::sqrt(double(square)) + absolute_); }
+  static double Noise(const Query& query) { return 0x1p-18 * query.square; }
 
   const bool squared_;
   const double square_per_unit_;
-  double relative_ = 0, absolute_ = 0, scale_ = 0;
+  double absolute_ = 0, scale_ = 0;
 };
 
 }  // namespace CDIST_TARGET

@@ -1,10 +1,16 @@
 #include "kernels/vector/search/integer_product.h"
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#else
+#include <sys/auxv.h>
+#endif
+
 namespace cdist {
 inline namespace CDIST_TARGET {
 namespace {
 
-template <bool kHasVnni>
+template <Integers (*kAddProducts)(Integers, Integers, Integers)>
 void ScoreTiles(const RoundedRows& x2, int64_t first, int64_t count, Strip& strip) {
   using V = Vector<float>;
   constexpr int kPanels = kTiles.screen.panels;
@@ -15,7 +21,8 @@ void ScoreTiles(const RoundedRows& x2, int64_t first, int64_t count, Strip& stri
   for (int64_t column = 0; column < count; column += kTileColumns, panels += kPanels * panel_size) {
     Integers sums[kStripRows][kPanels];
     CDIST_UNROLL
-    for (int i = 0; i < kStripRows * kPanels; ++i) sums[i / kPanels][i % kPanels] = Integers{};
+    for (int i = 0; i < kStripRows * kPanels; ++i)
+      sums[i / kPanels][i % kPanels] = Splat(strip.corrections[i / kPanels]);
     int64_t word = 0;
     do {
       CDIST_UNROLL
@@ -23,8 +30,7 @@ void ScoreTiles(const RoundedRows& x2, int64_t first, int64_t count, Strip& stri
         const Integers query = Splat(strip.words[row][word]);
         CDIST_UNROLL
         for (int panel = 0; panel < kPanels; ++panel) {
-          sums[row][panel] =
-              AddProducts<kHasVnni>(sums[row][panel], query, Load(panels + panel * panel_size + word));
+          sums[row][panel] = kAddProducts(sums[row][panel], query, Load(panels + panel * panel_size + word));
         }
       }
     } while ((word += kPanelRows) < panel_size);
@@ -46,11 +52,28 @@ void ScoreTiles(const RoundedRows& x2, int64_t first, int64_t count, Strip& stri
 
 }  // namespace
 
-void Score(const RoundedRows& x2, int64_t first, int64_t count, Strip& strip) {
-#ifdef __AVX512F__
-  if (__builtin_cpu_supports("avx512vnni")) return ScoreTiles<true>(x2, first, count, strip);
+bool HasByteProducts() {
+#if defined(__AVX512F__)
+  return __builtin_cpu_supports("avx512vnni");
+#elif defined(CDIST_AVX_VNNI)
+  static const bool has_them = [] {  // Clang 14 has no name for it.
+    unsigned features = 0, others;
+    return __get_cpuid_count(7, 1, &features, &others, &others, &others) && (features & 1 << 4) != 0;
+  }();
+  return has_them;
+#elif defined(__aarch64__)
+  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#else
+  return false;
 #endif
-  ScoreTiles<false>(x2, first, count, strip);
+}
+
+void Score(const RoundedRows& x2, int64_t first, int64_t count, Strip& strip) {
+  if (x2.digits == Digits::kBytes) return ScoreTiles<AddByteProducts>(x2, first, count, strip);
+#ifdef __AVX512F__
+  if (HasByteProducts()) return ScoreTiles<AddShortProducts<true>>(x2, first, count, strip);
+#endif
+  ScoreTiles<AddShortProducts<false>>(x2, first, count, strip);
 }
 
 }  // namespace CDIST_TARGET

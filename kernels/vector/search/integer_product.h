@@ -10,7 +10,7 @@ using Integers = Vector<int32_t>;
 
 // Each lane of `a` and `b` holds two 16-bit integers. Adds both their products to that lane of the sum.
 template <bool kHasVnni>
-CDIST_INLINE Integers AddProducts(Integers sum, Integers a, Integers b) {
+CDIST_INLINE Integers AddShortProducts(Integers sum, Integers a, Integers b) {
 #if defined(__AVX512F__)
   if constexpr (kHasVnni) {
     // In assembly, so that one instruction does not need a target of its own.
@@ -28,13 +28,41 @@ CDIST_INLINE Integers AddProducts(Integers sum, Integers a, Integers b) {
   return sum;
 }
 
+// x86 multiplies signed bytes by unsigned ones.
+#ifdef __x86_64__
+inline constexpr uint32_t kByteOffset = 128;
+#else
+inline constexpr uint32_t kByteOffset = 0;
+#endif
+
+// Older assemblers lack AVX-VNNI.
+#if defined(__AVX2__) && !defined(__AVX512F__) && (__GNUC__ >= 11 || __clang_major__ >= 12)
+#define CDIST_AVX_VNNI
+#endif
+
+bool HasByteProducts();
+
+// Likewise for four bytes, of which those of `b` are kByteOffset too high. It needs HasByteProducts.
+CDIST_INLINE Integers AddByteProducts(Integers sum, [[maybe_unused]] Integers a,
+                                      [[maybe_unused]] Integers b) {
+#if defined(__AVX512F__)
+  asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(b), "v"(a));
+#elif defined(CDIST_AVX_VNNI)
+  asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(b), "x"(a));
+#elif defined(__aarch64__)
+  asm volatile(".arch armv8.2-a+dotprod\n sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(b));
+#endif
+  return sum;
+}
+
 inline constexpr int kStripRows = kTiles.screen.rows, kTileColumns = kTiles.screen.panels * kPanelRows;
 
 // A few queries against a block of x2. ScreenRule says what a score is.
 struct Strip {
   const int32_t* words[kStripRows];
+  int32_t corrections[kStripRows];
   float factors[kStripRows];
-  alignas(64) float scores[kStripRows][kScreenColumns], lowest[kStripRows][kPanelRows];
+  alignas(64) float scores[kStripRows][kScreenColumns + 16], lowest[kStripRows][kPanelRows];
 };
 
 // `first` and `count` are multiples of kTileColumns.

@@ -1,6 +1,7 @@
 // What every way of searching fills: the k nearest rows so far, for each of some queries.
 #pragma once
 
+#include "kernels/vector/search/integer_product.h"
 #include "kernels/vector/search/reservoir.h"
 #include "kernels/ways.h"
 
@@ -18,7 +19,9 @@ struct Search : Wanted {
   bool TakesSquares() const { return UsesLists() && KeysAreBits(); }
 
   Way WayFor(int64_t queries) const {
-    const auto bounds = [](auto norm) { return Bounds{norm.GapToBox() != Gap::kNone, norm.kHasScreen}; };
+    const auto bounds = [](auto norm) {
+      return Bounds{norm.GapToBox() != Gap::kNone, norm.kHasScreen, HasByteProducts()};
+    };
     return ChooseWay({queries, job.pairs.x2_rows, job.pairs.features, k()},
                      is_largest ? Bounds{} : WithNorm(job.metric, bounds));
   }
@@ -69,11 +72,6 @@ class Neighbours {
     OfferKeys(query, offered);
   }
 
-  // Measures at most kMaxBlock rows of x2, in any order, and offers them to these queries of the band.
-  // It is not for the farthest rows.
-  void OfferRows(const Band& band, const int64_t* queries, int64_t query_count, const int64_t* indices,
-                 int64_t count, const KnownLengths<T>& known = {});
-
   // No farther row is wanted. Without a radius it is NaN until k have been offered.
   T Limit(int64_t query) {
     const T kth = Kth(query), radius = reaches_[query].radius;
@@ -108,7 +106,6 @@ class Neighbours {
     search_->UsesLists() ? ListOf(query).Offer(offered, ceiling) : reservoirs_[query].Offer(offered, ceiling);
   }
 
-  void OfferAdmitted(int64_t query, const Offered<T>& offered, const uint8_t* flags);
   void ToKeys(int64_t query, const Offered<T>& offered) const;
 
   const Search* search_;

@@ -1,6 +1,8 @@
 // Selection by counting, which vectorises, and which no order of the keys can slow down.
 #pragma once
 
+#include <array>
+
 #include "kernels/vector/simd.h"
 
 namespace cdist {
@@ -39,6 +41,26 @@ CDIST_INLINE uint64_t LanesAtOrBelow(const T* values, int64_t count, T limit) {
   return lanes & UINT64_MAX >> (64 - count);
 }
 
+// The lanes whose bits are set, in order, and then anything.
+CDIST_INLINE Vector<int32_t> ChosenFirst(Vector<int32_t> x, unsigned chosen) {
+#if defined(__AVX512F__)
+  return Vector<int32_t>(_mm512_mask_compress_epi32(__m512i(x), chosen, __m512i(x)));
+#elif defined(__AVX2__)
+  static constexpr auto kSources = [] {  // A digit for each lane.
+    std::array<int32_t, 256> sources = {};
+    for (int bits = 1; bits < 256; ++bits)
+      sources[bits] = sources[bits & (bits - 1)] << 3 | __builtin_ctz(bits);
+    return sources;
+  }();
+  const Vector<int32_t> sources = Splat(kSources[chosen]) >> 3 * LaneNumbers<float>();
+  return Vector<int32_t>(_mm256_permutevar8x32_epi32(__m256i(x), __m256i(sources)));
+#else
+  int32_t lanes[kLanes<float>] = {};
+  for (int lane = 0, next = 0; lane < kLanes<float>; next += chosen >> lane++ & 1) lanes[next] = x[lane];
+  return Load(lanes);
+#endif
+}
+
 template <typename Key>
 struct Rank {
   Key key;
@@ -58,6 +80,7 @@ Rank<Key> FindRank(Key* keys, int64_t count, int64_t fewest, int64_t most) {
   Store(keys + count, Splat(kNoKey<Key>));
   Key low = Lowest(lowest);
   Rank<Key> high{Key(~Lowest(~highest)), count};
+  if (most == 1) high.key = low + (low < high.key);  // One count then ends the search.
   while (low < high.key && high.count > most) {
     const Key middle = (low & high.key) + ((low ^ high.key) >> 1);
     int64_t rank = 0;

@@ -1,5 +1,7 @@
 #include "kernels/vector/search/rounding.h"
 
+#include <tuple>
+
 #include "kernels/vector/search/integer_product.h"
 
 namespace cdist {
@@ -14,30 +16,57 @@ T MedianOfFinite(T* values, int64_t count) {
   return count > 0 ? values[count / 2] : 0;
 }
 
-// Writes x, as one vector for each feature, and returns |x|^2.
+using Floats = Vector<float>;
+
+// Writes a row as x, with zeros to the end of its last vector. Gives each lane's sum of squares, and its
+// peak.
 template <typename T>
-Vector<float> Centre(const Rows& rows, const Frame<T>& frame, float* x) {
-  alignas(kVectorBytes) T panels[kPanelRows * kMaxSlab];
-  Vector<float> square = {};
-  for (int64_t first = 0; first < rows.features; first += kMaxSlab) {
-    const int64_t count = std::min(kMaxSlab, rows.features - first);
-    PackPanels(rows, {first, count}, panels);
-    const FloatMode mode(Denormals::kMayFlush);
-    Vector<float> sums[4] = {square};
-    for (int64_t i = 0; i < count; ++i) {
-      float* to = x + (first + i) * kPanelRows;
-      for (int lane = 0; lane < kPanelRows; lane += kLanes<T>) {
-        const T* from = panels + (lane < rows.count ? lane * count : 0) + i * kLanes<T>;
-        const Vector<T> moved = (Load(from) - frame.centre[first + i]) * frame.scale;
-        Store(to + lane, __builtin_convertvector(moved, Vector<float, kLanes<T>>));
-      }
-      // Rotating four sums hides the time that each takes.
-      const Vector<float> sum = MulAdd(Load(to), Load(to), sums[0]);
-      sums[0] = sums[1], sums[1] = sums[2], sums[2] = sums[3], sums[3] = sum;
+CDIST_INLINE std::pair<Floats, Floats> Centre(const T* row, int64_t features, const Frame<T>& frame,
+                                              float* x) {
+  const T *const centre = frame.centre.data(), scale = frame.scale;
+  Floats squares = {};
+  Integers peaks = {};  // Magnitudes keep their order as integers.
+  const auto move = [&](int64_t first, auto load) __attribute__((always_inline)) {
+    CDIST_UNROLL
+    for (int part = 0; part < kPanelRows; part += kLanes<T>) {
+      const int64_t i = first + part;
+      Store(x + i,
+            __builtin_convertvector((load(row, i) - load(centre, i)) * scale, Vector<float, kLanes<T>>));
     }
-    square = SumPairwise(sums);
+    const Floats moved = Load(x + first);
+    squares = MulAdd(moved, moved, squares), peaks = Max(Integers(Abs(moved)), peaks);
+  };
+  int64_t first = 0;
+  for (; first + kPanelRows <= features; first += kPanelRows) {
+    move(first, [](const T* from, int64_t i) { return Load(from + i); });
   }
-  return square;
+  if (first < features)
+    move(first, [=](const T* from, int64_t i) { return LoadFirst(from + i, features - i); });
+  return {squares, Floats(peaks)};
+}
+
+// Writes the integers nearest to x times the factor, and returns the sums of their squared errors. A word
+// takes one from each of kParts stretches of the row, so that nothing moves between lanes.
+template <int kParts>
+CDIST_INLINE Floats Round(const float* x, int64_t words, float factor, float* to) {
+  using Bits = Vector<uint32_t>;
+  constexpr int kWidth = 32 / kParts;
+  constexpr float kRounder = 0x1.8p23;  // Adding it leaves the nearest integer in the low bits.
+  Floats errors = {};
+  for (int64_t i = 0; i < words; i += kPanelRows) {
+    Bits word = {};
+    Floats squares = {};
+    CDIST_UNROLL
+    for (int part = 0; part < kParts; ++part) {
+      const Floats scaled = Load(x + part * words + i) * factor, rounded = scaled + kRounder;
+      const Floats error = scaled - (rounded - kRounder);
+      word |= (Bits(rounded) & ((1u << kWidth) - 1)) << part * kWidth,
+          squares = MulAdd(error, error, squares);
+    }
+    Store(to + i, Floats(word));
+    errors += FirstLanes<float>(words - i) ? squares : Floats{};
+  }
+  return errors;
 }
 
 }  // namespace
@@ -61,40 +90,70 @@ Frame<T>::Frame(const Rows& sample, bool is_centred) : centre(sample.features) {
 }
 
 template <typename T>
-void RoundedRows::Fill(int64_t row, const Rows& rows, const Frame<T>& frame) {
-  using V = Vector<float>;
-  using Bits = Vector<uint32_t>;
-  std::vector<float>& x = Scratch<std::vector<float>>();
-  x.resize(2 * words_per_row * kPanelRows);
-  Store(&x[(2 * words_per_row - 1) * kPanelRows], V{});  // For an odd number of features.
-  const V length = rows.count > 0 ? Sqrt(Centre(rows, frame, x.data())) : V{};
-  const Mask<V> is_rounded = (length >= kShortest) & (length < kLongest);
-  const V factor = is_rounded ? kRoundedLength / length : V{};
-  Integers square = {};
-  {
-    const FloatMode mode(Denormals::kMayFlush);
-    // Adding this leaves the nearest integer in the low bits.
-    const auto rounded = [&](int64_t feature) {
-      return Bits(MulAdd(Load(&x[feature * kPanelRows]), factor, Splat(0x1.8p23f)));
-    };
-    int32_t* words = Words(row);
-    for (int64_t i = 0, end = words_per_row; i < end; ++i) {
-      const Integers word = Integers((rounded(2 * i) & 0xffff) | rounded(2 * i + 1) << 16) & is_rounded;
-      Store(words + i * kPanelRows, word);
-      square = AddProducts<false>(square, word, word);
-    }
+void RoundedRows::Fill(int64_t row, const Rows& rows, const Rows& next, const Frame<T>& frame,
+                       bool are_queries) {
+  struct Buffers {
+    std::vector<T> converted;
+    std::vector<float> x, words;
+  };
+  Buffers& buffers = Scratch<Buffers>();
+  const int64_t features = rows.features, stride = RoundUp(words_per_row, kPanelRows);
+  const int64_t padded = RoundUp(features, kPanelRows);
+  const bool is_ready = rows.x.dtype == kDTypeOf<T>, has_bytes = digits == Digits::kBytes;
+  buffers.converted.resize(kPanelRows * features * !is_ready), buffers.x.resize(kPanelRows * (padded + 1));
+  buffers.words.resize(kPanelRows * stride);
+  const T* sources[kPanelRows];
+  for (int64_t i = 0; i < rows.count; ++i) {
+    if (!is_ready) ReadFloats(rows.x, rows.Offset(i), features, &buffers.converted[i * features]);
+    sources[i] = is_ready ? rows.x.As<T>() + rows.Offset(i) : &buffers.converted[i * features];
   }
-  const V step = is_rounded ? 1 / factor : V{};
-  Store(Steps(row), step);
-  Store(Squares(row),
-        length < kLongest ? step * step * __builtin_convertvector(square, V) : Splat(kInfinity<float>));
+  // Spread over both passes, so that memory is never idle.
+  const auto look_ahead = [&](int64_t turn) {
+    if (turn % 2 == 0 && turn / 2 < next.count) Prefetch(next.Part(turn / 2, 1));
+  };
+
+  const FloatMode mode(Denormals::kMayFlush);
+  Floats squares[kPanelRows] = {}, peaks[kPanelRows] = {}, errors[kPanelRows] = {};
+  for (int64_t i = 0; i < rows.count; ++i) {
+    look_ahead(i);
+    std::tie(squares[i], peaks[i]) = Centre(sources[i], features, frame, &buffers.x[i * padded]);
+  }
+  const Floats length = Sqrt(SumLanes(squares)),
+               peak = JoinLanes(peaks, [](Floats a, Floats b) { return Max(a, b); });
+  const Integers is_rounded = (length >= kShortest) & (length < kLongest);
+  const Floats factor = is_rounded ? (has_bytes ? 127 / peak : kRoundedLength / length) : Floats{};
+  for (int64_t i = 0; i < rows.count; ++i) {
+    look_ahead(kPanelRows + i);
+    float *const x = &buffers.x[i * padded], *const words = &buffers.words[i * stride];
+    errors[i] = has_bytes ? Round<4>(x, words_per_row, factor[i], words)
+                          : Round<2>(x, words_per_row, factor[i], words);
+  }
+  // Words pass for floats, since packing only moves them.
+  int32_t* const panel = Words(row);
+  PackPanels({{buffers.words.data(), DType::kFloat32}, stride, 0, kPanelRows}, {0, words_per_row},
+             reinterpret_cast<float*>(panel));
+  const Integers offsets = Splat<int32_t>(kByteOffset * 0x01010101u);
+  Integers square = {}, excess = {};
+  for (int64_t i = 0, end = words_per_row * kPanelRows; i < end; i += kPanelRows) {
+    const Integers word = Load(panel + i) & is_rounded;
+    square = has_bytes ? AddByteProducts(square, word, word ^ offsets)
+                       : AddShortProducts<false>(square, word, word);
+    if (has_bytes) excess = AddByteProducts(excess, word, offsets);
+    Store(panel + i, has_bytes && !are_queries ? word ^ offsets : word);
+  }
+  const Floats step = is_rounded ? 1 / factor : Floats{};
+  Store(Corrections(row), -excess), Store(Steps(row), step);
+  Store(Squares(row), length < kLongest ? step * step * __builtin_convertvector(square - excess, Floats)
+                                        : Splat(kInfinity<float>));
   std::fill(Squares(row + rows.count), Squares(row + kPanelRows), kInfinity<float>);
+  // The spare parts cover the roundings of x itself, of the step, and of this sum.
+  Store(Errors(row), is_rounded ? Sqrt(SumLanes(errors)) * step * 1.001f + length * 0x1p-21f : Floats{});
 }
 
 template struct Frame<float>;
 template struct Frame<double>;
-template void RoundedRows::Fill(int64_t, const Rows&, const Frame<float>&);
-template void RoundedRows::Fill(int64_t, const Rows&, const Frame<double>&);
+template void RoundedRows::Fill(int64_t, const Rows&, const Rows&, const Frame<float>&, bool);
+template void RoundedRows::Fill(int64_t, const Rows&, const Rows&, const Frame<double>&, bool);
 
 }  // namespace CDIST_TARGET
 }  // namespace cdist

@@ -1,7 +1,7 @@
-// Rows in 16-bit integers, for the screen, and what that does to their distances.
+// Rows in 8-bit or 16-bit integers, for the screen, with how far that moves each.
 //
-// A row is centred and scaled to x, and then rounded to x' = step q, where q is integers and |q| is about
-// kRoundedLength. So no product of two overflows 32 bits, and a row's error is relative to its own length.
+// A row is centred and scaled to x, and then rounded to x' = step q, where q is integers. In 8 bits the
+// largest is 127. In 16, |q| is about kRoundedLength, so that no product of two rows overflows 32 bits.
 #pragma once
 
 #include <cmath>
@@ -27,24 +27,35 @@ struct Frame {
   T scale;  // A power of two.
 };
 
-// In panels of kPanelRows rows. A panel has one vector for every two features.
+enum class Digits { kBytes = 1, kShorts = 2 };  // In bytes.
+
+// In panels of kPanelRows rows. A panel has one vector for each word of a row's integers.
 class RoundedRows {
  public:
-  RoundedRows(int64_t rows, int64_t features)
-      : words_per_row(CeilDiv(features, 2)),
+  RoundedRows(int64_t rows, int64_t features, Digits digits)
+      : digits(digits),
+        words_per_row(CeilDiv(features * int(digits), 4)),
         panels_(CeilDiv(rows, kPanelRows)),
-        vectors_(new Vector<int32_t>[panels_ * (words_per_row + 2)]) {}
+        vectors_(new Vector<int32_t>[panels_ * (words_per_row + 4)]) {}
 
   // Rounds at most kPanelRows rows, or none, into the panel that starts at `row`. Spare lanes get a square of
-  // inf.
+  // inf. Unless they `are_queries`, bytes are stored kByteOffset too high. The `next` rows are prefetched.
   template <typename T>
-  void Fill(int64_t row, const Rows& rows, const Frame<T>& frame);
+  void Fill(int64_t row, const Rows& rows, const Rows& next, const Frame<T>& frame, bool are_queries);
 
-  // A row's first two integers. The next two are kPanelRows further on.
+  // A row's first word. The next is kPanelRows further on.
   int32_t* Words(int64_t row) const { return At(row / kPanelRows * words_per_row) + row % kPanelRows; }
-  float* Steps(int64_t row) const { return reinterpret_cast<float*>(At(panels_ * words_per_row)) + row; }
+  // What takes that offset out of a query's products.
+  int32_t* Corrections(int64_t row) const { return At(panels_ * words_per_row) + row; }
+  float* Steps(int64_t row) const {
+    return reinterpret_cast<float*>(Corrections(panels_ * kPanelRows + row));
+  }
   float* Squares(int64_t row) const { return Steps(panels_ * kPanelRows + row); }  // |x'|^2
+  float* Errors(int64_t row) const {
+    return Squares(panels_ * kPanelRows + row);
+  }  // |x - x'|, less kShortest
 
+  const Digits digits;
   const int64_t words_per_row;
 
  private:

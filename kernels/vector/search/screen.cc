@@ -1,7 +1,8 @@
 // Scores every pair in integers, keeps a shortlist for each query, and measures only those.
 #include <numeric>
 
-#include "kernels/vector/search/integer_product.h"
+#include "kernels/vector/search/listed_offers.h"
+#include "kernels/vector/search/shortcuts.h"
 #include "kernels/vector/search/shortlist.h"
 
 namespace cdist {
@@ -48,101 +49,136 @@ class ScatteredRows {
 // Some rows of x2, rounded.
 struct RoundedPart {
   RoundedRows rounded;
-  std::vector<int32_t> rows = {};
+  std::vector<int32_t> rows = {};  // With a vector to spare.
+  int64_t size = 0;
   bool has_met_unrounded = false;  // In this part or an earlier one: a row that is too long, or not finite.
 };
 
 template <typename T>
 class ScreenedBand {
  public:
-  ScreenedBand(const Search& search, const Band& band, const Frame<T>& frame, const ListSettings& settings)
+  ScreenedBand(const Search& search, const Band& band, const Frame<T>& frame, const Frame<T>& of_x2,
+               Digits digits, const ListSettings& settings)
       : search_(search),
-        rule_(settings.rule),
+        settings_(settings),
         band_(band),
-        queries_(band.queries.count, band.queries.features),
-        storage_(new int32_t[band.queries.count * 2 * settings.Capacity()]) {
-    const RowMask mask = search.filter.Queries(band.origin);
+        queries_(band.queries.count, band.queries.features, digits),
+        storage_(new int32_t[band.queries.count * Shortlist::kWordsPerPlace * settings.Capacity()]) {
     lists_.reserve(band.queries.count);
-    for (int64_t query = 0; query < band.queries.count; ++query) {
-      if (query % kPanelRows == 0) queries_.Fill(query, band.queries.Part(query, kPanelRows), frame);
-      const float square = *queries_.Squares(query);
-      const T radius = search.radii.Of<T>(band.origin, band.RowInEntry(query));
-      lists_.emplace_back(settings, square, radius, &storage_[query * 2 * settings.Capacity()]);
-      factors_.push_back(rule_.Factor(*queries_.Steps(query), square));
-      const bool has_scores =
-          square < kInfinity<float> && !std::isnan(factors_.back()) && rule_.HasPlace(band.queries, query);
-      if (has_scores && mask.Admits(band.RowInEntry(query))) live_.push_back(query);
+    for (int64_t i = 0; i < band.queries.count; ++i) {
+      if (i % kPanelRows == 0) {
+        const Rows next = band.queries.Part(std::min(i + kPanelRows, band.queries.count), kPanelRows);
+        queries_.Fill(i, band.queries.Part(i, kPanelRows), next, frame, /*are_queries=*/true);
+      }
+      const double product = rule_.MovesQueries() ? 0 : CentreProduct(i, frame, of_x2);
+      const ScreenRule::Query query{*queries_.Steps(i), *queries_.Squares(i), *queries_.Errors(i), product};
+      lists_.emplace_back(settings, query, &storage_[i * Shortlist::kWordsPerPlace * settings.Capacity()]);
+      factors_.push_back(rule_.Factor(query));
+      if (!(query.square < kInfinity<float>) || std::isnan(factors_.back()) ||
+          !rule_.HasPlace(band.queries, i))
+        continue;
+      lists_.back().LimitTo(search.radii.Of<T>(band.origin, band.RowInEntry(i)));
+      live_.push_back(i);
     }
   }
 
   bool has_failed() const { return live_.empty(); }
 
   void Screen(const RoundedPart& part) {
-    const int64_t fitting = kScreenBlockBytes / (4 * queries_.words_per_row) / kTileColumns * kTileColumns;
-    const int64_t width = std::clamp<int64_t>(fitting, kTileColumns, kScreenColumns), size = part.rows.size();
+    const int64_t fitting = kScreenBlockBytes / (4 * queries_.words_per_row), size = part.size;
+    const int64_t unit = search_.filter.IsPerPair() ? kMaxBlock : kTileColumns;
+    const int64_t width =
+        EvenPart(std::max<int64_t>(size, 1), std::clamp(fitting / unit * unit, unit, kScreenColumns), unit);
     for (int64_t first = 0; first < size && !has_failed(); first += width) {
       const int64_t count = std::min(width, size - first);
-      const int32_t* rows = &part.rows[first];
-      const bool are_consecutive =
-          search_.filter.IsPerPair() && std::adjacent_find(rows, rows + count, [](int32_t a, int32_t b) {
-                                          return b != a + 1;
-                                        }) == rows + count;
-      for (size_t next = 0; next < live_.size(); next += kStripRows) {
-        ScreenStrip(part, first, count, are_consecutive, next);
-      }
+      const float* const spans = part.rounded.Errors(first);
+      const Scored block{nullptr, spans, &part.rows[first], count, *std::max_element(spans, spans + count)};
+      for (size_t next = 0; next < live_.size(); next += kStripRows)
+        ScreenStrip(part.rounded, first, block, next);
       const auto has_failed = [&](int64_t query) { return lists_[query].has_failed(); };
       live_.erase(std::remove_if(live_.begin(), live_.end(), has_failed), live_.end());
     }
   }
 
+  // The best few rows' true distances halve the doubt, and so rule out most of the others.
   void Answer(bool has_unrounded_rows, const KnownLengths<T>& known, Outcome* outcomes) {
     Neighbours<T> found;
+    found.Start(search_, band_);
+    ListedOffers<T> offers(search_, band_, known, found);
+    const int64_t k = settings_.k, lanes = RoundUp(k, kLanes<T>);
+    const int64_t most = 2 * k > lanes ? lanes : k + 1,
+                  fewest = std::max(k, most - 2);  // Spare lanes are free.
     for (int64_t query : live_) {
-      Shortlist& list = lists_[query];
-      list.Close(has_unrounded_rows);
-      if (list.has_failed()) continue;
-      const Band one{band_.origin, band_.queries.Part(query, 1)};
-      found.Start(search_, one);
-      for (int64_t first = 0; first < list.size(); first += kMaxBlock) {
-        const int64_t only = 0, count = std::min(kMaxBlock, list.size() - first);
-        int64_t indices[kMaxBlock];
-        std::copy_n(list.rows() + first, count, indices);
-        Prefetch({search_.job.x2, one.queries.features, one.origin.x2, count, indices});
-        found.OfferRows(one, &only, 1, indices, count, known);
-      }
-      if (!rule_.Certifies(found.Limit(0))) continue;
-      found.Write(one, 0);
-      outcomes[one.RowInEntry(0)] = Outcome::kAnswered;
+      lists_[query].Close(has_unrounded_rows);
+      if (lists_[query].has_failed()) continue;
+      lists_[query].TakeBest(fewest, most, [&](int64_t row) { offers.Add(query, row); });
+    }
+    offers.Flush();
+    for (int64_t query : live_) {
+      if (lists_[query].has_failed() || lists_[query].empty()) continue;
+      lists_[query].LimitTo(found.Limit(query));
+      lists_[query].TakeRest([&](int64_t row) { offers.Add(query, row); });
+    }
+    offers.Flush();
+    for (int64_t query : live_) {
+      if (lists_[query].has_failed() || !rule_.Certifies(found.Limit(query))) continue;
+      found.Write(band_, query);
+      outcomes[band_.RowInEntry(query)] = Outcome::kAnswered;
     }
   }
 
  private:
-  void ScreenStrip(const RoundedPart& part, int64_t first, int64_t count, bool are_consecutive, size_t next) {
+  double CentreProduct(int64_t query, const Frame<T>& frame, const Frame<T>& of_x2) const {
+    using Doubles = Vector<double>;
+    Doubles sum = {};
+    for (int64_t first = 0; first < band_.queries.features; first += kMaxSlab) {
+      const Slab slab{first, std::min(kMaxSlab, band_.queries.features - first)};
+      double own[kMaxSlab], centre[kMaxSlab];
+      ReadPadded(band_.queries, query, slab, own);
+      ReadPadded({{const_cast<T*>(of_x2.centre.data()), kDTypeOf<T>}, 0, 0, 1}, 0, slab, centre);
+      for (int64_t i = 0; i < slab.count; i += kLanes<double>)
+        sum += (Load(own + i) * double(frame.scale)) * (Load(centre + i) * double(of_x2.scale));
+    }
+    return Total(sum);
+  }
+
+  void ScreenStrip(const RoundedRows& x2, int64_t first, Scored block, size_t next) {
     const bool is_per_pair = search_.filter.IsPerPair();
     const auto flags = [&](int64_t query) {
       return search_.filter.PairsOf(band_.origin, band_.RowInEntry(query));
     };
-    const int32_t* rows = &part.rows[first];
     Strip strip;
     for (int row = 0; row < kStripRows; ++row) {
       const int64_t query = live_[std::min(next + row, live_.size() - 1)];
       strip.words[row] = queries_.Words(query), strip.factors[row] = factors_[query];
-      if (is_per_pair) PrefetchFlags(flags(query) + rows[0], count);
+      strip.corrections[row] = *queries_.Corrections(query);
+      for (int64_t i = 0; is_per_pair && i < block.count; i += kMaxBlock)
+        PrefetchFlags(flags(query) + block.rows[i], kMaxBlock);
     }
-    Score(part.rounded, first, RoundUp(count, kTileColumns), strip);
+    Score(x2, first, RoundUp(block.count, kTileColumns), strip);
     for (int row = 0; row < kStripRows && next + row < live_.size(); ++row) {
       Shortlist& list = lists_[live_[next + row]];
-      if (LaneBits(Load(strip.lowest[row]) <= list.bound()) == 0) continue;
-      if (is_per_pair) {
-        ApplyFlags(flags(live_[next + row]), rows, count, are_consecutive, kInfinity<float>,
-                   strip.scores[row]);
+      if (LanesAtOrBelow(Load(strip.lowest[row]), Splat(list.bound().At(block.widest))) == 0) continue;
+      for (int64_t i = 0; is_per_pair && i < block.count; i += kMaxBlock) {
+        const int64_t count = std::min(kMaxBlock, block.count - i);
+        ApplyFlags(flags(live_[next + row]), block.rows + i, count, AreConsecutive(block.rows + i, count),
+                   kInfinity<float>, strip.scores[row] + i);
       }
-      list.Offer(strip.scores[row], rows, count);
+      block.scores = strip.scores[row];
+      list.Offer(block);
     }
   }
 
+  static bool AreConsecutive(const int32_t* rows, int64_t count) {
+    Integers gaps = {};
+    for (int64_t i = 0; i + kPanelRows <= count; i += kPanelRows)
+      gaps |= Load(rows + i) - LaneNumbers<float>() - int32_t(rows[0] + i);
+    return count % kPanelRows == 0 && LaneBits(gaps != 0) == 0;
+  }
+
   const Search& search_;
-  const ScreenRule& rule_;
+  const ListSettings& settings_;
+  const ScreenRule& rule_ = settings_.rule;
   const Band band_;
   RoundedRows queries_;
   const std::unique_ptr<int32_t[]> storage_;
@@ -154,22 +190,23 @@ class ScreenedBand {
 template <typename T>
 class Screen {
  public:
-  Screen(const Search& search, Origin origin) : search_(search), origin_(origin) {}
+  Screen(const Search& search, Origin origin, Digits digits)
+      : search_(search), origin_(origin), digits_(digits) {}
 
-  void Answer(Outcome* outcomes) {
+  void Answer(const Rows& queries, const KnownLengths<T>& known, Outcome* outcomes) {
     if (!rule_->Fit(Setting())) return;
     // With one part, a band ends in the task that starts it.
-    const int64_t query_bytes = 8 * settings_.Capacity() + 2 * pairs_.features + sizeof(Shortlist);
-    const int64_t fitting = std::max<int64_t>(kScreenQueryBytes / query_bytes, 1);
+    const int64_t query_bytes = 4 * Shortlist::kWordsPerPlace * settings_.Capacity() +
+                                int(digits_) * pairs_.features + sizeof(Shortlist);
+    const int64_t fitting = std::max<int64_t>(kScreenQueryBytes / query_bytes, 1), threads = ThreadCount();
     const int64_t most =
-        pairs_.x2_rows + run_ <= part_rows_ ? pairs_.rows : EvenPart(pairs_.rows, fitting, 1);
-    const int64_t tallest =
-        std::min({kScreenBand, CeilDiv(most, 4 * ThreadCount()), CeilDiv(fitting, ThreadCount())});
-    for (int64_t first = 0; first < pairs_.rows; first += most) {
-      const Rows queries{search_.job.x1, pairs_.features, origin_.x1 + first,
-                         std::min(most, pairs_.rows - first)};
-      Answer(queries, RoundUp(tallest, kStripRows), outcomes);
-    }
+        pairs_.x2_rows + run_ <= part_rows_ ? queries.count : EvenPart(queries.count, fitting, 1);
+    // Several tasks for each thread, but not so low that reading x2 would take longer than scoring it.
+    const int64_t shared =
+        std::max(CeilDiv(most, 4 * threads), std::min(CeilDiv(most, threads), kScreenBand / 4));
+    const int64_t height = RoundUp(std::min({kScreenBand, shared, CeilDiv(fitting, threads)}), kStripRows);
+    for (int64_t first = 0; first < queries.count; first += most)
+      Answer(queries.Part(first, most), height, known, outcomes);
   }
 
  private:
@@ -197,37 +234,28 @@ class Screen {
     });
   }
 
-  KnownLengths<T> FindLengths() const {
-    const SearchSizes sizes{pairs_.rows, pairs_.x2_rows, pairs_.features, search_.k()};
-    if (!IsEuclidean(search_.job.metric) || !FindingLengthsPays(sizes)) return {};
-    return KnownLengths<T>(Rows{search_.job.x2, pairs_.features, origin_.x2, pairs_.x2_rows});
-  }
-
   ScreenRule::Setting Setting() const {
-    // Each integer is off by at most half, and their length by far less than the 200 that are spared here.
-    const double relative = (std::sqrt(pairs_.features) / 2 + 1) / (kRoundedLength - 200);
     double centre_square = 0;
     for (double value : frame_.centre) centre_square += (value * frame_.scale) * (value * frame_.scale);
-    return {pairs_.features,    pairs_.x2_rows,          relative, kShortest, frame_.scale,
-            query_frame_.scale, std::sqrt(centre_square)};
+    return {pairs_.features, kShortest, frame_.scale, query_frame_.scale, std::sqrt(centre_square)};
   }
 
-  void Answer(const Rows& queries, int64_t height, Outcome* outcomes) {
+  void Answer(const Rows& queries, int64_t height, const KnownLengths<T>& known, Outcome* outcomes) {
     std::vector<std::unique_ptr<ScreenedBand<T>>> bands(CeilDiv(queries.count, height));
     ScatteredRows x2(search_, origin_, *rule_, run_);
     do {
       Round(x2);
       // Not even for the best of queries.
-      if (part_.has_met_unrounded && !rule_->RulesOutLonger(0, 0, kLongest)) return;
-      const double cycles = 0.03 * (pairs_.features + 8) * height * part_.rows.size();
+      if (part_.has_met_unrounded && !rule_->RulesOutLonger({}, 0, kLongest)) return;
+      const double cycles = 0.03 * (pairs_.features + 8) * height * part_.size;
       ParallelFor(bands.size(), cycles, [&](int64_t begin, int64_t end) {
         for (int64_t index = begin; index < end; ++index) {
           auto& band = bands[index];
           if (!band)
             band.reset(new ScreenedBand<T>(search_, {origin_, queries.Part(index * height, height)},
-                                           query_frame_, settings_));
+                                           query_frame_, frame_, digits_, settings_));
           band->Screen(part_);
-          if (x2.has_ended()) band->Answer(part_.has_met_unrounded, known_, outcomes), band.reset();
+          if (x2.has_ended()) band->Answer(part_.has_met_unrounded, known, outcomes), band.reset();
         }
       });
     } while (!x2.has_ended() &&
@@ -236,39 +264,72 @@ class Screen {
 
   void Round(ScatteredRows& x2) {
     x2.Take(part_rows_, part_.rows);
-    const int64_t size = part_.rows.size(), panels = RoundUp(size, kTileColumns) / kPanelRows;
+    const int64_t size = part_.size = part_.rows.size();
+    part_.rows.resize(size + kPanelRows);
+    const int64_t panels = RoundUp(size, kTileColumns) / kPanelRows;
     ParallelFor(panels, kPanelRows * (pairs_.features + 8), [&](int64_t begin, int64_t end) {
       for (int64_t first = begin * kPanelRows; first < end * kPanelRows; first += kPanelRows) {
-        const int64_t count = std::clamp<int64_t>(size - first, 0, kPanelRows);
-        int64_t picks[kPanelRows];
+        const int64_t count = std::clamp<int64_t>(size - first, 0, 2 * kPanelRows);
+        int64_t picks[2 * kPanelRows];
         for (int64_t i = 0; i < count; ++i) picks[i] = part_.rows[first + i];
-        part_.rounded.Fill(first, {search_.job.x2, pairs_.features, origin_.x2, count, picks}, frame_);
+        const Rows rows{search_.job.x2, pairs_.features, origin_.x2, count, picks};
+        part_.rounded.Fill(first, rows.Part(0, kPanelRows),
+                           rows.Part(std::min<int64_t>(count, kPanelRows), kPanelRows), frame_,
+                           /*are_queries=*/false);
       }
     });
     float* squares = part_.rounded.Squares(0);
     part_.has_met_unrounded |= std::count(squares, squares + size, kInfinity<float>) > 0;
-    rule_->SetCosts(part_.rows.data(), size, squares);
+    rule_->SetCosts(size, squares, part_.rounded.Errors(0));
   }
 
   const Search& search_;
   const Origin origin_;
+  const Digits digits_;
   const Pairs& pairs_ = search_.job.pairs;
   const std::unique_ptr<ScreenRule> rule_ = NewRule();
   const Frame<T> frame_ = ChooseFrame(), query_frame_ = ChooseFrameOfQueries();
-  const ListSettings settings_{*rule_, search_.k(),
-                               search_.k() + std::min(search_.k() + 128, 16 + pairs_.x2_rows / 128)};
-  const KnownLengths<T> known_ = FindLengths();
-  const int64_t run_ = search_.filter.IsPerPair() ? kScreenColumns : 16;  // A pair mask is read in long runs.
-  const int64_t part_rows_ = RoundUp(
-      std::clamp(kScreenPartBytes / (2 * pairs_.features + 12), run_, pairs_.x2_rows + run_), kTileColumns);
-  RoundedPart part_{RoundedRows(part_rows_, pairs_.features)};
+  const ListSettings settings_{
+      *rule_, search_.k(),
+      MostInDoubt({pairs_.rows, pairs_.x2_rows, pairs_.features, search_.k()}, digits_ == Digits::kBytes)};
+  const int64_t run_ = search_.filter.IsPerPair() ? kMaxBlock : 16;  // A pair mask is read in long runs.
+  // Few queries would wait for a large part to come back from memory.
+  const int64_t part_bytes_ =
+      std::clamp(pairs_.rows * kScreenPartBytes / 256, kScreenPartBytes / 8, kScreenPartBytes);
+  const int64_t part_rows_ =
+      RoundUp(std::clamp(part_bytes_ / (int(digits_) * pairs_.features + 20), run_, pairs_.x2_rows + run_),
+              kTileColumns);
+  RoundedPart part_{RoundedRows(part_rows_, pairs_.features, digits_)};
 };
 
 }  // namespace
 
 template <typename T>
 void SearchByScreen(const Search& search, Origin origin, Outcome* outcomes) {
-  Screen<T>(search, origin).Answer(outcomes);
+  constexpr int64_t kListed = 1 << 16;
+  const Rows x1 = search.job.X1Rows(origin), x2 = search.job.X2Rows(origin);
+  const RowMask mask = search.filter.Queries(origin);
+  const bool has_lengths = IsEuclidean(search.job.metric);
+  KnownLengths<T> known = has_lengths && FindingLengthsPays({x1.count, x2.count, x2.features, search.k()})
+                              ? KnownLengths<T>(x2)
+                              : KnownLengths<T>();
+  for (int64_t first = 0; first < x1.count; first += kListed) {
+    const KnownLengths<T> of_queries =
+        has_lengths ? KnownLengths<T>(x1.Part(first, kListed)) : KnownLengths<T>();
+    known.first = of_queries.second;
+    // Those that bytes leave in too much doubt get a second try.
+    for (const Digits digits : {Digits::kBytes, Digits::kShorts}) {
+      std::vector<int64_t> open;
+      for (int64_t row = first; row < std::min(first + kListed, x1.count); ++row) {
+        if (outcomes[row] == Outcome::kOpen && mask.Admits(row)) open.push_back(row);
+      }
+      const SearchSizes sizes{int64_t(open.size()), x2.count, x2.features, search.k()};
+      const bool has_bytes = digits == Digits::kBytes;
+      if ((has_bytes && !HasByteProducts()) || !ScreenPays(sizes, has_bytes)) continue;
+      Screen<T>(search, origin, digits)
+          .Answer({x1.x, x1.features, x1.first, sizes.queries, open.data()}, known, outcomes);
+    }
+  }
 }
 
 template void SearchByScreen<float>(const Search&, Origin, Outcome*);

@@ -1,8 +1,8 @@
 // The rows of x2 that one query's scores have not ruled out.
 #pragma once
 
-#include "kernels/vector/search/rounding.h"
-#include "kernels/vector/search/shortcuts.h"
+#include "kernels/vector/search/integer_product.h"
+#include "kernels/vector/search/rank.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {
@@ -13,80 +13,173 @@ struct ListSettings {
   int64_t k;
   int64_t most_in_doubt;  // Measuring more rows than this one by one would not pay.
 
-  int64_t Capacity() const { return most_in_doubt + k + 8 + kPanelRows; }
+  int64_t Capacity() const { return most_in_doubt + k + 8 + 2 * kPanelRows; }
+};
+
+// A block of x2, with one query's scores.
+struct Scored {
+  const float *scores, *spans;
+  const int32_t* rows;
+  int64_t count;
+  float widest;  // Of the spans.
 };
 
 class Shortlist {
  public:
-  // `square` and `radius` are the query's, and `storage` has twice the capacity.
-  Shortlist(const ListSettings& settings, float square, double radius, int32_t* storage)
+  static constexpr int kWordsPerPlace = 3;
+
+  // `storage` has that many words for each place of the capacity.
+  Shortlist(const ListSettings& settings, const ScreenRule::Query& query, int32_t* storage)
       : settings_(settings),
-        square_(square),
-        keys_(storage),
-        rows_(storage + settings.Capacity()),
-        next_cut_(2 * settings.k + 8) {
-    Tighten(settings.rule.FirstBound(square, radius));
-  }
+        query_(query),
+        places_{storage, storage + settings.Capacity(),
+                reinterpret_cast<float*>(storage + 2 * settings.Capacity())},
+        next_cut_(2 * settings.k + 8) {}
 
-  // No row that scores above it can be among the k nearest.
-  float bound() const { return bound_; }
+  const ScreenRule::Bound& bound() const { return bound_; }
   bool has_failed() const { return has_failed_; }
-  int64_t size() const { return count_; }
-  const int32_t* rows() const { return rows_; }
 
-  void Offer(const float* scores, const int32_t* rows, int64_t count) {
-    for (int64_t first = 0; first < count; first += 64) {
-      const int64_t size = std::min<int64_t>(64, count - first);
-      for (uint64_t passed = LanesAtOrBelow(scores + first, size, bound_); passed != 0;) {
-        const int64_t place = first + __builtin_ctzll(passed);
-        keys_[count_] = ToKey(scores[place]), rows_[count_] = rows[place];
-        passed &= passed - 1;
-        if (++count_ < next_cut_) continue;
-        Cut(settings_.k + std::min(settings_.k, settings_.most_in_doubt - settings_.k) / 4);
-        if (has_failed_) return;
-        passed &= LanesAtOrBelow(scores + first, size, bound_);
-      }
-    }
+  // No row beyond this value of the metric is wanted. It may be NaN.
+  void LimitTo(double value) { Tighten(settings_.rule.ReachOfValue(query_, value)); }
+
+  void Offer(const Scored& block) {
+    if (!has_started_) Seed(block);
+    has_started_ = true;
+    Scan(block);
   }
 
   // After the last offer.
   void Close(bool has_unrounded_rows) {
-    if (!has_failed_ && count_ >= settings_.k) Cut(settings_.k);
-    has_failed_ |= has_unrounded_rows && !settings_.rule.RulesOutLonger(square_, bound_, kLongest);
+    if (!has_failed_ && count_ > settings_.k) Cut(settings_.k);
+    if (has_unrounded_rows && !has_failed_ && count_ >= settings_.k) TightenByScores(settings_.k);
+    has_failed_ |= has_unrounded_rows && !settings_.rule.RulesOutLonger(query_, reach_, kLongest);
   }
 
- private:
-  void Tighten(double bound) { bound_ = bound < bound_ ? float(bound) : bound_; }
+  // Removes the rows that score best, from `fewest` to `most` of them but for ties, and passes each to
+  // `take`.
+  template <typename Take>
+  void TakeBest(int64_t fewest, int64_t most, Take take) {
+    const int32_t highest = count_ > most ? FindRank(places_.keys, count_, fewest, most).key : INT32_MAX;
+    Keep([&](int64_t first) {
+      const unsigned best =
+          LanesAtOrBelow(Load(places_.keys + first), Splat(highest)) & FirstBits(count_ - first);
+      for (unsigned left = best; left != 0; left &= left - 1) take(places_.rows[first + __builtin_ctz(left)]);
+      return ~best;
+    });
+  }
 
-  // The highest score, with its slack, of the rows up to that key.
-  double Highest(int32_t key) const {
-    const float* slacks = settings_.rule.Slacks();
-    double highest = FromKey<float>(key);
-    for (int64_t i = 0; slacks != nullptr && i < count_; ++i) {
-      if (keys_[i] <= key) highest = std::max(highest, double(FromKey<float>(keys_[i])) + slacks[rows_[i]]);
+  template <typename Take>
+  void TakeRest(Take take) {
+    KeepWithinBound();
+    std::for_each(places_.rows, places_.rows + count_, take);
+  }
+
+  bool empty() const { return count_ == 0; }
+
+ private:
+  static constexpr int kSeeds = 64;
+
+  struct Places {
+    int32_t *keys, *rows;  // The keys are of the scores.
+    float* spans;
+
+    // Writes the chosen lanes from `place` on, and returns where they end.
+    CDIST_INLINE int64_t Put(int64_t place, unsigned chosen, Integers key, Integers row,
+                             Vector<float> span) const {
+      Store(keys + place, ChosenFirst(key, chosen)), Store(rows + place, ChosenFirst(row, chosen));
+      Store(spans + place, Vector<float>(ChosenFirst(Integers(span), chosen)));
+      return place + __builtin_popcount(chosen);
     }
-    return highest;
+  };
+
+  static unsigned FirstBits(int64_t count) { return (1u << std::min<int64_t>(count, kPanelRows)) - 1; }
+
+  // The lowest scores of some groups of columns are of different rows. So k of those give a bound at once,
+  // which spares the list most of the rows that would come and go.
+  void Seed(const Scored& block) {
+    if (settings_.k > kSeeds / 2 || block.count < 2 * kSeeds) return;
+    int32_t keys[kSeeds + kPanelRows];
+    for (int64_t group = 0; group < kSeeds; group += kPanelRows) {
+      Vector<float> lowest = Load(block.scores + group);
+      for (int64_t i = group + kSeeds; i + kPanelRows <= block.count; i += kSeeds)
+        lowest = Min(Load(block.scores + i), lowest);
+      Store(keys + group, FlipNegative<int32_t>(Integers(lowest)));
+    }
+    const int32_t key = FindRank(keys, kSeeds, settings_.k, settings_.k + settings_.k / 8).key;
+    Tighten(settings_.rule.ReachOfScore(query_, FromKey<float>(key), block.widest));
+    next_cut_ = settings_.most_in_doubt;
+  }
+
+  void Scan(const Scored block) {
+    // Most vectors have no row that passes. They are told apart without a branch.
+    const Vector<float> loosest = Splat(bound_.At(block.widest));
+    int32_t hopeful[kScreenColumns / kPanelRows], *end = hopeful;
+    for (int32_t i = 0, count = block.count; i < count; i += kPanelRows) {
+      *end = i, end += LanesAtOrBelow(Load(block.scores + i), loosest) != 0;
+    }
+    const Places places = places_;
+    for (const int32_t* next = hopeful; next < end && !has_failed_;) {
+      int64_t count = count_;
+      const ScreenRule::Bound bound = bound_;
+      for (const int64_t most = next_cut_; next < end && count < most; ++next) {
+        const Vector<float> scores = Load(block.scores + *next), spans = Load(block.spans + *next);
+        const unsigned passed = LanesAtOrBelow(scores, bound.At(spans)) & FirstBits(block.count - *next);
+        count = places.Put(count, passed, FlipNegative<int32_t>(Integers(scores)), Load(block.rows + *next),
+                           spans);
+      }
+      if ((count_ = count) >= next_cut_) Cut(settings_.k + settings_.k / 4);
+    }
+  }
+
+  void Tighten(double reach) {
+    if (reach < reach_ && reach > -kInfinity<double>)
+      reach_ = reach, bound_ = settings_.rule.BoundFor(query_, reach);
+  }
+
+  void TightenByScores(int64_t most) {
+    const int32_t key = FindRank(places_.keys, count_, settings_.k, most).key;
+    Vector<float> spans = {};
+    for (int64_t i = 0; i < count_; i += kPanelRows) {
+      spans = (Load(places_.keys + i) <= key) & FirstLanes<float>(count_ - i)
+                  ? Max(Load(places_.spans + i), spans)
+                  : spans;
+    }
+    Tighten(settings_.rule.ReachOfScore(query_, FromKey<float>(key), Highest(spans)));
   }
 
   void Cut(int64_t most) {
-    Tighten(settings_.rule.BoundFor(square_, Highest(FindRank(keys_, count_, settings_.k, most).key)));
-    const int32_t limit = ToKey(bound_);
+    TightenByScores(most);
+    KeepWithinBound();
+    next_cut_ = std::min(2 * count_, settings_.most_in_doubt) + settings_.k + 8;
+    has_failed_ = count_ > settings_.most_in_doubt;
+  }
+
+  void KeepWithinBound() {
+    Keep([&, bound = bound_](int64_t i) {
+      return LanesAtOrBelow(Vector<float>(FlipNegative<int32_t>(Load(places_.keys + i))),
+                            bound.At(Load(places_.spans + i)));
+    });
+  }
+
+  // `stays` gives a bit for each of a vector of places.
+  template <typename Stays>
+  CDIST_INLINE void Keep(Stays stays) {
     int64_t kept = 0;
-    for (int64_t i = 0; i < count_; ++i) {
-      const int32_t key = keys_[kept] = keys_[i];
-      rows_[kept] = rows_[i];
-      kept += key <= limit;
+    const Places places = places_;
+    for (int64_t i = 0, count = count_; i < count; i += kPanelRows) {
+      const unsigned staying = stays(i) & FirstBits(count - i);
+      kept = places.Put(kept, staying, Load(places.keys + i), Load(places.rows + i), Load(places.spans + i));
     }
-    count_ = kept, next_cut_ = kept + settings_.k + 8;
-    has_failed_ = kept > settings_.most_in_doubt;
+    count_ = kept;
   }
 
   const ListSettings& settings_;
-  const float square_;
-  float bound_ = std::numeric_limits<float>::max();
-  int32_t *const keys_, *const rows_;
+  const ScreenRule::Query query_;
+  ScreenRule::Bound bound_;
+  double reach_ = kInfinity<double>;
+  const Places places_;
   int64_t count_ = 0, next_cut_;
-  bool has_failed_ = false;
+  bool has_started_ = false, has_failed_ = false;
 };
 
 }  // namespace CDIST_TARGET
