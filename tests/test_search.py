@@ -23,6 +23,7 @@ SIZES = {
     "tree with reservoirs": (300, 4000, 2, 110),
     "screen": (100, 4200, 71, 10),
     "screen with reservoirs": (100, 9000, 70, 35),
+    "screen of a codebook": (300, 600, 66, 1),
     "glance": (2, 9000, 50, 4),
     "large k": (5, 6000, 4, 700),
 }
@@ -156,6 +157,36 @@ def test_a_radius_for_each_query(way):
         to_numpy(nearest(x1, x2, k, radius=to_tensor(radii[..., 0])))[1],
         np.where(distances <= radii, indices, -1),
     )
+
+
+def test_rows_too_close_for_bytes_are_still_screened():
+    """They differ by about what rounding to 8 bits moves them."""
+    x2, before = uniform(1, (6, 64)).repeat(1500, 0) + uniform(2, (9000, 64), scale=0.02), shortcut_counts()
+    assert_sorts_cdist(x2[::60] + np.float32(0.001), x2, 5)
+    assert (shortcut_counts() - before)[1] > 140
+
+
+@pytest.mark.parametrize("metric", ["minkowski", "cosine", "dot"])
+def test_every_shape_between_a_glance_and_a_full_screen(metric):
+    random = np.random.default_rng(0)
+    for _ in range(25):
+        rows, columns, features, k = np.exp(random.uniform(*np.log([[5, 300, 4, 1], [200, 9000, 400, 40]])))
+        x1, x2 = (random.standard_t(3, (int(count), int(features))) for count in (rows, columns))
+        assert_sorts_cdist(np.float32(x1), np.float32(x2), int(k), metric=metric)
+
+
+@pytest.mark.parametrize("metric", ["minkowski", "dot"])
+def test_rounding_errors_that_all_point_one_way(metric):
+    """The worst case for the screen: each row's error lies along the query, and hides or feigns its rank."""
+    random = np.random.default_rng(1)
+    signs = random.choice([-1.0, 1.0], 64)
+    steps = random.permuted(np.tile(np.repeat([-9, 9], 32), (3000, 1)), axis=1)
+    x2 = (steps + random.choice([-0.499, 0.499], (3000, 1))) * signs
+    x2[:, 0] = 127  # So that a step is 1.
+    x2 = np.concatenate([x2, -x2, np.zeros((9000, 64))])  # And the centre 0.
+    x1 = (random.integers(100, 104, (120, 64)) + 0.499) * signs
+    x1[:, 0] = 127
+    assert_sorts_cdist(np.float32(x1), np.float32(x2), 10, metric=metric)
 
 
 def test_a_screen_over_more_rows_than_it_rounds_at_a_time():

@@ -102,11 +102,12 @@ def installed():
 def neon():
     compiler = ["aarch64-linux-gnu-g++"]
     driver = link(compiler, compile_objects("neon", compiler, BUILD["targets"]["aarch64"]), "-static")
-    run("qemu-aarch64", driver, seeds=40, target="neon")
+    for processor in "neoverse-n1", "cortex-a72":  # With sdot, and without.
+        run("qemu-aarch64", "-cpu", processor, driver, seeds=40, target="neon")
 
 
 def vnni():
-    """The one tile that uses VNNI, which QEMU lacks, as a disk that Bochs boots."""
+    """The screen's tile in VNNI, which QEMU lacks, as a disk that Bochs boots."""
     folder = ROOT / "build/native/vnni"
     folder.mkdir(parents=True, exist_ok=True)
     units = (

@@ -22,31 +22,32 @@ struct StagedRows {
   }
 };
 
-// Pairs in a tile: enough to hide the time of an addition.
-template <typename T>
-constexpr int kTilePairs = std::max(kLanes<T>, 8);
+constexpr int kTileRows = kTiles.difference.rows, kTilePanels = 2;
 
 template <typename T>
 struct Buffers {
   StagedRows<T> first, second;
-  Vector<T> columns[kNearSlab / kLanes<T>][kTilePairs<T>];  // One tile's, side by side.
-  BlockBuffer<T> totals, errors;                            // Of the slabs so far.
+  Vector<T> panels[kNearSlab * kMaxBlock / kLanes<T>];  // A tile's are side by side.
 };
 
 template <typename T>
 class NearPairs {
   using V = Vector<T>;
+  static constexpr int kTileColumns = kTilePanels * kLanes<T>;
 
  public:
   NearPairs(bool squared, const Rows& first, const Rows& second)
       : sum_{{}, squared}, first_(first), second_(second) {}
 
   Extremes<T> MeasureAll(Matrix<T> out) {
-    while (StageNextSlab()) {
+    sweep::Pass<T> pass{sums_, out, {}, 0, true, false, first_.features > kNearSlab};
+    for (; StageNextSlab(); pass.is_first = false) {
       const FloatMode mode(Denormals::kMayFlush);
-      for (int64_t column = 0; column < second_.count; column += kTilePairs<T>) MeasureColumns(column, out);
+      pass.is_last = is_last_;
+      for (int64_t column = 0; column < second_.count; column += kTileColumns) Pack(column);
+      for (int64_t row = 0; row < first_.count; row += kTileRows) MeasureStrip(row, pass);
     }
-    return range_;
+    return pass.extremes;
   }
 
   Extremes<T> MeasureListed(ListedPairs& pairs, Matrix<T> out) {
@@ -75,31 +76,66 @@ class NearPairs {
     return true;
   }
 
-  void MeasureColumns(int64_t column, Matrix<T> out) {
-    const int64_t vectors = CeilDiv(slab_.count, kLanes<T>), rows = first_.count, columns = second_.count;
-    for (int i = 0; i < kTilePairs<T>; ++i) {
-      const T* values = buffers_.second.starts[std::min(column + i, columns - 1)];
-      for (int64_t vector = 0; vector < vectors; ++vector)
-        buffers_.columns[vector][i] = Load(values + vector * kLanes<T>);
-    }
-    for (int64_t row = 0; row < rows; ++row) {
-      const T* values = buffers_.first.starts[row];
-      V sums[kTilePairs<T>];
-      CDIST_UNROLL
-      for (V& sum : sums) sum = V{};
-      int64_t vector = 0;
-      do {
-        const V x = Load(values + vector * kLanes<T>);
+  V* PanelsAt(int64_t column) const {
+    return buffers_.panels + column / kLanes<T> * RoundUp(slab_.count, kLanes<T>);
+  }
+
+  void Pack(int64_t column) {
+    V* const panels = PanelsAt(column);
+    for (int panel = 0; panel < kTilePanels; ++panel, column += kLanes<T>) {
+      for (int64_t feature = 0; feature < slab_.count; feature += kLanes<T>) {
+        V square[kLanes<T>];
         CDIST_UNROLL
-        for (int i = 0; i < kTilePairs<T>; ++i)
-          sums[i] = sum_.Add(sums[i], x, buffers_.columns[vector][i], V{});
-      } while (++vector < vectors);
-      CDIST_UNROLL
-      for (int i = 0; i < kTilePairs<T>; i += kLanes<T>) {
-        if (i > 0 && column + i >= columns) break;
-        const V y = Conclude(SumLanes(sums + i), column * kMaxBlock + row * kTilePairs<T> + i);
-        if (is_last_) Store(out[row] + column + i, y);
+        for (int i = 0; i < kLanes<T>; ++i)
+          square[i] = Load(buffers_.second.starts[std::min(column + i, second_.count - 1)] + feature);
+        Transpose(square);
+        CDIST_UNROLL
+        for (int i = 0; i < kLanes<T>; ++i) panels[(feature + i) * kTilePanels + panel] = square[i];
       }
+    }
+  }
+
+  void MeasureStrip(int64_t row, sweep::Pass<T>& pass) {
+    const Matrix<T> out = pass.out;
+    const int64_t height = std::min<int64_t>(kTileRows, first_.count - row), columns = second_.count;
+    const T* rows[kTileRows];
+    for (int i = 0; i < kTileRows; ++i)
+      rows[i] = buffers_.first.starts[row + std::min<int64_t>(i, height - 1)];
+    alignas(64) sweep::StripSums<T> strip;
+    for (int64_t column = 0; column < columns; column += kTileColumns) {
+      V sums[kTileRows * kTilePanels];
+      SumTile<1>(rows, PanelsAt(column), 0, sums);
+      CDIST_UNROLL
+      for (int i = 0; i < kTileRows * kTilePanels; ++i) {
+        const int64_t place = column + i % kTilePanels * kLanes<T>;
+        Store(strip[i / kTilePanels] + place, sums[i]);
+        if (is_last_) PrefetchAhead(out[row], (i / kTilePanels * out.stride + place) * sizeof(T));
+      }
+    }
+    sweep::Conclude(sum_, pass, row, height, columns, strip);
+  }
+
+  // Of every kStep-th feature from `first` on. It adds in the order of SumListed: each lane's share of a row,
+  // and then the tree of SumLanes.
+  template <int kStep>
+  CDIST_INLINE void SumTile(const T* const* rows, const V* panels, int64_t first,
+                            V (&sums)[kTileRows * kTilePanels]) const {
+    if constexpr (kStep < kLanes<T>) {
+      V others[kTileRows * kTilePanels];
+      SumTile<2 * kStep>(rows, panels, first, others), SumTile<2 * kStep>(rows, panels, first + kStep, sums);
+      CDIST_UNROLL
+      for (int i = 0; i < kTileRows * kTilePanels; ++i) sums[i] += others[i];
+    } else {
+      const auto add = [&](int64_t feature, bool is_first) __attribute__((always_inline)) {
+        CDIST_UNROLL
+        for (int i = 0; i < kTileRows * kTilePanels; ++i) {
+          sums[i] = sum_.Add(is_first ? V{} : sums[i], Splat(rows[i / kTilePanels][feature]),
+                             panels[feature * kTilePanels + i % kTilePanels], V{});
+        }
+      };
+      add(first, true);
+      for (int64_t feature = first + kStep, end = slab_.count; feature < end; feature += kStep)
+        add(feature, false);
     }
   }
 
@@ -130,10 +166,10 @@ class NearPairs {
   // Adds a slab's sums to the totals at that place. After the last slab it returns the results.
   CDIST_INLINE V Conclude(V sums, int64_t place) {
     if (slab_.count < first_.features) {
-      sweep::Accumulate(sum_, sums, slab_.first == 0, buffers_.totals.values + place,
-                        buffers_.errors.values + place);
+      sweep::Accumulate(sum_, sums, slab_.first == 0, sums_.totals.values + place,
+                        sums_.errors.values + place);
       if (!is_last_) return sums;
-      sums = Load(buffers_.totals.values + place);
+      sums = Load(sums_.totals.values + place);
     }
     const V y = sum_.Finish(sums, V{});
     range_.Include(y);
@@ -143,6 +179,7 @@ class NearPairs {
   const Euclidean::Sum sum_;
   const Rows &first_, &second_;
   Buffers<T>& buffers_ = Scratch<Buffers<T>>();
+  sweep::Buffers<T>& sums_ = Scratch<sweep::Buffers<T>>();
   Slab slab_{0, 0};
   bool is_last_ = false;
   Extremes<T> range_;
@@ -152,12 +189,17 @@ class NearPairs {
 
 template <typename T>
 Extremes<T> MeasureEveryPair(bool squared, const Rows& first, const Rows& second, Matrix<T> out) {
-  if (!first.is_paired) return NearPairs<T>(squared, first, second).MeasureAll(out);
-  ListedPairs& pairs = Scratch<ListedPairs>();
-  pairs.count = first.count;
-  for (int64_t i = 0; i < pairs.count; ++i) pairs.places[i] = {uint8_t(i), uint8_t(i)};
+  const int64_t rows = first.Height(), columns = second.count;
+  if (rows >= kTileRows) return NearPairs<T>(squared, first, second).MeasureAll(out);
+  ListedPairs& pairs = Scratch<ListedPairs>();  // So few rows would not repay packing.
+  pairs.count = 0;
+  for (int64_t column = 0; column < columns; ++column) {
+    for (int64_t row = 0; row < rows; ++row)
+      pairs.places[pairs.count++] = {uint8_t(first.is_paired ? column : row), uint8_t(column)};
+  }
   const Extremes<T> range = MeasureListedPairs(squared, first, second, pairs, out);
-  std::fill(out[0] + pairs.count, out[0] + RoundUp(pairs.count, kLanes<T>), out[0][pairs.count - 1]);
+  for (int64_t row = 0; row < rows; ++row)
+    std::fill(out[row] + columns, out[row] + RoundUp(columns, kLanes<T>), out[row][columns - 1]);
   return range;
 }
 

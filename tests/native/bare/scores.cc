@@ -18,31 +18,42 @@ int Between(int low, int high) {
   return low + ((state = state * 1664525 + 1013904223) >> 8) % (high - low + 1);
 }
 
-int16_t& At(const RoundedRows& rows, int64_t row, int64_t feature) {
-  return reinterpret_cast<int16_t*>(rows.Words(row) + feature / 2 * kPanelRows)[feature % 2];
+template <typename Integer>
+Integer& At(const RoundedRows& rows, int64_t row, int64_t feature) {
+  constexpr int kInWord = 4 / sizeof(Integer);
+  return reinterpret_cast<Integer*>(rows.Words(row) + feature / kInWord * kPanelRows)[feature % kInWord];
 }
 
-void Fill(const RoundedRows& rows, int64_t count, int largest) {
+template <typename Integer>
+void Fill(const RoundedRows& rows, int64_t count, int64_t features, int largest, int offset) {
   for (int64_t row = 0; row < count; ++row) {
-    for (int64_t feature = 0; feature < 2 * rows.words_per_row; ++feature)
-      At(rows, row, feature) = Between(-largest, largest);
+    for (int64_t i = 0; i < features; ++i) At<Integer>(rows, row, i) = Between(-largest, largest) + offset;
     // Powers of two, and no squares, so that only the conversion to float rounds.
     *rows.Steps(row) = 1 << Between(0, 3), *rows.Squares(row) = 0;
   }
 }
 
+// The features fill whole words.
+template <typename OfQuery, typename OfRow>
 bool ScoresAreRight(int64_t features, int largest) {
+  constexpr Digits kDigits{sizeof(OfQuery)};
+  constexpr int kOffset = kDigits == Digits::kBytes ? kByteOffset : 0;
   heap = 1 << 20;
-  const RoundedRows x1(kStripRows, features), x2(3 * kTileColumns, features);
-  Fill(x1, kStripRows, largest), Fill(x2, 3 * kTileColumns, largest);
+  const RoundedRows x1(kStripRows, features, kDigits), x2(3 * kTileColumns, features, kDigits);
+  Fill<OfQuery>(x1, kStripRows, features, largest, 0),
+      Fill<OfRow>(x2, 3 * kTileColumns, features, largest, kOffset);
   Strip strip;
-  for (int row = 0; row < kStripRows; ++row) strip.words[row] = x1.Words(row), strip.factors[row] = -2;
+  for (int row = 0; row < kStripRows; ++row) {
+    strip.words[row] = x1.Words(row), strip.factors[row] = -2, strip.corrections[row] = 0;
+    for (int64_t i = 0; i < features; ++i) strip.corrections[row] -= kOffset * At<OfQuery>(x1, row, i);
+  }
   Score(x2, kTileColumns, 2 * kTileColumns, strip);
   for (int row = 0; row < kStripRows; ++row) {
     float lowest = kInfinity<float>;
     for (int64_t column = kTileColumns; column < 3 * kTileColumns; ++column) {
       int64_t sum = 0;
-      for (int64_t i = 0; i < features; ++i) sum += At(x1, row, i) * At(x2, column, i);
+      for (int64_t i = 0; i < features; ++i)
+        sum += At<OfQuery>(x1, row, i) * (At<OfRow>(x2, column, i) - kOffset);
       const float score = -2 * float(sum) * *x2.Steps(column);
       if (strip.scores[row][column - kTileColumns] != score) return false;
       lowest = std::min(lowest, score);
@@ -61,7 +72,9 @@ void operator delete[](void*, std::align_val_t) noexcept {}
 
 extern "C" void Main() {
   __builtin_cpu_init();
-  const bool are_right = ScoresAreRight(2, 32000) && ScoresAreRight(64, 4000) && ScoresAreRight(386, 1600);
+  constexpr auto in_shorts = ScoresAreRight<int16_t, int16_t>, in_bytes = ScoresAreRight<int8_t, uint8_t>;
+  const bool are_right = in_shorts(2, 32000) && in_shorts(64, 4000) && in_shorts(386, 1600) &&
+                         in_bytes(4, 127) && in_bytes(388, 127);
   Send(kConsole, are_right ? "scores are right" : "scores are wrong");
   Send(kConsole, __builtin_cpu_supports("avx512vnni") ? " with VNNI\n" : " without VNNI\n");
   Send(kPowerSwitch, "Shutdown");

@@ -87,6 +87,15 @@ def rows_on_features(file: Path, rows: int, features: int) -> list[Row]:
             file=str(file),
             data="own",
         ),
+        Row(
+            f"backward-{name}-own",
+            f"p=2, {name}, with backward",
+            "cdist_backward",
+            (min(rows, 2048),) * 2 + (features,),
+            _TORCH,
+            file=str(file),
+            data="own",
+        ),
         _sample(name, name, (rows, features), min(rows, 500), ("torch",), file=str(file)),
     ]
 
@@ -103,6 +112,10 @@ GROUPS = {
     "nearest": (
         _search("k10", "random", (4096, 50_000, 64), 10, peers=("torch", *_SEARCHERS)),
         _search("offset", "offset of 1000", (4096, 50_000, 64), 10, data="offset", baseline="nearest-k10"),
+        _search("long", "long rows", (1024, 20_000, 384), 10),
+        _search("codebook", "a codebook", (8192, 1024, 256), 1),
+        _search("small-codebook", "a codebook", (16_384, 512, 64), 1),
+        _search("few", "a few queries", (32, 100_000, 384), 10),
         _search("query", "one query", (1, 100_000, 384), 10, peers=("faiss",)),
         _search("query-one-thread", "and one thread", (1, 100_000, 384), 10, peers=("faiss",), threads=1),
         _search("k1000", "random", _WIDE, 1000, peers=_TORCH),
@@ -231,7 +244,7 @@ GROUPS = {
         Row("cdist-query", "one query", "cdist", (1, 100_000, 128), _ALL),
         Row("cdist-batches", "small batches", "cdist", (4096, 16, 16, 8), _FRAMEWORKS),
         Row("cdist-paired-3d", "paired points", "cdist", (200_000, 1, 1, 3), _FRAMEWORKS),
-        Row("cdist-paired", "paired rows", "cdist", (50_000, 1, 1, 128), _FRAMEWORKS),
+        Row("cdist-paired", "paired rows", "cdist", (40_000, 1, 1, 96), _FRAMEWORKS),
         Row("cdist-2x2", "batches of 2 x 2", "cdist", (100_000, 2, 2, 3), _FRAMEWORKS),
         Row("cdist-tiny", "a tiny call", "cdist", (5, 4, 3), _FRAMEWORKS),
         Row("cdist-tiny-queued", "tiny calls, queued", "cdist", (5, 4, 3), _FRAMEWORKS, burst=200),
