@@ -124,7 +124,7 @@ CDIST_INLINE V Max(V a, V b) {
 }
 
 // MulAdd is a * b + c, fused on every target but the baseline. LaneBits has bit i set where lane i of a mask
-// is.
+// is negative.
 #if defined(__AVX512F__)
 CDIST_INLINE Vector<float> MulAdd(Vector<float> a, Vector<float> b, Vector<float> c) {
   return _mm512_fmadd_ps(a, b, c);
@@ -173,10 +173,10 @@ CDIST_INLINE Vector<double> MulAdd(Vector<double> a, Vector<double> b, Vector<do
 CDIST_INLINE Vector<float> Sqrt(Vector<float> x) { return vsqrtq_f32(x); }
 CDIST_INLINE Vector<double> Sqrt(Vector<double> x) { return vsqrtq_f64(x); }
 CDIST_INLINE unsigned LaneBits(Mask<Vector<float>> mask) {
-  return vaddvq_u32(uint32x4_t(mask) & uint32x4_t{1, 2, 4, 8});
+  return vaddvq_u32(uint32x4_t(mask < 0) & uint32x4_t{1, 2, 4, 8});
 }
 CDIST_INLINE unsigned LaneBits(Mask<Vector<double>> mask) {
-  return vaddvq_u64(uint64x2_t(mask) & uint64x2_t{1, 2});
+  return vaddvq_u64(uint64x2_t(mask < 0) & uint64x2_t{1, 2});
 }
 #endif
 
