@@ -11,7 +11,18 @@ import pytest
 from mindspore import nn
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
 
-from mindspore_cdist import cdist, diagflat, floor_divide, nearest, pdist, portable, softmin
+from mindspore_cdist import (
+    ball_query,
+    cdist,
+    diagflat,
+    farthest_points,
+    floor_divide,
+    nearest,
+    pdist,
+    portable,
+    radius_graph,
+    softmin,
+)
 from tests import reference
 from tests.support import (
     Call,
@@ -252,6 +263,7 @@ def test_mindir_runs_in_a_process_without_this_package(tmp_path):
 METRIC = {"p", "squared", "y_dtype", "item_size"}
 DERIVATIVE = {"p", "squared", "pairs"}
 SOFTMIN = {"cosine", "exclude_self", "has_bias"}
+GRAPH = {"has_batch", "has_cell"}
 # Exported files hold these names, so none may change.
 ATTRIBUTES = {
     "Cdist": METRIC | {"dot"},
@@ -266,6 +278,16 @@ ATTRIBUTES = {
     "DistanceGrad": DERIVATIVE,
     "DistanceTangent": DERIVATIVE,
     "DistanceCurvature": DERIVATIVE,
+}
+SINCE_VERSION_3 = {
+    "BallQuery": METRIC | {"k", "has_radius", "pad_with_first"},
+    "FarthestPoints": METRIC | {"k", "has_mask"},
+    "RadiusGraphSize": GRAPH | {"k"},
+    "RadiusGraph": GRAPH | {"k"},
+    "EdgeGrad": GRAPH,
+    "EdgeCurvature": GRAPH,
+    "SoftminTangent": METRIC | SOFTMIN,
+    "SoftminCurvature": METRIC | SOFTMIN,
 }
 
 
@@ -282,8 +304,21 @@ def test_mindir_names_are_pinned(tmp_path):
     def first(x):
         return ms.grad(distances)(x)
 
+    def soft_slopes(x):
+        return ms.grad(soft)(x)
+
+    def lengths(x):
+        return radius_graph(x, 1, batch=ms.ops.zeros((4,), ms.int64), cell=x[:3])[1]
+
+    def forces(x):
+        return ms.grad(lengths)(x)
+
     def everything(x):
         return (
+            ball_query(x, x, 1, 2, pad_with_first=True)[0],
+            farthest_points(x, 2, mask=x[:, 0] > 0),
+            ms.grad(forces)(x),
+            ms.grad(soft_slopes)(x),
             cdist(x, x, metric="dot"),
             pdist(x),
             nearest(x, x)[0],
@@ -298,10 +333,11 @@ def test_mindir_names_are_pinned(tmp_path):
 
     kernels = to_mindir(Call(everything), tmp_path / "model.mindir", to_tensor(uniform(1, (4, 3))))
     library = files("mindspore_cdist") / "libmindspore_cdist.so"
-    assert {kernel["reg_op_name"] for kernel in kernels} == set(ATTRIBUTES)
+    pinned = {**ATTRIBUTES, **SINCE_VERSION_3}
+    assert {kernel["reg_op_name"] for kernel in kernels} == set(pinned)
     mindspores_own = set(ms.ops.Custom(f"{library}:Cdist", None, None, "aot").attrs)
     mindspores_own |= {"reg_op_name", "multi_output", "input_is_dynamic_shape", "output_is_dynamic_shape"}
     for kernel in kernels:
         symbol = kernel["reg_op_name"]
         assert kernel["func_name"] == f"{library}:{symbol}"
-        assert set(kernel) - mindspores_own == ATTRIBUTES[symbol] | {"mapped", "launch_key"}
+        assert set(kernel) - mindspores_own == pinned[symbol] | {"mapped", "launch_key"}
