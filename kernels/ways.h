@@ -51,8 +51,9 @@ inline bool TreePaysForSampling(int64_t rows, int64_t features) {
 // It needs enough queries to repay rounding x2, and enough of x2 to repay each query's shortlist.
 inline bool ScreenPays(const SearchSizes& sizes, bool in_bytes) {
   if (sizes.features < (in_bytes ? 16 : 4) || sizes.features > kMostScreenedFeatures) return false;
-  if (sizes.queries < (in_bytes ? 24 + 2048 / sizes.features : 96)) return false;
-  return sizes.rows * (sizes.features + 8) >= 40 * (sizes.k + 5) * (sizes.features + 64);
+  const double queries = in_bytes ? 24 + 2048 / sizes.features : 80;
+  const double rows = 40.0 * (sizes.k + 5) * (sizes.features + 64) / (sizes.features + 8);
+  return queries * sizes.rows + rows * sizes.queries < double(sizes.queries) * sizes.rows;
 }
 
 // Past this many rows, the next way is quicker than measuring them one by one. Many queries get less room.

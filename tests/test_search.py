@@ -21,8 +21,8 @@ pytestmark = [pytest.mark.cpu, pytest.mark.kernel]
 SIZES = {
     "tree": (800, 4000, 3, 5),
     "tree with reservoirs": (300, 4000, 2, 110),
-    "screen": (100, 4200, 71, 10),
-    "screen with reservoirs": (100, 9000, 70, 35),
+    "screen": (130, 4200, 71, 10),
+    "screen with reservoirs": (130, 9000, 70, 35),
     "screen of a codebook": (300, 600, 66, 1),
     "glance": (2, 9000, 50, 4),
     "large k": (5, 6000, 4, 700),
@@ -162,8 +162,8 @@ def test_a_radius_for_each_query(way):
 def test_rows_too_close_for_bytes_are_still_screened():
     """They differ by about what rounding to 8 bits moves them."""
     x2, before = uniform(1, (6, 64)).repeat(1500, 0) + uniform(2, (9000, 64), scale=0.02), shortcut_counts()
-    assert_sorts_cdist(x2[::60] + np.float32(0.001), x2, 5)
-    assert (shortcut_counts() - before)[1] > 140
+    assert_sorts_cdist(x2[::30] + np.float32(0.001), x2, 5)
+    assert (shortcut_counts() - before)[1] > 280
 
 
 @pytest.mark.parametrize("metric", ["minkowski", "cosine", "dot"])

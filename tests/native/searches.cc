@@ -13,11 +13,11 @@ struct Sizes {
 
 // The smallest that each way of searching takes, since an emulator runs them too.
 constexpr Sizes kSizes[] = {
-    {290, 600, 3, 1},   // The tree.
-    {97, 2300, 37, 2},  // The screen.
-    {2, 3000, 35, 3},   // A glance.
-    {3, 2000, 2, 90},   // Reservoirs.
-    {170, 700, 1, 6},   // The tree, with longer lists.
+    {290, 600, 3, 1},    // The tree.
+    {130, 2300, 37, 2},  // The screen.
+    {2, 3000, 35, 3},    // A glance.
+    {3, 2000, 2, 90},    // Reservoirs.
+    {170, 700, 1, 6},    // The tree, with longer lists.
 };
 
 enum Kind { kPlain, kLattice, kUlpsApart, kShell, kOutliers, kMixedScales, kDenormal, kNotFinite, kKinds };

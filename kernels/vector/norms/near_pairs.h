@@ -1,8 +1,8 @@
 // Sums of squared differences, for rows long enough to be worth a product: see euclidean.h.
 //
 // For listed pairs, lanes hold different features of one pair, unlike in sweep.h. So rows need no packing,
-// and a pair costs little more alone than in a full block. That adds in the same order, and so gives the same
-// bits.
+// and a pair costs little more alone than in a full block. A full block adds in the same order, and so gives
+// the same bits.
 #pragma once
 
 #include "kernels/vector/sweep.h"

@@ -104,7 +104,7 @@ class NearestInLanes {
 
   CDIST_INLINE void Tighten() {
     last_keys_ = lists_.LastKeys();
-    const V last = V(last_keys_), limit = (radii_ < last) | (last != last) ? radii_ : last;
+    const V last = V(last_keys_), limit = ((radii_ < last) | (last != last)) ? radii_ : last;
     reach_ = is_searching_ ? probe_.gauge.Reach(limit) : Splat<T>(-1);
     well_within_ =
         Min(reach_, Splat(std::numeric_limits<T>::max())) * T(0.999) - 2 * std::numeric_limits<T>::min();

@@ -50,10 +50,11 @@ class RoundedRows {
   float* Steps(int64_t row) const {
     return reinterpret_cast<float*>(Corrections(panels_ * kPanelRows + row));
   }
+  // For x2, ScreenRule::SetCosts turns these two into costs and spans.
   float* Squares(int64_t row) const { return Steps(panels_ * kPanelRows + row); }  // |x'|^2
   float* Errors(int64_t row) const {
     return Squares(panels_ * kPanelRows + row);
-  }  // |x - x'|, less kShortest
+  }  // |x - x'| <= this + kShortest
 
   const Digits digits;
   const int64_t words_per_row;

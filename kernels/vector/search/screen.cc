@@ -100,14 +100,15 @@ class ScreenedBand {
     }
   }
 
-  // The best few rows' true distances halve the doubt, and so rule out most of the others.
-  void Answer(bool has_unrounded_rows, const KnownLengths<T>& known, Outcome* outcomes) {
+  // The best few rows' true distances halve the doubt, and so rule out most of the others. Returns how many
+  // queries it answered.
+  int64_t Answer(bool has_unrounded_rows, const KnownLengths<T>& known, Outcome* outcomes) {
     Neighbours<T> found;
     found.Start(search_, band_);
     ListedOffers<T> offers(search_, band_, known, found);
-    const int64_t k = settings_.k, lanes = RoundUp(k, kLanes<T>);
-    const int64_t most = 2 * k > lanes ? lanes : k + 1,
-                  fewest = std::max(k, most - 2);  // Spare lanes are free.
+    // If k rows fill over half of their vectors, the spare lanes are free, and take the next best rows.
+    const int64_t k = settings_.k, lanes = RoundUp(k, kLanes<T>), most = 2 * k > lanes ? lanes : k + 1;
+    const int64_t fewest = std::max(k, most - 2);  // A rank is quicker to find within a range.
     for (int64_t query : live_) {
       lists_[query].Close(has_unrounded_rows);
       if (lists_[query].has_failed()) continue;
@@ -120,11 +121,13 @@ class ScreenedBand {
       lists_[query].TakeRest([&](int64_t row) { offers.Add(query, row); });
     }
     offers.Flush();
+    int64_t answered = 0;
     for (int64_t query : live_) {
       if (lists_[query].has_failed() || !rule_.Certifies(found.Limit(query))) continue;
       found.Write(band_, query);
-      outcomes[band_.RowInEntry(query)] = Outcome::kAnswered;
+      outcomes[band_.RowInEntry(query)] = Outcome::kAnswered, ++answered;
     }
+    return answered;
   }
 
  private:
@@ -243,6 +246,7 @@ class Screen {
   void Answer(const Rows& queries, int64_t height, const KnownLengths<T>& known, Outcome* outcomes) {
     std::vector<std::unique_ptr<ScreenedBand<T>>> bands(CeilDiv(queries.count, height));
     ScatteredRows x2(search_, origin_, *rule_, run_);
+    std::atomic<int64_t> failures_ahead = 0;
     do {
       Round(x2);
       // Not even for the best of queries.
@@ -251,11 +255,16 @@ class Screen {
       ParallelFor(bands.size(), cycles, [&](int64_t begin, int64_t end) {
         for (int64_t index = begin; index < end; ++index) {
           auto& band = bands[index];
+          // If bytes have failed most queries so far, the rest go straight to 16 bits.
+          if (!band && x2.has_ended() && digits_ == Digits::kBytes && failures_ahead > 0) continue;
           if (!band)
             band.reset(new ScreenedBand<T>(search_, {origin_, queries.Part(index * height, height)},
                                            query_frame_, frame_, digits_, settings_));
           band->Screen(part_);
-          if (x2.has_ended()) band->Answer(part_.has_met_unrounded, known, outcomes), band.reset();
+          if (!x2.has_ended()) continue;
+          const int64_t answered = band->Answer(part_.has_met_unrounded, known, outcomes);
+          failures_ahead += queries.Part(index * height, height).count - 2 * answered;
+          band.reset();
         }
       });
     } while (!x2.has_ended() &&

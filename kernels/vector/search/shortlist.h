@@ -13,7 +13,9 @@ struct ListSettings {
   int64_t k;
   int64_t most_in_doubt;  // Measuring more rows than this one by one would not pay.
 
-  int64_t Capacity() const { return most_in_doubt + k + 8 + 2 * kPanelRows; }
+  int64_t RoomAfterCut() const { return k + 8; }
+  // The vector that brings on a cut, and the one that FindRank writes after it, need places too.
+  int64_t Capacity() const { return most_in_doubt + RoomAfterCut() + 2 * kPanelRows; }
 };
 
 // A block of x2, with one query's scores.
@@ -34,7 +36,7 @@ class Shortlist {
         query_(query),
         places_{storage, storage + settings.Capacity(),
                 reinterpret_cast<float*>(storage + 2 * settings.Capacity())},
-        next_cut_(2 * settings.k + 8) {}
+        next_cut_(settings.k + settings.RoomAfterCut()) {}
 
   const ScreenRule::Bound& bound() const { return bound_; }
   bool has_failed() const { return has_failed_; }
@@ -150,7 +152,7 @@ class Shortlist {
   void Cut(int64_t most) {
     TightenByScores(most);
     KeepWithinBound();
-    next_cut_ = std::min(2 * count_, settings_.most_in_doubt) + settings_.k + 8;
+    next_cut_ = std::min(2 * count_, settings_.most_in_doubt) + settings_.RoomAfterCut();
     has_failed_ = count_ > settings_.most_in_doubt;
   }
 
