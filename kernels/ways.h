@@ -48,11 +48,17 @@ inline bool TreePaysForSampling(int64_t rows, int64_t features) {
          features <= kMostTreeFeatures;
 }
 
+// Of x2's rows beforehand: if each will be on several shortlists, and they take only a few megabytes.
+inline bool FindingLengthsPays(const SearchSizes& sizes) {
+  return sizes.queries * sizes.k >= 2 * sizes.rows && sizes.rows <= kMostKnownLengths;
+}
+
 // It needs enough queries to repay rounding x2, and enough of x2 to repay each query's shortlist.
 inline bool ScreenPays(const SearchSizes& sizes, bool in_bytes) {
   if (sizes.features < (in_bytes ? 16 : 4) || sizes.features > kMostScreenedFeatures) return false;
   const double queries = in_bytes ? 24 + 2048 / sizes.features : 80;
-  const double rows = 40.0 * (sizes.k + 5) * (sizes.features + 64) / (sizes.features + 8);
+  const double cold = FindingLengthsPays(sizes) ? 0 : sizes.features / 10;  // A long row comes from memory.
+  const double rows = (40 + cold) * (sizes.k + 5) * (sizes.features + 64) / (sizes.features + 8);
   return queries * sizes.rows + rows * sizes.queries < double(sizes.queries) * sizes.rows;
 }
 
@@ -60,11 +66,6 @@ inline bool ScreenPays(const SearchSizes& sizes, bool in_bytes) {
 inline int64_t MostInDoubt(const SearchSizes& sizes, bool in_bytes) {
   const int64_t room = in_bytes ? std::clamp<int64_t>((1 << 19) / sizes.queries, 256, 1024) : 128;
   return sizes.k + std::min(sizes.k + room, 16 + sizes.rows / (in_bytes ? 16 : 64));
-}
-
-// Of x2's rows beforehand: if each will be on several shortlists, and they take only a few megabytes.
-inline bool FindingLengthsPays(const SearchSizes& sizes) {
-  return sizes.queries * sizes.k >= 2 * sizes.rows && sizes.rows <= kMostKnownLengths;
 }
 
 // With so few queries, nothing would repay packing a row.
