@@ -23,7 +23,7 @@ SIZES = {
     "tree with reservoirs": (300, 4000, 2, 110),
     "screen": (130, 4200, 71, 10),
     "screen with reservoirs": (130, 9000, 70, 35),
-    "screen of a codebook": (300, 600, 66, 1),
+    "screen of a codebook": (400, 700, 66, 1),
     "glance": (2, 9000, 50, 4),
     "large k": (5, 6000, 4, 700),
 }
