@@ -26,9 +26,7 @@ class Row:
     data: str = "random"
     query_scale: float = 1.0
     tied: float | None = None  # what a quarter of the queries hold
-    file: str | None = (
-        None  # holds the rows, of which `data` says whether the queries are "own" or "held out"
-    )
+    file: str | None = None  # holds the rows; `data` says whether the queries are "own" or "held out"
     metric: str = "minkowski"
     exclude_self: bool = False  # the queries are then the rows themselves
     radius: float | None = None
@@ -79,12 +77,6 @@ class Row:
         if self.operation in ("pdist", "diagflat", "farthest_points"):
             return [self._floats(random, self.shape, self.data)]
         *batch, rows1, rows2, features = self.shape
-        if self.file:
-            rows = random.permutation(np.load(self.file).astype(np.float32))
-            return [
-                rows[:rows1].copy(),
-                rows[-rows2:] if self.data == "held out" else random.permutation(rows[:rows2]),
-            ]
         shapes: list[tuple[int, ...]] = [(rows1, features), (rows2, features)]
         if self.operation in ("cdist_backward", "cdist_second_derivative", "step_backward"):
             shapes.append((rows1, rows2))
@@ -93,7 +85,10 @@ class Row:
         if self.operation in ("softmin_backward", "softmin_second_derivative"):
             shapes.append((rows1,))
         kinds = self.data, self.data, "random"  # The third is a gradient's weights.
-        arrays = [self._floats(random, (*batch, *shape), kind) for shape, kind in zip(shapes, kinds)]
+        arrays = self._from_file(random, self.file) if self.file else []
+        arrays += [
+            self._floats(random, (*batch, *shapes[i]), kinds[i]) for i in range(len(arrays), len(shapes))
+        ]
         arrays[0] *= self.query_scale
         if self.tied is not None:
             arrays[0][::4] = self.tied
@@ -109,6 +104,13 @@ class Row:
         if self.mask == "padding":
             arrays += [np.arange(rows1)[:, None] < 0.75 * rows1, np.arange(rows2) < 0.75 * rows2]
         return arrays
+
+    def _from_file(self, random: np.random.Generator, file: str) -> list[Array]:
+        rows, (queries, columns, _) = random.permutation(np.load(file).astype(np.float32)), self.shape
+        return [
+            rows[:queries].copy(),
+            rows[-columns:] if self.data == "held out" else random.permutation(rows[:columns]),
+        ]
 
     def _atoms(self, random: np.random.Generator) -> list[Array]:
         """At a density of 1, with a cell or each atom's molecule if `data` asks for it."""
