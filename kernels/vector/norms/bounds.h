@@ -19,7 +19,7 @@ CDIST_INLINE void AlongRows(const T* query, const T* row, int64_t features, Add 
   int64_t i = 0;
   for (; i + 2 * kLanes<T> <= features; i += 2 * kLanes<T>) {
     CDIST_UNROLL
-    for (int line = 0; line < 2 * kVectorBytes; line += 64) PrefetchAhead(row + i + line / sizeof(T));
+    for (int line = 0; line < 2 * kVectorBytes; line += 64) PrefetchAhead(row + i, 4096 + line);
     add(Load(query + i), Load(row + i), 0);
     add(Load(query + i + kLanes<T>), Load(row + i + kLanes<T>), 1);
   }

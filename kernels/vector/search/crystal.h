@@ -50,9 +50,14 @@ class Crystal {
     const T limit = limit_;
     const double surely_within = 2 * radius_ - reaches[centre];
     auto* next = ball.first.data();
+    if (measures) {
+      for (const auto& member : ball.first) __builtin_prefetch(owners + member.index);
+    }
     for (auto [image, distance] : ball.first) {
-      bool is_other = owners[image] != centre;
-      if ((!is_home || owners[image] < 0) && (measures || distance == 0 || distance > surely_within)) {
+      // The centre itself is at 0, so most images can be counted without a look at whose they are.
+      const bool is_clear = distance > 0 && distance <= surely_within;
+      bool is_other = distance > 0 || owners[image] != centre;
+      if ((measures || !is_clear) && (!is_home || owners[image] < 0)) {
         const Shift shift = ShiftOf(image, centre);
         const Triple edge = Moved(Minus(points_[AtomOf(image)], points_[centre]), shift, cell_);
         distance = std::sqrt(InnerProduct(edge, edge)), is_other = AtomOf(image) != centre || !IsZero(shift);
