@@ -156,7 +156,7 @@ def _write_head(page: Any, report: Report) -> None:
         loc="center left",
         bbox_to_anchor=(0.005, -3.7),
         bbox_transform=page.transData,
-        ncols=len(shown),
+        ncols=9,
         frameon=False,
         fontsize=9,
         labelcolor=_INK,
@@ -173,7 +173,7 @@ def _write_line(page: Any, y: int, row: Row, measurements: dict[str, Measurement
     peers = [
         measured.seconds
         for library, measured in measurements.items()
-        if library != OURS and not LIBRARIES[library].is_yardstick
+        if library not in (OURS, "blocking") and not LIBRARIES[library].is_yardstick
     ]
     if peers:
         ratio = min(peers) / ours

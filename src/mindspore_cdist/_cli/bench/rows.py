@@ -211,7 +211,7 @@ GROUPS = {
                 has_potentials=name == "sinkhorn",
                 baseline=f"softmin-cloud{suffix}",
             )
-            for name, title in (("cold", "cold"), ("sinkhorn", "cold, with potentials"))
+            for name, title in (("cold", "cold"), ("sinkhorn", "Sinkhorn"))
             for suffix, words in (("", ""), ("-backward", ", with backward"))
         ),
         _softmin("first-backward", "a first derivative", (8192, 8192, 3), 1, peers=()),
