@@ -156,8 +156,9 @@ def test_rows_on_given_features(tmp_path, capsys):
     features = np.arange(200.0).reshape(100, 2)
     np.save(tmp_path / "mine.npy", features)
     assert main(["bench", "--list", f"--features={tmp_path}/mine.npy"]) == 0
-    assert len(capsys.readouterr().out.splitlines()) == 6
-    own, held_out, *_ = rows_on_features(tmp_path / "mine.npy", 100, 2)
+    assert len(capsys.readouterr().out.splitlines()) == 7
+    own, held_out, *_, backward, _ = rows_on_features(tmp_path / "mine.npy", 100, 2)
+    assert [x.shape for x in backward.inputs()] == [(100, 2), (100, 2), (100, 100)]
     assert all(sorted(x[:, 0]) == list(features[:, 0]) for x in own.inputs())
     assert sorted(np.concatenate(held_out.inputs())[:, 0]) == list(features[:, 0])
     with pytest.raises(SystemExit):
