@@ -17,7 +17,6 @@ enum SideOperand { kX2Mask, kPairMask, kScalar, kLogWeights, kSideCount };
 
 // Each broadcasts to [..., P, R], and has those two dimensions. One that an operator lacks is empty.
 using SideShapes = std::array<Shape, kSideCount>;
-inline const SideShapes kNoSides;  // Clang 14 fails to link `{}` as a default argument of this type.
 
 // Where one batch entry starts: a row of x1 and of x2, and an element of y and of each side operand.
 struct Origin {
@@ -125,7 +124,7 @@ struct Pairs {
   // `mapped` is as in base/shape.h, and `picks` has the shape of y. Unless `keeps_entries`, batch entries
   // that share their other side may be joined into one.
   Pairs(Layout layout, const Shape& x1, const Shape& x2, int64_t mapped, const Tensor* picks = nullptr,
-        const SideShapes& sides = kNoSides, bool keeps_entries = false);
+        const SideShapes& sides = SideShapes(), bool keeps_entries = false);
 
   Layout layout;
   Batch batch;
