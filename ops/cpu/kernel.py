@@ -59,6 +59,9 @@ class _Primitive(LibraryCall):
         size = output.size if isinstance(output, Tensor) else 0
         if size and size + sum(x.size for x in inputs) >= _WORTH_SLEEPING:
             library().SleepThroughKernel(seen)  # base/launch.h says why.
+        if pynative.is_recording_backward_pass():
+            # Another thread copies the result to record it, while the gradient of a sum would write to it.
+            pynative.wait_for_queue()
         return result
 
     def _dispatch(self, inputs: tuple[Tensor, ...]) -> Any:

@@ -13,6 +13,7 @@ from mindspore.ops.composite import base as gradients
 
 from .version import VERSION, api
 
+_BACKWARD = api._PyNativeExecutor.grad.__code__
 _CELL_CALL = nn.Cell._complex_call.__code__
 _COMPILE = api._CellGraphExecutor.compile.__code__
 _ONNX_EXPORT = ms.onnx.export.__code__
@@ -56,6 +57,10 @@ def is_second_derivative() -> bool:
         cell for cell in _running_cells() if cell.is_top_cell and not any(cell is fn for fn in functions)
     ]
     return len(functions) + len(cells) > 1
+
+
+def is_in_backward_pass() -> bool:
+    return any(frame.f_code is _BACKWARD for frame in _frames())
 
 
 def is_derivative_inside_trace() -> bool:

@@ -35,6 +35,11 @@ def is_recording() -> bool:
     return bool(_executor.requires_grad())
 
 
+def is_recording_backward_pass() -> bool:
+    """As the inner one of a second derivative is."""
+    return is_recording() and callers.is_in_backward_pass()
+
+
 def is_differentiated(*operands: object) -> bool:
     """Whether a gradient is being recorded for one of them."""
     return is_recording() and any(isinstance(x, Tensor) and x._requires_grad for x in operands)

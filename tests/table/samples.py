@@ -56,7 +56,7 @@ def check_gradient(route):
     """It flows only through the gather."""
 
     def picked(x):
-        return mint.index_select(x, 0, farthest_points(x, 3))
+        return mint.gather(x, 0, farthest_points(x, 3).reshape(3, 1).broadcast_to((3, 2)))
 
     x, weights = uniform(1, (7, 2)), uniform(2, (3, 2))
     want = np.zeros_like(x)
