@@ -11,9 +11,9 @@ import mindspore as ms
 from mindspore import Tensor, ops
 
 from ..framework import Function
-from ..framework.device import ASCEND_910, ascend_chip
+from ..framework.device import ASCEND_910, ASCEND_950, ascend_chip
 
-A2, A3, ASCEND_950 = "ascend910b", "ascend910_93", "ascend950"
+A2, A3 = "ascend910b", "ascend910_93"
 ASCEND_310P = "ascend310p"
 
 REAL_DTYPES = (

@@ -70,7 +70,7 @@ def _with_gradients(route: Route, metric: Metric) -> Function:
         x2 = for_summing(x2 if is_static(x2) else verbs.padded(x2, -2, 1, 0.0))
         again = ops.reshape(matrix(rows_at(for_summing(x1), own), rows_at(x2, others)), y.shape)
         # Its last bits may differ, so it lends only its gradient to the distances that were sorted.
-        # It is used once, since a graph adds gradients by an operator that the Ascend 950 lacks.
+        # It is used once, since a graph adds gradients by AddN, a legacy operator on Ascend.
         frozen = ops.stop_gradient(again)
         is_finite = infinity > ops.abs(frozen)
         return ops.select(is_finite, y, zero) + (again - ops.select(is_finite, frozen, zero))

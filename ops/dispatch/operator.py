@@ -19,6 +19,7 @@ from ..framework.compiler import (
     is_tracing,
     members_of,
 )
+from ..framework.gradient_sums import register_ascend_sums
 from . import eager
 from .route import eager_route, graph_route
 
@@ -57,6 +58,8 @@ class Operator(CompileTimeCall):
 
         @lru_cache(_CACHE_SIZE)
         def build(route: str, is_eager: bool, settings: tuple[Any, ...]) -> Function:
+            if route == "ascend":
+                register_ascend_sums()
             function = builders[route](*settings)
             if is_eager and route != "cpu":
                 function = eager.as_one_operator(function, needs_graph_for_second_order)

@@ -8,7 +8,7 @@ from mindspore import ops
 from mindspore._c_expression import JitExecutor_, MSContext, ms_ctx_param
 from mindspore.context import get_jit_config
 
-ASCEND_910 = "ascend910"
+ASCEND_910, ASCEND_950 = "ascend910", "ascend950"
 _context = MSContext.get_instance()
 
 

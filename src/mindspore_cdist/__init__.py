@@ -10,7 +10,7 @@ from ._ops.diagflat import DiagFlat, diagflat
 from ._ops.dispatch.route import portable
 from ._ops.farthest_points import farthest_points
 from ._ops.floor_divide import FloorDiv, floor_divide, floor_divide_
-from ._ops.framework.bfloat16 import register_gradient_sum as _register_gradient_sum
+from ._ops.framework.gradient_sums import register_bfloat16_sum as _register_bfloat16_sum
 from ._ops.nearest import nearest
 from ._ops.pdist import Pdist, pdist
 from ._ops.radius_graph import radius_graph
@@ -20,7 +20,7 @@ from ._patch import is_patched, patch, unpatch
 __version__ = _version("mindspore-cdist")
 
 _old_pickles.keep_loading()
-_register_gradient_sum()
+_register_bfloat16_sum()
 
 __all__ = [
     "Cdist",

@@ -51,6 +51,11 @@ def test_check_command_on_the_950(on_mock):
     assert "66 of 66 checks passed on Ascend." in on_mock(*command, chip="Ascend950PR_9599", version="9.1.0")
 
 
+def test_second_derivatives_on_the_950(on_mock):
+    tests = pytest_on_ascend(DEVICE_TESTS / "test_networks.py", "-k", "second_derivative")
+    assert_all_passed(on_mock(*tests, chip="Ascend950PR_9599", version="9.1.0"))
+
+
 @pytest.mark.parametrize(
     ("chip", "version", "selection"),
     [

@@ -10,6 +10,7 @@ import pytest
 from mindspore import ops
 
 from mindspore_cdist import cdist, nearest, pdist, portable
+from mindspore_cdist._ops.framework import pynative
 from tests import reference
 from tests.support import FLOATS, assert_close, call, run_python, to_tensor, uniform
 
@@ -157,6 +158,18 @@ def test_forward_over_reverse():
         return ms.jvp(gradient, (x1, x2), (v1, v2))[1]
 
     assert_matches(call(product, X1, X2, V1, V2), central_difference(by_cdist, X1, X2, V1, V2, 2))
+
+
+@pytest.mark.every_version
+def test_only_a_recorded_backward_pass_waits_for_its_record(monkeypatch):
+    """The crash that this prevents is too rare for a test to meet."""
+    waits, wait = [], pynative.wait_for_queue
+    monkeypatch.setattr(pynative, "wait_for_queue", lambda: waits.append(wait()))
+    first = ms.grad(lambda x: cdist(x + x, to_tensor(X2)).sum())
+    first(to_tensor(X1))
+    assert not waits
+    ms.grad(lambda x: first(x).square().sum())(to_tensor(X1))
+    assert len(waits) == 1
 
 
 def peak_growth_mib(p):
