@@ -77,9 +77,11 @@ class BallsInLanes {
     band_ = &band;
     if (search_.expect) search_.expect(band);
     probe_.Start(band.queries);
-    radii_ = Splat(-kInfinity<T>), own_ = Indices{} - 1, counts_ = Indices{};
+    radii_ = unlisted_ = Splat(-kInfinity<T>), own_ = Indices{} - 1, counts_ = Indices{};
     for (int lane = 0; lane < band.queries.count; ++lane) {
       radii_[lane] = search_.radii.template Of<T>(band.origin, band.RowInEntry(lane));
+      if (search_.unlisted)
+        unlisted_[lane] = search_.unlisted->template Of<T>(band.origin, band.RowInEntry(lane));
       if (search_.filter.excludes_self) own_[lane] = band.RowInEntry(lane);
       balls_[lane].first.clear();
     }
@@ -124,7 +126,9 @@ class BallsInLanes {
       if (is_per_pair) keys = Admitted(keys, row);
       counts = keys <= highest_keys_ ? counts + 1 : counts;
       if (!lists) return;
-      gathered_.distances[size] = distances, gathered_.lanes[size] = LanesAtOrBelow(keys, highest_keys_);
+      const unsigned lanes = LanesAtOrBelow(keys, highest_keys_) & ~LanesAtOrBelow(keys, Indices(unlisted_));
+      if (lanes == 0) return;
+      gathered_.distances[size] = distances, gathered_.lanes[size] = lanes;
       gathered_.order[0][size] = uint64_t(row) << 32 | size;
       ++size;
     });
@@ -172,7 +176,7 @@ class BallsInLanes {
   const Tree<T>& tree_;
   Probe<T, Gauge> probe_;
   const Band* band_;
-  V radii_, reach_;
+  V radii_, unlisted_, reach_;
   Indices highest_keys_, own_, counts_;
   Ball<T> balls_[kLanes<T>];
   Gathered& gathered_ = Scratch<Gathered>();

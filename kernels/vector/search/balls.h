@@ -1,6 +1,8 @@
 // The rows within a radius of each query, in index order.
 #pragma once
 
+#include <optional>
+
 #include "kernels/vector/reduce.h"
 
 namespace cdist {
@@ -30,6 +32,8 @@ struct BallSearch {
   // May come a little earlier, for queries whose results lie scattered.
   std::function<void(const Band&)> expect = {};
   bool sorts = true;  // Otherwise the members may come in any order, and `most` must hold them all.
+  // Members within these may be counted without being listed.
+  std::optional<Radii> unlisted = {};
 
   // One batch entry, or the part of one that starts there.
   void Run(Origin origin, int64_t queries, int64_t x2_rows) const;

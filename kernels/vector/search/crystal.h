@@ -43,28 +43,27 @@ class Crystal {
     }
   }
 
-  // Drops the images that are no neighbours. Unless it `measures`, it may leave the others' distances rough.
-  void Refine(int32_t centre, bool measures, Ball<T>& ball) const {
+  // Drops the images that are no neighbours, and the centre itself. Any that are not listed are sure.
+  void Refine(int32_t centre, Ball<T>& ball) const {
     const int32_t* const owners = owners_.data();
     const bool is_home = is_home_[centre];
     const T limit = limit_;
-    const double surely_within = 2 * radius_ - reaches[centre];
     auto* next = ball.first.data();
-    if (measures) {
-      for (const auto& member : ball.first) __builtin_prefetch(owners + member.index);
-    }
+    int64_t others = ball.first.size();
+    for (const auto& member : ball.first) __builtin_prefetch(owners + member.index);
     for (auto [image, distance] : ball.first) {
-      // The centre itself is at 0, so most images can be counted without a look at whose they are.
-      const bool is_clear = distance > 0 && distance <= surely_within;
-      bool is_other = distance > 0 || owners[image] != centre;
-      if ((measures || !is_clear) && (!is_home || owners[image] < 0)) {
+      bool is_other = owners[image] != centre;
+      if (!is_home || owners[image] < 0) {
         const Shift shift = ShiftOf(image, centre);
         const Triple edge = Moved(Minus(points_[AtomOf(image)], points_[centre]), shift, cell_);
         distance = std::sqrt(InnerProduct(edge, edge)), is_other = AtomOf(image) != centre || !IsZero(shift);
       }
+      others -= !is_other;
       if (is_other && distance <= limit) *next++ = {image, distance};
     }
-    ball.first.resize(ball.count = next - ball.first.data());
+    ball.first.resize(next - ball.first.data());
+    const int64_t dropped = 1 + others - ball.first.size();
+    ball.count = std::max<int64_t>(ball.count - dropped, 0);  // A centre that overflowed has an empty ball.
   }
 
   int64_t AtomOf(int64_t image) const { return owners_[image] ^ (owners_[image] >> 31); }
@@ -76,7 +75,8 @@ class Crystal {
   }
 
   std::vector<T> centres, places;  // Three values for each atom, and for each image.
-  std::vector<double> reaches;     // Of each atom's query.
+  // Of each atom: how far its query reaches, and within what an image is a neighbour however it was rounded.
+  std::vector<double> reaches, sure_reaches;
 
  private:
   static bool IsZero(const Shift& shift) { return (shift[0] | shift[1] | shift[2]) == 0; }
@@ -98,7 +98,7 @@ class Crystal {
       widest = std::max(widest, std::min(1e-14 * (side * cells + length), side));
       reaches.push_back(radius_ + kRounding * (length + radius_));
     }
-    for (double& reach : reaches) reach += widest;
+    for (double& reach : reaches) sure_reaches.push_back(2 * radius_ - (reach += widest));
     return radius_ * (1 + kRounding) + widest;
   }
 

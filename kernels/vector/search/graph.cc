@@ -94,7 +94,7 @@ class GraphFinder {
     Crystal<T> crystal({search_.x, features_, graph.first, graph.count}, *graph.cell, search_.radius,
                        search_.most);
     const auto take = [&](const Origin&, int64_t centre, Ball<T>& ball) {
-      crystal.Refine(centre, lists_, ball);
+      crystal.Refine(centre, ball);
       KeepNearest(ball);
       take_({graph.first + centre, ball, graph.first, &crystal});
     };
@@ -104,13 +104,14 @@ class GraphFinder {
                         {crystal.centres.data(), kDTypeOf<T>},
                         {crystal.places.data(), kDTypeOf<T>},
                         {nullptr, kDTypeOf<T>}};
-    const BallSearch<T> balls{job,
-                              Unfiltered(job.pairs, false),
-                              {crystal.reaches.data(), 1},
-                              images,
-                              take,
-                              Expecting(graph),
-                              /*sorts=*/lists_};
+    BallSearch<T> balls{job,
+                        Unfiltered(job.pairs, false),
+                        {crystal.reaches.data(), 1},
+                        images,
+                        take,
+                        Expecting(graph),
+                        /*sorts=*/lists_};
+    if (!lists_) balls.unlisted = {crystal.sure_reaches.data(), 1};
     balls.Run({}, graph.count, images);
   }
 
