@@ -9,7 +9,6 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import mindspore_cdist
-from mindspore_cdist._ops.framework.version import api
 
 pytest.register_assert_rewrite("tests.table", "tests.support")
 
@@ -61,14 +60,6 @@ def pytest_collection_modifyitems(config, items):
 def _freeze_garbage():
     """MindSpore collects garbage before every compilation, which would walk all that earlier tests left."""
     gc.freeze()
-
-
-@pytest.fixture(autouse=True)
-def _end_recording():
-    """A test whose exception leaves ms.grad must not have the next one recorded: see docs/transforms.md."""
-    yield
-    if api._pynative_executor.grad_flag():
-        api._pynative_executor.clear_res()
 
 
 @pytest.fixture(params=MODES)

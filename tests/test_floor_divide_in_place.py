@@ -179,8 +179,14 @@ class TestViews:
             ms.grad(product)(to_tensor(matrix("f4")))
 
     def test_view_is_refused_while_differentiating(self):
-        with pytest.raises(ValueError, match="must be a whole tensor"):
-            ms.grad(lambda x: floor_divide_(ms.mint.narrow(x * 2, 0, 1, 1), 2))(to_tensor(matrix("f4")))
+        def doubled(x):
+            y = x * 2
+            # MindSpore would go on recording after an exception that left ms.grad.
+            with pytest.raises(ValueError, match="must be a whole tensor"):
+                floor_divide_(ms.mint.narrow(y, 0, 1, 1), 2)
+            return y
+
+        assert_identical(to_numpy(ms.grad(doubled)(to_tensor(matrix("f4")))), np.full((3, 4), 2, "f4"))
 
 
 ENLARGING = [((3, 1), (4,)), ((4,), (1, 4)), ((), (1,)), ((1,), (0,))]

@@ -1,6 +1,7 @@
 """The five ways to run a function, which are the columns of the table in docs/transforms.md."""
 
 import inspect
+import os
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 
@@ -8,7 +9,9 @@ import mindspore as ms
 import pytest
 
 import mindspore_cdist
-from tests.support import Call, to_numpy, to_tensor
+from tests.support import Call, run_python, to_numpy, to_tensor
+
+UNTRACED = ["pynative", "graph", "ast", "bytecode"]
 
 
 class Execution:
@@ -29,7 +32,9 @@ class Execution:
         to_numpy(prepared(*(to_tensor(x.ravel()[::-1].reshape(x.shape)) for x in inputs)))
         return to_numpy(prepared(*map(to_tensor, inputs)))
 
-    def check_derivative(self, check, function, *inputs):
+
+class DerivativeExecution(Execution):
+    def check(self, check, function, *inputs):
         """Checks the result of a function that differentiates, which a trace must refuse."""
         if self.name != "trace":
             check(self(function, *inputs))
@@ -50,20 +55,34 @@ def pytest_pyfunc_call(pyfuncitem):
 
     A trace reads the source line of every caller, and pytest-xdist and `python -m` have callers without one.
     """
-    execution = pyfuncitem.funcargs.get("execute")
+    execution = pyfuncitem.funcargs.get("execute") or pyfuncitem.funcargs.get("derivative")
     if execution is None or execution.name != "trace":
         return None
+    if isinstance(execution, DerivativeExecution) and "IS_OWN_PROCESS" not in os.environ:
+        # The refusal leaves ms.grad, after which MindSpore would go on recording in later tests.
+        device = f"--device={pyfuncitem.config.getoption('device')}"
+        run_python("-m", "pytest", device, pyfuncitem.nodeid, env={"IS_OWN_PROCESS": "1"})
+        return True
     arguments = {name: pyfuncitem.funcargs[name] for name in inspect.signature(pyfuncitem.obj).parameters}
     with ThreadPoolExecutor(1) as thread:
         thread.submit(copy_context().run, pyfuncitem.obj, **arguments).result()
     return True
 
 
-@pytest.fixture(params=["pynative", "graph", "ast", "bytecode", "trace"])
-def execute(request):
-    ms.set_context(mode=ms.GRAPH_MODE if request.param == "graph" else ms.PYNATIVE_MODE)
-    yield Execution(request.param)
+def in_its_mode(execution):
+    ms.set_context(mode=ms.GRAPH_MODE if execution.name == "graph" else ms.PYNATIVE_MODE)
+    yield execution
     ms.set_context(mode=ms.PYNATIVE_MODE)
+
+
+@pytest.fixture(params=[*UNTRACED, "trace"])
+def execute(request):
+    yield from in_its_mode(Execution(request.param))
+
+
+@pytest.fixture(params=[*UNTRACED, pytest.param("trace", marks=pytest.mark.subprocess)])
+def derivative(request):
+    yield from in_its_mode(DerivativeExecution(request.param))
 
 
 @pytest.fixture

@@ -113,19 +113,23 @@ def soft_changes(a, b):
     return ms.jvp(soft, (a, b), (a, b))[1]
 
 
-def test_jvp_of_softmin(execute):
+def test_jvp_of_softmin(derivative):
     """Along the inputs themselves, each distance changes by its own value."""
     exact = Exact(A, B, 0.5)
-    execute.check_derivative(lambda got: assert_close(got, exact.mean, rtol=1e-5), soft_changes, A, B)
+    derivative.check(lambda got: assert_close(got, exact.mean, rtol=1e-5), soft_changes, A, B)
+
+
+def check_soft_gradients(gradients):
+    Exact(A, B, 0.5).assert_gradients(dict(zip(["x1", "x2"], gradients)), np.ones(4))
 
 
 def test_softmin(execute):
-    def check(gradients):
-        Exact(A, B, 0.5).assert_gradients(dict(zip(["x1", "x2"], gradients)), np.ones(4))
-
     Exact(MANY_A, B, 0.5).assert_values(execute(mapped_soft, MANY_A, B))
-    check(to_numpy(ms.grad(execute.prepare(soft), (0, 1))(to_tensor(A), to_tensor(B))))
-    execute.check_derivative(check, soft_gradients, A, B)
+    check_soft_gradients(to_numpy(ms.grad(execute.prepare(soft), (0, 1))(to_tensor(A), to_tensor(B))))
+
+
+def test_grad_of_softmin_inside(derivative):
+    derivative.check(check_soft_gradients, soft_gradients, A, B)
 
 
 def test_bytecode_capture_is_one_graph(patched):
@@ -160,13 +164,11 @@ def test_portable(execute):
         assert_all_close(execute(uncompiled(), A, B), exact(A, B))
 
 
-def test_grad_inside(execute):
+def test_grad_inside(derivative):
     def gradient(a, b):
         return ms.grad(loss, (0, 1))(a, b)
 
-    execute.check_derivative(
-        partial(assert_all_close, want=exact_gradients(A, B, exact(A, B))), gradient, A, B
-    )
+    derivative.check(partial(assert_all_close, want=exact_gradients(A, B, exact(A, B))), gradient, A, B)
 
 
 def test_grad_outside(execute):
@@ -179,24 +181,20 @@ def test_grad_outside(execute):
         assert_all_close(got, exact_gradients(a, b, exact(a, b)))
 
 
-def test_jvp(execute):
+def test_jvp(derivative):
     def tangents(a, b, ta, tb):
         return ms.jvp(operators, (a, b), (ta, tb))[1]
 
     ta, tb = MANY_A[0], MANY_B[0]
-    execute.check_derivative(
-        partial(assert_all_close, want=exact_tangents(A, B, ta, tb)), tangents, A, B, ta, tb
-    )
+    derivative.check(partial(assert_all_close, want=exact_tangents(A, B, ta, tb)), tangents, A, B, ta, tb)
 
 
-def test_vjp(execute):
+def test_vjp(derivative):
     def pulled_back(a, b):
         outputs, pull_back = ms.vjp(operators, a, b)
         return pull_back(outputs)
 
-    execute.check_derivative(
-        partial(assert_all_close, want=exact_gradients(A, B, exact(A, B))), pulled_back, A, B
-    )
+    derivative.check(partial(assert_all_close, want=exact_gradients(A, B, exact(A, B))), pulled_back, A, B)
 
 
 def test_vmap(execute):

@@ -77,7 +77,7 @@ def assert_matches(got, want, tolerance=1e-7):
         assert_close(values, exact, atol=tolerance * np.abs(exact).max())
 
 
-def test_in_each_execution(execute):
+def test_in_each_execution(derivative):
     cases = [(by_cdist, 2), (by_pdist, 3), (by_nearest, 1.5)]
     first, second, third = (hessian_product(*case) for case in cases)
     want = [exact for distances, p in cases for exact in central_difference(distances, X1, X2, V1, V2, p)]
@@ -85,7 +85,7 @@ def test_in_each_execution(execute):
     def products(x1, x2, v1, v2):
         return first(x1, x2, v1, v2) + second(x1, x2, v1, v2) + third(x1, x2, v1, v2)
 
-    execute.check_derivative(partial(assert_matches, want=want), products, X1, X2, V1, V2)
+    derivative.check(partial(assert_matches, want=want), products, X1, X2, V1, V2)
 
 
 @pytest.mark.parametrize("distances", [by_cdist, by_pdist, by_nearest])
