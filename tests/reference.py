@@ -222,9 +222,9 @@ def farthest(distances_from, x, k, start=0, mask=True):
 
 def radius_graph(x, radius, batch=None, cell=None, max_neighbours=None, reach=3):
     """By trying every shift within `reach` cells. Returns the edges, their vectors and their shifts."""
-    x, (count, features) = np.float64(widened(x)), x.shape
+    x, (count, features) = widened(x).astype(np.float64), x.shape
     batch = np.zeros(count, int) if batch is None else batch
-    cells = np.zeros((features,) * 2) if cell is None else np.float64(widened(cell))
+    cells = np.zeros((features,) * 2) if cell is None else widened(cell).astype(np.float64)
     found = []
     for centre in range(count):
         own = cells[batch[centre]] if cells.ndim == 3 else cells

@@ -15,6 +15,7 @@ from tests.support import (
     assert_accurate,
     assert_close,
     assert_identical,
+    bfloat16,
     call,
     peak_growth_mib,
     to_numpy,
@@ -245,6 +246,13 @@ def test_more_edges_than_memory_holds():
         radius_graph(to_tensor(uniform(1, (10**6, 1))), 5)
     with pytest.raises(ValueError, match="images and their edges must fit in this machine's"):
         radius_graph(to_tensor(uniform(1, (20000, 3))), 5, cell=to_tensor(EYE))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, bfloat16])
+@pytest.mark.parametrize("cap", [None, 1])
+def test_images_beyond_the_largest_float(dtype, cap, route):
+    x, cell = np.array([[0.6e38], [2.7e38], [1.9e38]], dtype), np.float32([[3e38]])
+    check_graph(Route(), x, cell, radius=1e38, max_neighbours=cap)
 
 
 def test_a_far_atom_widens_no_other_search():
