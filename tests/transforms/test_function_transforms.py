@@ -132,6 +132,41 @@ def test_grad_of_softmin_inside(derivative):
     derivative.check(check_soft_gradients, soft_gradients, A, B)
 
 
+def neighbourhoods(a, b):
+    """Three farthest points, the first two rows of each ball, and every edge, as one sum."""
+    centres = ops.gather(a, mindspore_cdist.farthest_points(a, 3), 0)
+    in_balls = mindspore_cdist.ball_query(centres, b, 10.0, 2)[0]
+    return in_balls.sum() + mindspore_cdist.radius_graph(a, 10.0)[1].sum()
+
+
+def exact_neighbourhoods(a, b):
+    picks = [0]
+    for _ in range(2):
+        picks.append(reference.cdist(a, a[picks]).min(1).argmax())
+    return reference.cdist(a[picks], b[:2]).sum() + reference.cdist(a, a).sum()
+
+
+def check_neighbourhood_gradient(gradient):
+    a, steps = reference.widened(A), 1e-7 * np.eye(A.size).reshape(-1, *A.shape)
+    want = [(exact_neighbourhoods(a + step, B) - exact_neighbourhoods(a - step, B)) / 2e-7 for step in steps]
+    assert_all_close([gradient], [np.reshape(want, A.shape)])
+
+
+def test_neighbourhoods(execute):
+    def function(a, b):
+        return neighbourhoods(a, b)
+
+    assert_all_close([execute(neighbourhoods, A, B)], [exact_neighbourhoods(A, B)])
+    check_neighbourhood_gradient(to_numpy(ms.grad(execute.prepare(function))(to_tensor(A), to_tensor(B))))
+
+
+def test_grad_of_neighbourhoods_inside(derivative):
+    def gradient(a, b):
+        return ms.grad(neighbourhoods)(a, b)
+
+    derivative.check(check_neighbourhood_gradient, gradient, A, B)
+
+
 def test_bytecode_capture_is_one_graph(patched):
     def function(a, b):
         return operators(a, b), ops.cdist(a, b), ops.pdist(a)
