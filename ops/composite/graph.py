@@ -160,7 +160,8 @@ def radius_graph(route: Route, metric: Metric, graphs: Graphs) -> Function:
         cells, numbers = None, batch
         if cell is not None:
             cells = ops.stop_gradient(ops.reshape(ops.cast(cell, dtype), (-1, features, features)))
-            numbers = batch * ops.cast(ops.scalar_to_tensor(cell.ndim, ms.int64) > two, ms.int64)
+            # Not a product: if the batch is a constant product too, MindSpore simplifies them for ever.
+            numbers = ops.select(ops.scalar_to_tensor(cell.ndim, ms.int64) > two, batch, _ZERO)
         positions, limit = (
             ops.stop_gradient(ops.cast(x, dtype)),
             ops.stop_gradient(as_float_scalar(radius, working)),

@@ -81,6 +81,7 @@ CASES = {
     "one_cloud-large": as_if_large(check_graph, atoms(40, 5), radius=3),
     "nearest": lambda route: check_graph(route, atoms(), batch=BATCH, radius=inf, max_neighbours=2),
     "crystals-large": as_if_large(check_graph, atoms(), CELLS, BATCH, radius=3, max_neighbours=14),
+    "one_crystal": lambda route: check_graph(route, atoms(), CELLS[0], radius=3),
     "one_cell_in_2d": lambda route: check_graph(route, atoms(9, 2), CELLS[0, :2, :2], BATCH, radius=3),
     **{
         name_of(dtype): partial(check_graph, x=atoms().astype(dtype), radius=3)
