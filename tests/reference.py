@@ -315,3 +315,21 @@ def floor_divide(a, b, dtype=None):
     else:
         floors = rounded([floor_of_float_quotient(float(u), float(v)) for u, v in pairs], dtype)
     return np.array(floors, dtype).reshape(a.shape)
+
+
+def by_differences(function, inputs):
+    """The gradient of a scalar function by each input, from central differences."""
+
+    def along(place, index):
+        step = np.zeros_like(inputs[place])
+        step[index] = 1e-6
+        ahead, behind = (
+            function(*[x + sign * step if i == place else x for i, x in enumerate(inputs)])
+            for sign in (1, -1)
+        )
+        return (ahead - behind) / 2e-6
+
+    return [
+        np.reshape([along(place, index) for index in np.ndindex(x.shape)], x.shape)
+        for place, x in enumerate(inputs)
+    ]

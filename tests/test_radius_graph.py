@@ -118,22 +118,6 @@ def energy(x, cell):
     return (ms.ops.exp(-radius_graph(x, 2.0, cell=cell)[1])).sum()
 
 
-def by_differences(function, inputs):
-    def along(place, index):
-        step = np.zeros_like(inputs[place])
-        step[index] = 1e-6
-        ahead, behind = (
-            function(*[x + sign * step if i == place else x for i, x in enumerate(inputs)])
-            for sign in (1, -1)
-        )
-        return (ahead - behind) / 2e-6
-
-    return [
-        np.reshape([along(place, index) for index in np.ndindex(x.shape)], x.shape)
-        for place, x in enumerate(inputs)
-    ]
-
-
 CRYSTAL = uniform(1, (3, 2), np.float64), np.array([[1.7, 0.2], [0.6, 1.4]])
 
 
@@ -141,7 +125,7 @@ def test_forces_and_stress(route):
     def exact(x, cell):
         return np.exp(-np.linalg.norm(reference.radius_graph(x, 2, cell=cell, reach=5)[1], axis=1)).sum()
 
-    for got, want in zip(call(ms.grad(energy, (0, 1)), *CRYSTAL), by_differences(exact, CRYSTAL)):
+    for got, want in zip(call(ms.grad(energy, (0, 1)), *CRYSTAL), reference.by_differences(exact, CRYSTAL)):
         assert_close(got, want, atol=1e-7)
 
 
@@ -161,7 +145,9 @@ def test_training_on_forces(route):
         return call(loss, x, cell)
 
     by_inputs, by_rate = ms.grad(loss, (0, 1), [rate])(*map(to_tensor, CRYSTAL))
-    for got, want in zip(to_numpy((*by_inputs, *by_rate)), by_differences(at, (*CRYSTAL, np.array(1.5)))):
+    for got, want in zip(
+        to_numpy((*by_inputs, *by_rate)), reference.by_differences(at, (*CRYSTAL, np.array(1.5)))
+    ):
         assert_close(got, want, atol=1e-6)
 
 
@@ -250,7 +236,7 @@ def test_more_edges_than_memory_holds():
 
 @pytest.mark.parametrize("dtype", [np.float32, bfloat16])
 @pytest.mark.parametrize("cap", [None, 1])
-def test_images_beyond_the_largest_float(dtype, cap, route):
+def test_images_beyond_the_largest_float(dtype, cap, route, mode):
     x, cell = np.array([[0.6e38], [2.7e38], [1.9e38]], dtype), np.float32([[3e38]])
     check_graph(Route(), x, cell, radius=1e38, max_neighbours=cap)
 

@@ -140,16 +140,13 @@ def neighbourhoods(a, b):
 
 
 def exact_neighbourhoods(a, b):
-    picks = [0]
-    for _ in range(2):
-        picks.append(reference.cdist(a, a[picks]).min(1).argmax())
+    picks = reference.farthest(reference.cdist(a, a).__getitem__, a, 3)
     return reference.cdist(a[picks], b[:2]).sum() + reference.cdist(a, a).sum()
 
 
 def check_neighbourhood_gradient(gradient):
-    a, steps = reference.widened(A), 1e-7 * np.eye(A.size).reshape(-1, *A.shape)
-    want = [(exact_neighbourhoods(a + step, B) - exact_neighbourhoods(a - step, B)) / 2e-7 for step in steps]
-    assert_all_close([gradient], [np.reshape(want, A.shape)])
+    want = reference.by_differences(partial(exact_neighbourhoods, b=B), [reference.widened(A)])
+    assert_all_close([gradient], want)
 
 
 def test_neighbourhoods(execute):
