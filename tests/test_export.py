@@ -278,8 +278,6 @@ ATTRIBUTES = {
     "DistanceGrad": DERIVATIVE,
     "DistanceTangent": DERIVATIVE,
     "DistanceCurvature": DERIVATIVE,
-}
-SINCE_VERSION_3 = {
     "BallQuery": METRIC | {"k", "has_radius", "pad_with_first"},
     "FarthestPoints": METRIC | {"k", "has_mask"},
     "RadiusGraphSize": GRAPH | {"k"},
@@ -333,11 +331,10 @@ def test_mindir_names_are_pinned(tmp_path):
 
     kernels = to_mindir(Call(everything), tmp_path / "model.mindir", to_tensor(uniform(1, (4, 3))))
     library = files("mindspore_cdist") / "libmindspore_cdist.so"
-    pinned = {**ATTRIBUTES, **SINCE_VERSION_3}
-    assert {kernel["reg_op_name"] for kernel in kernels} == set(pinned)
+    assert {kernel["reg_op_name"] for kernel in kernels} == set(ATTRIBUTES)
     mindspores_own = set(ms.ops.Custom(f"{library}:Cdist", None, None, "aot").attrs)
     mindspores_own |= {"reg_op_name", "multi_output", "input_is_dynamic_shape", "output_is_dynamic_shape"}
     for kernel in kernels:
         symbol = kernel["reg_op_name"]
         assert kernel["func_name"] == f"{library}:{symbol}"
-        assert set(kernel) - mindspores_own == pinned[symbol] | {"mapped", "launch_key"}
+        assert set(kernel) - mindspores_own == ATTRIBUTES[symbol] | {"mapped", "launch_key"}

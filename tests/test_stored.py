@@ -11,7 +11,7 @@ from mindspore.train import serialization
 
 import mindspore_cdist as mc
 from tests import reference
-from tests.stored.write import CODEBOOK, Everything
+from tests.stored.write import BATCH, CELL, CODEBOOK, Everything
 from tests.support import ROOT, assert_accurate, assert_close, assert_identical, call, run, to_tensor, uniform
 from tests.table.soft_minima import Exact
 from tests.test_export import ATTRIBUTES
@@ -19,7 +19,7 @@ from tests.transforms.mindir import kernels_in
 
 pytestmark = [pytest.mark.cpu, pytest.mark.parametrize("mode", ["graph"], indirect=True)]
 
-VERSIONS = [ROOT / "tests/stored/1", ROOT / "tests/stored/2"]
+VERSIONS = [ROOT / "tests/stored" / number for number in "123"]
 X = uniform(1, (5, 3), np.float64, scale=3)
 
 
@@ -48,8 +48,9 @@ def test_mindir(folder, mode):
     assert (folder / "all.mindir").read_bytes() == stored
 
 
-def test_what_version_2_added(mode):
-    got = run(nn.GraphCell(mc.load(VERSIONS[1] / "additions.mindir")), X)
+@pytest.mark.parametrize("folder", VERSIONS[1:], ids=lambda folder: folder.name)
+def test_what_version_2_added(folder, mode):
+    got = run(nn.GraphCell(mc.load(folder / "additions.mindir")), X)
     farthest, nearest, (matrix, pairs, by_x), (plain, soft, slopes) = got[:2], got[2:4], got[4:7], got[7:]
     cosines, among_x = reference.cosine(X, CODEBOOK), reference.cosine(X, X)
     wanted = reference.best(reference.cdist(X, X), 3, 5, True, exclude_self=True), reference.best(cosines, 2)
@@ -60,10 +61,45 @@ def test_what_version_2_added(mode):
     assert_accurate(pairs, among_x[np.triu_indices(5, 1)])
     assert_close(by_x, reference.cosine_grad(X, CODEBOOK, np.ones((5, 4)))[0], atol=1e-12)
     Exact(X, CODEBOOK, 2.0, squared=True).assert_values(plain)
-    exact = Exact(X, X, 0.5, bias=X[:, 0], metric="cosine", exclude_self=True)
-    exact.assert_values(soft)
-    by_bias = np.outer(-0.5 * exact.shares.sum(0), [1, 0, 0])
-    assert_close(slopes, sum(reference.cosine_grad(X, X, exact.shares)) + by_bias, atol=1e-12)
+    Exact(X, X, 0.5, bias=X[:, 0], metric="cosine", exclude_self=True).assert_values(soft)
+    assert_close(slopes, soft_slopes(X), atol=1e-12)
+
+
+def soft_slopes(x):
+    shares = Exact(x, x, 0.5, bias=x[:, 0], metric="cosine", exclude_self=True).shares
+    return sum(reference.cosine_grad(x, x, shares)) + np.outer(-0.5 * shares.sum(0), [1, 0, 0])
+
+
+def graph_of(x):
+    return reference.radius_graph(x, 4.5, batch=BATCH, cell=CELL, max_neighbours=4, reach=4)
+
+
+def edge_slopes(x):
+    ((neighbours, centres), vectors, _), slopes = graph_of(x), np.zeros_like(x)
+    directions = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    np.add.at(slopes, neighbours, directions)
+    np.add.at(slopes, centres, -directions)
+    return slopes
+
+
+def test_what_version_3_added(mode):
+    got = run(nn.GraphCell(mc.load(VERSIONS[2] / "neighbourhoods.mindir")), X)
+    distances, indices, counts, picks, products, soft_change, edges, lengths, shifts, slopes, change = got
+    matrix = reference.cdist(X, CODEBOOK)
+    for row, own_distances, own_indices, count in zip(matrix, distances, indices, counts):
+        inside = np.flatnonzero(row <= 4)
+        assert (count, list(own_indices)) == (len(inside), [*inside, *inside[[0, 0]]][:3])
+        assert_accurate(own_distances, row[own_indices])
+    among_x = reference.cdist(X, X)[:, 1:]
+    assert list(picks) == [1, 1 + among_x[1].argmax(), 1 + among_x[picks[:2]].min(0).argmax()]
+    assert_close(products, -X @ CODEBOOK.T, atol=1e-12)
+    want_edges, vectors, want_shifts = graph_of(X)
+    assert_identical(edges, want_edges)
+    assert_identical(shifts, want_shifts)
+    assert_accurate(lengths, np.linalg.norm(vectors, axis=1))
+    assert_close(slopes, edge_slopes(X), atol=1e-12)
+    for values, gradient, step in (soft_change, soft_slopes, 1e-6), (change, edge_slopes, 1e-6 * CODEBOOK[2]):
+        assert_close(values, (gradient(X + step) - gradient(X - step)) / 2e-6, atol=1e-7)
 
 
 def test_a_file_with_softmins_refusal_loads_and_refuses(mode):
@@ -73,8 +109,8 @@ def test_a_file_with_softmins_refusal_loads_and_refuses(mode):
 
 
 def test_the_files_hold_every_symbol(mode):
-    symbols = {kernel["reg_op_name"] for path in VERSIONS[1].glob("*.mindir") for kernel in kernels_in(path)}
-    assert symbols == {*ATTRIBUTES, "SoftminSecondOrder"}
+    symbols = {kernel["reg_op_name"] for path in VERSIONS[-1].glob("*.mindir") for kernel in kernels_in(path)}
+    assert symbols == set(ATTRIBUTES)
 
 
 @pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)

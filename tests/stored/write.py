@@ -1,4 +1,4 @@
-"""Writes the files of one format version. Run it with that release installed: python write.py FOLDER"""
+"""Writes the files of one format version. Run it with that release installed: python write.py VERSION"""
 
 import pickle
 import sys
@@ -11,6 +11,7 @@ from mindspore import nn, ops
 import mindspore_cdist as mc
 
 CODEBOOK = np.array([[0, 0, 0], [3, 4, 0], [1, -2, 2], [0.5, 0.25, -1]])
+CELL, BATCH = np.array([[4.0, 0, 0], [1, 5, 0], [0, 0, 0]]), np.array([0, 0, 0, 1, 1])
 
 
 class Everything(nn.Cell):
@@ -72,7 +73,7 @@ class Additions(Everything):
 
 
 class SecondOrder(Additions):
-    """Holds SoftminSecondOrder, which raises when it runs."""
+    """In format version 2 it holds SoftminSecondOrder, which raises when it runs."""
 
     def force(self, x):
         return ms.grad(self.soft)(x)
@@ -81,9 +82,39 @@ class SecondOrder(Additions):
         return ms.grad(self.force)(x)
 
 
+class Neighbourhoods(SecondOrder):
+    """Holds the symbols and attributes that format version 3 added."""
+
+    def graph(self, x):
+        return mc.radius_graph(x, 4.5, batch=ms.Tensor(BATCH), cell=ms.Tensor(CELL), max_neighbours=4)
+
+    def lengths(self, x):
+        return self.graph(x)[1]
+
+    def forces(self, x):
+        return ms.grad(self.lengths)(x) * ms.Tensor(CODEBOOK[2])
+
+    def construct(self, x):
+        return (
+            *mc.ball_query(x, self.codebook, 4.0, 3, pad_with_first=True),
+            mc.farthest_points(x, 3, mask=ms.Tensor([False, True, True, True, True])),
+            mc.cdist(x, self.codebook, metric="dot"),
+            ms.grad(self.force)(x),
+            *self.graph(x),
+            ms.grad(self.lengths)(x),
+            ms.grad(self.forces)(x),
+        )
+
+
+NETWORKS = {
+    "1": {"all": Everything},
+    "2": {"all": Everything, "additions": Additions, "second_order": SecondOrder},
+    "3": {"all": Everything, "additions": Additions, "neighbourhoods": Neighbourhoods},
+}
+
 if __name__ == "__main__":
-    folder = Path(sys.argv[1])
-    for name, cell in {"all": Everything, "additions": Additions, "second_order": SecondOrder}.items():
+    folder = Path(__file__).parent / sys.argv[1]
+    for name, cell in NETWORKS[folder.name].items():
         ms.export(cell(), ops.ones((5, 3), ms.float64), file_name=str(folder / name), file_format="MINDIR")
     stored = {name: getattr(mc, name) for name in mc.__all__ if callable(getattr(mc, name))}
     stored["sharded_nearest"] = mc.distributed.sharded_nearest
