@@ -26,8 +26,9 @@ def softmin(grad: Function) -> Function:
         out: Tensors,
         dout: Tensors,
     ) -> Tensors:
-        operands = x1, x2, x2_mask, mask, temperature, bias
-        return _of_operands(operands, grad(*operands, ops.stop_gradient(out[1]), dout[0]))
+        # Cell.recompute() does not count a call with `*` as part of the backward pass, and builds a cycle.
+        gradients = grad(x1, x2, x2_mask, mask, temperature, bias, ops.stop_gradient(out[1]), dout[0])
+        return _of_operands((x1, x2, x2_mask, mask, temperature, bias), gradients)
 
     return bprop
 
@@ -118,4 +119,5 @@ def _of_operands(operands: Tensors, gradients: Tensors) -> Tensors:
 
 
 def _like(gradient: Tensor, x: Tensor) -> Tensor:
-    return ops.cast(ops.reshape(gradient, x.shape), x.dtype)
+    # PyNative mode cuts a view that a rule returns off from a second derivative, so it becomes a product.
+    return ops.cast(ops.reshape(gradient, x.shape) * 1, x.dtype)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import mindspore as ms
 
-from .metric import Kind
+from .metric import Kind, Metric
 from .tensor import (
     FLOATS,
     UNKNOWN_RANK,
@@ -74,9 +74,9 @@ def radius_rule(operator: str, kind: Kind) -> Scalar:
     return Scalar(operator, "radius", f"in [{lowest}, inf]", lambda radius: radius >= lowest)
 
 
-def check_admission(operator: str, admission: Admission, pairs: Shape, kind: Kind) -> bool:
+def check_admission(admission: Admission, pairs: Shape, metric: Metric) -> bool:
     """Returns ``exclude_self``. ``pairs`` is ``[..., P, R]``."""
-    x2_mask, mask, exclude_self, radius = admission
+    operator, (x2_mask, mask, exclude_self, radius) = metric.operator, admission
     for name, argument, target in ("x2_mask", x2_mask, of_x2_rows(pairs)), ("mask", mask, pairs):
         if argument is not None:
             check_mask(operator, name, argument, target)
@@ -87,7 +87,8 @@ def check_admission(operator: str, admission: Admission, pairs: Shape, kind: Kin
             f"but got {pairs[-2]} and {pairs[-1]}."
         )
     if radius is not None:
-        radius_rule(operator, kind).check(radius, pairs[:-1] or UNKNOWN_RANK)
+        radius_rule(operator, metric.kind).check(radius, pairs[:-1] or UNKNOWN_RANK)
+        metric.check_constant("radius", radius)
     return excludes_self
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Union
 
 import mindspore as ms
 
+from .constants import check_unrounded
 from .promotion import DEFAULTS, KINDS, SIGNED, Kind, check_dtype, promote, promote_with_scalar
 from .tensor import (
     UNKNOWN_RANK,
@@ -93,6 +94,7 @@ def _check_operand(name: str, argument: object) -> _Operand:
         return check_tensor("FloorDiv", name, argument)
     if isinstance(argument, Opaque) and argument in _VARIABLE_KINDS:
         return _Scalar(_VARIABLE_KINDS[argument], None)
+    check_unrounded("FloorDiv", name, argument)
     for number, kind in _CONSTANT_KINDS.items():
         if isinstance(argument, number):
             return _Scalar(kind, argument)

@@ -13,6 +13,8 @@ from .nearest import check_k
 from .tensor import UNKNOWN_RANK, UNKNOWN_SIZE, Shape, TensorSpec, check_floats, check_integers, may_equal
 
 NAME = "RadiusGraph"
+_BATCH_HINT = " For [B, N, M], pass x.reshape(B * N, M) and batch=ops.arange(B * N) // N."
+_NO_CAP = 2**60  # More than any memory holds, and small enough to add to and to double.
 _RADIUS = Scalar(NAME, "radius", "in [0, inf]", lambda radius: radius >= 0)
 _FINITE_RADIUS = Scalar(NAME, "radius", "in [0, inf) with a 'cell'", lambda radius: 0 <= radius < math.inf)
 
@@ -32,7 +34,8 @@ def radius_graph(
 ) -> tuple[tuple[Metric, Graphs], TensorSpec]:
     shape, dtype = check_floats(NAME, "x", x)
     if shape != UNKNOWN_RANK and len(shape) != 2:
-        raise ValueError(f"For '{NAME}', the rank of 'x' must be 2, but got {len(shape)}.")
+        advice = _BATCH_HINT if len(shape) == 3 else ""
+        raise ValueError(f"For '{NAME}', the rank of 'x' must be 2, but got {len(shape)}.{advice}")
     atoms, features = (UNKNOWN_SIZE,) * 2 if shape == UNKNOWN_RANK else shape
     radius_rule(cell is not None).check(radius)
     if batch is not None and not _may_be(given := check_integers(NAME, "batch", batch).shape, (atoms,)):
@@ -40,8 +43,12 @@ def radius_graph(
     if cell is not None:
         _check_cell(check_floats(NAME, "cell", cell).shape, features, batch is not None)
     most = 0 if max_neighbours is None else check_k(NAME, max_neighbours, name="max_neighbours")
-    settings = check_metric(NAME, MetricOptions(), dtype), Graphs(batch is not None, cell is not None, most)
-    return settings, TensorSpec((2, UNKNOWN_SIZE), ms.int64)
+    most = min(most, _NO_CAP)
+    metric = check_metric(NAME, MetricOptions(), dtype)
+    metric.check_constant("radius", radius)
+    return (metric, Graphs(batch is not None, cell is not None, most)), TensorSpec(
+        (2, UNKNOWN_SIZE), ms.int64
+    )
 
 
 def _check_cell(shape: Shape, features: int, has_batch: bool) -> None:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import mindspore as ms
 
-from .tensor import FLOAT_NAMES, FLOATS, check_bool, type_name
+from .constants import check_unrounded
+from .tensor import FLOAT_NAMES, FLOATS, check_bool, dtype_text, type_name
 
 
 class Kind(NamedTuple):
@@ -23,6 +24,16 @@ class Kind(NamedTuple):
 
 MINKOWSKI = Kind("minkowski", takes_p=True)
 KINDS = {kind.name: kind for kind in (MINKOWSKI, Kind("cosine"), Kind("dot", is_signed=True))}
+
+# Other libraries' names, as arguments of ours.
+_SPELLINGS = {
+    **{name: f'metric="{name}"' for name in KINDS},
+    **dict.fromkeys(("euclidean", "l2"), "p=2, the default,"),
+    "sqeuclidean": "squared=True",
+    **dict.fromkeys(("cityblock", "manhattan", "l1"), "p=1"),
+    **dict.fromkeys(("chebyshev", "linf", "inf"), "p=math.inf"),
+    **dict.fromkeys(("ip", "inner_product"), 'metric="dot"'),
+}
 
 
 class MetricOptions(NamedTuple):
@@ -53,14 +64,24 @@ class Metric:
         """The float type to compute in."""
         return ms.float64 if ms.float64 in (self.dtype, self.out_dtype) else ms.float32
 
+    def check_constant(self, name: str, value: object) -> None:
+        """In float32, a graph's rounding is no more than the distances' own error."""
+        if self.working_dtype == ms.float64:
+            check_unrounded(self.operator, name, value)
+
     def unrounded(self) -> Metric:
         """The same distances, from and to the working dtype."""
         return replace(self, dtype=self.working_dtype, out_dtype=self.working_dtype)
 
 
+def _advice(name: str) -> str:
+    return f" Pass {_SPELLINGS[name.lower()]} instead." if name.lower() in _SPELLINGS else ""
+
+
 def check_p(operator: str, p: object) -> float:
     if isinstance(p, bool) or not isinstance(p, Real):
-        raise TypeError(f"For '{operator}', 'p' must be an int or a float, but got {type_name(p)}.")
+        advice = _advice(p) if isinstance(p, str) else ""
+        raise TypeError(f"For '{operator}', 'p' must be an int or a float, but got {type_name(p)}.{advice}")
     if p < 0 or p != p:
         raise ValueError(f"For '{operator}', 'p' must be in [0, inf], but got {p}.")
     return abs(float(p)) if p <= sys.float_info.max else math.inf
@@ -71,7 +92,9 @@ def check_metric(operator: str, options: MetricOptions, dtype: ms.Type) -> Metri
     if not isinstance(name, str):
         raise TypeError(f"For '{operator}', 'metric' must be a str, but got {type_name(name)}.")
     if name not in KINDS:
-        raise ValueError(f"For '{operator}', 'metric' must be in {tuple(KINDS)}, but got {name!r}.")
+        raise ValueError(
+            f"For '{operator}', 'metric' must be in {tuple(KINDS)}, but got {name!r}.{_advice(name)}"
+        )
     kind, order, squared = KINDS[name], check_p(operator, p), check_bool(operator, "squared", options.squared)
     if not kind.takes_p and order != 2:
         raise ValueError(f"For '{operator}', 'p' must be 2 when 'metric' is {name!r}, but got {p}.")
@@ -82,6 +105,10 @@ def check_metric(operator: str, options: MetricOptions, dtype: ms.Type) -> Metri
     if squared and order != 2:
         raise ValueError(f"For '{operator}', 'p' must be 2 when 'squared' is True, but got {p}.")
     if not isinstance(out_dtype, ms.Type) or out_dtype not in FLOATS:
-        got = out_dtype if isinstance(out_dtype, ms.Type) else type_name(out_dtype)
-        raise TypeError(f"For '{operator}', 'out_dtype' must be {FLOAT_NAMES}, but got {got}.")
-    return Metric(operator, kind, order, squared, dtype, out_dtype)
+        raise TypeError(
+            f"For '{operator}', 'out_dtype' must be {FLOAT_NAMES}, but got {dtype_text(out_dtype)}."
+        )
+    metric = Metric(operator, kind, order, squared, dtype, out_dtype)
+    if 1 < order < 1e6:  # Outside, p's last digits change no distance.
+        metric.check_constant("p", p)
+    return metric

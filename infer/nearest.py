@@ -33,7 +33,7 @@ def nearest(
     left, right = check_pair("Nearest", x1, x2)
     metric = check_metric("Nearest", options, left.dtype)
     pairs = all_pairs("Nearest", left.shape, right.shape)
-    excludes_self = check_admission("Nearest", admission, pairs, metric.kind)
+    excludes_self = check_admission(admission, pairs, metric)
     has_radius = admission.radius is not None
     is_filtered = excludes_self or has_radius or admission.x2_mask is not None or admission.mask is not None
     rows = UNKNOWN_SIZE if is_filtered or right.shape == UNKNOWN_RANK else right.shape[-2]
@@ -53,7 +53,7 @@ def ball_query(
     left, right = check_pair("BallQuery", x1, x2)
     metric = check_metric("BallQuery", options, left.dtype)
     pairs = all_pairs("BallQuery", left.shape, right.shape)
-    excludes_self = check_admission("BallQuery", admission, pairs, metric.kind)
+    excludes_self = check_admission(admission, pairs, metric)
     if admission.radius is None:
         raise TypeError("For 'BallQuery', 'radius' must be a number or a Tensor, but got NoneType.")
     selection = Selection(

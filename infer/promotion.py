@@ -6,7 +6,7 @@ from enum import IntEnum
 
 import mindspore as ms
 
-from .tensor import FLOATS, item_size, type_name
+from .tensor import FLOATS, dtype_text, item_size
 
 
 class Kind(IntEnum):
@@ -37,7 +37,7 @@ _WIDENED = {
 
 def check_dtype(operator: str, subject: str, dtype: object) -> ms.Type:
     if not isinstance(dtype, ms.Type) or dtype not in KINDS:
-        got = dtype if isinstance(dtype, ms.Type) else type_name(dtype)
+        got = dtype_text(dtype)
         raise TypeError(
             f"For '{operator}', {subject} must be a bool, integer, float or complex dtype, but got {got}."
         )

@@ -20,8 +20,9 @@ def softmin(
     left, right = check_pair("Softmin", x1, x2)
     metric = check_metric("Softmin", options, left.dtype)
     pairs = all_pairs("Softmin", left.shape, right.shape)
-    excludes_self = check_admission("Softmin", admission, pairs, metric.kind)
+    excludes_self = check_admission(admission, pairs, metric)
     TEMPERATURE.check(temperature)
+    metric.check_constant("temperature", temperature)
     if bias is not None:
         check_broadcasts("Softmin", "bias", check_floats("Softmin", "bias", bias).shape, of_x2_rows(pairs))
     return (metric, excludes_self), TensorSpec(

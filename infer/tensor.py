@@ -40,9 +40,24 @@ def type_name(argument: object) -> str:
         return "Tensor"
     if isinstance(argument, Opaque):
         return argument.type_name
+    if isinstance(argument, np.dtype) or (isinstance(argument, type) and issubclass(argument, np.number)):
+        return f"the dtype numpy.{argument.__name__ if isinstance(argument, type) else argument}"
     # With its package, since PyTorch has a Tensor and a Parameter too.
     package, name = type(argument).__module__.partition(".")[0], type(argument).__name__
     return name if package in ("builtins", "mindspore") else f"{package}.{name}"
+
+
+def dtype_text(argument: object) -> str:
+    """For an argument that should be a dtype. NumPy's and a name come with their cure."""
+    if isinstance(argument, ms.Type):
+        return str(argument)
+    written = argument if isinstance(argument, str) else type_name(argument)
+    name = written.rpartition(".")[2]
+    return (
+        f"{written}. Pass mindspore.{name} instead"
+        if isinstance(getattr(ms, name, None), ms.Type)
+        else written
+    )
 
 
 def item_size(dtype: ms.Type) -> int:

@@ -38,7 +38,7 @@ _plan = Operator(
     "BallQuery",
     infer.ball_query,
     cpu=_cpu,
-    **on_each_route(composite.nearest),
+    composite=on_each_route(composite.nearest),
     records=[MetricOptions, Admission],
     needs_one_dtype=True,
     saves_operands=True,

@@ -31,7 +31,7 @@ _plan = Operator(
     "Cdist",
     infer.cdist,
     cpu=_cpu,
-    **on_each_route(composite.cdist),
+    composite=on_each_route(composite.cdist),
     records=[MetricOptions],
     needs_one_dtype=True,
     saves_operands=True,

@@ -14,6 +14,7 @@ from .cpu.kernel import Kernel
 from .dispatch.operator import Operator, OperatorObject
 from .framework import Function
 from .framework.compiler import entry_point, public
+from .routes import on_each_route
 
 _PLACE: Kernel = Kernel("DiagFlat", lambda attributes: bprop.of_place(_TAKE.bind(**attributes)))
 _TAKE: Kernel = Kernel("DiagFlatGrad", lambda attributes: bprop.of_take(_PLACE.bind(**attributes)))
@@ -27,9 +28,7 @@ _plan = Operator(
     "DiagFlat",
     infer.diagflat,
     cpu=_cpu,
-    ascend=ascend.diagflat,
-    onnx=onnx.diagflat,
-    portable=composite.diagflat,
+    composite=on_each_route(composite.diagflat, ascend=ascend.diagflat, onnx=onnx.diagflat),
 )
 
 

@@ -42,7 +42,7 @@ _plan = Operator(
     "FarthestPoints",
     infer.farthest_points,
     cpu=_cpu,
-    **on_each_route(composite.farthest_points),
+    composite=on_each_route(composite.farthest_points),
     records=[MetricOptions],
     needs_graph_for_second_order=False,
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from functools import partial
+from typing import Any
 
 import mindspore as ms
 from mindspore import Tensor, ops
@@ -19,6 +20,7 @@ from .framework import Function
 from .framework.compiler import entry_point, public
 from .framework.overwrite import overwrite
 from .framework.scalar import as_tensor
+from .routes import on_each_route
 
 _KERNEL = Kernel("FloorDiv", lambda _: bprop.floor_divide(), stretches=range(2))
 
@@ -52,9 +54,9 @@ def _refuse_zero(divisor: Tensor) -> None:
         raise ZeroDivisionError(infer.DIVISION_BY_ZERO)
 
 
-def _in_place(builder: Builder, division: infer.Division) -> Function:
+def _in_place(builder: Builder, *settings: Any) -> Function:
     """Divides first and writes afterwards, so that neither an error nor an overlap can corrupt the input."""
-    divide = builder(division)
+    divide = builder(*settings)
 
     def run(input: Tensor, other: Tensor) -> Tensor:
         # Autodiff would save the operands, and later object that one of them has changed.
@@ -64,14 +66,16 @@ def _in_place(builder: Builder, division: infer.Division) -> Function:
 
 
 _plan = Operator(
-    "FloorDiv", infer.floor_divide, cpu=_cpu, ascend=ascend.floor_divide, portable=composite.floor_divide
+    "FloorDiv",
+    infer.floor_divide,
+    cpu=_cpu,
+    composite=on_each_route(composite.floor_divide, ascend=ascend.floor_divide),
 )
 _plan_in_place = Operator(
     "FloorDiv",
     infer.floor_divide_,
     cpu=partial(_in_place, partial(_cpu, in_place=True)),
-    ascend=ascend.floor_divide_,
-    portable=partial(_in_place, composite.floor_divide),
+    composite=on_each_route(partial(_in_place, composite.floor_divide), ascend=ascend.floor_divide_),
 )
 
 

@@ -11,12 +11,11 @@ from .._bprop import distance as bprop
 from .._infer import nearest as infer
 from .._infer.admission import Admission, radius_rule
 from .._infer.metric import KINDS, Metric, MetricOptions
-from .._infer.tensor import UNKNOWN_SIZE, TensorSpec
 from .composite import nearest as composite
 from .cpu.distance import flags, gradient_kernel, metric_attributes
 from .cpu.kernel import Kernel
 from .dispatch.operator import Checked, Operator
-from .framework import Function, callers
+from .framework import Function
 from .framework.amp import mixed_precision
 from .framework.compiler import entry_point, public
 from .framework.scalar import as_kernel_scalar
@@ -69,13 +68,6 @@ def with_every_option(kernel: Function) -> Function:
     return run
 
 
-def _infer(x1: object, x2: object, *settings: Any) -> tuple[tuple[Metric, infer.Selection], TensorSpec]:
-    """In an ONNX file with dynamic axes, ``k`` may exceed the rows of the example."""
-    if isinstance(x2, TensorSpec) and len(x2.shape) > 1 and x2.shape[-2] > 0 and callers.has_dynamic_axes():
-        x2 = TensorSpec((*x2.shape[:-2], UNKNOWN_SIZE, x2.shape[-1]), x2.dtype)
-    return infer.nearest(x1, x2, *settings)
-
-
 def _check_radii(radii: Any, context: tuple[str, str]) -> None:
     operator, metric = context
     radius_rule(operator, KINDS[metric]).check_value(float(radii.astype(float).min()))
@@ -83,11 +75,12 @@ def _check_radii(radii: Any, context: tuple[str, str]) -> None:
 
 _plan = Operator(
     "Nearest",
-    _infer,
+    infer.nearest,
     cpu=_cpu,
-    **on_each_route(composite.nearest),
+    composite=on_each_route(composite.nearest),
     records=[MetricOptions, Admission],
     needs_one_dtype=True,
+    searches_x2=True,
     saves_operands=True,
 )
 checked_radius = Checked("Radius", _check_radii)

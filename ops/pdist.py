@@ -31,7 +31,7 @@ _plan = Operator(
     "Pdist",
     infer.pdist,
     cpu=_cpu,
-    **on_each_route(composite.pdist),
+    composite=on_each_route(composite.pdist),
     records=[MetricOptions],
     saves_operands=True,
 )

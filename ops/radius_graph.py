@@ -63,7 +63,7 @@ _plan = Operator(
     infer.NAME,
     infer.radius_graph,
     cpu=_cpu,
-    **on_each_route(composite.radius_graph),
+    composite=on_each_route(composite.radius_graph),
     saves_operands=True,
     needs_graph_for_second_order=False,
     waits_for_kernel=True,

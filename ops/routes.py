@@ -2,14 +2,29 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cache
 from typing import Any
 
 from . import ascend, onnx, portable
+from .composite.route import Route
 from .dispatch.operator import Builder
+from .framework import Function
+from .framework.context import Context
 
 
-def on_each_route(composite: Builder) -> dict[str, Any]:
-    """An Operator's builders, from one that takes the route and then the settings."""
-    routes = {"ascend": ascend.ROUTE, "onnx": onnx.ROUTE, "portable": portable.ROUTE}
-    return {name: partial(composite, route) for name, route in routes.items()}
+@cache
+def _route(context: Context) -> Route:
+    route: Route = {"ascend": ascend, "onnx": onnx, "portable": portable}[context.route].route(context)
+    return route
+
+
+def on_each_route(shared: Builder, **own: Builder) -> Builder:
+    """An Operator's ``composite``, from builders that take a Route and then the settings.
+
+    A route that is named has its ``own``.
+    """
+
+    def build(context: Context, *settings: Any) -> Function:
+        return own.get(context.route, shared)(_route(context), *settings)
+
+    return build

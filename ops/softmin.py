@@ -71,7 +71,7 @@ _plan = Operator(
     "Softmin",
     infer.softmin,
     cpu=_cpu,
-    **on_each_route(composite.softmin),
+    composite=on_each_route(composite.softmin),
     records=[MetricOptions, Admission],
     needs_one_dtype=True,
     saves_operands=True,

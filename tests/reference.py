@@ -317,17 +317,17 @@ def floor_divide(a, b, dtype=None):
     return np.array(floors, dtype).reshape(a.shape)
 
 
-def by_differences(function, inputs):
+def by_differences(function, inputs, size=1e-6):
     """The gradient of a scalar function by each input, from central differences."""
 
     def along(place, index):
         step = np.zeros_like(inputs[place])
-        step[index] = 1e-6
+        step[index] = size
         ahead, behind = (
             function(*[x + sign * step if i == place else x for i, x in enumerate(inputs)])
             for sign in (1, -1)
         )
-        return (ahead - behind) / 2e-6
+        return (ahead - behind) / (2 * size)
 
     return [
         np.reshape([along(place, index) for index in np.ndindex(x.shape)], x.shape)

@@ -16,6 +16,7 @@ from mindspore_cdist._ops.framework import (
     branches,
     callers,
     compiler,
+    context,
     custom,
     device,
     mindir,
@@ -67,14 +68,27 @@ def test_export_is_known_from_the_frames(tmp_path):
     assert (seen[0], seen[-1]) == (None, (cell, "mindir"))
 
 
-def test_an_export_can_be_forgotten(tmp_path):
-    function, seen = noting(callers.export)
+def test_an_export_is_never_reused(tmp_path):
+    function, seen = noting(context.of_graph)
     cell = Call(function)
     for _ in range(2):
         seen.clear()
         ms.export(cell, X, file_name=str(tmp_path / "net"), file_format="MINDIR")
-        compiler.forget_exports(cell)
         assert seen
+    assert b"mindspore_cdist" not in pickle.dumps(cell.compile_cache)
+
+
+def test_a_branch_has_the_context_of_its_graph(tmp_path):
+    function, seen = noting(lambda: (context.of_graph(), callers.is_compiler_thread()))
+
+    def branching(x):
+        if x.sum() > 0:
+            return function(x)
+        return function(x * 2)
+
+    with context.portable():
+        ms.export(Call(branching), X, file_name=str(tmp_path / "net"), file_format="MINDIR")
+    assert set(seen) == {(context.Context("portable", "CPU", is_eager=False, export="mindir"), True)}
 
 
 def test_second_derivative_is_known_from_the_frames():
@@ -134,7 +148,7 @@ def test_a_rule_replaces_the_gradient(mode):
     def rule(a, b, picks, mask, scalar, side, y, dy):
         return y + dy, None, None, None, None, None
 
-    with_rule = rules.WithRule(product, rule)
+    with_rule = rules.WithRule(product, rule, "CPU")
 
     def function(a, b):
         return with_rule(a, b, None, None, None, None)

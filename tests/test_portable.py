@@ -125,13 +125,13 @@ def test_integer_zero_divisor_is_an_error(mode):
 )
 def test_route_where_there_is_no_kernel(device, backend, route, monkeypatch):
     """Only the package is told of another device. The graph itself compiles for the CPU."""
-    routes, chosen = import_module("mindspore_cdist._ops.dispatch.route"), []
+    routes, chosen = import_module("mindspore_cdist._ops.framework.context"), []
     monkeypatch.setattr(routes, "device_target", lambda: device)
     monkeypatch.setattr(routes, "_portable", ContextVar("portable", default=False))
 
     @ms.ops.constexpr(reuse_result=False)
     def note_route():
-        chosen.append(routes.graph_route())
+        chosen.append(routes.of_graph().route)
 
     def function(x):
         note_route()

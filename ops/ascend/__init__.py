@@ -1,24 +1,33 @@
 """The route to CANN's kernels."""
 
+from functools import partial
+
 from ..composite.route import Route
-from . import matrix, verbs
+from ..framework.context import Context
+from . import matrix
 from .blocks import on_stacks, pairwise
 from .cdist import norms, pull_of_norms
 from .diagflat import diagflat
 from .floor_divide import floor_divide, floor_divide_
 from .pdist import condensed_norms
+from .verbs import AscendVerbs
 
-ROUTE = Route(
-    verbs,
-    norms,
-    condensed_norms,
-    pairwise,
-    matrix.has_product,
-    on_stacks,
-    matrix.require_dtypes,
-    pull_of_norms,
-    softmin_terms=1,
-    keeps_float64=False,
-)
 
-__all__ = ["ROUTE", "diagflat", "floor_divide", "floor_divide_"]
+def route(context: Context) -> Route:
+    verbs = AscendVerbs(context)
+    return Route(
+        context,
+        verbs,
+        norms,
+        condensed_norms,
+        pairwise,
+        matrix.has_product,
+        partial(on_stacks, verbs),
+        matrix.require_dtypes,
+        pull_of_norms,
+        softmin_terms=1,
+        keeps_float64=False,
+    )
+
+
+__all__ = ["diagflat", "floor_divide", "floor_divide_", "route"]

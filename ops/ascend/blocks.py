@@ -11,9 +11,8 @@ from mindspore import Tensor, mint, ops
 from ..._infer.tensor import MAX_RANK, Shape
 from ..composite import batches, sizes
 from ..composite.common import added, is_static
-from ..composite.route import Route
+from ..composite.route import Route, Verbs
 from ..framework import Function
-from .verbs import pieces
 
 
 @ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
@@ -41,44 +40,46 @@ def _cut(x1: Tensor, x2: Tensor, is_product: bool) -> tuple[int, int]:
     return _first_cut(x1.shape, x2.shape, is_product) if is_static(x1) and is_static(x2) else (0, 1)
 
 
-def _pieces(x1: Tensor, x2: Tensor, axis: int, count: int) -> tuple[Sequence[Tensor], ...]:
-    left = (x1,) * count if axis == 2 else pieces(x1, axis, count)
-    right = (x2,) * count if axis == 1 else pieces(x2, min(axis, 1), count)
+def _pieces(verbs: Verbs, x1: Tensor, x2: Tensor, axis: int, count: int) -> tuple[Sequence[Tensor], ...]:
+    left = (x1,) * count if axis == 2 else verbs.pieces(x1, axis, count)
+    right = (x2,) * count if axis == 1 else verbs.pieces(x2, min(axis, 1), count)
     return left, right
 
 
-def in_blocks(measure: Function, is_product: bool = False) -> Function:
+def in_blocks(verbs: Verbs, measure: Function, is_product: bool = False) -> Function:
     """``measure(x1, x2)`` on one block at a time, if the shapes are known."""
 
     def run(x1: Tensor, x2: Tensor) -> Tensor:
         axis, count = _cut(x1, x2, is_product)
         if count == 1:
             return measure(x1, x2)
-        left, right = _pieces(x1, x2, axis, count)
+        left, right = _pieces(verbs, x1, x2, axis, count)
         return mint.cat([run(left[i], right[i]) for i in range(count)], axis)
 
     return run
 
 
-def broadcast_in_blocks(combine: Function, reduce: Function) -> Function:
+def broadcast_in_blocks(verbs: Verbs, combine: Function, reduce: Function) -> Function:
     """``reduce(combine(row of x1, row of x2))`` for every pair."""
 
     def run(x1: Tensor, x2: Tensor) -> Tensor:
+        if not (is_static(x1) and is_static(x2)):  # Or one feature would broadcast against many.
+            x2 = ops.reshape(x2, (x2.shape[0], x2.shape[1], x1.shape[2]))
         return reduce(combine(ops.expand_dims(x1, 2), ops.expand_dims(x2, 1)))
 
-    return in_blocks(run)
+    return in_blocks(verbs, run)
 
 
 def pairwise(route: Route, combine: Function, reduce: Function, dtype: Any) -> Function:
     """At rank 3, since A2 and A3 would broadcast rank 8 at rank 9."""
-    return batches.on_stacks(broadcast_in_blocks(combine, reduce))
+    return batches.on_stacks(broadcast_in_blocks(route.verbs, combine, reduce))
 
 
-def on_stacks(function: Function) -> Function:
-    return batches.on_stacks(in_blocks(function, is_product=True))
+def on_stacks(verbs: Verbs, function: Function) -> Function:
+    return batches.on_stacks(in_blocks(verbs, function, is_product=True))
 
 
-def gradients_in_blocks(gradients: Function, is_product: bool = False) -> Function:
+def gradients_in_blocks(verbs: Verbs, gradients: Function, is_product: bool = False) -> Function:
     """Likewise for ``gradients(x1, x2, y, dy)``, which gives a pair of tensors or None."""
 
     def gathered(parts: list[Tensor | None], axis: int | None) -> Tensor | None:
@@ -90,7 +91,11 @@ def gradients_in_blocks(gradients: Function, is_product: bool = False) -> Functi
         axis, count = _cut(x1, x2, is_product)
         if count == 1:
             return gradients(x1, x2, y, dy)  # type: ignore[no-any-return]
-        (left, right), ys, dys = _pieces(x1, x2, axis, count), pieces(y, axis, count), pieces(dy, axis, count)
+        (left, right), ys, dys = (
+            _pieces(verbs, x1, x2, axis, count),
+            verbs.pieces(y, axis, count),
+            verbs.pieces(dy, axis, count),
+        )
         parts = [run(left[i], right[i], ys[i], dys[i]) for i in range(count)]
         return (
             gathered([part[0] for part in parts], None if axis == 2 else axis),

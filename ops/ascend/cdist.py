@@ -7,15 +7,15 @@ from mindspore import Tensor
 from ..._infer.metric import Metric
 from ..composite.batches import is_one_entry, on_stacks, stacked, unstacked
 from ..composite.common import is_static
-from ..composite.route import Route
+from ..composite.route import Route, Verbs
 from ..framework import Function
-from . import matrix, platform, verbs
+from . import matrix, platform
 from .attach import Attach, Wanted
 from .blocks import is_one_launch
 
 
-def _cdist_gradients(metric: Metric, wanted: Wanted, is_tame: bool = False) -> Function:
-    gradients = matrix.gradients(metric, wanted, is_tame)
+def _cdist_gradients(verbs: Verbs, metric: Metric, wanted: Wanted, is_tame: bool = False) -> Function:
+    gradients = matrix.gradients(verbs, metric, wanted, is_tame)
 
     def run(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> tuple[Tensor | None, ...]:
         batch, as_one = y.shape[:-2], is_one_entry(x2)
@@ -28,13 +28,14 @@ def _cdist_gradients(metric: Metric, wanted: Wanted, is_tame: bool = False) -> F
     return run
 
 
-def pull_of_norms(metric: Metric) -> Function | None:
-    return _cdist_gradients(metric, (True, True), is_tame=True) if metric.p == 2 else None
+def pull_of_norms(route: Route, metric: Metric) -> Function:
+    return _cdist_gradients(route.verbs, metric, (True, True), is_tame=metric.is_euclidean)
 
 
 def norms(route: Route, metric: Metric) -> Function:
-    distances = on_stacks(matrix.distances(metric, route.needs_exact_squares))
-    attach = Attach(_cdist_gradients, metric)
+    verbs = route.verbs
+    distances = on_stacks(matrix.distances(verbs, metric, route.needs_exact_squares))
+    attach = Attach(_cdist_gradients, route.context, metric)
     launch = matrix.one_launch(metric) if platform.has_cdist() and matrix.suits_cann(metric) else None
     has_product = matrix.suits_a_product(metric)
 

@@ -8,6 +8,7 @@ import mindspore as ms
 from mindspore import Tensor, mint, ops
 
 from ..._bprop import diagflat as bprop
+from ..composite.route import Route
 from ..framework import Function
 from ..framework.custom import Aclnn, Signature
 from . import platform
@@ -38,7 +39,7 @@ def _by_scatter(offset: int) -> Function:
     return run
 
 
-def diagflat(offset: int, dtype: Any) -> Function:
+def diagflat(route: Route, offset: int, dtype: Any) -> Function:
     platform.require_dtype("DiagFlat", dtype, DTYPES)
     if not platform.has_diagflat():
         return _by_scatter(offset)

@@ -13,10 +13,11 @@ from mindspore import Tensor, mint, ops
 from ..._bprop.pairs import pair_gradients
 from ..._infer.metric import Metric
 from ..composite.product import matrix as product
+from ..composite.route import Verbs
 from ..framework import Function
 from ..framework.custom import Aclnn, Signature
 from ..framework.primitives import contiguous
-from . import platform, verbs
+from . import platform
 from .attach import Wanted
 from .blocks import broadcast_in_blocks, gradients_in_blocks, in_blocks
 
@@ -71,7 +72,7 @@ def one_launch(metric: Metric) -> Function:
     return launch
 
 
-def by_differences(metric: Metric, needs_exact_squares: bool) -> Function:
+def by_differences(verbs: Verbs, metric: Metric, needs_exact_squares: bool) -> Function:
     squared, p = metric.squared, exponent(metric)
 
     def euclidean(differences: Tensor) -> Tensor:
@@ -90,24 +91,26 @@ def by_differences(metric: Metric, needs_exact_squares: bool) -> Function:
         return y * y
 
     if squared and not needs_exact_squares:  # It moves two thirds as much.
-        roots = by_differences(replace(metric, squared=False), needs_exact_squares)
+        roots = by_differences(verbs, replace(metric, squared=False), needs_exact_squares)
         return square_of_root
     if not suits_cann(metric):
-        return broadcast_in_blocks(mint.sub, euclidean if squared else with_small_p)
+        return broadcast_in_blocks(verbs, mint.sub, euclidean if squared else with_small_p)
     if not platform.has_cdist():
         return (
-            broadcast_in_blocks(mint.sub, euclidean)
+            broadcast_in_blocks(verbs, mint.sub, euclidean)
             if metric.is_euclidean
             else platform.refusal_of_cdist(metric.operator)
         )
-    return in_blocks(one_launch(metric)) if platform.cdist_expands_operands() else one_launch(metric)
+    return in_blocks(verbs, one_launch(metric)) if platform.cdist_expands_operands() else one_launch(metric)
 
 
-def distances(metric: Metric, needs_exact_squares: bool) -> Function:
-    directly = by_differences(metric, needs_exact_squares)
+def distances(verbs: Verbs, metric: Metric, needs_exact_squares: bool) -> Function:
+    directly = by_differences(verbs, metric, needs_exact_squares)
     if not suits_a_product(metric):
         return directly
-    by_product = in_blocks(product.distances(verbs, metric.squared, directly, directly), is_product=True)
+    by_product = in_blocks(
+        verbs, product.distances(verbs, metric.squared, directly, directly), is_product=True
+    )
 
     def run(x1: Tensor, x2: Tensor) -> Tensor:
         return by_product(x1, x2) if verbs.can_expand(x1, x2) else directly(x1, x2)
@@ -130,7 +133,7 @@ def _tame_euclidean(squared: bool) -> Function:
     return run
 
 
-def gradients(metric: Metric, wanted: Wanted, is_tame: bool = False) -> Function:
+def gradients(verbs: Verbs, metric: Metric, wanted: Wanted, is_tame: bool = False) -> Function:
     """Not by aclnnCdistBackward, which Huawei's own frameworks avoid for its precision."""
     terms_of, (wants_x1, wants_x2) = pair_gradients(exponent(metric), metric.squared, ms.float32), wanted
 
@@ -139,11 +142,11 @@ def gradients(metric: Metric, wanted: Wanted, is_tame: bool = False) -> Function
         terms = terms_of(differences, ops.expand_dims(y, 3), ops.expand_dims(dy, 3))
         return mint.sum(terms, 2) if wants_x1 else None, -mint.sum(terms, 1) if wants_x2 else None
 
-    directly = gradients_in_blocks(_tame_euclidean(metric.squared) if is_tame else of_block)
+    directly = gradients_in_blocks(verbs, _tame_euclidean(metric.squared) if is_tame else of_block)
     if not suits_a_product(metric):
         return directly
     by_product = gradients_in_blocks(
-        product.gradients(verbs, metric.squared, wanted, directly, is_tame), is_product=True
+        verbs, product.gradients(verbs, metric.squared, wanted, directly, is_tame), is_product=True
     )
 
     def run(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> tuple[Tensor | None, Tensor | None]:

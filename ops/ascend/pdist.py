@@ -9,11 +9,11 @@ from mindspore import Tensor, mint, ops
 
 from ..._infer.metric import Metric
 from ..composite.batches import stacked
-from ..composite.route import Route
+from ..composite.route import Route, Verbs
 from ..composite.triangle import above_diagonal
 from ..framework import Function
 from ..framework.custom import Aclnn, Signature
-from . import matrix, platform, verbs
+from . import matrix, platform
 from .attach import Attach, Wanted
 from .cdist import norms
 
@@ -22,8 +22,8 @@ PDIST = Signature("aclnnPdist", ("self",), (("p", "float"),))
 _NO_X2 = Tensor([0], ms.float32)
 
 
-def _pdist_gradients(metric: Metric, _: Wanted) -> Function:
-    gradients = matrix.gradients(metric, (True, True))
+def _pdist_gradients(verbs: Verbs, metric: Metric, _: Wanted) -> Function:
+    gradients = matrix.gradients(verbs, metric, (True, True))
 
     def square(pairs: Tensor, places: Tensor, entries: int, side: int) -> Tensor:
         """Zeros below the diagonal, which add nothing."""
@@ -51,9 +51,10 @@ def _kernel() -> Aclnn:
 
 
 def condensed_norms(route: Route, metric: Metric) -> Function:
+    verbs = route.verbs
     of_matrix = above_diagonal(verbs, norms(route._replace(has_gradients=False), metric))
     kernel = _kernel() if platform.has_pdist() and matrix.suits_cann(metric) else None
-    attach, has_product = Attach(_pdist_gradients, metric), route.may_expand(metric)
+    attach, has_product = Attach(_pdist_gradients, route.context, metric), route.may_expand(metric)
     p = matrix.exponent(metric)
 
     def run(x: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Optional
 from mindspore import Tensor, ops
 
 from ..framework import Function
-from .common import below, is_static, with_axis
+from .common import is_static
 from .route import Verbs
 
 Mask = Optional[Tensor]  # None admits all.
@@ -21,12 +21,12 @@ def both(one: Mask, other: Mask) -> Mask:
     return one if other is None else ops.logical_and(one, other)
 
 
-def within(distances: Tensor, radius: Tensor | None) -> Mask:
+def within(verbs: Verbs, distances: Tensor, radius: Tensor | None) -> Mask:
     """Not by `<=`, which ONNX export writes as `not >`."""
     if radius is None:
         return None
     distances = ops.cast(distances, radius.dtype)
-    return ops.logical_or(below(distances, radius), distances == radius)
+    return ops.logical_or(verbs.below(distances, radius), distances == radius)
 
 
 def admitted(verbs: Verbs) -> Function:
@@ -35,9 +35,20 @@ def admitted(verbs: Verbs) -> Function:
     def run(distances: Tensor, x2: Tensor, admission: Admission) -> Mask:
         x2_mask, mask, own, radius = admission
         if x2_mask is not None and not (is_static(x2_mask) and x2_mask.ndim == 0):
-            x2_mask = with_axis(x2_mask, -2)
+            x2_mask = verbs.with_axis(x2_mask, -2)
         is_other = None if own is None else ops.not_equal(own, verbs.row_numbers(x2))
-        return both(both(x2_mask, mask), both(is_other, within(distances, radius)))
+        return both(both(x2_mask, mask), both(is_other, within(verbs, distances, radius)))
+
+    return run
+
+
+def rows_pair_up(verbs: Verbs, exclude_self: bool) -> Function:
+    """Builds (x1, x2) -> Mask: whether ``exclude_self`` has ``P == R``, where inference could not see it."""
+
+    def run(x1: Tensor, x2: Tensor) -> Mask:
+        if not exclude_self or (verbs.knows_sizes(x1) and verbs.knows_sizes(x2)):
+            return None
+        return verbs.size_of(x1, -2) == verbs.size_of(x2, -2)
 
     return run
 
@@ -46,6 +57,6 @@ def own_rows(verbs: Verbs, exclude_self: bool) -> Function:
     """Builds x1 -> that part of an Admission."""
 
     def run(x1: Tensor) -> Tensor | None:
-        return with_axis(verbs.row_numbers(x1), -1) if exclude_self else None
+        return verbs.with_axis(verbs.row_numbers(x1), -1) if exclude_self else None
 
     return run

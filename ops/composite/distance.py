@@ -7,7 +7,7 @@ from mindspore import Tensor, ops
 
 from ..._infer.metric import Metric
 from ..framework import Function
-from .common import as_result, is_static
+from .common import is_static
 from .metrics import measure_of
 from .route import Route
 from .triangle import above_diagonal
@@ -15,10 +15,10 @@ from .triangle import above_diagonal
 
 def cdist(route: Route, metric: Metric) -> Function:
     measure, out_dtype = measure_of(route, metric), metric.out_dtype
-    prepared, matrix = measure.rows, measure.matrix
+    verbs, prepared, matrix = route.verbs, measure.rows, measure.matrix
 
     def run(x1: Tensor, x2: Tensor) -> Tensor:
-        return as_result(ops.cast(matrix(prepared(x1), prepared(x2)), out_dtype))
+        return verbs.as_result(ops.cast(matrix(prepared(x1), prepared(x2)), out_dtype))
 
     return run
 

@@ -12,7 +12,7 @@ from mindspore import Tensor, ops
 
 from ..._infer.tensor import numpy_float
 from ..framework.primitives import stock_floor_divide
-from .common import below, is_writing_onnx
+from .route import Route, Verbs
 
 if TYPE_CHECKING:
     from ..._infer.floor_divide import Division
@@ -71,7 +71,7 @@ def _remainder_share(dtype: Any) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
     return run
 
 
-def _floats(dtype: Any) -> Binary:
+def _floats(verbs: Verbs, dtype: Any) -> Binary:
     zero, one, infinity, nan = (Tensor(value, dtype) for value in (0, 1, math.inf, math.nan))
     # Above this, the fraction of a quotient cannot change how it rounds.
     huge = Tensor(4 / float(np.finfo(numpy_float(dtype)).eps) ** 2, dtype)
@@ -81,9 +81,11 @@ def _floats(dtype: Any) -> Binary:
         # The CPU's Div ignores the sign of a zero divisor, and its Pow does not.
         by_zero = b == zero
         quotient = a * ops.select(by_zero, ops.pow(b, -one), one) / ops.select(by_zero, one, b)
-        if is_writing_onnx():  # OpenVINO multiplies by the reciprocal, which may miss by one place.
+        if verbs.may_divide_by_reciprocal:  # Which may miss by one place.
             step = remainder_share(a, b, quotient)
-            is_off = ops.logical_and(below(zero, ops.abs(step)), below(ops.abs(step), ops.abs(quotient)))
+            is_off = ops.logical_and(
+                verbs.below(zero, ops.abs(step)), verbs.below(ops.abs(step), ops.abs(quotient))
+            )
             quotient = quotient - ops.select(is_off, -step, zero)
         # Only the sign of a small quotient matters, and MindSpore's threads disagree on denormals.
         quotient = quotient * ops.select(one > ops.abs(quotient), zero, one)
@@ -117,16 +119,18 @@ def _float32_parts(x: Tensor) -> tuple[Tensor, ...]:
     return _three_floats(x) if ops.isconstant(x) and x.ndim == 0 else ()
 
 
-def _sums_of_floats() -> Callable[[tuple[Tensor, ...], tuple[Tensor, ...]], Tensor]:
-    """For a Python float in an ONNX file, which must do without float64. One side has three parts."""
-    plain, products = _floats(ms.float32), _products(ms.float32)
+def _sums_of_floats(verbs: Verbs) -> Callable[[tuple[Tensor, ...], tuple[Tensor, ...]], Tensor]:
+    """For a Python float on a route without float64. One side has three parts."""
+    plain, products = _floats(verbs, ms.float32), _products(ms.float32)
     half, one, huge, down, infinity = (
         Tensor(value, ms.float32) for value in (0.5, 1, 2.0**100, 2.0**-40, math.inf)
     )
 
     def run(a: tuple[Tensor, ...], b: tuple[Tensor, ...]) -> Tensor:
         rough = plain(a[0], b[0])
-        scale = ops.select(below(huge, ops.abs(rough)), down, one)  # Then splitting it does not overflow.
+        scale = ops.select(
+            verbs.below(huge, ops.abs(rough)), down, one
+        )  # Then splitting it does not overflow.
         a = tuple([part * scale for part in a])
         quotient = a[0] / b[0]
         whole = ops.floor(quotient + half)
@@ -138,7 +142,7 @@ def _sums_of_floats() -> Callable[[tuple[Tensor, ...], tuple[Tensor, ...]], Tens
         rest = rest - step * b[1] - whole * b[2] if len(b) > 1 else rest + a[2]
         y = (whole + (step + ops.floor(rest / b[0]))) / scale
         return ops.select(
-            ops.logical_and(below(half, ops.abs(quotient)), below(ops.abs(y), infinity)), y, rough
+            ops.logical_and(verbs.below(half, ops.abs(quotient)), verbs.below(ops.abs(y), infinity)), y, rough
         )
 
     return run
@@ -173,18 +177,21 @@ def _integers(dtype: Any) -> Binary:
     return run
 
 
-def floor_divide(division: Division) -> Binary:
+def floor_divide(route: Route, division: Division) -> Binary:
+    verbs = route.verbs
     dtype, result_dtype, out_dtype = division.compute_dtype, division.result_dtype, division.out_dtype
     if dtype in _COMPLEX:
         quotient = stock_floor_divide
     elif dtype in _FLOATS:
         dtype = ms.float64 if dtype == ms.float64 else ms.float32
-        quotient = _floats(dtype)
+        quotient = _floats(verbs, dtype)
     else:
         dtype = ms.uint64 if dtype == ms.uint64 else ms.int64
         quotient = _integers(dtype)
 
-    of_sums = _sums_of_floats() if dtype == ms.float64 != result_dtype and is_writing_onnx() else None
+    of_sums = (
+        _sums_of_floats(verbs) if dtype == ms.float64 != result_dtype and not verbs.has_float64 else None
+    )
 
     def run(a: Tensor, b: Tensor) -> Tensor:
         if of_sums is not None and _float32_parts(a) and _float32_parts(b):

@@ -17,9 +17,9 @@ from ..._infer.graph import NAME, Graphs
 from ..._infer.metric import Metric
 from ..framework import Function
 from ..framework.scalar import as_float_scalar
-from .common import is_static, length, widest_dtype
-from .edges import edge_lengths, edge_vectors
-from .graph_checks import can_raise, graph_check
+from .common import is_static, length
+from .edges import edge_lengths, edge_vectors, unit_of_length
+from .graph_checks import MOST_CANDIDATES, graph_check
 from .lattice import shift_box
 from .route import Route, Verbs
 from .sizes import candidates_in_a_turn
@@ -82,10 +82,11 @@ def _turn(verbs: Verbs, dtype: Any, working: Any, most: int) -> Function:
     return run
 
 
-def _search(verbs: Verbs, dtype: Any, working: Any, most: int) -> Function:
+def _search(route: Route, dtype: Any, working: Any, most: int) -> Function:
     """Builds (x, cells [G, M, M], batch, each atom's cell, radius) -> the rows of every turn."""
+    verbs = route.verbs
     turn, box_of = _turn(verbs, dtype, working, most), shift_box(verbs, dtype, working, most)
-    check, half = graph_check(verbs, dtype), Tensor(0.5, dtype)
+    check, half = graph_check(route, dtype), Tensor(0.5, dtype)
 
     def bounds(steps: Tensor, atoms: Tensor) -> tuple[Tensor, Tensor]:
         """Of each atom's graph: its first atom, and its size."""
@@ -113,9 +114,7 @@ def _search(verbs: Verbs, dtype: Any, working: Any, most: int) -> Function:
             box, sides, is_regular = box_of(cells, ops.cast(radius, dtype))
             width = width * sides[0] * sides[1] * sides[2]
             x = verbs.taken(verbs.padded(x, -1, 2, 0.0), verbs.counting(3), 1)
-        if can_raise():
-            check(x, numbers, steps, box, is_regular, width)
-        width = ops.cast(width, ms.int64)
+        width = check(x, numbers, steps, box, is_regular, radius, width)
         candidates: Any = verbs.counting_to(width), None
         if cells is not None:
             candidates = with_images(candidates[0], sides)
@@ -139,12 +138,15 @@ def radius_graph(route: Route, metric: Metric, graphs: Graphs) -> Function:
         )
     route.check(metric)
     verbs, working, out_dtype = route.verbs, metric.working_dtype, metric.out_dtype
-    dtype = widest_dtype(working)
+    dtype = verbs.widest_dtype(working)
     search, lengths = (
-        _search(verbs, dtype, working, graphs.most),
-        edge_lengths(verbs, dtype, working, out_dtype),
+        _search(route, dtype, working, min(graphs.most, MOST_CANDIDATES)),
+        edge_lengths(route, dtype, working, out_dtype),
     )
-    zero, two = Tensor(0, dtype), Tensor(2, ms.int64)
+    zero, one, two = Tensor(0, dtype), Tensor([1], dtype), Tensor(2, ms.int64)
+    unit_of = (
+        unit_of_length(verbs, dtype) if dtype == working else None
+    )  # A wider dtype has room for any square.
 
     def column(found: Tensor, place: int) -> Tensor:
         return ops.reshape(verbs.taken(found, verbs.counting(1) + place, 1), (-1,))
@@ -166,6 +168,9 @@ def radius_graph(route: Route, metric: Metric, graphs: Graphs) -> Function:
             ops.stop_gradient(ops.cast(x, dtype)),
             ops.stop_gradient(as_float_scalar(radius, working)),
         )
+        unit = one if unit_of is None else ops.stop_gradient(unit_of(positions, cells, limit))
+        if unit_of is not None:
+            positions, cells, limit = positions / unit, None if cells is None else cells / unit, limit / unit
         found = ops.stop_gradient(search(positions, cells, batch, numbers, limit))
         neighbours, centres = column(found, 0), column(found, 1)
         is_kept, shifts = neighbours != centres, None
@@ -176,7 +181,7 @@ def radius_graph(route: Route, metric: Metric, graphs: Graphs) -> Function:
         edges = verbs.taken(
             verbs.joined((ops.expand_dims(neighbours, 0), ops.expand_dims(centres, 0)), 0), kept, 1
         )
-        y = lengths(x, cell, (neighbours, centres, _at(verbs, numbers, centres), shifts, kept))
+        y = lengths(x, cell, neighbours, centres, _at(verbs, numbers, centres), shifts, kept, unit)
         shifts = None if cell is None else ops.stop_gradient(_at(verbs, ops.cast(shifts, ms.int32), kept))
         return ops.stop_gradient(edges), y, shifts
 

@@ -14,9 +14,9 @@ from ..._infer.metric import Metric
 from ..._infer.nearest import Selection
 from ..framework import Function
 from ..framework.scalar import as_float_scalar
-from .admission import Admission, Mask, both, own_rows, within
+from .admission import Admission, Mask, both, own_rows, rows_pair_up, within
 from .batches import search_on_stacks
-from .common import batch_shape, for_summing, is_static, length, may_be_differentiated, with_axis
+from .common import batch_shape, is_static, length
 from .metrics import measure_of
 from .product.search import search as search_by_product
 from .route import Route
@@ -67,8 +67,8 @@ def _with_gradients(route: Route, metric: Metric) -> Function:
         own = first - first + ops.expand_dims(verbs.row_numbers(x1), -1)
         # An empty place reads row 0, and its gradient of 0 adds nothing there.
         others = indices * ops.cast(indices > nowhere, ms.int64)
-        x2 = for_summing(x2 if is_static(x2) else verbs.padded(x2, -2, 1, 0.0))
-        again = ops.reshape(matrix(rows_at(for_summing(x1), own), rows_at(x2, others)), y.shape)
+        x2 = verbs.for_summing(x2 if is_static(x2) else verbs.padded(x2, -2, 1, 0.0))
+        again = ops.reshape(matrix(rows_at(verbs.for_summing(x1), own), rows_at(x2, others)), y.shape)
         # Its last bits may differ, so it lends only its gradient to the distances that were sorted.
         # It is used once, since a graph adds gradients by AddN, a legacy operator on Ascend.
         frozen = ops.stop_gradient(again)
@@ -84,10 +84,11 @@ def nearest(route: Route, metric: Metric, selection: Selection) -> Function:
     is_ball, pads_with_first = selection.is_ball, selection.pads_with_first
     wide = ms.float64 if route.keeps_float64 else dtype
     prepared, search = measure_of(route, metric).rows, _search(route, metric, selection)
-    own = own_rows(verbs, selection.exclude_self)
-    with_gradients = _with_gradients(route, metric) if route.has_gradients else None
+    own, pair_up = own_rows(verbs, selection.exclude_self), rows_pair_up(verbs, selection.exclude_self)
+    checks_radius, is_signed = not route.context.has_checked_values, metric.kind.is_signed
+    with_gradients = _with_gradients(route, metric) if route.is_differentiated else None
     zero, nowhere, first_place = Tensor(0, dtype), Tensor(-1, ms.int64), Tensor([0], ms.int64)
-    empty = Tensor(-math.inf if largest else math.inf, dtype)
+    empty, nan = Tensor(-math.inf if largest else math.inf, dtype), Tensor(math.nan, dtype)
 
     def as_radius(radius: Any) -> Tensor | None:
         """A float64 one stays so, since rounding it up would admit too much."""
@@ -96,7 +97,10 @@ def nearest(route: Route, metric: Metric, selection: Selection) -> Function:
         radii = as_float_scalar(
             radius, wide if isinstance(radius, Tensor) and radius.dtype == ms.float64 else dtype
         )
-        return radii if is_static(radii) and radii.ndim == 0 else with_axis(radii, -1)
+        return radii if is_static(radii) and radii.ndim == 0 else verbs.with_axis(radii, -1)
+
+    def is_allowed(radii: Tensor) -> Tensor:
+        return radii == radii if is_signed else ops.abs(radii) == radii
 
     def by_kind(x2_mask: Mask, mask: Mask) -> tuple[Mask, Mask, Mask]:
         """Masks of x2's rows, of the queries as [..., P, 1], and of pairs. The first two cost far less."""
@@ -117,22 +121,28 @@ def nearest(route: Route, metric: Metric, selection: Selection) -> Function:
     def run(x1: Tensor, x2: Tensor, x2_mask: Mask, mask: Mask, radius: Any) -> Any:
         if is_static(x1) and is_static(x2) and 0 in x1.shape[:-1] + x2.shape[:-1]:
             return of_nothing(batch_shape(x1.shape, x2.shape) + x1.shape[-2:-1])
+        is_variable = isinstance(radius, Tensor) or not ops.isconstant(radius)
         x1, x2, radius = prepared(x1), prepared(x2), as_radius(radius)
+        # A graph cannot refuse these values, so such a query finds nothing, at distances of NaN.
+        is_valid = both(pair_up(x1, x2), is_allowed(radius) if checks_radius and is_variable else None)
         x2_mask, query_mask, mask = by_kind(x2_mask, mask)
         if query_mask is not None:
             x1 = ops.select(query_mask, x1, zero)  # NaN would be slow to search for.
+        query_mask = both(query_mask, is_valid)
         # The nearest rows can be held to the radius afterwards.
         early, late = (radius, None) if largest or is_ball else (None, radius)
         found = search(x1, x2, (x2_mask, mask, own(x1), early))
-        y, indices, is_kept = found[0], found[1], both(query_mask, within(found[0], late))
+        y, indices, is_kept = found[0], found[1], both(query_mask, within(verbs, found[0], late))
         if is_kept is not None:
             indices = ops.select(is_kept, indices, nowhere)
         if pads_with_first:
             y, indices = padded(y, indices > nowhere), padded(indices, indices > nowhere)
-        if with_gradients is not None and may_be_differentiated(y):
+        if with_gradients is not None:
             y = with_gradients(x1, x2, y, indices)
         if is_filtered:
-            y = ops.select(indices > nowhere, y, empty)
+            y = ops.select(
+                indices > nowhere, y, empty if is_valid is None else ops.select(is_valid, empty, nan)
+            )
         if not is_ball:
             return ops.cast(y, out_dtype), indices
         counts = ops.cast(found[2], ms.int64)

@@ -15,8 +15,8 @@ from mindspore import Tensor, ops
 from ..._infer.metric import Metric
 from ..._infer.tensor import numpy_float
 from ..framework import Function
-from .common import below, is_static, is_writing_onnx, stretched, widest_dtype, with_axis, zeroed_unless
-from .route import Verbs
+from .common import is_static, zeroed_unless
+from .route import Route
 
 # Up to this many terms, a plain float32 sum stays within 1e-5.
 _SHORT_ROW = 256
@@ -32,14 +32,10 @@ _max = ops.ReduceMax()
 _divide = ops.RealDiv()  # On the CPU, Div keeps 16 bytes an element even when nothing broadcasts.
 
 
-def _along(value: Tensor, rows: Tensor) -> Tensor:
-    return stretched(with_axis(value, -1), rows.shape)
-
-
-def norm_of_difference(verbs: Verbs, metric: Metric) -> tuple[Function, Function]:
+def norm_of_difference(route: Route, metric: Metric) -> tuple[Function, Function]:
     """For `Route.pairwise`: the terms of two float tensors, and the norm of a row of those."""
-    p, result_dtype = metric.p, metric.working_dtype
-    wide = widest_dtype(result_dtype)
+    verbs, p, result_dtype = route.verbs, metric.p, metric.working_dtype
+    wide = verbs.widest_dtype(result_dtype)
     dtype = wide if 0 < p < 1 else result_dtype  # The root multiplies a sum's rounding error by 1 / p.
     zero, one, infinity = Tensor(0, dtype), Tensor(1, dtype), Tensor(math.inf, dtype)
     bounded = min(max(p, _SMALLEST_P), _LARGEST_P)
@@ -50,8 +46,11 @@ def norm_of_difference(verbs: Verbs, metric: Metric) -> tuple[Function, Function
     lowest_unit, highest_unit = Tensor(info.minexp, dtype), Tensor(-info.minexp, dtype)
     has_exact_unit, is_widened = p <= _MOST_FOR_EXACT_UNIT, dtype != result_dtype
 
+    def along(value: Tensor, rows: Tensor) -> Tensor:
+        return verbs.stretched(verbs.with_axis(value, -1), rows.shape)
+
     def is_usable(scale: Tensor) -> Tensor:
-        return ops.logical_and(scale > zero, below(scale, infinity))
+        return ops.logical_and(scale > zero, verbs.below(scale, infinity))
 
     def total(terms: Tensor) -> Tensor:
         """The sum of terms that are not negative, without the drift of a running sum."""
@@ -61,7 +60,7 @@ def norm_of_difference(verbs: Verbs, metric: Metric) -> tuple[Function, Function
         if is_static(terms) and terms.shape[-1] <= _SHORT_ROW:
             return rough
         # Rounded to the last place of the total, terms add up exactly. What the rounding left is small.
-        shift = _along(ops.stop_gradient(ops.select(is_usable(rough), rough, zero)), terms)
+        shift = along(ops.stop_gradient(verbs.kept(rough, is_usable(rough), zero)), terms)
         rounded = ops.stop_gradient(terms + shift - shift)
         return ops.select(is_usable(rough), _sum(rounded, -1) + _sum(terms - rounded, -1), rough)
 
@@ -71,13 +70,13 @@ def norm_of_difference(verbs: Verbs, metric: Metric) -> tuple[Function, Function
         return ops.pow(base + (one - is_positive), by) * is_positive
 
     def or_one(x: Tensor) -> Tensor:
-        return ops.select(x > zero, x, one)
+        return verbs.kept(x, x > zero, one)
 
     def exact_unit(largest: Tensor) -> Tensor:
         """A power of two near it. In that unit no power overflows, and sums of whole numbers stay exact."""
         bits = ops.floor(ops.log(or_one(largest)) * log2_e)
-        bits = ops.select(
-            lowest_unit > bits, lowest_unit, ops.select(bits > highest_unit, highest_unit, bits)
+        bits = verbs.filled(
+            verbs.filled(bits, bits > highest_unit, highest_unit), lowest_unit > bits, lowest_unit
         )
         return ops.pow(two, bits)
 
@@ -90,17 +89,18 @@ def norm_of_difference(verbs: Verbs, metric: Metric) -> tuple[Function, Function
         return x * (ops.cast(x > zero, dtype) - ops.cast(zero > x, dtype))
 
     def finite_part(x: Tensor) -> Tensor:
-        return zeroed_unless(below(ops.abs(x), infinity), x)
+        return zeroed_unless(verbs.below(ops.abs(x), infinity), x)
 
     def with_infinite_slope(x: Tensor) -> Tensor:
         """For 0, inf or NaN: the same value, in finite steps that take every gradient but 0 to infinity."""
-        factor = ops.select(x == zero, one, huge)  # A graph would multiply constants together first.
+        is_zero = x == zero
+        factor = verbs.kept(ops.cast(is_zero, dtype), is_zero, huge)  # A graph would fold constants together.
         return x * factor * factor * factor
 
     def with_nan(y: Tensor, manhattan_norm: Tensor) -> Tensor:
         """`y`, or NaN where that norm is, and then with a gradient of NaN for every coordinate."""
         # Not `<=`, which ONNX export writes as `not >`.
-        is_number = ops.logical_or(below(manhattan_norm, infinity), manhattan_norm == infinity)
+        is_number = ops.logical_or(verbs.below(manhattan_norm, infinity), manhattan_norm == infinity)
         return ops.select(is_number, y, with_infinite_slope(manhattan_norm * ops.cast(is_number, dtype)))
 
     def unequal(a: Tensor, b: Tensor) -> Tensor:
@@ -127,8 +127,8 @@ def norm_of_difference(verbs: Verbs, metric: Metric) -> tuple[Function, Function
         terms = over_largest(power(ops.abs(finite), exponent))
         rough = power(ops.stop_gradient(terms), half_root)
         fits = infinity > largest * rough * rough
-        half = power(ops.select(fits, terms, zero), half_root)
-        return ops.select(fits, largest * half * half, infinity)
+        half = power(verbs.kept(terms, fits, zero), half_root)
+        return verbs.kept(largest * half * half, fits, infinity)
 
     def square_of_roots(finite: Tensor, largest: Tensor) -> Tensor:
         """p=0.5 without float64 or a gradient. Whole roots add up exactly, and one alone is not rounded."""
@@ -138,30 +138,30 @@ def norm_of_difference(verbs: Verbs, metric: Metric) -> tuple[Function, Function
 
     def euclidean(finite: Tensor, largest: Tensor) -> Tensor:
         unit = exact_unit(largest)
-        ratio = _divide(finite, _along(unit, finite))
+        ratio = _divide(finite, along(unit, finite))
         squares = total(ratio * ratio)
         return unit * zeroed_unless(squares > zero, ops.sqrt(or_one(squares)))
 
     def scaled(finite: Tensor, largest: Tensor) -> Tensor:
         unit = exact_unit(largest) if has_exact_unit else or_one(largest)
-        ratio = _divide(ops.abs(finite), _along(unit, finite))
+        ratio = _divide(ops.abs(finite), along(unit, finite))
         return largest * power(over_largest(power(ratio, exponent)), root)
 
     def chebyshev(finite: Tensor, largest: Tensor) -> Tensor:
         size = ops.abs(finite)
         frozen = ops.stop_gradient(size)
         # Adds zero, and gives every tied coordinate the full gradient.
-        return largest + _sum(zeroed_unless(frozen == _along(largest, size), size - frozen), -1)
+        return largest + _sum(zeroed_unless(frozen == along(largest, size), size - frozen), -1)
 
     of_finite = chebyshev if p == math.inf else fractional if p < 1 else euclidean if p == 2 else scaled
-    if p == 0.5 and is_writing_onnx():
+    if p == 0.5 and not (verbs.has_float64 or route.has_gradients):
         of_finite = square_of_roots
 
     def any_other(difference: Tensor) -> Tensor:
         finite, size = finite_part(difference), magnitude(difference)
         y = of_finite(finite, _max(ops.abs(ops.stop_gradient(finite)), -1))
         has_infinity = _sum(ops.cast(size == infinity, dtype), -1) > zero
-        return with_nan(ops.select(has_infinity, infinity, y), _sum(size, -1))
+        return with_nan(verbs.filled(y, has_infinity, infinity), _sum(size, -1))
 
     return (
         (unequal, count)

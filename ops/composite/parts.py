@@ -59,9 +59,9 @@ def in_parts(verbs: Verbs, measure: Measure, reduce: Function, terms_per_pair: i
 
     def run(x1: Tensor, x2: Tensor, admission: Admission, operands: tuple[Any, ...] = ()) -> Any:
         results: list[Any] = []
-        for queries, own_admission, _ in cut(x1, x2, admission, ()):
-            next_queries = verbs.after(queries, results[-1]) if results else queries
-            results.append(reduce(*measured(next_queries, x2, own_admission), *operands))
+        for part in cut(x1, x2, admission, ()):
+            queries = verbs.after(part[0], results[-1]) if results else part[0]
+            results.append(reduce(*measured(queries, x2, part[1]), *operands))
         return tuple([verbs.joined([each[i] for each in results], -2) for i in range(len(results[0]))])
 
     return run

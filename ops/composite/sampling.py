@@ -17,7 +17,7 @@ from mindspore import Tensor, ops
 from ..._infer.metric import MINKOWSKI, Metric
 from ..framework import Function
 from .admission import Mask
-from .common import is_static, length
+from .common import is_static, length, refusal
 from .metrics import measure_of
 from .route import Route
 
@@ -44,7 +44,7 @@ def farthest_points(route: Route, metric: Metric, k: int) -> Function:
     placeless = Tensor(math.inf if embedding is None else math.sqrt(embedding.reach), dtype)
     zero, one, infinity, aside = (Tensor(value, dtype) for value in (0, 1, math.inf, 4))
     not_finite, masked, first_step = (Tensor(value, dtype) for value in (_NOT_FINITE, _MASKED, _FIRST_STEP))
-    nowhere = Tensor(-1, ms.int64)
+    nowhere, checks_start = Tensor(-1, ms.int64), not route.context.has_checked_values
 
     def by_row(x: Tensor) -> Tensor:
         return ops.reshape(x, (length(x, -3), 1, length(x, -2)))
@@ -92,7 +92,12 @@ def farthest_points(route: Route, metric: Metric, k: int) -> Function:
         ranks = ops.select(by_row(is_finite), infinity, not_finite)
         if mask is not None:
             ranks = ops.reshape(ops.select(mask, ops.reshape(ranks, batch + (rows,)), masked), ranks.shape)
+        is_checked = not checks_start or (is_static(x) and ops.isconstant(start))
         start = ops.reshape(start + ops.zeros(batch, ms.int64), (entries, 1, 1))
+        if not is_checked:  # Where the refusal goes unnoticed, nothing is picked.
+            is_valid = verbs.largest(ops.select(verbs.row_numbers(x) == start, ranks, -infinity)) > -infinity
+            start = start + ops.reshape(refusal(verbs, is_valid), start.shape)
+            ranks = ops.select(is_valid, ranks, masked)
         # vmap cannot gather from rows that are not mapped, so they are made to depend on the other operands.
         x = ops.select(ops.reshape(ranks > zero, is_finite.shape), x, zero) + ops.cast(start - start, dtype)
         scores = last_scores(ops.stop_gradient(x), ranks, start)

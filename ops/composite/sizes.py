@@ -8,8 +8,6 @@ import mindspore as ms
 from mindspore import Tensor, ops
 
 from ..._infer.tensor import Shape
-from ..framework import callers
-from ..framework.compiler import is_tracing
 from .common import batch_shape, is_static
 
 # Differences at a time, in a part, a block or a turn of a loop: 128 MiB in float32.
@@ -32,19 +30,13 @@ MOST_TURNS = 16
 SPARE = 8
 
 
-def product_may_serve(x1: Tensor, x2: Tensor) -> bool:
-    return is_static(x1) and is_static(x2) and _pays(x1.shape, x2.shape) and _can_branch()
+def product_pays(x1: Tensor, x2: Tensor) -> bool:
+    return is_static(x1) and is_static(x2) and _pays(x1.shape, x2.shape)
 
 
 @ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
 def expansion_pays_in_float32(features: int) -> bool:
     return features >= FEWEST_FEATURES_IN_FLOAT32
-
-
-@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
-def _can_branch() -> bool:
-    """A trace would repeat its first call's branches, and PyNative mode cannot differentiate one twice."""
-    return not (is_tracing() or callers.is_second_derivative())
 
 
 @ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
@@ -85,10 +77,10 @@ def pairs_in_a_turn(shape1: Shape, shape2: Shape) -> int:
 
 
 @ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
-def count_turns_without_loop(shape1: Shape, shape2: Shape) -> int:
+def count_turns_without_loop(shape1: Shape, shape2: Shape, has_dynamic_axes: bool) -> int:
     """Enough even if every pair is near. A turn builds a few arrays of its differences."""
     needed = count_pieces(count_pairs(shape1, shape2) * shape1[-1], MOST_TERMS // 4)
-    return MOST_TURNS if callers.has_dynamic_axes() else min(needed, MOST_TURNS)
+    return MOST_TURNS if has_dynamic_axes else min(needed, MOST_TURNS)
 
 
 @ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]

@@ -9,16 +9,17 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
 
 from ..._infer.metric import Metric
 from ..._infer.tensor import numpy_float
-from ..framework import Function, callers
-from ..framework.rules import WithRule, can_have_rule
+from ..framework import Function
+from ..framework.rules import WithRule
 from ..framework.scalar import as_float_scalar
-from .admission import Mask, both, own_rows
-from .common import added, batch_shape, is_static, paired_with, summed_to, widest_dtype, with_axis
+from .admission import Mask, both, own_rows, rows_pair_up
+from .common import added, batch_shape, is_static, paired_with, summed_to
 from .metrics import measure_of
 from .metrics.measure import Measure
 from .parts import in_parts, parts
@@ -61,7 +62,7 @@ def _exponents(
         if offsets is not None:
             costs = costs / hot - offsets
         if is_admitted is not None:
-            costs = ops.select(is_admitted, costs, infinity)
+            costs = verbs.kept(costs, is_admitted, infinity)
         least = ops.stop_gradient(verbs.smallest(costs))
         if tells_nan:  # A graph would drop a minimum with so large a constant.
             least = ops.select(least > huge, huge, least)
@@ -70,9 +71,9 @@ def _exponents(
             return least, gaps, gaps / cold
         if has_variable_scale:
             counts = gaps > cold * lowest
-            return least, gaps, ops.select(counts, ops.select(counts, gaps, zero) / cold, lowest)
+            return least, gaps, verbs.kept(verbs.kept(gaps, counts, zero) / cold, counts, lowest)
         exponents = gaps / cold
-        return least, gaps, ops.select(exponents > lowest, exponents, lowest)
+        return least, gaps, verbs.kept(exponents, exponents > lowest, lowest)
 
     return run
 
@@ -102,11 +103,15 @@ def _values(route: Route, measure: Measure, dtype: Any, exclude_self: bool, is_c
     return run
 
 
-def _by_autodiff(matrix: Function) -> Function:
+def _by_autodiff(matrix: Function, is_eager: bool) -> Function:
     gradients = ops.GradOperation(get_all=True, sens_param=True)
 
+    def as_leaf(x: Tensor, weights: Tensor) -> Tensor:
+        """PyNative mode would follow the history that joins the inputs, and a graph would skip a constant."""
+        return ops.stop_gradient(x) if is_eager else ops.depend(x, weights) if ops.isconstant(x) else x
+
     def pull(x1: Tensor, x2: Tensor, d: Tensor, weights: Tensor) -> Any:
-        return gradients(matrix)(x1, x2, weights)
+        return gradients(matrix)(as_leaf(x1, weights), as_leaf(x2, weights), weights)
 
     return pull
 
@@ -123,11 +128,11 @@ def _rule(
     )
     (cut, measured), pull = (
         parts(verbs, measure, route.softmin_terms),
-        measure.pull or _by_autodiff(measure.matrix),
+        measure.pull or _by_autodiff(measure.matrix, route.context.is_eager),
     )
     zero, trace, infinity = (Tensor(value, dtype) for value in (0, 2.0**-60, math.inf))
     needs_clearing, summable = (
-        measure.pull is not None,
+        measure.pull is not None and measure.embedding is not None,
         Tensor(float(np.finfo(numpy_float(dtype)).max) / 2, dtype),
     )
 
@@ -181,20 +186,17 @@ def _rule(
     return run
 
 
-@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
-def _loses_stop_gradient() -> bool:
-    """As PyNative mode's second derivative of a compiled function does. 0 times inf would reach T."""
-    return callers.is_second_derivative()
-
-
 def softmin(route: Route, metric: Metric, exclude_self: bool) -> Function:
     route = route._replace(needs_exact_squares=False)
-    measure, out_dtype, dtype = (
-        measure_of(route, metric),
-        metric.out_dtype,
-        widest_dtype(metric.working_dtype),
+    verbs, context, measure = route.verbs, route.context, measure_of(route, metric)
+    out_dtype, dtype, prepared = metric.out_dtype, verbs.widest_dtype(metric.working_dtype), measure.rows
+    can_have_rule, checks_temperature = (
+        route.has_gradients and context.can_have_rule,
+        not context.has_checked_values,
     )
-    prepared, has_gradients = measure.rows, route.has_gradients
+    # PyNative mode's second derivative of a compiled function loses stop_gradient. 0 times inf would reach T.
+    can_learn_by_rule, pair_up = not context.is_second_derivative, rows_pair_up(verbs, exclude_self)
+    one, nan = Tensor(1, dtype), Tensor(math.nan, dtype)
     infinity, left_out = Tensor(math.inf, metric.working_dtype), Tensor(-math.inf, dtype)
     coldest = Tensor(np.finfo(numpy_float(dtype)).tiny)
     by_autodiff = _values(route, measure, dtype, exclude_self, is_cleared=True)
@@ -203,30 +205,43 @@ def softmin(route: Route, metric: Metric, exclude_self: bool) -> Function:
         WithRule(
             _values(route, unattached, dtype, exclude_self, is_cleared=False),
             _rule(route, measure, dtype, exclude_self, learns_temperature),
+            context.device,
         )
         for learns_temperature in (False, True)
     )
+
+    def is_allowed(temperature: Any) -> Tensor:
+        """Before a float64 is narrowed, which may take it to 0 or inf."""
+        is_wide = isinstance(temperature, Tensor) and temperature.dtype == ms.float64
+        value = as_float_scalar(temperature, ms.float64 if is_wide else dtype)
+        return verbs.below(value - value, value)
 
     def run(x1: Tensor, x2: Tensor, x2_mask: Mask, mask: Mask, temperature: Any, bias: Any) -> Tensor:
         is_known = is_static(x1) and is_static(x2)
         if is_known and 0 in x1.shape[:-1] + x2.shape[:-1]:
             shape = batch_shape(x1.shape, x2.shape) + x1.shape[-2:-1]
             return ops.cast(ops.zeros(shape, infinity.dtype) + infinity, out_dtype)
-        is_learnt = isinstance(temperature, Tensor)
+        is_learnt, is_valid = isinstance(temperature, Tensor), pair_up(x1, x2)
+        if checks_temperature and (is_learnt or not ops.isconstant(temperature)):
+            is_valid = both(is_valid, is_allowed(temperature))
         x1, x2, temperature = prepared(x1), prepared(x2), as_float_scalar(temperature, dtype)
         temperature = ops.select(coldest > temperature, coldest, temperature)
         if bias is not None:
             bias = ops.cast(bias, dtype)
             x2_mask = both(x2_mask, ops.stop_gradient(bias != left_out))
-            bias = bias if is_static(bias) and bias.ndim == 0 else with_axis(bias, -2)
+            bias = bias if is_static(bias) and bias.ndim == 0 else verbs.with_axis(bias, -2)
         if not is_known:
             temperature = paired_with(paired_with(temperature, x1), x2)
             bias = None if bias is None else paired_with(paired_with(bias, x1), x2)
-        has_rule = has_gradients and is_known and (bias is None or is_static(bias)) and can_have_rule(x1)
-        if has_rule and not (is_learnt and _loses_stop_gradient()):
+        has_rule = can_have_rule and is_known and (bias is None or is_static(bias))
+        if has_rule and (can_learn_by_rule or not is_learnt):
             y = (learnt if is_learnt else fixed)(x1, x2, x2_mask, mask, temperature, bias)
         else:
             y = by_autodiff(x1, x2, x2_mask, mask, temperature, bias)
+        if (
+            is_valid is not None
+        ):  # A graph cannot refuse these values, so the result and its gradients are NaN.
+            y = y * ops.stop_gradient(ops.select(is_valid, one, nan))
         return ops.cast(ops.squeeze(y, -1), out_dtype)
 
     return run

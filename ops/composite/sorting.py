@@ -13,13 +13,12 @@ from ..._infer.nearest import Selection
 from ..._infer.tensor import numpy_float
 from ..framework import Function
 from .admission import Mask
-from .common import is_writing_onnx
 from .metrics.measure import Measure
 from .parts import in_parts
 from .route import Verbs
 
 
-def _scores(dtype: Any, largest: bool) -> Function:
+def _scores(verbs: Verbs, dtype: Any, largest: bool) -> Function:
     """Builds (distances, admitted) -> numbers that fall from the best distance to NaN; -inf if left out.
 
     Every float is a distance, so room must be made. A product with the float below 1 takes each normal
@@ -33,10 +32,10 @@ def _scores(dtype: Any, largest: bool) -> Function:
 
     def run(distances: Tensor, is_admitted: Mask) -> Tensor:
         scores = distances * signed_step
-        scores = ops.select(scores == left_out, lowest, scores) * step
-        scores = ops.select(distances == distances, scores, lowest)
+        scores = verbs.filled(scores, scores == left_out, lowest) * step
+        scores = verbs.kept(scores, distances == distances, lowest)
         # Not on the inputs: vmap miscompiles a graph that stops the gradient of an unmapped tensor.
-        return ops.stop_gradient(scores if is_admitted is None else ops.select(is_admitted, scores, left_out))
+        return ops.stop_gradient(scores if is_admitted is None else verbs.kept(scores, is_admitted, left_out))
 
     return run
 
@@ -46,16 +45,20 @@ def by_sorting(verbs: Verbs, measure: Measure, selection: Selection, dtype: Any)
 
     In a ball all rows tie, so they stay in order, and their counts [..., P, 1] come third.
     """
-    k, is_filtered, scores_of = selection.k, selection.is_filtered, _scores(dtype, selection.largest)
+    k, is_filtered, scores_of = selection.k, selection.is_filtered, _scores(verbs, dtype, selection.largest)
     left_out, nowhere = Tensor(-math.inf, dtype), Tensor(-1, ms.int64)
+    is_ball = selection.is_ball
 
-    is_ball, zero = selection.is_ball, Tensor(0, dtype)
+    def in_order(is_admitted: Tensor) -> Tensor:
+        return verbs.kept(ops.cast(is_admitted, dtype), is_admitted, left_out)
 
     def best(y: Tensor, is_admitted: Mask) -> Any:
         y = ops.stop_gradient(y)
-        scores = ops.select(is_admitted, zero, left_out) if is_ball else scores_of(y, is_admitted)
-        if is_admitted is not None and not (ops.isconstant(y) or is_writing_onnx()):
-            y = ops.select(is_admitted, y, scores)  # vmap cannot gather from y if only the mask is mapped.
+        scores = in_order(is_admitted) if is_ball else scores_of(y, is_admitted)
+        if is_admitted is not None and verbs.may_be_mapped:
+            y = ops.select(
+                scores > left_out, y, scores
+            )  # vmap cannot gather from y if only the mask is mapped.
         if is_filtered and not (verbs.knows_sizes(y) and y.shape[-1] >= k):
             y, scores = verbs.padded(y, -1, k, 0.0), verbs.padded(scores, -1, k, -math.inf)
         scores, places = verbs.stable_top(scores, k)

@@ -6,22 +6,19 @@ import re
 from typing import Any
 
 import mindspore as ms
+from mindspore import ops
 
 from ..._infer.tensor import FLOATS
-from ..framework import Function, callers, pynative
+from ..framework import Function, pynative
 
 
 def with_private_copies(function: Function) -> Function:
-    """While gradients are recorded, keeps the backward pass apart from what the caller may yet change.
-
-    A Parameter is copied, because ``set_data`` and ``ops.assign`` leave no trace for autodiff to check, and
-    because a Parameter reaches a Python gradient rule cut off from any second derivative.
-    """
+    """While gradients are recorded, keeps the backward pass apart from what the caller may yet change."""
 
     def run(*operands: Any) -> Any:
         if not pynative.is_differentiated(*operands):
             return function(*operands)
-        result = function(*[pynative.copy_of(x) if isinstance(x, ms.Parameter) else x for x in operands])
+        result = function(*[pynative.snapshot(x) if isinstance(x, ms.Tensor) else x for x in operands])
         if not isinstance(result, tuple):
             return result
         # The backward pass keeps the indices, so the caller gets a copy to edit.
@@ -44,18 +41,29 @@ def with_value_errors(function: Function) -> Function:
     return run
 
 
-def as_one_operator(function: Function, needs_graph_for_second_order: bool) -> Function:
-    """Shields a function of many primitives from other callers, and from two things that PyNative mode does.
-
-    Under mixed precision it narrows the operands of every step. In a second derivative it silently drops
-    the terms that pass through the gradient of a reshape, a sum or a gather, which a compiled function keeps.
-    """
-    compiled = ms.jit(function)
+def as_one_operator(function: Function) -> Function:
+    """Shields a function of many primitives from other callers, and from mixed precision at every step."""
 
     def run(*tensors: Any) -> Any:
         with pynative.dispatching, pynative.without_mixed_precision():
-            if needs_graph_for_second_order and callers.is_second_derivative():
-                return compiled(*pynative.with_linked_gradients(*tensors))
             return function(*tensors)
+
+    return run
+
+
+def compiled(function: Function) -> Function:
+    """For a second derivative, where PyNative mode would drop the terms that pass through a reshape.
+
+    That derivative fails for a compiled function's input that has no gradient, so a mask enters as floats.
+    """
+
+    @ms.jit  # type: ignore[untyped-decorator]
+    def graph(masks: tuple[bool, ...], *operands: Any) -> Any:
+        return function(*[ops.stop_gradient(x) > 0 if is_mask else x for x, is_mask in zip(operands, masks)])
+
+    def run(*operands: Any) -> Any:
+        masks = tuple(isinstance(x, ms.Tensor) and x.dtype == ms.bool_ for x in operands)
+        floats = [x.float() if is_mask else x for x, is_mask in zip(operands, masks)]
+        return graph(masks, *pynative.with_linked_gradients(*floats))
 
     return run

@@ -8,7 +8,7 @@ from typing import Any
 
 from mindspore import Tensor, ops
 
-from ..._infer.tensor import TensorSpec, check_fits_memory, check_holds_values
+from ..._infer.tensor import UNKNOWN_SIZE, TensorSpec, check_fits_memory, check_holds_values
 from ..framework import Function, callers
 from ..framework.compiler import (
     CompileTimeCall,
@@ -16,12 +16,11 @@ from ..framework.compiler import (
     Node,
     describe,
     describe_node,
-    is_tracing,
     members_of,
 )
+from ..framework.context import Context, of_eager_call, of_graph
 from ..framework.gradient_sums import register_ascend_sums
 from . import eager
-from .route import eager_route, graph_route
 
 Builder = Callable[..., Function]
 
@@ -34,6 +33,8 @@ class Operator(CompileTimeCall):
     ``infer`` checks the arguments, and returns the settings and the output. A route's builder turns the
     settings into that function. In a graph all of this happens at compile time, as for ``ops.constexpr``.
 
+    ``cpu`` takes the settings. ``composite`` serves the other routes, and takes the `Context` first.
+
     The last arguments may be ``records`` of options. They come as plain tuples, since a NamedTuple in a graph
     breaks ``vmap``, and reach ``infer`` as these types.
     """
@@ -44,66 +45,73 @@ class Operator(CompileTimeCall):
         infer: Callable[..., tuple[tuple[Any, ...], TensorSpec]],
         *,
         cpu: Builder,
-        portable: Builder,
-        ascend: Builder | None = None,  # By default the portable one.
-        onnx: Builder | None = None,  # Likewise.
+        composite: Builder,
         records: Sequence[type[Any]] = (),
         needs_one_dtype: bool = False,  # For its first two arguments.
+        searches_x2: bool = False,  # In a file with dynamic axes, `k` may then exceed the example's rows.
         saves_operands: bool = False,  # Its gradient depends on their values.
         needs_graph_for_second_order: bool = True,  # Off the CPU, autodiff meets its primitives.
         waits_for_kernel: bool = False,  # Which then checks the values.
     ) -> None:
         super().__init__(f"Plan{name}")
-        builders = {"cpu": cpu, "ascend": ascend or portable, "onnx": onnx or portable, "portable": portable}
+
+        def on_cpu(context: Context, settings: tuple[Any, ...]) -> Function:
+            function = cpu(*settings)
+            return eager.with_value_errors(function) if context.is_eager and waits_for_kernel else function
+
+        def of_primitives(context: Context, settings: tuple[Any, ...]) -> Function:
+            if context.route == "ascend":
+                register_ascend_sums()
+            if not context.is_eager:
+                return composite(context, *settings)
+            if context.is_second_derivative and needs_graph_for_second_order:
+                return eager.as_one_operator(
+                    eager.compiled(composite(context._replace(is_eager=False), *settings))
+                )
+            return eager.as_one_operator(composite(context, *settings))
 
         @lru_cache(_CACHE_SIZE)
-        def build(route: str, is_eager: bool, settings: tuple[Any, ...]) -> Function:
-            if route == "ascend":
-                register_ascend_sums()
-            function = builders[route](*settings)
-            if is_eager and route != "cpu":
-                function = eager.as_one_operator(function, needs_graph_for_second_order)
-            elif is_eager and waits_for_kernel:
-                function = eager.with_value_errors(function)
-            return eager.with_private_copies(function) if is_eager and saves_operands else function
+        def build(context: Context, settings: tuple[Any, ...]) -> Function:
+            function = (on_cpu if context.route == "cpu" else of_primitives)(context, settings)
+            is_saved = saves_operands and context.is_eager and context.is_recording
+            return eager.with_private_copies(function) if is_saved else function
 
         @lru_cache(_CACHE_SIZE, typed=True)
-        def plan(route: str, is_eager: bool, *arguments: object) -> Function:
-            if is_eager:
+        def plan(context: Context, *arguments: object) -> Function:
+            if context.is_eager:
                 check_holds_values(name, arguments)
+            if searches_x2 and context.has_dynamic_axes:
+                arguments = arguments[0], _with_any_rows(arguments[1]), *arguments[2:]
             settings, output = infer(*_gathered(arguments, records))
-            if route == "cpu":
+            if context.route == "cpu":
                 check_fits_memory(name, output)
-            return build(route, is_eager, settings)
+            return build(context, settings)
 
         self._name, self._plan, self._needs_one_dtype = name, plan, needs_one_dtype
         self._record_count = len(records)
 
     def __call__(self, *arguments: object) -> Function:
-        if is_tracing():
-            self._check_trace()
         described = list(map(describe, self._spread(arguments, tuple)))
         if self._needs_one_dtype and _have_unequal_dtypes(*described[:2]):
             # Inside Cell.to_float, as under amp levels O2 and O3, they reach a primitive equal.
             described[:2] = [describe(ops.stop_gradient(x)) for x in arguments[:2]]
-        return self._plan(eager_route(), True, *described)
+        return self._plan(self._checked(of_eager_call()), *described)
 
     def in_graph(self, *nodes: Node) -> Function:
-        if is_tracing():
-            self._check_trace()
-        return self._plan(graph_route(), False, *map(describe_node, self._spread(nodes, members_of)))
+        return self._plan(self._checked(of_graph()), *map(describe_node, self._spread(nodes, members_of)))
 
     def _spread(self, arguments: tuple[Any, ...], members: Function) -> list[Any]:
         """With each record as its members, since the cache tells 1 from True only among those."""
         first = len(arguments) - self._record_count
         return [*arguments[:first], *[member for record in arguments[first:] for member in members(record)]]
 
-    def _check_trace(self) -> None:
-        if callers.is_derivative_inside_trace():
+    def _checked(self, context: Context) -> Context:
+        if context.is_tracing and callers.is_derivative_inside_trace():
             raise RuntimeError(
                 f"For '{self._name}', derivatives must be taken outside a function that is compiled with "
                 "capture_mode='trace', which would return those of its first call for ever."
             )
+        return context
 
 
 class OperatorObject(InlinedCall):
@@ -149,6 +157,12 @@ def _gathered(arguments: tuple[object, ...], records: Sequence[type[Any]]) -> tu
         return arguments
     size = len(records[-1]._fields)
     return *_gathered(arguments[:-size], records[:-1]), records[-1](*arguments[-size:])
+
+
+def _with_any_rows(x: object) -> object:
+    if not isinstance(x, TensorSpec) or len(x.shape) < 2 or x.shape[-2] == 0:
+        return x
+    return TensorSpec((*x.shape[:-2], UNKNOWN_SIZE, x.shape[-1]), x.dtype)
 
 
 def _have_unequal_dtypes(x1: object, x2: object) -> bool:

@@ -16,6 +16,7 @@ from .version import VERSION, api
 _BACKWARD = api._PyNativeExecutor.grad.__code__
 _CELL_CALL = nn.Cell._complex_call.__code__
 _COMPILE = api._CellGraphExecutor.compile.__code__
+_JIT_COMPILE = api._JitExecutor.compile.__code__
 _ONNX_EXPORT = ms.onnx.export.__code__
 _EAGER_GRADIENTS = (
     (gradients._pynative_func_grad_forward.__code__,)
@@ -50,13 +51,14 @@ def is_second_derivative() -> bool:
 
     A recording is begun by a gradient function, or by a Cell with ``set_grad()``, as in TrainOneStepCell.
     """
-    if not api._pynative_executor.grad_flag():
-        return False
-    functions = [frame.f_locals["fn"] for frame in _frames() if frame.f_code in _EAGER_GRADIENTS]
-    cells = [
-        cell for cell in _running_cells() if cell.is_top_cell and not any(cell is fn for fn in functions)
-    ]
-    return len(functions) + len(cells) > 1
+    functions, cells = [], []
+    for frame in _frames():
+        if frame.f_code is _CELL_CALL:
+            cells.append(frame.f_locals["self"])
+        elif frame.f_code is _EAGER_GRADIENTS[0] or frame.f_code is _EAGER_GRADIENTS[-1]:  # `in` is slow.
+            functions.append(frame.f_locals["fn"])
+    tops = [cell for cell in cells if cell.is_top_cell and not any(cell is fn for fn in functions)]
+    return len(functions) + len(tops) > 1
 
 
 def is_in_backward_pass() -> bool:
@@ -75,15 +77,27 @@ def is_derivative_inside_trace() -> bool:
 
 def is_in_dynamic_cell() -> bool:
     """Whether a Cell with ``set_inputs`` has told PyNative mode to launch everything for dynamic shapes."""
-    return any(cell._dynamic_shape_inputs is not None for cell in _running_cells())
+    cells = (frame.f_locals["self"] for frame in _frames() if frame.f_code is _CELL_CALL)
+    return any(cell._dynamic_shape_inputs is not None for cell in cells)
 
 
-def _running_cells() -> Iterator[nn.Cell]:
-    return (frame.f_locals["self"] for frame in _frames() if frame.f_code is _CELL_CALL)
+def is_compiler_thread() -> bool:
+    """Whether MindSpore started this thread, to infer a branch of a graph."""
+    *_, outermost = _outwards(sys._getframe())
+    return outermost.f_code.co_name == "__infer__"
 
 
 def _frames() -> Iterator[FrameType]:
-    frame: FrameType | None = sys._getframe()
+    """Of the user's thread, innermost first. It waits in a compile call for the compiler's own threads."""
+    for frame in _outwards(sys._getframe()):
+        yield frame
+    if frame.f_code.co_name == "__infer__":
+        for waiting in sys._current_frames().values():
+            if waiting.f_code in (_COMPILE, _JIT_COMPILE):
+                yield from _outwards(waiting)
+
+
+def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
     while frame is not None:
         yield frame
         frame = frame.f_back

@@ -12,6 +12,7 @@ from mindspore import nn, ops
 from mindspore._c_expression import typing as graph_types
 from mindspore.rewrite.parsers.assign_parser import AssignParser
 
+from ..._infer.constants import Rounded, looks_rounded
 from ..._infer.tensor import Opaque, TensorSpec, type_name
 from . import Function
 from .version import bytecode_lists, tracing
@@ -27,10 +28,19 @@ def is_tracing() -> bool:
     return bool(tracing.jit_context())
 
 
-def forget_exports(cell: nn.Cell) -> None:
-    """The next export of the Cell compiles it again."""
-    phases = cell.compile_cache
-    phases -= {phase for phase in phases if phase.startswith("export.")}
+class _PhasesWithoutExports(set[str]):
+    """The names of a Cell's compiled graphs, among which an export is never found."""
+
+    def __contains__(self, phase: object) -> bool:
+        return not str(phase).startswith("export.") and super().__contains__(phase)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return set, (list(self),)  # A pickle of the Cell must not name this class.
+
+
+def never_reuse_exports(cell: nn.Cell) -> None:
+    """MindSpore would write the Cell's next file from this graph, whatever its route and dynamic axes."""
+    cell._compile_cache = _PhasesWithoutExports(cell.compile_cache)
 
 
 def public(function: _Function) -> _Function:
@@ -78,7 +88,6 @@ class CompileTimeCall(ops.PrimitiveWithInfer):  # type: ignore[misc]
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self.set_const_prim(True)
         self.add_prim_attr("constexpr_prim", True)
         self.add_prim_attr("forbid_reuse_result", True)
 
@@ -86,7 +95,13 @@ class CompileTimeCall(ops.PrimitiveWithInfer):  # type: ignore[misc]
         raise NotImplementedError
 
     def __infer__(self, *nodes: Node) -> dict[str, Any]:
-        return {"dtype": None, "shape": None, "value": self.in_graph(*nodes)}
+        result = self.in_graph(*nodes)
+
+        # Not as a "value": once any graph has had a view and a write in place, that leaves the call in.
+        def constant(*arguments: object) -> object:
+            return result
+
+        return {"dtype": None, "shape": None, "value": None, "fn": (constant,)}
 
 
 class InlinedCall(ops.PrimitiveWithInfer):  # type: ignore[misc]
@@ -125,4 +140,5 @@ def describe_node(node: Node) -> object:
         return TensorSpec(tuple(node["shape"]), kind.element_type())
     if node["value"] is None and kind not in (None, graph_types.TypeNone()):
         return Opaque(f"a variable {kind}")
-    return describe(node["value"])
+    value = node["value"]
+    return Rounded(value) if isinstance(value, float) and looks_rounded(value) else describe(value)

@@ -54,7 +54,7 @@ class Aclnn(ops.Custom):  # type: ignore[misc]
     """
 
     def __init__(
-        self, signature: Signature, dtypes: Sequence[Any], bprop: Function | None, **attributes: Any
+        self, signature: Signature, dtypes: Sequence[Any], bprop: Function, **attributes: Any
     ) -> None:
         info = ops.CustomRegOp(signature.name).output(0, "out", "required").target("Ascend")
         for index, name in enumerate(signature.tensors):

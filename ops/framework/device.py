@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 
-from mindspore import ops
 from mindspore._c_expression import JitExecutor_, MSContext, ms_ctx_param
 from mindspore.context import get_jit_config
 
@@ -20,12 +19,6 @@ def device_target() -> str:
 
 def ascend_chip() -> str:
     return str(_context.get_ascend_soc_version())
-
-
-@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
-def sorts_in_half_precision() -> bool:
-    """The first 910 rounds float32 to float16 before its Sort and its TopK."""
-    return device_target() == "Ascend" and ascend_chip() == ASCEND_910
 
 
 def is_compiling_for_ge() -> bool:

@@ -25,7 +25,8 @@ def register_ascend_sums() -> None:
 
 
 def _add_gradients(one: Tensor, other: Tensor) -> Tensor:
-    if _is_on_cpu():
+    """A rule outlives a change of device, so it asks for the device in each graph."""
+    if _is_on_cpu() and one.dtype == ms.bfloat16:
         return ops.cast(ops.cast(one, ms.float32) + ops.cast(other, ms.float32), ms.bfloat16)
     return mint.add(one, other) if _is_on_950() else ops.addn((one, other))
 

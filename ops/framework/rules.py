@@ -14,10 +14,9 @@ import mindspore as ms
 from mindspore import Tensor, ops
 from mindspore.common._grad_function import _Function
 
-from . import Function, callers, pynative
-from .compiler import InlinedCall, is_tracing
+from . import Function, pynative
+from .compiler import InlinedCall
 from .custom import Aclnn, LibraryCall, Signature
-from .device import device_target, is_compiling_for_ge
 
 # Two floats, a mask or indices, a mask, and two floats. Any may be None.
 _OPERANDS = ("x1", "x2", "picks", "mask", "scalar", "side")
@@ -26,18 +25,6 @@ _UNUSED = (_FLOAT, _FLOAT, _FLAG, _FLAG, _FLOAT, _FLOAT)
 _NEGATE = Signature("aclnnNeg", ("y", *_OPERANDS))  # infer/aclnn.cc passes CANN only y.
 _DTYPES = [(*[ms.float32] * 3, picks, ms.bool_, *[ms.float32] * 3) for picks in (ms.bool_, ms.int64)]
 _numbers = count()  # MindSpore tells primitives apart by their attributes.
-
-
-def can_have_rule(x: Tensor) -> bool:
-    """For a call on `x`. Otherwise autodiff meets the primitives."""
-    return _can_have_rule(ops.isconstant(x))  # type: ignore[no-any-return]
-
-
-@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
-def _can_have_rule(is_eager: bool) -> bool:
-    if callers.export() is not None or is_tracing():
-        return False
-    return is_eager or device_target() == "CPU" or (device_target() == "Ascend" and not is_compiling_for_ge())
 
 
 class _Eager(_Function):  # type: ignore[misc]
@@ -61,20 +48,17 @@ def _first(x: Tensor, axis: int | None, size: int) -> Tensor:
     return ops.movedim(x, axis, 0)
 
 
-@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
-def _negates() -> bool:
-    """CANN has no plain copy with one input and one output."""
-    return device_target() == "Ascend"
+def _carrier(gradients: Function, on_ascend: bool) -> Any:
+    """The primitive (y, *operands) -> y or -y, whose gradients are ``gradients(*operands, y, dy)``.
 
-
-def _carrier(gradients: Function) -> Any:
-    """The primitive (y, *operands) -> y or -y, whose gradients are ``gradients(*operands, y, dy)``."""
+    On Ascend it negates, since CANN has no plain copy with one input and one output.
+    """
 
     def bprop(given: Tensor, a: Any, b: Any, c: Any, d: Any, e: Any, f: Any, y: Tensor, dy: Tensor) -> Any:
         return (ops.zeros_like(given),) + gradients(a, b, c, d, e, f, y, dy)  # noqa: RUF005
 
     def vmap_rule() -> Function:
-        mapped = _carrier(ms.vmap(gradients))
+        mapped = _carrier(ms.vmap(gradients), on_ascend)
 
         def rule(*inputs: tuple[Tensor, int | None]) -> Any:
             sizes = [x.shape[axis] for x, axis in inputs if axis is not None]
@@ -84,7 +68,7 @@ def _carrier(gradients: Function) -> Any:
 
         return rule
 
-    if _negates():
+    if on_ascend:
         primitive = Aclnn(_NEGATE, _DTYPES, bprop, number=next(_numbers))
     else:
         primitive = LibraryCall("Carry", 1, number=next(_numbers))
@@ -96,7 +80,9 @@ def _carrier(gradients: Function) -> Any:
 class WithRule(InlinedCall):
     """``function(*operands) -> y``, whose gradients are ``rule(*operands, y, dy)``, each or None."""
 
-    def __init__(self, function: Function, rule: Function) -> None:
+    def __init__(self, function: Function, rule: Function, device: str) -> None:
+        on_ascend = device == "Ascend"
+
         @ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
         @cache
         def carrier_for(is_given: tuple[bool, ...]) -> Any:
@@ -104,12 +90,12 @@ class WithRule(InlinedCall):
                 found = rule(*[tensors[i] if is_given[i] else None for i in range(6)], *tensors[6:])
                 return tuple([ops.zeros_like(tensors[i]) if found[i] is None else found[i] for i in range(6)])
 
-            return _carrier(gradients)
+            return _carrier(gradients, on_ascend)
 
         def in_a_graph(*operands: Tensor | None) -> Tensor:
             carry, y = carrier_for(tuple([x is not None for x in operands])), function(*operands)
             tensors = [_UNUSED[i] if operands[i] is None else operands[i] for i in range(6)]
-            return carry(ops.stop_gradient(-y if _negates() else y), *tensors)
+            return carry(ops.stop_gradient(-y if on_ascend else y), *tensors)
 
         super().__init__("WithRule", in_a_graph)
         self.add_prim_attr("number", next(_numbers))

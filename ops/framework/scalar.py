@@ -18,8 +18,7 @@ from .compiler import compiled_at_each_call
 
 def unrounded(value: float) -> float | Fraction:
     """A constant that reaches inference with all its digits. A graph would round 1000.1 to float32."""
-    with np.errstate(over="ignore"):
-        return value if float(np.float32(value)) == value else Fraction(value)
+    return Fraction(value) if math.isfinite(value) else value
 
 
 @compiled_at_each_call

@@ -5,21 +5,25 @@ MindSpore compiles an export for the example's shapes, and writes those into any
 
 from ..composite.differences import pairwise
 from ..composite.route import Route
+from ..framework.context import Context
 from ..portable.norms import has_product
-from . import verbs
 from .diagflat import diagflat
 from .norms import condensed_norms, norms
+from .verbs import OnnxVerbs
 
-# Its product takes any batches as they are.
-ROUTE = Route(
-    verbs,
-    norms,
-    condensed_norms,
-    pairwise,
-    has_product,
-    lambda function: function,
-    has_loops=False,
-    has_gradients=False,
-)
 
-__all__ = ["ROUTE", "diagflat"]
+def route(context: Context) -> Route:
+    return Route(
+        context,
+        OnnxVerbs(context),
+        norms,
+        condensed_norms,
+        pairwise,
+        has_product,
+        lambda function: function,  # Its product takes any batches as they are.
+        has_loops=False,
+        has_gradients=False,
+    )
+
+
+__all__ = ["diagflat", "route"]

@@ -7,13 +7,14 @@ from typing import Any
 from mindspore import Tensor, ops
 
 from ..composite.diagflat import placed
+from ..composite.route import Route
 from ..framework import Function
 from ..framework.onnx_nodes import integers
 from .shapes import counting_to, declared_as, flattened, size_of
 
 
-def diagflat(offset: int, dtype: Any) -> Function:
-    place = placed(offset, dtype)
+def diagflat(route: Route, offset: int, dtype: Any) -> Function:
+    place = placed(route.verbs, offset, dtype)
 
     def run(x: Tensor) -> Tensor:
         values = flattened(x)

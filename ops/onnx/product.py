@@ -16,7 +16,7 @@ from ..framework import Function
 from ..framework.onnx_nodes import integers, node
 from .near_pairs import mended
 from .shapes import ANY, counting_to, size_of
-from .verbs import largest, product, smallest, total_of_features, transposed
+from .verbs import OnnxVerbs
 
 _SAMPLED_ROWS = 32
 
@@ -61,9 +61,9 @@ def _centre_of(rows: Tensor) -> Tensor:
     return ops.select(lowest > _ZERO, lowest, ops.select(highest < _ZERO, highest, _ZERO))
 
 
-def _unit_of(rows: Tensor) -> Tensor:
+def _unit_of(verbs: OnnxVerbs, rows: Tensor) -> Tensor:
     """A power of two, from the geometric mean of the lengths other than 0, which an outlier hardly moves."""
-    sizes = largest(ops.abs(rows))
+    sizes = verbs.largest(ops.abs(rows))
     counts = ops.cast(sizes > _ZERO, ms.float32)
     sizes = sizes + (_ONE - counts)
     ratios = rows / sizes
@@ -79,23 +79,30 @@ def _dither(x: Tensor) -> Tensor:
     return (turns - ops.floor(turns) - _HALF) * _NEARLY_ONE
 
 
-def _split(x: Tensor, centre: Tensor, unit: Tensor) -> tuple[Tensor, ...]:
+def _split(verbs: OnnxVerbs, x: Tensor, centre: Tensor, unit: Tensor) -> tuple[Tensor, ...]:
     """v, h and v - h; then |v|^2, |h|^2 and their difference; and flags for a usual and an infinite row.
 
     Any other row than a usual one becomes zeros, and its difference makes its pairs near, or NaN.
     """
     moved = x - centre
-    size, v = largest(ops.abs(moved)), moved * (_ONE / unit)
+    size, v = verbs.largest(ops.abs(moved)), moved * (_ONE / unit)
     square = _sum(v * v, -1)
     is_usual = ops.logical_and(square < _LONGEST, ops.logical_or(square > _SHORTEST, size == _ZERO))
     v = ops.select(is_usual, v, _ZERO)
     high = node("Round", v.shape, v.dtype, v + _dither(v))
     low = v - high
     rest = ops.select(
-        is_usual, total_of_features(low * (v + high)), ops.select(square == square, _NEAR, square)
+        is_usual, verbs.total_of_features(low * (v + high)), ops.select(square == square, _NEAR, square)
     )
     flags = ops.cast(is_usual, ms.float32), ops.cast(size == _INFINITY, ms.float32)
-    return (v, high, low, ops.select(is_usual, square, _ZERO), total_of_features(high * high), rest) + flags
+    return (
+        v,
+        high,
+        low,
+        ops.select(is_usual, square, _ZERO),
+        verbs.total_of_features(high * high),
+        rest,
+    ) + flags
 
 
 def _near_limits(squares: Tensor, features: Tensor) -> Tensor:
@@ -109,30 +116,32 @@ def _near_limits(squares: Tensor, features: Tensor) -> Tensor:
     return share * lengths * ops.select(is_exact, rests, lengths)
 
 
-def euclidean(squared: bool) -> Function:
+def euclidean(verbs: OnnxVerbs, squared: bool) -> Function:
     """From two float32 tensors to their distances."""
-    with_near_pairs = mended(squared)
+    with_near_pairs = mended(verbs, squared)
 
     def run(x1: Tensor, x2: Tensor) -> Tensor:
         sample = _sample(x2)
         centre = _centre_of(sample)
-        unit = _unit_of(sample - centre)
-        _, a_high, a_low, a_square, a_exact, a_rest, a_is_usual, a_is_infinite = _split(x1, centre, unit)
-        b, b_high, b_low, _, b_exact, b_rest, b_is_usual, b_is_infinite = _split(x2, centre, unit)
+        unit = _unit_of(verbs, sample - centre)
+        _, a_high, a_low, a_square, a_exact, a_rest, a_is_usual, a_is_infinite = _split(
+            verbs, x1, centre, unit
+        )
+        b, b_high, b_low, _, b_exact, b_rest, b_is_usual, b_is_infinite = _split(verbs, x2, centre, unit)
         # What belongs to one row rides in the products as more features, which saves passes over the result.
         a_ones, b_ones = a_is_usual * _ZERO + _ONE, b_is_usual * _ZERO + _ONE
         a_high, a_low = a_high * -_TWO, a_low * -_TWO
-        exact = product(
-            ops.cat((a_high, a_exact, a_ones), -1), transposed(ops.cat((b_high, b_ones, b_exact), -1))
+        exact = verbs.product(
+            ops.cat((a_high, a_exact, a_ones), -1), verbs.transposed(ops.cat((b_high, b_ones, b_exact), -1))
         )
         left = ops.cat((a_high, a_low, a_rest, a_ones, a_is_infinite * _FAR, a_is_usual * _FAR), -1)
         right = ops.cat((b_low, b, b_ones, b_rest, b_is_usual * _FAR, b_is_infinite * _FAR), -1)
-        squares = exact + product(left, transposed(right))
+        squares = exact + verbs.product(left, verbs.transposed(right))
 
         limits = _near_limits(a_square, ops.cast(size_of(x1, -1), ms.float32))
         # ONNX does not say what a minimum makes of NaN.
         has_nan = _sum(ops.cast(b_rest != b_rest, ms.float32), -2) > _ZERO
-        is_suspect = ops.logical_or(smallest(squares) < limits, has_nan)
+        is_suspect = ops.logical_or(verbs.smallest(squares) < limits, has_nan)
         y = squares * unit * unit if squared else ops.sqrt(squares) * unit
         return with_near_pairs(x1, x2, y, squares, limits, is_suspect)
 

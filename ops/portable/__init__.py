@@ -3,7 +3,10 @@
 from ..composite.batches import on_stacks
 from ..composite.differences import pairwise
 from ..composite.route import Route
-from . import verbs
+from ..framework.context import Context
 from .norms import condensed_norms, has_product, norms
+from .verbs import PortableVerbs
 
-ROUTE = Route(verbs, norms, condensed_norms, pairwise, has_product, on_stacks)
+
+def route(context: Context) -> Route:
+    return Route(context, PortableVerbs(context), norms, condensed_norms, pairwise, has_product, on_stacks)

@@ -12,7 +12,7 @@ from ..composite.route import Route
 from ..composite.sizes import count_pairs
 from ..composite.triangle import above_diagonal
 from ..framework import Function
-from . import verbs
+from .verbs import PortableVerbs
 
 
 def has_product(metric: Metric) -> bool:
@@ -20,13 +20,13 @@ def has_product(metric: Metric) -> bool:
     return metric.may_use_product and metric.working_dtype == ms.float32
 
 
-def _takes_product(x1: Tensor, x2: Tensor) -> bool:
+def _takes_product(verbs: PortableVerbs, x1: Tensor, x2: Tensor) -> bool:
     """Pairs are counted in int32."""
     return verbs.can_expand(x1, x2) and count_pairs(x1.shape, x2.shape) < 2**31
 
 
 def norms(route: Route, metric: Metric) -> Function:
-    by_differences, squared = differences.norms(route, metric), metric.squared
+    verbs, by_differences, squared = route.verbs, differences.norms(route, metric), metric.squared
     if not route.may_expand(metric):
         return by_differences
 
@@ -40,7 +40,7 @@ def norms(route: Route, metric: Metric) -> Function:
     by_product = route.on_stacks(matrix.distances(verbs, squared, directly, of_pairs, route.has_gradients))
 
     def run(x1: Tensor, x2: Tensor) -> Tensor:
-        if not _takes_product(x1, x2):
+        if not _takes_product(verbs, x1, x2):
             return by_differences(x1, x2)
         return ops.cast(by_product(ops.cast(x1, ms.float64), ops.cast(x2, ms.float64)), ms.float32)
 
@@ -48,11 +48,11 @@ def norms(route: Route, metric: Metric) -> Function:
 
 
 def condensed_norms(route: Route, metric: Metric) -> Function:
-    by_pairs = differences.condensed_norms(route, metric)
+    verbs, by_pairs = route.verbs, differences.condensed_norms(route, metric)
     of_matrix = above_diagonal(verbs, norms(route, metric))
     may_multiply = route.may_expand(metric)
 
     def run(x: Tensor) -> Tensor:
-        return of_matrix(x) if may_multiply and _takes_product(x, x) else by_pairs(x)
+        return of_matrix(x) if may_multiply and _takes_product(verbs, x, x) else by_pairs(x)
 
     return run

@@ -7,9 +7,9 @@ from ._load import load
 from ._ops.ball_query import ball_query
 from ._ops.cdist import Cdist, cdist
 from ._ops.diagflat import DiagFlat, diagflat
-from ._ops.dispatch.route import portable
 from ._ops.farthest_points import farthest_points
 from ._ops.floor_divide import FloorDiv, floor_divide, floor_divide_
+from ._ops.framework.context import portable
 from ._ops.framework.gradient_sums import register_bfloat16_sum as _register_bfloat16_sum
 from ._ops.nearest import nearest
 from ._ops.pdist import Pdist, pdist

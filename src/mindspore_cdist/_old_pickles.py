@@ -3,9 +3,9 @@
 import sys
 
 from . import patched
-from ._ops.dispatch import route
+from ._ops.framework import context
 
 
 def keep_loading() -> None:
     sys.modules["mindspore_cdist._ops.drop_in"] = patched
-    sys.modules["mindspore_cdist._ops.route"] = route
+    sys.modules["mindspore_cdist._ops.route"] = context

@@ -168,7 +168,7 @@ def _build(
     return search
 
 
-_plan = Operator(_NAME, _infer, cpu=_build, portable=_build)
+_plan = Operator(_NAME, _infer, cpu=_build, composite=lambda _, *settings: _build(*settings))
 
 
 def _header(fields: dict[str, object]) -> Tensor:

@@ -9,6 +9,7 @@ import mindspore as ms
 from mindspore import Tensor, ops
 
 from ._infer import floor_divide as infer
+from ._infer.constants import Rounded
 from ._infer.tensor import MAX_RANK, TensorSpec
 from ._ops import diagflat as our_diagflat
 from ._ops import floor_divide as ours
@@ -30,6 +31,8 @@ def diagflat(input: Tensor, offset: int = 0) -> Tensor:
 
 def _choose(input: object, other: object) -> tuple[tuple[bool], TensorSpec]:
     nothing = TensorSpec((), ms.bool_)
+    # A rounded constant is ours to refuse: MindSpore's would divide by it.
+    input, other = (float(x) if isinstance(x, Rounded) else x for x in (input, other))
     try:
         infer.floor_divide(input, other, None)
     except (TypeError, ValueError):
@@ -44,7 +47,7 @@ def _chosen(is_ours: bool) -> Function:
     return run
 
 
-_plan = Operator("FloorDiv", _choose, cpu=_chosen, portable=_chosen)
+_plan = Operator("FloorDiv", _choose, cpu=_chosen, composite=lambda _, is_ours: _chosen(is_ours))
 
 
 @entry_point

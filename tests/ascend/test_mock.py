@@ -86,12 +86,12 @@ def test_bench_command(on_mock):
 
 BACKEND = """
 import mindspore as ms
-from mindspore_cdist._ops.dispatch.route import graph_route
+from mindspore_cdist._ops.framework.context import of_graph
 ms.set_device("Ascend")
 
 @ms.ops.constexpr(reuse_result=False)
 def tell():
-    print("route", graph_route())
+    print("route", of_graph().route)
     raise KeyError  # The mock cannot run GE.
 
 def function(x):

@@ -13,7 +13,7 @@ REFUSED = {
             "dots/*float64",
             "balls/*float64",
             "samples/float64",
-            "graphs/float64",
+            "graphs/*float64",
         ),
         "these dtypes": ("elementwise/*uint[136]*", "elementwise/*complex128", "*/floor_divide-complex*"),
     },

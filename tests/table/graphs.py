@@ -31,6 +31,10 @@ def with_cell(x, cell, batch=None, **constants):
     return radius_graph(x, cell=cell, batch=batch, **constants)
 
 
+def within_a_tensor(x, cell, radius):
+    return radius_graph(x, radius, cell=cell, max_neighbours=2**63 - 1)
+
+
 def periodic_lengths(x, cell, batch=None, **constants):
     return radius_graph(x, cell=cell, batch=batch, **constants)[1]
 
@@ -57,6 +61,22 @@ def check_graph(route, x, cell=None, batch=None, reach=9, within=inf, **constant
     assert_accurate(got[1], np.linalg.norm(vectors, axis=1))
     if cell is not None:
         assert_identical(got[2], shifts)
+
+
+def check_scale(route, dtype, exponent):
+    """A power of two changes no edge, although the squares of these lengths are out of the dtype's range."""
+    scale, x, cell = 2.0**exponent, atoms(), CELLS[0]
+    edges, vectors, shifts = reference.radius_graph(x, 3, cell=cell, reach=9)
+    tensors = [np.asarray(np.float64(each) * scale, dtype) for each in (x, cell, 3)]
+    got = route.call(within_a_tensor, *tensors)
+    assert_identical(got[0], edges)
+    assert_accurate(got[1], np.linalg.norm(vectors, axis=1) * scale)
+    assert_identical(got[2], shifts)
+
+
+def check_scales(route, dtype, exponent):
+    for sign in (-1, 1):
+        check_scale(route, dtype, sign * exponent)
 
 
 def check_gradients(route, is_periodic=True, radius=3):
@@ -90,6 +110,8 @@ CASES = {
     "capped_far_beyond_the_cell": lambda route: check_graph(
         route, atoms(), CELLS, BATCH, radius=1000, max_neighbours=4, within=4
     ),
+    "scales": partial(check_scales, dtype=np.float32, exponent=100),
+    "scales-float64": partial(check_scales, dtype=np.float64, exponent=900),
     "no_features": partial(check_graph, x=atoms(3, 0), radius=1),
     "no_edges": partial(check_graph, x=atoms(2), radius=0.5),
     "no_atoms": partial(check_graph, x=atoms(0), cell=CELLS[0], radius=1),

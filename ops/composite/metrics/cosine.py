@@ -11,7 +11,7 @@ from mindspore import Tensor, ops
 
 from ...._infer.metric import MINKOWSKI, Metric
 from ...framework import Function
-from ..common import below, is_static, widest_dtype, with_axis
+from ..common import is_static
 from ..route import Route, Verbs
 from . import minkowski
 from .measure import Embedding, Measure
@@ -19,7 +19,7 @@ from .measure import Embedding, Measure
 
 def _unit_rows(verbs: Verbs, dtype: Any) -> Function:
     """A zero row stays zero, and one that is not finite becomes NaN. Neither gets a gradient."""
-    wide = widest_dtype(dtype)
+    wide = verbs.widest_dtype(dtype)
     zero, one, minus_half, infinity, nan = (Tensor(value, wide) for value in (0, 1, -0.5, math.inf, math.nan))
     may_overflow = wide == dtype
 
@@ -58,9 +58,9 @@ def measure(route: Route, metric: Metric) -> Measure:
         y = halved(squares(a, b))
         if is_static(y) and 0 in y.shape:
             return y
-        has_zero = ops.logical_or(is_zero(a), with_axis(ops.squeeze(is_zero(b), -1), -2))
+        has_zero = ops.logical_or(is_zero(a), verbs.with_axis(ops.squeeze(is_zero(b), -1), -2))
         # A pair with a zero row is at 1, unless it is NaN.
-        return ops.select(below(ops.select(has_zero, -one, two), y), ops.select(has_zero, one, two), y)
+        return verbs.filled(verbs.filled(y, verbs.below(two, y), two), ops.logical_and(has_zero, y == y), one)
 
     return Measure(
         _unit_rows(verbs, metric.dtype), matrix, of_squares.multiplies, Embedding(halved, has_place, reach=2)

@@ -7,14 +7,14 @@ import math
 from mindspore import Tensor, ops
 
 from ...._infer.metric import Metric
-from ..common import is_static, may_be_differentiated, widest_dtype
+from ..common import is_static
 from ..route import Route
 from .measure import Measure
 
 
 def measure(route: Route, metric: Metric) -> Measure:
-    verbs, dtype, wide = route.verbs, metric.dtype, widest_dtype(metric.dtype)
-    has_product, has_gradients = route.has_product(metric), route.has_gradients
+    verbs, dtype, wide = route.verbs, metric.dtype, route.verbs.widest_dtype(metric.dtype)
+    has_product, is_differentiated = route.has_product(metric), route.is_differentiated
     zero, infinity = Tensor(0, dtype), Tensor(math.inf, dtype)
 
     def rows(x: Tensor) -> Tensor:
@@ -46,8 +46,8 @@ def measure(route: Route, metric: Metric) -> Measure:
         if is_static(a) and is_static(b) and 0 in a.shape + b.shape:
             return by_terms(a, b)
         y = negated(a, b)
-        if not (has_gradients and may_be_differentiated(y)):
-            return ops.select(y == zero, zero, y)  # A sort might put -0 before 0.
+        if not is_differentiated:
+            return verbs.filled(y, y == zero, zero)  # A sort might put -0 before 0.
         # Only finite values are differentiated, so that padding times a gradient of 0 adds nothing.
         y = ops.stop_gradient(y)
         return ops.select(infinity > ops.abs(y), negated(finite_part(a), finite_part(b)), y)

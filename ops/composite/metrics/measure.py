@@ -23,5 +23,5 @@ class Measure(NamedTuple):
     embedding: Embedding | None = None
     condensed: Function | None = None  # pdist, if not the matrix's upper triangle.
     # (x1, x2, matrix, weights) -> both gradients, if sooner than by autodiff. The weights are moderate, and
-    # are 0 wherever the matrix is not finite. Values whose differences could overflow come as 0.
+    # are 0 wherever the matrix is not finite. At p=2, values whose differences could overflow come as 0.
     pull: Function | None = None

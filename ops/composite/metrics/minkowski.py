@@ -23,4 +23,4 @@ def measure(route: Route, metric: Metric) -> Measure:
 
     embedding = Embedding(from_squares) if metric.is_euclidean else None
     matrix, condensed = route.norms(route, metric), route.condensed_norms(route, metric)
-    return Measure(rows, matrix, multiplies, embedding, condensed, route.pull_of_norms(metric))
+    return Measure(rows, matrix, multiplies, embedding, condensed, route.pull_of_norms(route, metric))

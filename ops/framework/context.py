@@ -1,0 +1,84 @@
+"""What is round a call. It is read once, is part of every cache's key, and is all that a builder may know."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NamedTuple
+
+from . import callers, pynative
+from .compiler import is_tracing, never_reuse_exports, public
+from .device import device_target, is_compiling_for_ge
+
+_DEVICE_ROUTES = {"CPU": "cpu", "Ascend": "ascend"}
+_portable = ContextVar("portable", default=False)
+_open_blocks: list[None] = []  # Of portable(), in any thread.
+
+
+class Context(NamedTuple):
+    route: str  # "cpu", "ascend", "portable" or "onnx".
+    device: str
+    is_eager: bool  # Each primitive runs when it is called. Otherwise the function is compiled.
+    is_tracing: bool = False  # capture_mode="trace" will repeat the primitives, without the Python.
+    is_recording: bool = False  # PyNative mode may differentiate the call.
+    is_second_derivative: bool = False  # In PyNative mode.
+    is_for_ge: bool = False
+    export: str = ""  # The file's format.
+    has_dynamic_axes: bool = False  # An ONNX file may be given other sizes than the example's.
+
+    @property
+    def may_be_differentiated(self) -> bool:
+        return self.is_recording or not self.is_eager
+
+    @property
+    def has_checked_values(self) -> bool:
+        """Whether Python reads a tensor `radius`, `temperature` or `start` at every call."""
+        return self.is_eager and not self.is_tracing
+
+    @property
+    def can_have_rule(self) -> bool:
+        """Whether a `WithRule` can run. Otherwise autodiff must meet the primitives."""
+        has_library = self.device in _DEVICE_ROUTES and not self.is_for_ge
+        return not (self.export or self.is_tracing) and (self.is_eager or has_library)
+
+
+def of_eager_call() -> Context:
+    return _context(_portable.get(), is_eager=True)
+
+
+def of_graph() -> Context:
+    """Of the graph that is compiling. ONNX, AIR and GE take no kernels."""
+    # MindSpore infers the branches of an `if` or `while` on threads of its own, which no ContextVar reaches.
+    context = _context(
+        bool(_open_blocks) if callers.is_compiler_thread() else _portable.get(), is_eager=False
+    )
+    if context.device == "Ascend" and is_compiling_for_ge():
+        context = context._replace(route="portable", is_for_ge=True)
+    if (export := callers.export()) is None:
+        return context
+    never_reuse_exports(export.cell)
+    route = {"mindir": context.route, "onnx": "onnx"}.get(export.file_format, "portable")
+    return context._replace(
+        route=route, export=export.file_format, has_dynamic_axes=callers.has_dynamic_axes()
+    )
+
+
+def _context(is_portable: bool, is_eager: bool) -> Context:
+    device, is_recording = device_target(), pynative.is_recording()
+    route = "portable" if is_portable else _DEVICE_ROUTES.get(device, "portable")
+    is_second_derivative = is_recording and callers.is_second_derivative()
+    return Context(route, device, is_eager, is_tracing(), is_recording, is_second_derivative)
+
+
+@public
+@contextmanager
+def portable() -> Iterator[None]:
+    """Builds the operators from MindSpore's own primitives, so that an export does not need this package."""
+    token = _portable.set(True)
+    _open_blocks.append(None)
+    try:
+        yield
+    finally:
+        _open_blocks.pop()
+        _portable.reset(token)

@@ -1,0 +1,112 @@
+"""Each operator as a scalar function of two [4, 3] tensors, beside the same in NumPy, for contexts.py."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from mindspore import Tensor, mint
+
+import mindspore_cdist as mc
+from tests import reference
+
+CELL = np.float32([[2, 0, 0], [0.5, 2, 0], [0, 0, 2]])
+_CELL, _FIRST_THREE = Tensor(CELL), Tensor(np.eye(3, 4, dtype=np.float32))
+_ROWS, _IS_REAL = Tensor(np.arange(4)[:, None]), Tensor([True, True, False, True])
+
+
+class Operator(NamedTuple):
+    call: Callable
+    formula: Callable
+    is_large: bool = False  # It takes the ways that a composite route keeps for large calls.
+
+
+def energy(y):
+    """Its slope depends on y, as a loss's does."""
+    return (y * y + y + 1).sum()
+
+
+def control(a, b):
+    """No operator of ours. Where it fails, the fault is MindSpore's."""
+    return energy(a - b * 0.5)
+
+
+def euclidean(a, b):
+    return energy(mc.cdist(a, b))
+
+
+def cosine(a, b):
+    return energy(mc.cdist(a, b, metric="cosine"))
+
+
+def pairs(a, b):
+    return energy(mc.pdist(a, 3)) + energy(b + 1)
+
+
+def neighbours(a, b):
+    return energy(mc.nearest(a, b, 2, metric="dot", x2_mask=_IS_REAL)[0])
+
+
+def balls(a, b):
+    return energy(mc.ball_query(a, b, 9.0, 2, squared=True)[0])
+
+
+def soft_manhattan(a, b):
+    return energy(mc.softmin(a, b, p=1))
+
+
+def sinkhorn(a, b):
+    """Two steps. The second has a bias and a temperature that are computed."""
+    temperature = a[0, 0] / 4 + 1
+    potential = mc.softmin(b, a, 0.5, squared=True)
+    return energy(mc.softmin(a, b, temperature, bias=potential * 2, squared=True))
+
+
+def exact_sinkhorn(a, b):
+    temperature, costs = a[0, 0] / 4 + 1, reference.cdist(a, b, squared=True)
+    return energy(reference.softmin(costs, temperature, reference.softmin(costs.T, 0.5)[0] * 2)[0])
+
+
+def crystal(a, b):
+    return energy(mc.radius_graph(a, 1.7, cell=_CELL + mint.matmul(_FIRST_THREE, b) / 8)[1])
+
+
+def exact_crystal(a, b):
+    return energy(np.linalg.norm(reference.radius_graph(a, 1.7, cell=CELL + b[:3] / 8, reach=4)[1], axis=1))
+
+
+def samples(a, b):
+    is_picked = mint.sum((mc.farthest_points(b, 2) == _ROWS).float(), 1, True)
+    return energy((a + b) * is_picked)
+
+
+def exact_samples(a, b):
+    picks = reference.farthest(lambda row: reference.cdist(b, b)[row], b, 2)
+    return energy((a + b) * np.isin(range(4), picks)[:, None])
+
+
+def diagonal(a, b):
+    return energy(mc.diagflat(a + b, 1))
+
+
+def bins(a, b):
+    return energy(mc.floor_divide(a * 3, b + 2) * (a + b))
+
+
+OPERATORS = {
+    "control": Operator(control, control),
+    "cdist": Operator(euclidean, lambda a, b: energy(reference.cdist(a, b)), is_large=True),
+    "cosine": Operator(cosine, lambda a, b: energy(reference.cosine(a, b))),
+    "pdist": Operator(pairs, lambda a, b: energy(reference.pdist(a, 3)) + energy(b + 1)),
+    "nearest": Operator(neighbours, lambda a, b: energy(np.sort(reference.dot(a, b[[0, 1, 3]]))[:, :2])),
+    "ball_query": Operator(
+        balls, lambda a, b: energy(reference.ball(reference.cdist(a, b, squared=True), 9, 2)[0])
+    ),
+    "softmin": Operator(
+        soft_manhattan, lambda a, b: energy(reference.softmin(reference.cdist(a, b, 1), 1)[0])
+    ),
+    "sinkhorn": Operator(sinkhorn, exact_sinkhorn),
+    "radius_graph": Operator(crystal, exact_crystal),
+    "farthest_points": Operator(samples, exact_samples),
+    "diagflat": Operator(diagonal, lambda a, b: energy(np.diagflat(a + b, 1))),
+    "floor_divide": Operator(bins, lambda a, b: energy(a * 3 // (b + 2) * (a + b))),
+}
