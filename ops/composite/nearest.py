@@ -139,4 +139,4 @@ def nearest(route: Route, metric: Metric, selection: Selection) -> Function:
         counts = counts if query_mask is None else counts * ops.cast(query_mask, ms.int64)
         return ops.cast(y, out_dtype), indices, ops.squeeze(counts, -1)
 
-    return run
+    return route.guard_search(run, measure_of(route, metric)) if is_filtered else run

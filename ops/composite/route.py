@@ -56,6 +56,8 @@ class Route(NamedTuple):
     has_loops: bool = True
     needs_exact_squares: bool = True  # Those of whole numbers. softmin turns it off, as it has no ties.
     has_gradients: bool = True  # A search turns them off, for what it only sorts.
+    # Wraps a search that may leave places empty, given its Measure.
+    guard_search: Callable[[Function, Any], Function] = lambda search, measure: search
 
     def may_expand(self, metric: Metric) -> bool:
         """Whether |a|^2 + |b|^2 - 2 a.b serves the metric."""

@@ -9,6 +9,7 @@ from ..portable.norms import has_product
 from . import verbs
 from .diagflat import diagflat
 from .norms import condensed_norms, norms
+from .product import guard_search
 
 # Its product takes any batches as they are.
 ROUTE = Route(
@@ -20,6 +21,7 @@ ROUTE = Route(
     lambda function: function,
     has_loops=False,
     has_gradients=False,
+    guard_search=guard_search,
 )
 
 __all__ = ["ROUTE", "diagflat"]

@@ -8,10 +8,11 @@ from typing import Any
 import mindspore as ms
 from mindspore import Tensor, ops
 
-from ..composite.common import batch_shape, with_axis
+from ..composite.common import with_axis
 from ..framework import callers
 from ..framework.onnx_nodes import integers, node
 from ..portable import verbs as portable
+from . import probes
 from .shapes import ANY, counting_to, declared_as, size_of, where_true
 
 DTYPE = ms.float32
@@ -143,11 +144,7 @@ def can_multiply(x1: Tensor, x2: Tensor) -> bool:
     return 0 not in x1.shape + x2.shape
 
 
-can_expand = can_multiply
-
-
-def product(a: Tensor, b: Tensor) -> Tensor:
-    return node("MatMul", batch_shape(a.shape, b.shape) + (a.shape[-2], b.shape[-1]), a.dtype, a, b)
+can_expand, product = can_multiply, probes.product
 
 
 def transposed(x: Tensor) -> Tensor:

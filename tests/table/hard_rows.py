@@ -111,12 +111,16 @@ def _batches(shape1, shape2):
     return x1, x2
 
 
+# Queries at and near the centre, and one row that is far shorter than the others.
+_SHORT = np.float32([[0, 0], [1e-6, 0]]), np.float32([[1, 1], [-1, -1], [1, -1], [-1, 1], [-1.5e-6, 0]])
+
 CASES = {
     "kinds": as_if_large(check_kinds, [kind for kind in HARD if kind not in ("huge", "tiny")]),
     "huge_and_tiny": as_if_large(check_kinds, ["huge", "tiny"]),
     "gradient-squared": as_if_large(
         check_kinds, ["offset", "tight_clusters", "inf"], check_gradients, squared=True
     ),
+    "short_row": as_if_large(check_hard_rows, *_SHORT),
     "batches": as_if_large(check_hard_rows, *_batches((2, 1, 6, 5), (3, 30, 5))),
     "batch_of_queries": as_if_large(check_hard_rows, *_batches((2, 3, 2, 5), (30, 5))),
     "batch_of_one": as_if_large(check_hard_rows, *_batches((6, 5), (1, 1, 30, 5))),
