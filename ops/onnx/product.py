@@ -39,8 +39,9 @@ _USUAL_BITS, _FEWEST_BITS = _float(9), _float(-120)
 _SHORTEST, _LONGEST = _float(2.0**-80), _float(2.0**100)
 # Drops 16 of a float's 24 bits.
 _SPLITTER = _float(2.0**16)
-# Rounding to 8 bits leaves as much as rounding this many features to steps: 2^-8 of the length.
-_MORE_FEATURES = _float(16)
+# Rounding to 8 bits leaves as much as rounding this many features to steps: 2^-8 of the length. A root
+# halves the error, so then a quarter of them will do.
+_MORE_FEATURES, _MORE_FOR_A_ROOT = _float(16), _float(4)
 # Of the root of the features: the share of a query's squared length below which a pair is near.
 _SHARE, _NARROW_SHARE = _float(2.0**-11), _float(2.0**-8)
 # The probe is a pair of close rows. Its square is off by 3e-4 from TF32 or bfloat16 operands, but by over
@@ -170,30 +171,26 @@ def _expanded(moved1: Tensor, moved2: Tensor, unit: Tensor) -> tuple[Tensor, ...
     return _without_probe(squares, (-2, -1)), _without_probe(a_squares, (-2,)), b_squares, error
 
 
-def _near_share(features: Tensor, error: Tensor) -> Tensor:
+def _near_share(features: Tensor, more: Tensor, error: Tensor) -> Tensor:
     """The rest is about r = sqrt(M + 16) / 1024 of a row, so a near pair's square rounds 8 r |v|^2 of terms.
 
     In float32 the share is r / 2, which bounds their cancellation to four bits. Operands that are rounded by
     u put the square off by up to 6 u r |v|^2, so then it is 4 r.
     """
     drift = ops.select(features > _STEADY_TERMS, features / _STEADY_TERMS, _ONE)
-    return (
-        ops.sqrt(features + _MORE_FEATURES)
-        * drift
-        * ops.select(error < _FLOAT32_ERROR, _SHARE, _NARROW_SHARE)
-    )
+    return ops.sqrt(features + more) * drift * ops.select(error < _FLOAT32_ERROR, _SHARE, _NARROW_SHARE)
 
 
 def euclidean(squared: bool) -> Function:
     """From two float32 tensors to their distances, or to NaN throughout if the probe fails."""
-    with_near_pairs = mended(squared)
+    with_near_pairs, more = mended(squared), _MORE_FEATURES if squared else _MORE_FOR_A_ROOT
 
     def run(x1: Tensor, x2: Tensor) -> Tensor:
         sample = _sample(x2)
         centre = _centre_of(sample)
         unit = _unit_of(sample - centre)
         squares, a_squares, b_squares, error = _expanded(x1 - centre, x2 - centre, unit)
-        limits = a_squares * _near_share(ops.cast(size_of(x1, -1), ms.float32), error)
+        limits = a_squares * _near_share(ops.cast(size_of(x1, -1), ms.float32), more, error)
         # ONNX does not say what a minimum makes of NaN.
         has_nan = _sum(ops.cast(b_squares != b_squares, ms.float32), -2) > _ZERO
         is_sound = error < _MOST_ERROR
