@@ -74,10 +74,11 @@ def on_onnxruntime(model):
     return lambda inputs: session.run(None, inputs)
 
 
-def on_openvino(model):
+def on_openvino(model, in_float32=True):
     sys.modules["openvino.tools.ovc"] = None  # Its converter reports each import to its makers.
     core = importlib.import_module("openvino").Core()
-    compiled = core.compile_model(core.read_model(model), "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    settings = {"INFERENCE_PRECISION_HINT": "f32"} if in_float32 else {}
+    compiled = core.compile_model(core.read_model(model), "CPU", settings)
     used = {name for port in compiled.inputs for name in port.names}
     return lambda inputs: compiled({name: inputs[name] for name in used & inputs.keys()}).to_tuple()
 
