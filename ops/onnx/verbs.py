@@ -9,11 +9,10 @@ import mindspore as ms
 from mindspore import Tensor, ops
 
 from ..._infer.tensor import Shape
-from ..composite.common import batch_shape
 from ..framework.context import Context
 from ..framework.onnx_nodes import integers, node
 from ..portable.verbs import PortableVerbs
-from . import shapes
+from . import probes, shapes
 from .shapes import ANY, counting_to, declared_as, size_of, where_true
 
 # A runtime's own sum drifts on more terms than this.
@@ -141,7 +140,7 @@ class OnnxVerbs(PortableVerbs):
         return 0 not in x1.shape + x2.shape
 
     def product(self, a: Tensor, b: Tensor) -> Tensor:
-        return node("MatMul", batch_shape(a.shape, b.shape) + (a.shape[-2], b.shape[-1]), a.dtype, a, b)
+        return probes.product(a, b)
 
     def transposed(self, x: Tensor) -> Tensor:
         return ops.transpose(x, tuple(range(x.ndim - 2)) + (x.ndim - 1, x.ndim - 2))
