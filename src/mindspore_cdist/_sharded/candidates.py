@@ -1,0 +1,91 @@
+"""The second message: each rank's ``P x k`` candidates, of which every rank keeps the best."""
+
+from __future__ import annotations
+
+import math
+from functools import cache
+
+import mindspore as ms
+import numpy as np
+from mindspore import Tensor, ops
+
+from .._infer.tensor import Shape
+from .._ops.framework import Function
+from . import Array, InOrder
+from .headers import FIRST_ROW
+
+# A distance is held as an integer key, negated for the farthest rows. That sorts as it does, even on a
+# graph's threads, which flush denormals.
+_CANDIDATE = np.dtype([("distance", np.int64), ("index", np.int64)])
+_CANDIDATE_WORDS = _CANDIDATE.itemsize // 4
+_NO_CANDIDATE = np.array((np.iinfo(np.int64).max, -1), _CANDIDATE)  # Sorts after every real one.
+_NAN_KEY = np.iinfo(np.int64).max - 1
+
+
+def merging(group: str, rows: int, shape: Shape, largest: bool) -> Function:
+    """Builds (this rank's distances, indices, agreement) -> the best distances and indices, and the picks.
+
+    The picks are those indices as rows of this rank's shard, and -1 where they are another's.
+    """
+    gather, (pack, merge) = ops.AllGather(group), _operators()
+    filled, own_rows = Tensor(np.arange(shape[-1]) < rows), Tensor([rows])
+    direction = Tensor([-1 if largest else 1])
+
+    def run(distances: Tensor, indices: Tensor, agreed: Tensor) -> tuple[Tensor, ...]:
+        gathered = gather(pack(distances, indices, agreed, filled, direction))
+        best = merge(gathered, distances, direction, agreed, own_rows)
+        return tuple([ops.stop_gradient(ops.reshape(part, shape)) for part in best])
+
+    return run
+
+
+def _flip_negative(bits: Array) -> Array:
+    """From the bits of floats to integers that sort as they do, and back."""
+    return np.where(bits < 0, bits.dtype.type(np.iinfo(bits.dtype).min) - bits, bits)
+
+
+def _pack(distances: Array, indices: Array, agreed: Array, filled: Array, direction: Array) -> Array:
+    """This rank's candidates, as ``[1, queries, k, words]``."""
+    found = filled.sum()
+    candidates = np.full((*distances.shape[:-1], len(filled)), _NO_CANDIDATE)
+    keys = np.where(
+        np.isnan(distances),
+        _NAN_KEY,
+        _flip_negative(distances.view(f"i{distances.itemsize}")).astype(np.int64) * direction,
+    )
+    candidates["distance"][..., :found] = keys[..., :found]
+    candidates["index"][..., :found] = indices[..., :found] + agreed[FIRST_ROW]
+    candidates[..., :found][indices[..., :found] < 0] = _NO_CANDIDATE
+    return candidates.view(np.int32).reshape(1, -1, len(filled), _CANDIDATE_WORDS)
+
+
+def _merge(gathered: Array, like: Array, direction: Array, agreed: Array, rows: Array) -> tuple[Array, ...]:
+    """The best candidates of all ranks, as ``[queries, k]``, with distances in the dtype of ``like``."""
+    candidates = np.hstack(tuple(gathered.view(_CANDIDATE)[..., 0]))
+    order = np.argsort(candidates["distance"], kind="stable")  # Ties stay in the order of their indices.
+    best = np.take_along_axis(candidates, order[:, : gathered.shape[2]], -1)
+    distances = _flip_negative((best["distance"] * direction).astype(f"i{like.itemsize}")).view(like.dtype)
+    distances[best["distance"] == _NAN_KEY] = np.nan
+    distances[best["index"] < 0] = np.inf * direction
+    picks = best["index"] - agreed[FIRST_ROW]
+    return distances, best["index"].copy(), np.where((picks >= 0) & (picks < rows), picks, -1)
+
+
+@cache
+def _operators() -> tuple[ops.Custom, ops.Custom]:
+    pack = InOrder(
+        _pack,
+        lambda distances, indices, agreed, filled, *_: [
+            1,
+            math.prod(distances[:-1]),
+            *filled,
+            _CANDIDATE_WORDS,
+        ],
+        ms.int32,
+    )
+    merge = InOrder(
+        _merge,
+        lambda gathered, *_: (gathered[1:3],) * 3,
+        lambda gathered, like, *_: (like, ms.int64, ms.int64),
+    )
+    return pack, merge
