@@ -45,7 +45,7 @@ class Scalar(NamedTuple):
     def check(self, argument: object, target: Shape = ()) -> None:
         """A tensor broadcasts to ``target``."""
         if isinstance(argument, TensorSpec):
-            if argument.dtype not in FLOATS:
+            if check_tensor(self.operator, self.name, argument).dtype not in FLOATS:
                 raise TypeError(
                     f"For '{self.operator}', the dtype of '{self.name}' must be a float, "
                     f"but got {argument.dtype}."

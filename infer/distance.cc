@@ -35,10 +35,18 @@ Shape PairsAboveShape(const Shape& input, int64_t mapped) {
   return Append(BatchOf(input), {rows == kUnknownSize ? kUnknownSize : int64_t(pairs)});
 }
 
+void CheckScalar(const char* op, const char* name, const Shape& operand, int64_t mapped) {
+  if (HasRank(operand) && int64_t(operand.size()) > mapped) {
+    Refuse(op, "'", name, "' must be a scalar, but got shape ",
+           Text({operand.begin() + mapped, operand.end()}), ".");
+  }
+}
+
 void AddSideOperand(const char* op, const char* name, const Shape& operand, Side side, int64_t mapped,
                     Shape& pairs) {
-  if (!HasRank(operand) || !HasRank(pairs)) return;
   CheckRank(op, name, operand, 0, mapped);
+  if (side == Side::kScalar) CheckScalar(op, name, operand, mapped);
+  if (!HasRank(operand) || !HasRank(pairs)) return;
   Shape target = side == Side::kScalar ? Shape(pairs.begin(), pairs.begin() + mapped) : pairs;
   if (side == Side::kX2Rows) target.erase(target.end() - 2);
   if (side == Side::kQueries) target.pop_back();
@@ -77,9 +85,15 @@ void CheckLike(const char* op, const Shape& gradient, const Shape& value) {
   }
 }
 
-void CheckBool(const char* op, const char* name, DType dtype) {
-  if (dtype != DType::kBool) {
-    Refuse(op, "the dtype of '", name, "' must be Bool, but got ", Info(dtype).name, ".");
+void CheckDType(const char* op, const char* name, DType dtype, DType wanted) {
+  if (dtype != wanted) {
+    Refuse(op, "the dtype of '", name, "' must be ", Info(wanted).name, ", but got ", Info(dtype).name, ".");
+  }
+}
+
+void CheckNumber(const char* op, const char* name, DType dtype) {
+  if (!IsFloat(dtype) && dtype != DType::kInt64) {
+    Refuse(op, "the dtype of '", name, "' must be a float, but got ", Info(dtype).name, ".");
   }
 }
 

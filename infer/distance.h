@@ -12,6 +12,9 @@ Shape AllPairsShape(const char* op, const Shape& x1, const Shape& x2, int64_t ma
 // [..., N, M] gives [..., N (N - 1) / 2].
 Shape PairsAboveShape(const Shape& input, int64_t mapped = 0);
 
+// A radius or a temperature, for all queries.
+void CheckScalar(const char* op, const char* name, const Shape& operand, int64_t mapped = 0);
+
 // What an operand broadcasts to: nothing, [...], [..., P], [..., R] or [..., P, R].
 enum class Side { kScalar, kEntries, kQueries, kX2Rows, kPairs };
 
@@ -27,8 +30,10 @@ bool MayBeAlike(const Shape& one, const Shape& other);
 // A user's `sens` ends up in a gradient, so that needs checking.
 void CheckLike(const char* op, const Shape& gradient, const Shape& value);
 
-void CheckBool(const char* op, const char* name, DType dtype);
 void CheckFloat(const char* op, const char* name, DType dtype);
+// For a radius or a temperature. An Int64 holds the bits of a Python float.
+void CheckNumber(const char* op, const char* name, DType dtype);
+void CheckDType(const char* op, const char* name, DType dtype, DType wanted);
 
 // For inputs that start with (x1, x2).
 DType DistanceType(const char* op, const DTypes& inputs, const Settings& settings);

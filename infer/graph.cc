@@ -10,6 +10,8 @@ constexpr const char* kName = "RadiusGraph";
 Shape CheckAtoms(const Shapes& inputs, const Settings& settings) {
   if (settings.Int("mapped") > 0)
     Refuse(kName, "vmap is not available, since the number of edges varies. Use 'batch'.");
+  CheckRank(kName, "x", inputs[0], 0), CheckRank(kName, "batch", inputs[1], 0);
+  CheckRank(kName, "cell", inputs[2], 0);
   const Shape x = HasRank(inputs[0]) ? inputs[0] : Shape(2, kUnknownSize), &cell = inputs[2];
   if (x.size() != 2) Refuse(kName, "the rank of 'x' must be 2, but got ", x.size(), ".");
   const bool has_batch = settings.Flag("has_batch");
@@ -26,23 +28,36 @@ Shape CheckAtoms(const Shapes& inputs, const Settings& settings) {
   return x;
 }
 
+void CheckAtomTypes(const DTypes& inputs) {
+  CheckFloat(kName, "x", inputs[0]);
+  CheckDType(kName, "batch", inputs[1], DType::kInt64);
+  CheckFloat(kName, "cell", inputs[2]);
+}
+
+// The number of edges, from a shape that ends with it.
+int64_t EdgeCount(const Shape& shape) {
+  return HasRank(shape) && !shape.empty() ? shape.back() : kUnknownSize;
+}
+
+// Then comes the radius.
 Shapes SizeShapes(const Shapes& inputs, const Settings& settings) {
   const int64_t atoms = CheckAtoms(inputs, settings)[0];
+  CheckRank(kName, "radius", inputs[3], 0), CheckScalar(kName, "radius", inputs[3]);
   return {{atoms == kUnknownSize ? atoms : atoms + 1}, {2}};
 }
 
 DTypes SizeTypes(const DTypes& inputs, const Settings&) {
-  CheckFloat(kName, "x", inputs[0]);
-  CheckFloat(kName, "cell", inputs[2]);
-  if (inputs[1] != DType::kInt64)
-    Refuse(kName, "the dtype of 'batch' must be Int64, but got ", Info(inputs[1]).name, ".");
+  CheckAtomTypes(inputs);
+  CheckNumber(kName, "radius", inputs[3]);
   return DTypes(2, DType::kInt64);
 }
 
 // Then come (radius, ends, a tensor of shape [0, E]).
 Shapes EdgeShapes(const Shapes& inputs, const Settings& settings) {
-  const int64_t features = CheckAtoms(inputs, settings)[1],
-                edges = HasRank(inputs[5]) ? inputs[5].back() : kUnknownSize;
+  if (!MayBeAlike(inputs[4], SizeShapes(inputs, settings)[0])) {
+    Refuse(kName, "the inputs must not change during the call.");
+  }
+  const int64_t features = CheckAtoms(inputs, settings)[1], edges = EdgeCount(inputs[5]);
   return {CheckFitsMemory(kName, {2, edges}, sizeof(int64_t)),
           {edges},
           {edges, settings.Flag("has_cell") ? features : 0}};
@@ -55,8 +70,8 @@ DTypes EdgeTypes(const DTypes& inputs, const Settings& settings) {
 
 // Then come (edges, shifts, dy), and perhaps the tangents of x and of the cell.
 Shapes GradShapes(const Shapes& inputs, const Settings& settings) {
-  const int64_t features = CheckAtoms(inputs, settings)[1],
-                edges = HasRank(inputs[3]) ? inputs[3].back() : kUnknownSize;
+  const int64_t features = CheckAtoms(inputs, settings)[1], edges = EdgeCount(inputs[3]);
+  CheckLike(kName, inputs[3], {2, edges});
   CheckLike(kName, inputs[4], {edges, settings.Flag("has_cell") ? features : 0});
   CheckLike(kName, inputs[5], {edges});
   if (inputs.size() == 6) return {inputs[0], inputs[2]};
@@ -65,8 +80,9 @@ Shapes GradShapes(const Shapes& inputs, const Settings& settings) {
   return {inputs[0], inputs[2], inputs[5]};
 }
 
-DTypes GradTypes(const DTypes& inputs, const Settings& settings) {
-  SizeTypes(inputs, settings);
+DTypes GradTypes(const DTypes& inputs, const Settings&) {
+  CheckAtomTypes(inputs);
+  CheckDType(kName, "edges", inputs[3], DType::kInt64), CheckDType(kName, "shifts", inputs[4], DType::kInt32);
   for (size_t i = 5; i < inputs.size(); ++i) CheckFloat(kName, "gradient", inputs[i]);
   return DTypes(inputs.size() == 6 ? 2 : 3, DType::kFloat64);
 }

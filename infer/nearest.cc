@@ -42,8 +42,9 @@ Shapes BallQueryShapes(const Shapes& inputs, const Settings& settings) {
 
 DType FoundType(const char* op, const DTypes& inputs, const Settings& settings) {
   const DType distances = DistanceType(op, inputs, settings);
-  CheckBool(op, "x2_mask", inputs[2]);
-  if (inputs.size() > 3) CheckBool(op, "mask", inputs[3]);
+  CheckDType(op, "x2_mask", inputs[2], DType::kBool);
+  if (inputs.size() > 3) CheckDType(op, "mask", inputs[3], DType::kBool);
+  if (inputs.size() > 4) CheckNumber(op, "radius", inputs[4]);
   return distances;
 }
 

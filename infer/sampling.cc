@@ -25,9 +25,8 @@ Shape PicksShape(const Shapes& inputs, const Settings& settings) {
 
 DType PicksType(const DTypes& inputs, const Settings&) {
   CheckFloat(kName, "x", inputs[0]);
-  CheckBool(kName, "mask", inputs[1]);
-  if (inputs[2] != DType::kInt64)
-    Refuse(kName, "the dtype of 'start' must be Int64, but got ", Info(inputs[2]).name, ".");
+  CheckDType(kName, "mask", inputs[1], DType::kBool);
+  CheckDType(kName, "start", inputs[2], DType::kInt64);
   return DType::kInt64;
 }
 

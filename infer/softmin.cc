@@ -22,8 +22,9 @@ Shapes SoftminShapes(const Shapes& inputs, const Settings& settings) {
 
 DTypes SoftminTypes(const DTypes& inputs, const Settings& settings) {
   const DType y = DistanceType("Softmin", inputs, settings);
-  CheckBool("Softmin", "x2_mask", inputs[2]);
-  CheckBool("Softmin", "mask", inputs[3]);
+  CheckDType("Softmin", "x2_mask", inputs[2], DType::kBool);
+  CheckDType("Softmin", "mask", inputs[3], DType::kBool);
+  CheckNumber("Softmin", "temperature", inputs[4]);
   CheckFloat("Softmin", "bias", inputs[5]);
   return {y, DType::kInt64};
 }
@@ -64,6 +65,7 @@ Shapes CurvatureShapes(const Shapes& inputs, const Settings& settings) {
 
 DType TangentType(const DTypes& inputs, const Settings& settings) {
   const bool in_double = SoftminTypes(inputs, settings)[0] == DType::kFloat64 || inputs[0] == DType::kFloat64;
+  CheckDType("Softmin", "sums", inputs[6], DType::kInt64);
   for (size_t i = 7; i < inputs.size(); ++i) CheckFloat("Softmin", "gradient", inputs[i]);
   return in_double ? DType::kFloat64 : DType::kFloat32;
 }

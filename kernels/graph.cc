@@ -41,8 +41,9 @@ GraphSearch ReadSearch(const Atoms& atoms, const Cells& cells, const Tensor& rad
                        const Settings& settings) {
   const int64_t count = atoms.x.Size(-2), most = settings.Int("k");
   GraphSearch search{atoms.x, {}, ReadScalars(radius)[0], most > 0 ? most : INT64_MAX};
-  if (!(search.radius >= 0) || (std::isinf(search.radius) && !cells.empty())) {
-    Refuse(kName, "'radius' must be in [0, inf", cells.empty() ? "]" : ") with a 'cell'", ", but got ",
+  const bool has_cell = settings.Flag("has_cell");
+  if (!(search.radius >= 0) || (std::isinf(search.radius) && has_cell)) {
+    Refuse(kName, "'radius' must be in [0, inf", has_cell ? ") with a 'cell'" : "]", ", but got ",
            search.radius, ".");
   }
   CheckCells(cells, atoms.cell.dtype);
@@ -53,7 +54,7 @@ GraphSearch ReadSearch(const Atoms& atoms, const Cells& cells, const Tensor& rad
       Refuse(kName, "'batch' must be sorted, but got ", batch[end], " after ", batch[first], ".");
     }
     const int64_t number = cells.NumberOf(first), known = cells.bases.size();
-    if (settings.Flag("has_cell") && (number < 0 || number >= known)) {
+    if (has_cell && (number < 0 || number >= known)) {
       Refuse(kName, "'batch' must be in [0, ", known, "), the number of cells, but got ", number, ".");
     }
     search.graphs.push_back({first, end - first, cells.empty() ? nullptr : &cells.bases[number]});

@@ -6,10 +6,12 @@ The public functions run Python's rule first, so C++ is reached by compiling the
 import re
 
 import mindspore as ms
+import numpy as np
 import pytest
 from mindspore import ops
 from mindspore.common.initializer import Zero
 
+import mindspore_cdist as mc
 from mindspore_cdist._infer.admission import Admission
 from mindspore_cdist._infer.metric import MetricOptions
 from mindspore_cdist._infer.tensor import TensorSpec, check_fits_memory
@@ -21,9 +23,10 @@ from mindspore_cdist._ops import (
     floor_divide,
     nearest,
     pdist,
+    radius_graph,
     softmin,
 )
-from tests.support import Call
+from tests.support import Call, run
 
 pytestmark = pytest.mark.cpu
 
@@ -53,6 +56,10 @@ def softmin_rule(x1, x2, x2_mask, mask, temperature, bias):
     return softmin.infer.softmin(x1, x2, temperature, bias, MetricOptions(), Admission(x2_mask, mask))
 
 
+def graph_rule(x, cell, batch, radius):
+    return radius_graph.infer.radius_graph(x, radius, batch, cell, None)
+
+
 # Each operator's module, and its Python rule with all but the tensors filled in.
 OPERATORS = {
     "Cdist": (cdist, lambda x1, x2: cdist.infer.cdist(x1, x2, "use_mm_for_euclid_dist", MetricOptions())),
@@ -61,6 +68,7 @@ OPERATORS = {
     "BallQuery": (ball_query, ball_rule),
     "FarthestPoints": (farthest_points, sampling_rule),
     "Softmin": (softmin, softmin_rule),
+    "RadiusGraph": (radius_graph, graph_rule),
     "DiagFlat": (diagflat, lambda x: diagflat.infer.diagflat(x, OFFSET)),
     "FloorDiv": (floor_divide, lambda a, b: floor_divide.infer.floor_divide(a, b, None)),
 }
@@ -72,7 +80,19 @@ BATCH = "the batch dimensions of 'x1' and 'x2' must broadcast, but got"
 FLOAT = "must be BFloat16, Float16, Float32 or Float64, but got"
 HINT = "Pass radius=inf to have empty places padded."
 FLAG, INDEX = TensorSpec((), ms.bool_), TensorSpec((), ms.int64)
+SCALAR = "must be a scalar, but got shape"
+CELL = "'cell' must be [M, M], or with 'batch' [G, M, M], for M = 2, but got"
 MEMORY = "GiB of memory, but got shape"
+
+
+def graph(x=(4, 2), cell=(2, 2), batch=(4,), radius=()):
+    return [
+        x,
+        cell,
+        TensorSpec(batch, ms.int64),
+        radius if isinstance(radius, TensorSpec) else TensorSpec(radius, ms.float32),
+    ]
+
 
 # The operator; its inputs, as shapes in the usual dtype or in full; the output's shape, or the error's end.
 TABLE = [
@@ -143,6 +163,13 @@ TABLE = [
     ("BallQuery", [(ANY, 5), (0, 5), (), (), (ANY,)], (ANY, K)),
     ("BallQuery", [ANY_RANK, (4, 5), (), (), (2,)], ANY_RANK),
     ("BallQuery", [(2, 5), (4, 5), (), (), (4,)], "'radius' must broadcast to (2,), but got (4,)."),
+    ("BallQuery", [(2, 5), (4, 5), (), (), (0,)], "'radius' must broadcast to (2,), but got (0,)."),
+    ("BallQuery", [(2, 5), (4, 5), (), (), RANK_9], "the rank of 'radius' must be in [0, 8], but got 9."),
+    (
+        "BallQuery",
+        [(2, 5), (4, 5), (), (), TensorSpec((), ms.int32)],
+        "'radius' must be a float, but got Int32.",
+    ),
     ("FarthestPoints", [(6, 2, 5), FLAG, TensorSpec((6,), ms.int64)], (6, K)),
     ("FarthestPoints", [(ANY, ANY), FLAG, INDEX], (K,)),
     ("FarthestPoints", [ANY_RANK, FLAG, INDEX], ANY_RANK),
@@ -166,6 +193,27 @@ TABLE = [
     ("Softmin", [(2, 5), (4, 5), (), (), (), (2,)], "'bias' must broadcast to (4,), but got (2,)."),
     ("Softmin", [(2, 5), (4, 5), (), (3, 1), (), ()], "'mask' must broadcast to (2, 4), but got (3, 1)."),
     ("Softmin", [(2, 5), (4, 5), (), (), (), TensorSpec((4,), ms.int8)], f"'bias' {FLOAT} Int8."),
+    ("Softmin", [(2, 5), (4, 5), (), (), (0,), ()], f"'temperature' {SCALAR} (0,)."),
+    ("Softmin", [ANY_RANK, (4, 5), (), (), (1,), ()], f"'temperature' {SCALAR} (1,)."),
+    (
+        "Softmin",
+        [(2, 5), (4, 5), (), (), TensorSpec((), ms.int8), ()],
+        "'temperature' must be a float, but got Int8.",
+    ),
+    ("RadiusGraph", graph(), (2, ANY)),
+    ("RadiusGraph", graph((ANY, ANY), (5, ANY, 3), (ANY,)), (2, ANY)),
+    ("RadiusGraph", graph(*[ANY_RANK] * 4), (2, ANY)),
+    ("RadiusGraph", graph(x=(4,)), "the rank of 'x' must be 2, but got 1."),
+    ("RadiusGraph", graph(x=RANK_9), "the rank of 'x' must be in [0, 8], but got 9."),
+    ("RadiusGraph", graph(x=(4, 4), cell=(4, 4)), "'x' must have 1 to 3 features, but got 4."),
+    ("RadiusGraph", graph(cell=(3, 3)), f"{CELL} (3, 3)."),
+    ("RadiusGraph", graph(cell=()), f"{CELL} ()."),
+    ("RadiusGraph", graph(batch=(3,)), "'batch' must have shape (4,), but got (3,)."),
+    ("RadiusGraph", graph(batch=()), "'batch' must have shape (4,), but got ()."),
+    ("RadiusGraph", graph(radius=(0,)), f"'radius' {SCALAR} (0,)."),
+    ("RadiusGraph", graph(radius=(1,)), f"'radius' {SCALAR} (1,)."),
+    ("RadiusGraph", graph(radius=(3,)), f"'radius' {SCALAR} (3,)."),
+    ("RadiusGraph", graph(radius=TensorSpec((), ms.bool_)), "'radius' must be a float, but got Bool."),
     ("DiagFlat", [()], (3, 3)),
     ("DiagFlat", [(2, 3)], (8, 8)),
     ("DiagFlat", [(2, 0)], (2, 2)),
@@ -225,7 +273,8 @@ def in_cpp(name, inputs, built_for):
     absent = (None,) * (5 - len(inputs)) if name == "Nearest" else ()
 
     def probed(*tensors):
-        return probe(kernel(*tensors, *absent))
+        output = kernel(*tensors, *absent)
+        return probe(output[0] if name == "RadiusGraph" else output)
 
     Call(probed).compile(*(placeholder(*spec) for spec in specs(inputs)))
     return probe.seen
@@ -252,3 +301,54 @@ def test_python_and_cpp_agree(name, inputs, want):
             inputs,
             built_for=next(row[1] for row in TABLE if row[0] == name and len(row[1]) == len(inputs)),
         )
+
+
+X = np.float32([[0, 0], [1, 0], [0, 2]])
+NO, TWO = np.zeros(0, np.float32), np.ones(2, np.float32)
+EVERY = ms.Tensor(True)
+RADII = [np.array(value, np.float32) for value in (-1, np.nan)]
+
+
+def with_operand(x, a, name):
+    if name == "nearest's radius":
+        return mc.nearest(x, x, radius=a)
+    if name == "ball_query's radius":
+        return mc.ball_query(x, x, a, 2)
+    if name == "start":
+        return mc.farthest_points(x, 2, start=a, mask=EVERY)
+    if name == "radius":
+        return mc.radius_graph(x, a)[1]
+    if name in ("batch", "cell"):
+        return mc.radius_graph(x, 1, **{name: a})[1]
+    return mc.softmin(x, x, **{name: a})
+
+
+# Of a wrong shape or value.
+OPERANDS = {
+    "nearest's radius": [NO, TWO, *RADII],
+    "ball_query's radius": [NO, np.float32([1, 1, -1])],
+    "radius": [NO, TWO, *RADII],
+    "temperature": [NO, TWO, *RADII, np.array(0.0), np.array(np.inf)],
+    "bias": [NO, TWO],
+    "x2_mask": [NO > 0, TWO > 0],
+    "mask": [NO > 0, X > 0],
+    "start": [NO.astype(int), np.array(3), np.array(-1)],
+    "batch": [NO.astype(int), np.int32([1, 0, 0])],
+    "cell": [NO, np.ones((2, 2))],
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "operand", "x"),
+    [*((name, each, X) for name in OPERANDS for each in OPERANDS[name]), ("start", np.array(-1), X[:0])],
+)
+def test_a_running_graph_refuses_what_pynative_mode_does(name, operand, x):
+    """Only the operand is dynamic, so the result's shape may be known without it."""
+    cell = Call(with_operand, name=name)
+    cell.set_inputs(ms.Tensor(x), placeholder(ANY_RANK, ms.Tensor(operand).dtype))
+    with pytest.raises(RuntimeError) as in_graph:
+        run(cell, x, operand)
+    ms.set_context(mode=ms.PYNATIVE_MODE)
+    with pytest.raises(ValueError) as eager:
+        run(Call(with_operand, name=name), x, operand)
+    assert str(eager.value).removesuffix(".").removesuffix(".0") in str(in_graph.value)
