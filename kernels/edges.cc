@@ -19,23 +19,49 @@ struct Edge {
   Shift shift;
 };
 
+using Values = std::vector<double>;
+
+// Of a vector that has been multiplied by `scale`. The inverse is 0 for a length of 0.
+struct EdgeLength {
+  double inverse, scale;
+};
+
 // Positions and cells, or their tangents.
 class Geometry {
  public:
   Geometry(const Atoms& atoms, const Tensor& x, const Tensor& cell, const Settings& settings)
       : cells(atoms, cell, settings), x_(ReadScalars(x)), features_(x.Size(-1)) {}
 
-  void ReadVector(const Edge& edge, double* to) const {
+  void ReadVector(const Edge& edge, double* to, double scale = 1) const {
     for (int64_t i = 0; i < features_; ++i)
-      to[i] = x_[edge.neighbour * features_ + i] - x_[edge.centre * features_ + i];
+      to[i] = x_[edge.neighbour * features_ + i] * scale - x_[edge.centre * features_ + i] * scale;
     if (cells.empty()) return;
-    const Triple offset = Moved({}, edge.shift, cells.bases[edge.cell]);
+    const Triple counts{edge.shift[0] * scale, edge.shift[1] * scale, edge.shift[2] * scale};
+    const Triple offset = Moved({}, counts, cells.bases[edge.cell]);
     for (int64_t i = 0; i < features_; ++i) to[i] += offset[i];
+  }
+
+  // Reads the vector at a size near 1, so that no product with it leaves the range. Most are there already.
+  EdgeLength ReadScaled(const Edge& edge, Values& v) const {
+    ReadVector(edge, v.data());
+    double square = Square(v), scale = 1;
+    if (!(square > 0x1p-40 && square < 0x1p40)) {
+      if (!std::all_of(v.begin(), v.end(), [](double value) { return std::isfinite(value); })) {
+        ReadVector(edge, v.data(), scale = 0x1p-34);  // A sum overflowed on the way.
+      }
+      double largest = 0;
+      for (double value : v) largest = std::max(largest, std::abs(value));
+      for (double& value : v) value *= ScaleFor(largest);
+      square = Square(v), scale *= ScaleFor(largest);
+    }
+    return {square > 0 ? 1 / std::sqrt(square) : 0, scale};
   }
 
   const Cells cells;
 
  private:
+  static double Square(const Values& v) { return std::inner_product(v.begin(), v.end(), v.begin(), 0.0); }
+
   const std::vector<double> x_;
   const int64_t features_;
 };
@@ -44,8 +70,9 @@ struct Saved {
   Tensor x, batch, cell, edges, shifts, dy;
 };
 
-// Calls pull(place, edge, dy, 1 / |v|, v, spare), which turns v into what the edge adds to its neighbour.
-// Stripes of edges have sums of their own, which are added in order, so the threads do not change the bits.
+// Calls pull(place, edge, dy, length, v, spare), which turns a scaled v into what the edge adds to its
+// neighbour. Stripes of edges have sums of their own, which are added in order, so the threads do not change
+// the bits.
 template <typename Pull>
 void SumPulls(const Saved& in, const Tensor& dx, const Tensor& dcell, const Settings& settings, Pull pull) {
   constexpr int64_t kMostStripesOfEdges = 16;
@@ -81,10 +108,8 @@ void SumPulls(const Saved& in, const Tensor& dx, const Tensor& dcell, const Sett
           OnTarget([&](auto target) { ReadDoubles<target>(from, std::min(kMaxChunk, last - place), dy); });
         }
         const Edge edge = edge_at(place);
-        geometry.ReadVector(edge, vector.data());
-        const double length =
-            std::sqrt(std::inner_product(vector.begin(), vector.end(), vector.begin(), 0.0));
-        pull(place, edge, dy[(place - first) % kMaxChunk], length > 0 ? 1 / length : 0, vector, spare);
+        const EdgeLength length = geometry.ReadScaled(edge, vector);
+        pull(place, edge, dy[(place - first) % kMaxChunk], length, vector, spare);
         for (int64_t i = 0; i < features; ++i) {
           own[edge.neighbour * features + i] += vector[i], own[edge.centre * features + i] -= vector[i];
           for (int64_t row = 0; cells > 0 && row < features; ++row) {
@@ -101,16 +126,14 @@ void SumPulls(const Saved& in, const Tensor& dx, const Tensor& dcell, const Sett
   std::copy(sums[0].begin() + of_x, sums[0].end(), dcell.As<double>());
 }
 
-using Values = std::vector<double>;
-
 void LaunchGrad(const Tensors& tensors, const Settings& settings) {
   struct Outputs {
     Tensor dx, dcell;
   };
   const Outputs out = Last<Outputs>(tensors);
   SumPulls(First<Saved>(tensors), out.dx, out.dcell, settings,
-           [](int64_t, const Edge&, double dy, double inverse, Values& v, Values&) {
-             for (double& value : v) value = inverse > 0 ? value * (dy * inverse) : 0;
+           [](int64_t, const Edge&, double dy, EdgeLength length, Values& v, Values&) {
+             for (double& value : v) value = length.inverse > 0 ? value * (dy * length.inverse) : 0;
            });
 }
 
@@ -122,12 +145,16 @@ void LaunchCurvature(const Tensors& tensors, const Settings& settings) {
   const Rest rest = Last<Rest>(tensors);
   const Geometry tangents({in.x, in.batch, in.cell}, rest.tx, rest.tcell, settings);
   SumPulls(in, rest.dx, rest.dcell, settings,
-           [&](int64_t place, const Edge& edge, double dy, double inverse, Values& v, Values& t) {
+           [&](int64_t place, const Edge& edge, double dy, EdgeLength length, Values& v, Values& t) {
+             const auto [inverse, scale] = length;
              tangents.ReadVector(edge, t.data());
              const double ty = rest.ty.As<double>()[place] =
                  std::inner_product(v.begin(), v.end(), t.begin(), 0.0) * inverse;
+             // Where dy / |v| is out of range, the tangent takes the scale.
+             const double first = std::isnormal(dy * inverse * scale) || dy == 0 ? 1 : scale;
+             const double weight = dy * inverse * (first == 1 ? scale : 1);
              for (size_t i = 0; i < v.size(); ++i)
-               v[i] = inverse > 0 ? (t[i] - v[i] * inverse * ty) * (dy * inverse) : 0;
+               v[i] = inverse > 0 ? (t[i] - v[i] * inverse * ty) * first * weight : 0;
            });
 }
 

@@ -8,7 +8,18 @@
 namespace cdist {
 namespace {
 
-double Length(const Triple& a) { return std::sqrt(InnerProduct(a, a)); }
+double ScaleOf(const Triple& a) { return ScaleFor(Largest(a)); }
+
+// The same directions, at sizes whose products are in range.
+Basis Normalised(const Basis& rows) {
+  return {Times(rows[0], ScaleOf(rows[0])), Times(rows[1], ScaleOf(rows[1])),
+          Times(rows[2], ScaleOf(rows[2]))};
+}
+
+// NaN is not.
+bool IsWithin(const Triple& a, double most) {
+  return std::abs(a[0]) <= most && std::abs(a[1]) <= most && std::abs(a[2]) <= most;
+}
 
 // The part of `a` that is perpendicular to `b`, which may be zero.
 Triple Across(const Triple& a, const Triple& b) {
@@ -25,18 +36,20 @@ Triple Height(const Basis& rows, int row) {
 }  // namespace
 
 double Independence(const Basis& cell) {
-  const Triple sides[] = {cell[0], Across(cell[1], cell[0]), Height(cell, 2)};
+  const Basis rows = Normalised(cell);
+  const Triple sides[] = {rows[0], Across(rows[1], rows[0]), Height(rows, 2)};
   double share = 1;
-  for (int i = 0; i < 3; ++i) share *= cell[i] == Triple{} ? 1 : Length(sides[i]) / Length(cell[i]);
+  for (int i = 0; i < 3; ++i) share *= rows[i] == Triple{} ? 1 : Length(sides[i]) / Length(rows[i]);
   return share;
 }
 
 Lattice::Lattice(const Basis& cell, const std::vector<Triple>& points) : rows_(cell) {
   if (Independence(cell) < 0.4) Reduce();
+  const Basis normalised = Normalised(rows_);
   for (int row = 0; row < 3; ++row) {
-    const Triple height = Height(rows_, row);
+    const Triple height = Height(normalised, row);
     const double square = InnerProduct(height, height);
-    for (int i = 0; i < 3; ++i) duals_[row][i] = square > 0 ? height[i] / square : 0;
+    for (int i = 0; i < 3; ++i) duals_[row][i] = square > 0 ? height[i] / square * ScaleOf(rows_[row]) : 0;
     per_length_[row] = Length(duals_[row]);
     double low = INFINITY, high = -INFINITY;
     for (const Triple& point : points)
@@ -44,6 +57,12 @@ Lattice::Lattice(const Basis& cell, const std::vector<Triple>& points) : rows_(c
     // Far from the origin, the points are better moved: they would be rounded more coarsely.
     if (high - low < 2 && std::abs(low) < 16) middle_[row] = (low + high) / 2;
   }
+  if (std::count(rows_.begin(), rows_.end(), Triple{}) > 0) return;
+  // The volume itself may be out of range, so it is taken in units of the first row.
+  const double unit = Length(rows_[0]),
+               width = Length(Across(normalised[1], normalised[0])) / ScaleOf(rows_[1]);
+  const double volume = 3 / (4 * M_PI) * (width / unit) / (per_length_[2] * unit);
+  radius_of_one_ = std::isnormal(volume) ? unit * std::cbrt(volume) : INFINITY;
 }
 
 void Lattice::Reduce() {
@@ -58,7 +77,8 @@ void Lattice::Reduce() {
         has_changed |= Shorten(row, counts);
       };
       const auto overlap = [&](int other) {
-        return std::round(InnerProduct(rows_[row], rows_[other]) / InnerProduct(rows_[other], rows_[other]));
+        const Triple along = Times(rows_[other], ScaleOf(rows_[other]));
+        return std::round(InnerProduct(rows_[row], along) / InnerProduct(rows_[other], along));
       };
       shorten(-overlap(next), 0), shorten(0, -overlap(last));
       shorten(1, 1), shorten(1, -1), shorten(-1, 1), shorten(-1, -1);
@@ -68,15 +88,16 @@ void Lattice::Reduce() {
 
 bool Lattice::Shorten(int row, Triple counts) {
   const Triple moved = Moved(rows_[row], counts, rows_);
-  if (!(InnerProduct(moved, moved) < 0.999 * InnerProduct(rows_[row], rows_[row]))) return false;
+  const Triple after = Times(moved, ScaleOf(rows_[row])), before = Times(rows_[row], ScaleOf(rows_[row]));
+  if (!(InnerProduct(after, after) < 0.999 * InnerProduct(before, before))) return false;
   rows_[row] = moved, counts_[row] = Moved(counts_[row], counts, counts_);
   return true;
 }
 
 Shift Lattice::InGivenVectors(const Triple& counts) const {
-  constexpr double kMost = 1 << 30;  // So that the difference of two fits too.
+  constexpr double kMost = (1 << 30) - 1;  // So that the difference of two fits too.
   const Triple given = Moved({}, counts, counts_);
-  if (!(std::max({std::abs(given[0]), std::abs(given[1]), std::abs(given[2])}) < kMost)) {
+  if (!IsWithin(given, kMost)) {
     Refuse("RadiusGraph", "every position in 'x' must lie within 2^30 cells of the origin.");
   }
   return {int32_t(given[0]), int32_t(given[1]), int32_t(given[2])};
@@ -84,15 +105,22 @@ Shift Lattice::InGivenVectors(const Triple& counts) const {
 
 Shift Lattice::Home(const Triple& point) const {
   const Triple at{Coordinate(0, point), Coordinate(1, point), Coordinate(2, point)};
-  if (std::max({std::abs(at[0]), std::abs(at[1]), std::abs(at[2])}) <= 0.5) return {};
+  if (IsWithin(at, 0.5)) return {};
   return InGivenVectors({-std::round(at[0]), -std::round(at[1]), -std::round(at[2])});
 }
 
-void Lattice::AppendImages(const Triple& point, double reach, std::vector<Shift>& shifts) const {
+// The rounding of a long row may span countless short ones, in which no position is that uncertain.
+Triple Lattice::Margins(double reach, double rounding) const {
+  Triple margins;
+  for (int i = 0; i < 3; ++i) margins[i] = reach * per_length_[i] + std::min(rounding * per_length_[i], 1.0);
+  return margins;
+}
+
+void Lattice::AppendImages(const Triple& point, const Triple& margins, std::vector<Shift>& shifts) const {
   Triple low, high;
   bool is_inner = true;
   for (int i = 0; i < 3; ++i) {
-    const double coordinate = Coordinate(i, point), half = 0.500001 + reach * per_length_[i];
+    const double coordinate = Coordinate(i, point), half = 0.500001 + margins[i];
     low[i] = -half - coordinate, high[i] = half - coordinate;
     is_inner &= low[i] > -1 && high[i] < 1;
   }
@@ -108,29 +136,24 @@ void Lattice::AppendImages(const Triple& point, double reach, std::vector<Shift>
   std::sort(shifts.begin() + first, shifts.end());
 }
 
-double Lattice::ImagesPerPoint(double reach) const {
-  double count = 1;
-  for (double each : per_length_) count *= 1 + 2 * reach * each;
-  return count;
-}
-
-// Images in a ball of radius 1, on average.
-double Lattice::Density() const {
-  if (std::count(rows_.begin(), rows_.end(), Triple{}) > 0) return 0;
-  return 4 * M_PI / 3 * per_length_[2] / (Length(rows_[0]) * Length(Across(rows_[1], rows_[0])));
-}
-
 // No place is farther from an image than half the diagonal, so the images' own regions cover a smaller ball.
 double Lattice::FewestImagesWithin(double reach) const {
-  return Density() > 0 ? Density() * std::pow(std::max(reach - Diagonal(rows_) / 2, 0.0), 3) : 0;
+  const double ratio = std::max(reach - Length(RowLengths(rows_)) / 2, 0.0) / radius_of_one_;
+  return ratio * ratio * ratio;
 }
 
 double Lattice::ReachOfSoMany(int64_t count, int64_t points) const {
-  const int directions = 3 - std::count(rows_.begin(), rows_.end(), Triple{});
-  if (directions == 0) return INFINITY;
-  if (Density() > 0) return 1.001 * (Diagonal(rows_) / 2 + std::cbrt((count + 1.0) / (points * Density())));
-  const double steps = std::ceil(std::pow(count + 1.0, 1.0 / directions) / 2);  // To a point's own images.
-  return 1.001 * steps * (Length(rows_[0]) + Length(rows_[1]) + Length(rows_[2]));
+  Triple lengths = RowLengths(rows_);
+  double reach = Length(lengths) / 2 + radius_of_one_ * std::cbrt((count + 1.0) / points), sum = 0;
+  // A point's own images along the shortest rows may be enough.
+  std::sort(lengths.begin(), lengths.end());
+  int directions = 0;
+  for (double length : lengths) {
+    if (length == 0) continue;
+    const double steps = std::ceil(std::pow(count + 1.0, 1.0 / ++directions) / 2);
+    reach = std::min(reach, steps * (sum += length));
+  }
+  return 1.001 * reach;
 }
 
 }  // namespace cdist

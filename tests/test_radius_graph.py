@@ -23,7 +23,7 @@ from tests.support import (
     uniform,
 )
 from tests.table import TABLE
-from tests.table.graphs import check_graph, with_cell, without_cell
+from tests.table.graphs import BATCH, CELLS, atoms, check_graph, with_cell, without_cell
 from tests.table.routes import Onnx, Route
 
 pytestmark = pytest.mark.cpu
@@ -239,6 +239,125 @@ def test_more_edges_than_memory_holds():
 def test_images_beyond_the_largest_float(dtype, cap, route, mode):
     x, cell = np.array([[0.6e38], [2.7e38], [1.9e38]], dtype), np.float32([[3e38]])
     check_graph(Route(), x, cell, radius=1e38, max_neighbours=cap)
+
+
+def with_derivatives(x, cell, batch, weights, tangents, **constants):
+    """The graph; the gradient of its weighted lengths; and that of the gradient's product with tangents."""
+    inputs = tuple(to_tensor(each) for each in (x, cell) if each is not None)
+    batch, weights, positions = to_tensor(batch), to_tensor(weights), tuple(range(len(inputs)))
+
+    def search(x, cell=None):
+        return radius_graph(x, cell=cell, batch=batch, **constants)
+
+    def gradient(*inputs):
+        found = ms.grad(lambda *inputs: search(*inputs)[1] * weights, positions)(*inputs)
+        return found if len(inputs) > 1 else (found,)
+
+    def along(*inputs):
+        return sum((each * to_tensor(tangent)).sum() for each, tangent in zip(gradient(*inputs), tangents))
+
+    curvature = ms.grad(along, positions)(*inputs)
+    return to_numpy(
+        (search(*inputs)[: len(inputs) + 1], gradient(*inputs), curvature if len(inputs) > 1 else [curvature])
+    )
+
+
+def summed(pulls, edges, shifts):
+    """Each edge's pull on its vector, as gradients of `atoms()` and `CELLS`."""
+    dx, dcell = np.zeros(atoms().shape), np.zeros(CELLS.shape)
+    np.add.at(dx, edges[0], pulls)
+    np.add.at(dx, edges[1], -pulls)
+    np.add.at(dcell, BATCH[edges[1]], shifts[:, :, None] * pulls[:, None])
+    return dx, dcell
+
+
+EXTREMES = [
+    *((np.float32, exponent) for exponent in (-126, -70, 70, 125)),
+    *((np.float64, exponent) for exponent in (-1022, -600, -370, 370, 600, 1021)),
+]
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize(("dtype", "exponent"), EXTREMES)
+@pytest.mark.parametrize("cell", [None, CELLS], ids=["open", "periodic"])
+@pytest.mark.parametrize("cap", [None, 4])
+def test_any_scale(dtype, exponent, cell, cap):
+    edges, vectors, shifts = reference.radius_graph(atoms(), 3, BATCH, cell, cap, reach=9)
+    sizes, weights = np.linalg.norm(vectors, axis=1, keepdims=True), uniform(1, (len(vectors), 1), dtype)
+    tx, tcell = uniform(2, atoms().shape, dtype), uniform(3, CELLS.shape, dtype)
+    t = tx[edges[0]].astype(float) - tx[edges[1]] + (shifts[:, :, None] * tcell[BATCH[edges[1]]]).sum(1)
+    inverses = np.divide(1, sizes, out=np.zeros_like(sizes), where=sizes > 0)
+    u = vectors * inverses
+    bends = (t - u * (u * t).sum(1, keepdims=True)) * inverses
+
+    scale, half = 2.0**exponent, 2.0 ** (exponent // 2)  # The tangents take half, so the results fit.
+    x, cell = (
+        None if each is None else (each.astype(float) * scale).astype(dtype) for each in (atoms(), cell)
+    )
+    graph, gradients, curvatures = with_derivatives(
+        x,
+        cell,
+        BATCH,
+        weights[:, 0],
+        (tx * dtype(half), tcell * dtype(half)),
+        radius=3 * scale,
+        max_neighbours=cap,
+    )
+    assert_identical(graph[0], edges)
+    assert_accurate(graph[1], sizes[:, 0] * scale)
+    if cell is not None:
+        assert_identical(graph[2], shifts)
+    for got, pulls, factor in (gradients, u, 1), (curvatures, bends, half / scale):
+        for each, want in zip(got, summed(weights * pulls, edges, shifts)):
+            assert_close(each, want * factor, atol=100 * np.finfo(dtype).eps * factor)
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize(("dtype", "exponent"), EXTREMES)
+@pytest.mark.parametrize("cap", [None, 4])
+def test_a_graphs_scale_changes_no_bit_of_another(dtype, exponent, cap):
+    x, cell = uniform(1, (200, 3), dtype, 3), CELLS[0].astype(dtype)
+    alone = call(with_cell, x, cell, radius=1.5, max_neighbours=cap)
+    other = (np.diag([1, 0, 0]) * 2.0**exponent).astype(dtype)
+    if exponent < 0 and cap is None:
+        other[:] = 0  # It would have countless edges.
+    both = np.concatenate([x, other[:2]]), np.stack([cell, other]), np.repeat([0, 1], [200, 2])
+    edges, distances, shifts = call(with_cell, *both, radius=1.5, max_neighbours=cap)
+    own = edges[1] < 200
+    for got, want in zip((edges[:, own], distances[own], shifts[own]), alone):
+        assert_identical(got, want)
+
+
+def mixed_scales(tiny, huge):
+    """Positions, a cell, the radius and the cap, and the lengths of the edges."""
+    pair = [[0, 0], [0, tiny]]
+    return {
+        "a tiny pair in a huge cell": (pair, [[huge, 0], [0, huge]], 2 * tiny, None, [tiny] * 2),
+        "the same, with images": (
+            pair,
+            [[huge, 0], [0, 0]],
+            huge,
+            None,
+            [huge, huge, huge, tiny, huge, huge, tiny, huge, huge, huge],
+        ),
+        "a tiny pair across a face": ([[0, 0], [2, tiny]], [[2, 0], [0, 0]], 1, None, [tiny] * 2),
+        "a needle": ([[0, 0], [0, huge / 2]], [[tiny, 0], [0, huge]], tiny, None, [tiny] * 4),
+        "a capped needle": ([[0, 0]], [[tiny, 0], [0, huge]], huge, 2, [tiny] * 2),
+        "a tiny chain far away": ([[0, huge], [0, -huge]], [[tiny, 0], [0, 0]], tiny, None, [tiny] * 4),
+        "no row repeats": ([*pair, [huge, 0]], [[0, 0], [0, 0]], huge, 1, [tiny, tiny, huge]),
+    }
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("name", mixed_scales(1, 1))
+@pytest.mark.parametrize(
+    ("dtype", "tiny", "huge"),
+    [(np.float32, 1e-38, 3e38), (np.float64, 1e-300, 1e300), (np.float64, 1e-290, 1.7e308)],
+)
+def test_tiny_and_huge_in_one_graph(name, dtype, tiny, huge):
+    x, cell, radius, cap, want = mixed_scales(float(dtype(tiny)), float(dtype(huge)))[name]
+    got = call(with_cell, np.array(x, dtype), np.array(cell, dtype), radius=radius, max_neighbours=cap)
+    assert_accurate(got[1], np.array(want))
 
 
 def test_a_far_atom_widens_no_other_search():

@@ -9,22 +9,28 @@ inline namespace CDIST_TARGET {
 
 // Moving a position rounds it, so the query reaches a little further, and a pair that has been moved is
 // measured again in double from the caller's own positions. The images are in the order of the edges.
+//
+// Lengths come in three units, which are powers of two apart. The *geometry's* are the caller's, except at
+// the ends of double's range. The *query's* bring the radius near 1, as far as the positions then fit T.
 template <typename T>
 class Crystal {
+  using Limits = std::numeric_limits<T>;
+
  public:
   // No atom needs more than `most` neighbours.
   Crystal(const Rows& atoms, const Basis& cell, double radius, int64_t most)
-      : cell_(cell), points_(atoms.count) {
+      : cell_(cell), points_(atoms.count), limit_(Radii{&radius, 0}.Of<T>({}, 0)) {
     std::vector<double> values(atoms.count * atoms.features);
     ReadFloats(atoms.x, atoms.Offset(0), values.size(), values.data());
     for (int64_t axis = 0; axis < atoms.features; ++axis) {
       for (int64_t atom = 0; atom < atoms.count; ++atom)
         points_[atom][axis] = values[atom * atoms.features + axis];
     }
-    const Lattice lattice(cell, points_);
-    radius_ = std::min(radius, lattice.ReachOfSoMany(most, atoms.count));
-    limit_ = Radii{&radius_, 0}.Of<T>({}, 0);
-    const double reach = MoveHome(lattice), expected = atoms.count * lattice.ImagesPerPoint(reach);
+    ScaleGeometry(radius);
+    const Lattice lattice(cell_, points_);
+    if (most < INT64_MAX) radius_ = std::min(radius_, lattice.ReachOfSoMany(most, atoms.count));
+    const Triple margins = lattice.Margins(radius_ + Doubt(0), MoveHome(lattice));
+    const double expected = atoms.count * (1 + 2 * margins[0]) * (1 + 2 * margins[1]) * (1 + 2 * margins[2]);
     // Each thread lists the balls of a vector of atoms at a time.
     const double in_ball = atoms.count * lattice.FewestImagesWithin(radius_);
     const double listed = std::min<double>(atoms.count, kLanes<T> * ThreadCount()) * in_ball;
@@ -34,36 +40,45 @@ class Crystal {
     }
     places.reserve(3.3 * expected), owners_.reserve(1.1 * expected), shifts_.reserve(1.1 * expected);
     for (int32_t atom = 0; atom < atoms.count; ++atom) {
-      lattice.AppendImages(points_[atom], reach, shifts_);
+      lattice.AppendImages(points_[atom], margins, shifts_);
       while (owners_.size() < shifts_.size()) {
         const Shift& shift = shifts_[owners_.size()];
         owners_.push_back(IsZero(shift) && is_home_[atom] ? atom : ~atom);
-        for (double value : Moved(points_[atom], shift, cell)) places.push_back(value);
+        for (double value : Moved(points_[atom], shift, cell_)) places.push_back(value * to_query_);
       }
+    }
+    // Moving an atom by as many as 2^30 cells rounds it too, and a scaled position may underflow.
+    const double moved = InnerProduct(RowLengths(cell_), WidestShifts());
+    for (double& reach : reaches) {
+      const double doubt = (Doubt(reach) + kRoundingOfMoves * moved) * to_query_ + Limits::min();
+      reach = radius_ * to_query_ + doubt, sure_reaches.push_back(radius_ * to_query_ - doubt);
     }
   }
 
   // Drops the images that are no neighbours, and the centre itself. Any that are not listed are sure.
+  // The distances return to the caller's units.
   void Refine(int32_t centre, Ball<T>& ball) const {
     const int32_t* const owners = owners_.data();
     const bool is_home = is_home_[centre];
-    const T limit = limit_;
+    const T limit = limit_, trusted = trusted_;
+    const double from_query = from_geometry_ / to_query_;
     auto* next = ball.first.data();
     int64_t others = ball.first.size();
     for (const auto& member : ball.first) __builtin_prefetch(owners + member.index);
     for (auto [image, distance] : ball.first) {
       bool is_other = owners[image] != centre;
-      if (!is_home || owners[image] < 0) {
+      if (!is_home || owners[image] < 0 || distance < trusted) {
         const Shift shift = ShiftOf(image, centre);
         const Triple edge = Moved(Minus(points_[AtomOf(image)], points_[centre]), shift, cell_);
-        distance = std::sqrt(InnerProduct(edge, edge)), is_other = AtomOf(image) != centre || !IsZero(shift);
+        distance = Length(edge) * from_geometry_, is_other = AtomOf(image) != centre || !IsZero(shift);
+      } else {
+        distance *= from_query;
       }
       others -= !is_other;
       if (is_other && distance <= limit) *next++ = {image, distance};
     }
     ball.first.resize(next - ball.first.data());
-    const int64_t dropped = 1 + others - ball.first.size();
-    ball.count = std::max<int64_t>(ball.count - dropped, 0);  // A centre that overflowed has an empty ball.
+    ball.count -= 1 + others - ball.first.size();
   }
 
   int64_t AtomOf(int64_t image) const { return owners_[image] ^ (owners_[image] >> 31); }
@@ -74,6 +89,7 @@ class Crystal {
     return {shift[0] - home[0], shift[1] - home[1], shift[2] - home[2]};
   }
 
+  // These are in the query's units.
   std::vector<T> centres, places;  // Three values for each atom, and for each image.
   // Of each atom: how far its query reaches, and within what an image is a neighbour however it was rounded.
   std::vector<double> reaches, sure_reaches;
@@ -81,34 +97,74 @@ class Crystal {
  private:
   static bool IsZero(const Shift& shift) { return (shift[0] | shift[1] | shift[2]) == 0; }
 
-  // Returns how far from the home cell an image may matter.
+  Triple WidestShifts() const {
+    int32_t a = 0, b = 0, c = 0;
+    for (const Shift& shift : shifts_) {
+      a = std::max(a, std::abs(shift[0])), b = std::max(b, std::abs(shift[1])),
+      c = std::max(c, std::abs(shift[2]));
+    }
+    return {double(a), double(b), double(c)};
+  }
+
+  // Leaves room for sums of 2^30 cells, and for the reciprocals of the rows. Sets the radius.
+  void ScaleGeometry(double radius) {
+    double farthest = 0, longest = 0, shortest = INFINITY;
+    for (const Triple& point : points_) farthest = std::max(farthest, Largest(point));
+    for (const Triple& row : cell_) {
+      if (row != Triple{})
+        longest = std::max(longest, Largest(row)), shortest = std::min(shortest, Largest(row));
+    }
+    const double scale =
+        std::min(shortest < 0x1p-960 ? 0x1p64 : 1, 0x1p990 * ScaleFor(std::max(farthest, longest)));
+    if (scale != 1) {
+      for (Triple& point : points_) point = Times(point, scale);
+      for (Triple& row : cell_) row = Times(row, scale);
+    }
+    from_geometry_ = 1 / scale;
+    // Beyond these bounds an edge does not fit T, or its shift int32, or there is none.
+    radius_ = std::min(std::min<double>(radius, Limits::max()) * scale,
+                       longest > 0 ? 0x1p1022 : 4 * (farthest * scale));
+  }
+
+  // How far rounding to T can move an edge on the radius, for a centre so far from the origin.
+  double Doubt(double length) const {
+    return 8 * Limits::epsilon() * (length + radius_) + Limits::denorm_min() / from_geometry_;
+  }
+
+  // Leaves each centre's distance from the origin in `reaches`. Returns how far a move may round a position.
   double MoveHome(const Lattice& lattice) {
-    constexpr double kRounding = 8 * std::numeric_limits<T>::epsilon();
-    const double side = Diagonal(cell_);
-    double widest = 0;
+    double farthest = 0, cells = 0;
     centres.reserve(3 * points_.size()), homes_.reserve(points_.size()), reaches.reserve(points_.size());
     for (const Triple& point : points_) {
       const Shift& home = homes_.emplace_back(lattice.Home(point));
       is_home_.push_back(IsZero(home));
-      const Triple centre = Moved(point, home, cell_);
-      for (double value : centre) centres.push_back(value);
-      const double length = std::sqrt(InnerProduct(centre, centre));
-      const double cells = 1.0 + std::max({std::abs(home[0]), std::abs(home[1]), std::abs(home[2])});
-      // Moving a neighbour from as many as 2^30 cells away rounds it too.
-      widest = std::max(widest, std::min(1e-14 * (side * cells + length), side));
-      reaches.push_back(radius_ + kRounding * (length + radius_));
+      farthest = std::max(farthest, reaches.emplace_back(Length(Moved(point, home, cell_))));
+      cells = std::max<double>(cells, std::max({std::abs(home[0]), std::abs(home[1]), std::abs(home[2])}));
     }
-    for (double& reach : reaches) sure_reaches.push_back(2 * radius_ - (reach += widest));
-    return radius_ * (1 + kRounding) + widest;
+    ScaleQuery(farthest);
+    for (size_t atom = 0; atom < points_.size(); ++atom) {
+      for (double value : Moved(points_[atom], homes_[atom], cell_)) centres.push_back(value * to_query_);
+    }
+    return kRoundingOfMoves * (Length(RowLengths(cell_)) * (1 + cells) + farthest);
   }
 
-  const Basis cell_;
+  void ScaleQuery(double farthest) {
+    const bool is_moderate = radius_ == 0 || (radius_ > 0x1p-20 && radius_ < 0x1p20);
+    const double room = std::ldexp(ScaleFor(std::max(farthest, radius_)), Limits::max_exponent - 8);
+    to_query_ = std::min(is_moderate ? 1 : std::clamp(ScaleFor(radius_), 0x1p-950, 0x1p950), room);
+    trusted_ = to_query_ < from_geometry_ ? Limits::min() / Limits::epsilon() : 0;
+  }
+
+  static constexpr double kRoundingOfMoves = 1e-14;
+
+  Basis cell_;
   std::vector<Triple> points_;
   std::vector<Shift> homes_, shifts_;  // Of each atom, and of each image.
   std::vector<int32_t> owners_;  // Each image's atom, inverted unless that stays where the caller put it.
   std::vector<bool> is_home_;    // Unlike the shifts, these stay in cache.
-  T limit_;
-  double radius_;
+  const T limit_;                // In the caller's units.
+  T trusted_;                    // A shorter distance of the query's may have lost digits to underflow.
+  double radius_, from_geometry_, to_query_;  // The geometry's radius, and factors for its lengths.
 };
 
 }  // namespace CDIST_TARGET

@@ -204,25 +204,16 @@ void WriteIn(const GraphSearch& search, const EdgeList& list) {
   }).Run();
 }
 
-// The images in a huge cell could lie beyond float32's largest value.
-bool NeedsDoubles(const GraphSearch& search) {
-  const auto is_huge = [](const auto& graph) {
-    return graph.cell != nullptr && Diagonal(*graph.cell) > 1e20;
-  };
-  return search.x.dtype == DType::kFloat64 ||
-         std::any_of(search.graphs.begin(), search.graphs.end(), is_huge);
-}
-
 }  // namespace
 
 template <>
 void CountEdges<kTarget>(const GraphSearch& search, int64_t* counts) {
-  (NeedsDoubles(search) ? CountIn<double> : CountIn<float>)(search, counts);
+  (search.x.dtype == DType::kFloat64 ? CountIn<double> : CountIn<float>)(search, counts);
 }
 
 template <>
 void WriteEdges<kTarget>(const GraphSearch& search, const EdgeList& list) {
-  (NeedsDoubles(search) ? WriteIn<double> : WriteIn<float>)(search, list);
+  (search.x.dtype == DType::kFloat64 ? WriteIn<double> : WriteIn<float>)(search, list);
 }
 
 }  // namespace cdist
