@@ -11,8 +11,9 @@ from .zeros import zeros_like
 
 def of_place(take: Function) -> Function:
     def bprop(x: Tensor, y: Tensor, dy: Tensor) -> tuple[Tensor]:
-        if ops.isconstant(x.ndim) and x.ndim == 0:
-            # A graph takes a Custom's output of rank 0 for a Python scalar.
+        # A graph takes a Custom's output of rank 0 for a Python scalar. PyNative mode must have no reshape,
+        # since it cuts a view that a rule returns off from a second derivative.
+        if not ops.isconstant(x) and ops.isconstant(x.ndim) and x.ndim == 0:
             return (ops.reshape(take(dy, ops.reshape(x, (1,))), ()),)
         return (take(dy, x),)
 

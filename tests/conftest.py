@@ -2,6 +2,7 @@
 
 import gc
 from contextlib import nullcontext
+from fnmatch import fnmatchcase
 from importlib import import_module
 
 import mindspore as ms
@@ -27,7 +28,10 @@ MARKERS = {
     "kernel": "checks a CPU kernel's values, and runs again on each instruction set of the machine",
     "cpu": "checks something that holds only on the CPU",
     "every_version": "is in the short set that CI also runs on the oldest MindSpore",
-    "slow": "takes seconds in this process, mostly to compile graphs",
+    "graph_mode": "runs in graph mode; it comes from the test's parameters",
+    "portable": "runs under portable()",
+    "onnx": "exports to ONNX",
+    "slow": "takes seconds in this process, mostly to compile graphs, as every portable and onnx test does",
     "subprocess": "starts another interpreter, which takes seconds",
     "large": "needs several GB of memory, and runs only with --large",
 }
@@ -35,6 +39,7 @@ MARKERS = {
 
 def pytest_addoption(parser):
     parser.addoption("--device", choices=["CPU", "Ascend"], default="CPU", help="the device to test")
+    parser.addoption("--case", action="append", help="only the cases of the table that match this glob")
     parser.addoption("--large", action="store_true", help="also test outputs past 2^31 elements (10 GB)")
 
 
@@ -44,14 +49,28 @@ def pytest_configure(config):
     ms.set_device(config.getoption("device"))
 
 
+def _parameters(item):
+    return item.callspec.params if hasattr(item, "callspec") else {}
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     for item in items:
-        # The portable route compiles hundreds of primitives where the kernels need one.
-        if "portable" in item.nodeid or "onnx" in item.nodeid:
+        settings = _parameters(item)
+        if "graph" in (settings.get("mode"), settings.get("execute"), settings.get("derivative")):
+            item.add_marker("graph_mode")
+        if settings.get("route") == "portable":
+            item.add_marker("portable")
+        if item.get_closest_marker("portable") or item.get_closest_marker("onnx"):
             item.add_marker("slow")
     wanted = {"large": config.getoption("large"), "cpu": config.getoption("device") == "CPU"}
     dropped = {item for item in items for mark in item.iter_markers() if not wanted.get(mark.name, True)}
+    if patterns := config.getoption("case"):
+        dropped |= {
+            item
+            for item in items
+            if not any(fnmatchcase(_parameters(item).get("name", ""), each) for each in patterns)
+        }
     config.hook.pytest_deselected(items=list(dropped))
     items[:] = [item for item in items if item not in dropped]
 

@@ -160,6 +160,7 @@ def test_a_graph_holds_one_loop_whatever_k(route, tmp_path):
     )
 
 
+@pytest.mark.onnx
 def test_onnx_refuses_to_sample():
     with pytest.raises(Exception, match="Sample outside the network"):
         Onnx().call(farthest_points, uniform(1, (5, 3)), k=2)

@@ -1,14 +1,15 @@
 """Bad arguments get a short error in MindSpore's words, and leave nothing broken behind."""
 
+from fractions import Fraction
 from math import inf, nan
 
 import mindspore as ms
 import numpy as np
 import pytest
 
-from mindspore_cdist import Cdist, Pdist, cdist, diagflat, floor_divide, nearest, pdist
+from mindspore_cdist import Cdist, Pdist, cdist, diagflat, floor_divide, nearest, pdist, radius_graph, softmin
 from tests import reference
-from tests.support import assert_accurate, call, run_python, to_numpy, to_tensor, uniform
+from tests.support import assert_accurate, assert_identical, call, run_python, to_numpy, to_tensor, uniform
 
 X1, X2 = uniform(1, (2, 3)), uniform(2, (4, 3))
 
@@ -21,7 +22,7 @@ def masked(x1, x2, mask):
     return nearest(x1, x2, x2_mask=mask)
 
 
-NAMES = {cdist: "Cdist", pdist: "Pdist", nearest: "Nearest", masked: "Nearest"}
+NAMES = {cdist: "Cdist", pdist: "Pdist", nearest: "Nearest", masked: "Nearest", radius_graph: "RadiusGraph"}
 
 # Function, inputs, settings, exception, and what the message must mention.
 BAD_CALLS = {
@@ -44,6 +45,23 @@ BAD_CALLS = {
     "string squared": (cdist, [X1, X2], {"squared": "no"}, TypeError, "'squared'.*str"),
     "integer out_dtype": (cdist, [X1, X2], {"out_dtype": ms.int32}, TypeError, "'out_dtype'.*[Ii]nt32"),
     "string out_dtype": (cdist, [X1, X2], {"out_dtype": "float32"}, TypeError, "'out_dtype'"),
+    "a metric as p": (cdist, [X1, X2], {"p": "cosine"}, TypeError, "'p'.*str. Pass metric=.cosine. instead"),
+    **{
+        name: (nearest, [X1, X2], {"metric": name}, ValueError, f"'metric'.*{name}'. Pass {cure}")
+        for name, cure in {
+            "euclidean": "p=2",
+            "l2": "p=2",
+            "sqeuclidean": "squared=True",
+            "cityblock": "p=1",
+        }.items()
+    },
+    "a batch of clouds": (
+        radius_graph,
+        [zeros(2, 4, 3)],
+        {"radius": 1},
+        ValueError,
+        r"x.reshape\(B \* N, M\) and batch=",
+    ),
     "pdist of integers": (pdist, [zeros(2, 3, dtype=np.int64)], {}, TypeError, "'input'.*[Ii]nt64"),
     "pdist with negative p": (pdist, [X1], {"p": -0.5}, ValueError, "'p'.*-0.5"),
     "nearest of mixed dtypes": (nearest, [X1.astype(np.float16), X2], {}, TypeError, "[Ff]loat16 and"),
@@ -72,6 +90,40 @@ def test_bad_call(name, mode):
     if mode == "pynative":  # The compiler appends its own traceback.
         assert len(str(caught.value)) < 250
     assert_next_call_works()
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.dtype(np.float64), "float64"], ids=repr)
+def test_a_foreign_dtype_is_translated(dtype):
+    for function in (cdist, floor_divide):
+        with pytest.raises(TypeError, match=r"'out_dtype' .*float64\. Pass mindspore\.float64 instead\."):
+            function(to_tensor(X1), to_tensor(X1), out_dtype=dtype)
+
+
+WIDE = uniform(3, (4, 3), np.float64, 50)
+# Each takes a constant that a graph would round, and has a reference.
+WITH_A_CONSTANT = {
+    "other": (floor_divide, [1.7e9 + 1e5 * WIDE], lambda x, c: x // c),
+    "p": (pdist, [WIDE], reference.pdist),
+    "temperature": (softmin, [WIDE, -WIDE], lambda a, b, c: reference.softmin(reference.cdist(a, b), c)[0]),
+    "radius": (nearest, [np.zeros((1, 1)), np.full((1, 1), 60.1)], lambda a, b, c: b),
+}
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("mode", ["graph"], indirect=True)
+@pytest.mark.parametrize("name", WITH_A_CONSTANT)
+def test_a_graph_refuses_a_rounded_constant_and_takes_a_fraction(name, mode):
+    function, inputs, exact = WITH_A_CONSTANT[name]
+    with pytest.raises(ValueError, match=rf"'{name}' needs all its digits.*Fraction\(60\.1\)"):
+        call(function, *inputs, **{name: 60.1})
+    for value in (Fraction(60.1), 60.5, 2.0**40):
+        got = call(function, *inputs, **{name: value})
+        assert_accurate(got[0] if name == "radius" else got, exact(*inputs, float(value)))
+
+
+@pytest.mark.cpu
+def test_float32_distances_take_a_rounded_constant(mode):
+    assert_identical(call(nearest, X1, X2, radius=60.1)[1], reference.nearest(X1, X2)[1])
 
 
 def test_the_wording():

@@ -28,6 +28,7 @@ from tests.support import (
     Call,
     assert_accurate,
     assert_identical,
+    run,
     run_python,
     to_tensor,
     uniform,
@@ -35,7 +36,7 @@ from tests.support import (
 )
 from tests.table.cosines import assert_all_cosines, assert_cosines, cosines, directions
 from tests.table.hard_rows import HARD, assert_distances, assert_neighbours, hard_rows
-from tests.table.routes import Onnx
+from tests.table.routes import Onnx, Route
 from tests.table.searches import OPTIONS, lattice, want_neighbours
 from tests.table.soft_minima import SETTINGS, Exact
 from tests.transforms.mindir import kernels_in
@@ -61,6 +62,7 @@ def axes_of_size(wanted, inputs):
 
 
 @pytest.mark.parametrize("name", ["query mask", "few pairs", "everything"])
+@pytest.mark.onnx
 def test_onnx_options_at_any_size(name, small_parts):
     tensors, constants = OPTIONS[name](5)
     search, inputs = with_named_tensors(nearest, tensors, k=6, **constants), (*lattice(5), *tensors.values())
@@ -74,6 +76,7 @@ def test_onnx_options_at_any_size(name, small_parts):
 
 
 @pytest.mark.parametrize("name", ["plain", "cosine", "everything"])
+@pytest.mark.onnx
 def test_onnx_softmin_at_any_size(name, small_parts):
     def inputs(rows):
         return uniform(1, (2, rows, 4)), uniform(2, (rows, 4)), *SETTINGS[name](rows)[0].values()
@@ -85,6 +88,7 @@ def test_onnx_softmin_at_any_size(name, small_parts):
         Exact(*inputs(rows)[:2], **SETTINGS[name](rows)[0], **constants).assert_values(run(*inputs(rows)))
 
 
+@pytest.mark.onnx
 def test_onnx_cosines_and_padding():
     def everything(x1, x2):
         return *cosines(x1, x2), pdist(x2, squared=True), nearest(x1, x2, 20, radius=inf)[1]
@@ -100,6 +104,7 @@ def test_onnx_cosines_and_padding():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.onnx
 def test_onnx_squares_and_cosines_by_differences(dtype):
     def by_differences(x1, x2):
         mode = "donot_use_mm_for_euclid_dist"
@@ -112,12 +117,14 @@ def test_onnx_squares_and_cosines_by_differences(dtype):
     assert_cosines(cosine, reference.cosine(x1, x2))
 
 
+@pytest.mark.onnx
 def test_onnx_search_of_no_rows():
     x = uniform(1, (2, 5))
     run = to_onnx(nearest, x, x, k=2, radius=inf, dynamic_axes={"input1": {0: "rows"}})
     assert [part.tolist() for part in run(x, x[:0])] == [[[inf] * 2] * 2, [[-1] * 2] * 2]
 
 
+@pytest.mark.onnx
 def test_onnx_refuses_an_integer_zero_divisor():
     a = np.int32([6, 1])
     with pytest.raises(InvalidArgument, match="out of data bounds"):
@@ -129,6 +136,7 @@ def query(x1, x2):
     return cdist(x1, x2), pdist(x1), distances, indices
 
 
+@pytest.mark.onnx
 def test_onnx_dynamic_batch():
     x2 = uniform(2, (5, 3))
     run = to_onnx(query, uniform(1, (2, 4, 3)), x2, dynamic_axes={"input0": {0: "batch"}})
@@ -141,6 +149,7 @@ def test_onnx_dynamic_batch():
     assert [values.shape for values in run(x1[:0], x2)] == [(0, 4, 5), (0, 6), (0, 4, 2), (0, 4, 2)]
 
 
+@pytest.mark.onnx
 def test_onnx_cdist_takes_any_rows():
     axes = {"input0": {0: "P"}, "input1": {0: "R"}}
     run = to_onnx(cdist, uniform(1, (4, 3)), uniform(2, (5, 3)), dynamic_axes=axes)
@@ -148,6 +157,7 @@ def test_onnx_cdist_takes_any_rows():
     assert_accurate(run(x1, x2), reference.cdist(x1, x2))
 
 
+@pytest.mark.onnx
 def test_onnx_takes_every_size_from_a_small_example():
     def everything(x1, x2, mask):
         return cdist(x1, x2), pdist(x2), pdist(x2, 1), *nearest(x1, x2, 3, x2_mask=mask)
@@ -168,6 +178,7 @@ def test_onnx_takes_every_size_from_a_small_example():
 
 
 @pytest.mark.usefixtures("small_parts")
+@pytest.mark.onnx
 def test_onnx_knn_graph_takes_any_number_of_points():
     run = to_onnx(
         nearest, *[uniform(1, (8, 3))] * 2, k=4, dynamic_axes={"input0": {0: "N"}, "input1": {0: "N"}}
@@ -179,6 +190,33 @@ def test_onnx_knn_graph_takes_any_number_of_points():
         run(few[:3], few[:3])
 
 
+@pytest.mark.onnx
+def test_onnx_export_does_not_depend_on_an_earlier_one():
+    x, names = uniform(1, (3, 2)), ["input0", "input1"]
+    cell = Call(nearest, k=5, p=1)
+    Onnx({"input1": {0: "rows"}}).exported(cell, (x, x), names)
+    with pytest.raises(ValueError, match=r"'k' must be in \[1, 3\]"):
+        Onnx().exported(cell, (x, x), names)
+
+
+def to_others(x1, x2):
+    return *nearest(x1, x2, p=1, exclude_self=True), softmin(x1, x2, p=1, exclude_self=True)
+
+
+@pytest.mark.parametrize(
+    "kind", [pytest.param(name, marks=getattr(pytest.mark, name)) for name in ("onnx", "portable")]
+)
+@pytest.mark.parametrize("mode", ["graph"], indirect=True)
+def test_a_chunk_of_queries_cannot_exclude_itself(kind, mode):
+    x, axes = uniform(1, (3, 2)), {"input0": {0: "P"}, "input1": {0: "R"}}
+    with portable():
+        run = (Onnx(axes) if kind == "onnx" else Route("shape")).compiled(to_others, x, x)
+        assert_identical(run(x, x)[1], want_neighbours(x, x, 1, 1, exclude_self=True)[1])
+        distances, indices, soft = run(x[1:], x)
+    assert np.isnan(distances).all() and np.isnan(soft).all() and (indices == -1).all()
+
+
+@pytest.mark.onnx
 def test_onnx_diagflat_takes_any_number_of_values():
     run, x = (
         to_onnx(diagflat, uniform(1, (4, 3)), offset=2, dynamic_axes={"input0": {0: "rows"}}),
@@ -187,6 +225,8 @@ def test_onnx_diagflat_takes_any_number_of_values():
     assert_identical(run(x), reference.diagflat(x, 2))
 
 
+@pytest.mark.portable
+@pytest.mark.onnx
 def test_onnx_export_takes_the_portable_route_by_itself(tmp_path):
     x, path = uniform(1, (4, 3)), str(tmp_path / "model.onnx")
     ms.onnx.export(Call(pdist), to_tensor(x), file_name=path, input_names=["x"])
@@ -214,6 +254,40 @@ class Network(nn.Cell):
 def to_mindir(network, path, *inputs):
     ms.export(network, *inputs, file_name=str(path), file_format="MINDIR")
     return kernels_in(path)
+
+
+@pytest.mark.portable
+def test_portable_mindir_of_a_branch_holds_no_kernel(tmp_path):
+    def branching(x):
+        if x.sum() > 0:
+            return cdist(x, x, 1)
+        return cdist(x, x * 2, 1)
+
+    with portable():
+        ms.export(
+            Call(branching),
+            to_tensor(uniform(1, (3, 2))),
+            file_name=str(tmp_path / "net"),
+            file_format="MINDIR",
+        )
+    assert b"libmindspore_cdist" not in (tmp_path / "net.mindir").read_bytes()
+
+
+@pytest.mark.portable
+def test_portable_mindir_refuses_a_bad_graph(tmp_path):
+    def lengths(x, cell, batch):
+        return radius_graph(x, 1.5, cell=cell, batch=batch)[1]
+
+    def loaded(*inputs):
+        return run(nn.GraphCell(ms.load(str(tmp_path / "net.mindir"))), *inputs)
+
+    x, cell, batch = np.float32([[0], [1], [2]]), np.float32([[9]]), np.int32([0, 0, 1])
+    with portable():
+        to_mindir(Call(lengths), tmp_path / "net.mindir", *map(to_tensor, (x, cell, batch)))
+    assert loaded(x, cell, batch).tolist() == [1, 1]
+    for inputs in (x, cell, batch[::-1]), (x, cell * nan, batch):
+        with pytest.raises(RuntimeError, match="Gather"):
+            loaded(*inputs)
 
 
 LOADER = """

@@ -145,6 +145,7 @@ class TestViews:
         want[1:] = want[1:] // want[:-1]
         assert_identical(to_numpy(base), want)
 
+    @pytest.mark.portable
     def test_portable_route(self):
         base = to_tensor(matrix())
         with portable():

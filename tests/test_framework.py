@@ -17,6 +17,7 @@ from mindspore_cdist._ops.framework import (
     callers,
     compiler,
     context,
+    copies,
     custom,
     device,
     mindir,
@@ -175,11 +176,11 @@ def test_the_data_steers_a_graph_except_under_vmap():
 @pytest.mark.parametrize("dtype", [ms.float32, ms.bfloat16])
 def test_a_copy_has_its_own_memory_and_a_gradient(dtype):
     x = ms.Tensor(X.tolist(), dtype)
-    copy = pynative.copy_of(x)
+    copy = copies.copier("CPU")(x)
     pynative.wait_for_queue()
     x.asnumpy().view("u1").fill(0)
     assert copy.float().tolist() == X.tolist()
-    assert ms.grad(pynative.copy_of)(x).float().tolist() == [[1, 1], [1, 1]]
+    assert ms.grad(copies.copier("CPU"))(x).float().tolist() == [[1, 1], [1, 1]]
 
 
 def test_mixed_precision_can_be_suspended():

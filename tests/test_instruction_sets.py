@@ -12,7 +12,7 @@ KERNEL_TESTS = """
 import sys, pytest
 from mindspore_cdist._ops.cpu.library import instruction_set
 assert instruction_set() == sys.argv[1]
-selection = "-m", "kernel", "-k", "not graph and not portable"
+selection = "-m", "kernel and not graph_mode and not portable"
 sys.exit(pytest.main(["tests", "-q", "-p", "no:cacheprovider", *selection]))
 """
 

@@ -4,8 +4,8 @@ import mindspore as ms
 import numpy as np
 import pytest
 
-from mindspore_cdist import cdist, nearest, softmin
-from tests.support import peak_growth_mib, run_python, to_tensor, uniform
+from mindspore_cdist import ball_query, cdist, nearest, portable, softmin
+from tests.support import Call, peak_growth_mib, run_python, to_tensor, uniform
 
 pytestmark = [pytest.mark.cpu, pytest.mark.subprocess]
 
@@ -51,6 +51,25 @@ def side_gradients_of_a_batch():
     assert growth < 40
 
 
-@pytest.mark.parametrize("check", [mapped_over_queries, side_gradients_of_a_batch])
+def composite_graphs():
+    """A Select that broadcasts keeps 24 bytes for each pair."""
+
+    def searches(x):
+        return (
+            ball_query(x, x, 0.1, 32),
+            nearest(x, x, 4, 1, exclude_self=True),
+            softmin(x, x, metric="cosine"),
+        )
+
+    def compiled(x):
+        Call(searches).compile(x)
+        return ()
+
+    ms.set_context(mode=ms.GRAPH_MODE)
+    with portable():
+        assert peak_growth_mib(compiled, to_tensor(uniform(1, (3300, 3)))) < 40 * 3300**2 / 2**20
+
+
+@pytest.mark.parametrize("check", [mapped_over_queries, side_gradients_of_a_batch, composite_graphs])
 def test_memory(check):
     run_python("-c", f"import {__name__} as tests; tests.{check.__name__}()")

@@ -12,7 +12,7 @@ from tests.support import assert_close
 from tests.table.hard_rows import HARD, hard_rows
 from tests.table.routes import Onnx, on_onnxruntime, on_openvino, small_limits
 
-pytestmark = pytest.mark.cpu
+pytestmark = [pytest.mark.cpu, pytest.mark.onnx]
 
 
 def narrowed(bits):

@@ -23,7 +23,7 @@ from tests.support import (
     uniform,
 )
 
-pytestmark = pytest.mark.cpu
+pytestmark = [pytest.mark.cpu, pytest.mark.portable]
 
 
 @pytest.fixture(autouse=True)

@@ -20,7 +20,7 @@ from tests.support import (
 from tests.table.hard_rows import hard_rows
 from tests.transforms.mindir import primitives_in
 
-pytestmark = pytest.mark.cpu
+pytestmark = [pytest.mark.cpu, pytest.mark.portable]
 
 
 @pytest.fixture(autouse=True)

@@ -198,6 +198,7 @@ def test_an_exported_file_serves_any_number_of_edges(tmp_path):
     assert_identical(to_numpy(got[0]), reference.radius_graph(x, 2, cell=cell, reach=6)[0])
 
 
+@pytest.mark.onnx
 def test_vmap_and_onnx_refuse():
     with pytest.raises(RuntimeError, match="vmap is not available"):
         call(ms.vmap(Call(without_cell, radius=1).construct), uniform(1, (2, 5, 3)))

@@ -46,6 +46,7 @@ def test_kernels(name, mode):
     TABLE[name](Route())
 
 
+@pytest.mark.portable
 @promised_by("portable")
 def test_portable(name, mode):
     with portable():
@@ -53,6 +54,7 @@ def test_portable(name, mode):
 
 
 @promised_by("onnx")
+@pytest.mark.onnx
 def test_onnx(name):
     """One test for both runtimes, since exporting takes most of the time."""
     route = Onnx()
@@ -69,6 +71,7 @@ def with_a_python_float(x, number):
 
 
 @pytest.mark.parametrize("number", [0.1, -0.3])
+@pytest.mark.onnx
 def test_onnx_divides_by_all_the_digits_of_a_python_float(number):
     counts = np.arange(-1000, 1000)
     x = np.float32(
@@ -88,6 +91,7 @@ def test_onnx_divides_by_all_the_digits_of_a_python_float(number):
     assert_identical(np.stack(got), want)
 
 
+@pytest.mark.onnx
 def test_onnx_on_constant_rows():
     """Their terms are all equal, and would all round the same way."""
     x1, x2 = (np.repeat(uniform(seed, (64, 1)), 768, 1) for seed in (1, 2))

@@ -179,6 +179,7 @@ def call_the_portable_route_from_threads():
 
 
 @pytest.mark.subprocess
+@pytest.mark.portable
 def test_callers_of_the_portable_route_keep_their_own_results():
     run_python("-c", f"import {__name__} as tests; tests.call_the_portable_route_from_threads()")
 

@@ -8,23 +8,7 @@ from typing import Any
 import mindspore as ms
 from mindspore import ops
 
-from ..._infer.tensor import FLOATS
 from ..framework import Function, pynative
-
-
-def with_private_copies(function: Function) -> Function:
-    """While gradients are recorded, keeps the backward pass apart from what the caller may yet change."""
-
-    def run(*operands: Any) -> Any:
-        if not pynative.is_differentiated(*operands):
-            return function(*operands)
-        result = function(*[pynative.snapshot(x) if isinstance(x, ms.Tensor) else x for x in operands])
-        if not isinstance(result, tuple):
-            return result
-        # The backward pass keeps the indices, so the caller gets a copy to edit.
-        return tuple(x if x is None or x.dtype in FLOATS else pynative.copy_of(x) for x in result)
-
-    return run
 
 
 def with_value_errors(function: Function) -> Function:

@@ -9,7 +9,7 @@ from typing import Any
 from mindspore import Tensor, ops
 
 from ..._infer.tensor import UNKNOWN_SIZE, TensorSpec, check_fits_memory, check_holds_values
-from ..framework import Function, callers
+from ..framework import Function, callers, copies
 from ..framework.compiler import (
     CompileTimeCall,
     InlinedCall,
@@ -73,8 +73,11 @@ class Operator(CompileTimeCall):
         @lru_cache(_CACHE_SIZE)
         def build(context: Context, settings: tuple[Any, ...]) -> Function:
             function = (on_cpu if context.route == "cpu" else of_primitives)(context, settings)
-            is_saved = saves_operands and context.is_eager and context.is_recording
-            return eager.with_private_copies(function) if is_saved else function
+            if not (saves_operands and context.is_recording):
+                return function
+            return (copies.in_eager_call if context.is_eager else copies.in_compiled_block)(
+                function, context.device
+            )
 
         @lru_cache(_CACHE_SIZE, typed=True)
         def plan(context: Context, *arguments: object) -> Function:

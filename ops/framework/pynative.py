@@ -9,17 +9,14 @@ from contextlib import contextmanager
 from typing import Any
 
 import mindspore as ms
-from mindspore import Tensor, _c_expression, mint, ops
+from mindspore import Tensor, _c_expression, mint
 from mindspore._c_expression import MixedPrecisionType, amp
 
 from ..._infer.tensor import FLOATS
 from . import callers
-from .device import device_target
 from .version import VERSION, api
 
 _executor = api._pynative_executor
-_identity = ops.Identity()
-_CHEAP_COPY = 2**16  # Elements. Copying a larger bank could take as long as searching it.
 
 # MindSpore dispatches a Custom, and its older primitives, on the caller's thread without the GIL. Callers of
 # equal shapes share one compiled launch, so two at once would exchange their tensors.
@@ -60,31 +57,6 @@ def with_linked_gradients(*operands: Any) -> list[Any]:
         mint.where(Tensor(True), x, total.to(x.dtype)) if wanted else x
         for x, wanted in zip(operands, is_float)
     ]
-
-
-def copy_of(tensor: Tensor) -> Tensor:
-    """A differentiable copy. The CPU has no Clone, and on Ascend Identity is a legacy operator."""
-    if device_target() == "Ascend":
-        return mint.clone(tensor)
-    if tensor.dtype == ms.bfloat16:  # Which the CPU's Identity refuses.
-        return ops.cast(ops.cast(tensor, ms.float32), ms.bfloat16)
-    return _identity(tensor)
-
-
-def snapshot(tensor: Tensor) -> Tensor:
-    """For the backward pass to read, whatever is then written to ``tensor``.
-
-    A view keeps the values through ``x[i] = ...``, which gives x new memory, and autodiff refuses it after an
-    operator in place. Only a copy survives ``ops.assign``, or has a second derivative.
-    """
-    if (
-        tensor._requires_grad
-        or isinstance(tensor, ms.Parameter)
-        or tensor.size <= _CHEAP_COPY
-        or not tensor.is_contiguous()
-    ):
-        return copy_of(tensor)
-    return tensor.view(tensor.shape)
 
 
 def count_write(tensor: Tensor) -> None:

@@ -16,7 +16,9 @@ from mindspore.common._grad_function import _Function
 
 from . import Function, pynative
 from .compiler import InlinedCall
+from .copies import copier
 from .custom import Aclnn, LibraryCall, Signature
+from .device import device_target
 
 # Two floats, a mask or indices, a mask, and two floats. Any may be None.
 _OPERANDS = ("x1", "x2", "picks", "mask", "scalar", "side")
@@ -32,7 +34,7 @@ class _Eager(_Function):  # type: ignore[misc]
     def forward(context: Any, function: Function, rule: Function, *operands: Tensor | None) -> Tensor:
         y = function(*operands)
         context.rule = rule
-        context.save_for_backward(*operands, pynative.copy_of(y))  # The caller may write to y.
+        context.save_for_backward(*operands, copier(device_target())(y))  # The caller may write to y.
         return y
 
     @staticmethod

@@ -28,21 +28,24 @@ def pytest_on_ascend(*selection):
 
 
 def assert_all_passed(output):
-    assert re.search(r"^\d+ passed(, \d+ (deselected|warnings?))* in", output, re.MULTILINE), output
+    assert re.search(r"^\d+ passed(, \d+ (deselected|xfailed|warnings?))* in", output, re.MULTILINE), output
 
 
 # Parts of a few minutes each. PyNative mode's constants would show in the copies that a later graph makes.
+TABLE, CONTEXTS = DEVICE_TESTS / "test_table.py", DEVICE_TESTS / "test_contexts.py"
 PARTS = {
-    "pynative": "not graph",
-    "graph": "graph and not test_table",
-    "graph table of distances": "graph and test_table and (distances/ or regressions/)",
-    "graph table of the rest": "graph and test_table and not (distances/ or regressions/)",
+    "pynative": (DEVICE_TESTS, f"--ignore={CONTEXTS}", "-m", "not graph_mode"),
+    "graph": (DEVICE_TESTS, f"--ignore={TABLE}", f"--ignore={CONTEXTS}", "-m", "graph_mode"),
+    "graph table from a to d": (TABLE, "-m", "graph_mode", "--case=[a-d]*"),
+    "graph table from e": (TABLE, "-m", "graph_mode", "--case=[!a-d]*"),
+    "pynative contexts": (CONTEXTS, "-m", "not graph_mode"),
+    "graph contexts": (CONTEXTS, "-m", "graph_mode"),
 }
 
 
 @pytest.mark.parametrize("selection", PARTS.values(), ids=PARTS)
 def test_device_tests(on_mock, tmp_path, selection):
-    assert_all_passed(on_mock(*pytest_on_ascend(DEVICE_TESTS, "-k", selection)))
+    assert_all_passed(on_mock(*pytest_on_ascend(*selection)))
     assert not list(tmp_path.glob("**/*.so"))  # ops.Custom would compile into the working directory.
 
 
@@ -52,31 +55,44 @@ def test_check_command_on_the_950(on_mock):
 
 
 def test_second_derivatives_on_the_950(on_mock):
-    tests = pytest_on_ascend(DEVICE_TESTS / "test_networks.py", "-k", "second_derivative")
+    names = "test_second_derivative_of_a_distance", "test_second_derivative_of_diagflat"
+    tests = pytest_on_ascend(*[f"{DEVICE_TESTS}/test_networks.py::{name}" for name in names])
     assert_all_passed(on_mock(*tests, chip="Ascend950PR_9599", version="9.1.0"))
 
 
 @pytest.mark.parametrize(
-    ("chip", "version", "selection"),
+    ("chip", "version", "cases"),
     [
-        ("Ascend910_9391", "9.2.0", "pynative and distances/p and inf"),
-        (
-            "Ascend950PR_9599",
-            "9.0.0",
-            "pynative and (searches/ or elementwise/diagflat or distances/)",
-        ),
-        ("Ascend910B1", "8.5.0", "pynative and hard_rows/kinds"),
-        (
-            "Ascend910A",
-            "9.0.0",
-            "pynative and test_case and (hard_rows/kinds or searches/everything) and not bfloat16",
-        ),
+        ("Ascend910_9391", "9.2.0", ["distances/p*inf*"]),
+        ("Ascend950PR_9599", "9.0.0", ["searches/*", "elementwise/diagflat*", "distances/*"]),
+        ("Ascend910B1", "8.5.0", ["hard_rows/kinds*"]),
+        ("Ascend910A", "9.0.0", ["hard_rows/kinds*", "searches/everything", "searches/everything-[!b]*"]),
     ],
     ids=["a3", "950", "without_aclnnCdist", "sorting_in_float16"],
 )
-def test_other_platforms(on_mock, chip, version, selection):
-    table = DEVICE_TESTS / "test_table.py"
-    assert_all_passed(on_mock(*pytest_on_ascend(table, "-k", selection), chip=chip, version=version))
+def test_other_platforms(on_mock, chip, version, cases):
+    tests = pytest_on_ascend(TABLE, "-m", "not graph_mode", *[f"--case={each}" for each in cases])
+    assert_all_passed(on_mock(*tests, chip=chip, version=version))
+
+
+SUMS_ON_THE_CPU = """
+import mindspore as ms, numpy as np, mindspore_cdist as api
+ms.set_context(device_target="Ascend")
+x = np.float32([[0.25, 1.25], [2.25, 0.5]])
+api.cdist(ms.Tensor(x), ms.Tensor(x)).asnumpy()
+ms.set_context(device_target="CPU")
+
+def function(x):
+    return (ms.ops.sin(x) * x).sum()
+
+np.testing.assert_allclose(ms.jit(ms.grad(function))(ms.Tensor(x)).asnumpy(), np.sin(x) + x * np.cos(x), 1e-5)
+print("right")
+"""
+
+
+def test_the_950s_gradient_sums_keep_their_digits_on_the_cpu(on_mock, tmp_path):
+    (tmp_path / "script.py").write_text(SUMS_ON_THE_CPU)
+    assert "right" in on_mock("script.py", chip="Ascend950PR_9599", version="9.1.0")
 
 
 def test_bench_command(on_mock):

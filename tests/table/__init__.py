@@ -2,10 +2,15 @@
 
 A case is a function of a `Route`, which checks what that route returns against an independent reference.
 Wherever order, ties or a radius matter, the data is small whole numbers, whose sums are exact on every route.
+contexts.py has the second axis: the code round a call.
 """
 
+import pytest
+
 from tests.table import (
+    bad_values,
     balls,
+    contexts,
     cosines,
     distances,
     dots,
@@ -17,6 +22,7 @@ from tests.table import (
     searches,
     soft_minima,
 )
+from tests.table.differences import reason_to_fail
 
 TABLE = {
     f"{module.__name__.rpartition('.')[2]}/{name}": case
@@ -32,6 +38,23 @@ TABLE = {
         dots,
         soft_minima,
         elementwise,
+        bad_values,
     )
     for name, case in module.CASES.items()
 }
+
+
+def in_each_context(route, modes=("pynative", "graph")):
+    """Parametrises a test with ``case`` and ``mode``."""
+
+    def marks(name, mode):
+        reason = reason_to_fail(name, route, mode)
+        # An exception that leaves ms.grad would leave PyNative mode recording in later tests.
+        return pytest.mark.xfail(reason=reason, strict=True, run=mode == "graph") if reason else ()
+
+    cases = [
+        pytest.param(case, mode, id=f"{mode}-{name}", marks=marks(name, mode))
+        for mode in modes
+        for name, case in contexts.cases_of(route, mode).items()
+    ]
+    return pytest.mark.parametrize(("case", "mode"), cases, indirect=["mode"])

@@ -46,7 +46,7 @@ NOT_PROMISED = {
         "bitwise symmetry": ("*-self_distance-float32", "*-self_distance_f64-*"),
         "scaling and compensation of an inner product": ("dots/overflow", "dots/long_rows"),
         "a temperature outside float32's normal range": ("soft_minima/coldest-*", "soft_minima/hottest"),
-        "a loop": ("samples/*", "graphs/*"),
+        "a loop": ("samples/*", "graphs/*", "bad_values/graph", "bad_values/start"),
         "writing in place": ("*-inplace-*",),
     },
     # Beyond those of any ONNX file.
@@ -62,6 +62,27 @@ NOT_PROMISED = {
     },
 }
 
+# Contexts that fail, by route and mode. Each is reported as an expected failure, and must go on failing.
+_ANY_SIZE = {
+    "MindSpore cannot differentiate a size that depends on the data twice, in a graph": (
+        "gradient_penalty/control_of_any_size",
+        "gradient_penalty/radius_graph",
+    )
+}
+FAILING = {
+    ("kernels", "graph"): _ANY_SIZE,
+    ("portable", "graph"): _ANY_SIZE,
+    ("ascend", "graph"): {
+        **_ANY_SIZE,
+        "the product's second derivative needs legacy operators that the mock lacks": (
+            "gradient_penalty/cdist",
+        ),
+    },
+    ("ascend", "pynative"): {
+        "PyNative mode cannot differentiate the product's compiled branch twice": ("compiled_block/cdist",),
+    },
+}
+
 
 def patterns(differences, route):
     return [pattern for group in differences.get(route, {}).values() for pattern in group]
@@ -69,3 +90,7 @@ def patterns(differences, route):
 
 def is_listed(name, differences, route):
     return any(fnmatchcase(name, pattern) for pattern in patterns(differences, route))
+
+
+def reason_to_fail(name, route, mode):
+    return next((reason for reason, names in FAILING.get((route, mode), {}).items() if name in names), None)

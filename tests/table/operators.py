@@ -18,6 +18,8 @@ class Operator(NamedTuple):
     call: Callable
     formula: Callable
     is_large: bool = False  # It takes the ways that a composite route keeps for large calls.
+    has_fixed_size: bool = True
+    has_onnx: bool = True
 
 
 def energy(y):
@@ -28,6 +30,12 @@ def energy(y):
 def control(a, b):
     """No operator of ours. Where it fails, the fault is MindSpore's."""
     return energy(a - b * 0.5)
+
+
+def control_of_any_size(a, b):
+    """Likewise, with a result whose size depends on the data, as a radius graph's does."""
+    h = (a - b * 0.5).reshape(-1)
+    return energy(mint.index_select(h, 0, mint.nonzero(h > -0.3).reshape(-1)))
 
 
 def euclidean(a, b):
@@ -50,20 +58,18 @@ def balls(a, b):
     return energy(mc.ball_query(a, b, 9.0, 2, squared=True)[0])
 
 
-def soft_manhattan(a, b):
-    return energy(mc.softmin(a, b, p=1))
-
-
 def sinkhorn(a, b):
     """Two steps. The second has a bias and a temperature that are computed."""
     temperature = a[0, 0] / 4 + 1
-    potential = mc.softmin(b, a, 0.5, squared=True)
+    potential = mc.softmin(b, a, 0.5, 1)
     return energy(mc.softmin(a, b, temperature, bias=potential * 2, squared=True))
 
 
 def exact_sinkhorn(a, b):
     temperature, costs = a[0, 0] / 4 + 1, reference.cdist(a, b, squared=True)
-    return energy(reference.softmin(costs, temperature, reference.softmin(costs.T, 0.5)[0] * 2)[0])
+    return energy(
+        reference.softmin(costs, temperature, reference.softmin(reference.cdist(b, a, 1), 0.5)[0] * 2)[0]
+    )
 
 
 def crystal(a, b):
@@ -94,6 +100,12 @@ def bins(a, b):
 
 OPERATORS = {
     "control": Operator(control, control),
+    "control_of_any_size": Operator(
+        control_of_any_size,
+        lambda a, b: energy((h := a - b * 0.5)[h > -0.3]),
+        has_fixed_size=False,
+        has_onnx=False,
+    ),
     "cdist": Operator(euclidean, lambda a, b: energy(reference.cdist(a, b)), is_large=True),
     "cosine": Operator(cosine, lambda a, b: energy(reference.cosine(a, b))),
     "pdist": Operator(pairs, lambda a, b: energy(reference.pdist(a, 3)) + energy(b + 1)),
@@ -101,12 +113,9 @@ OPERATORS = {
     "ball_query": Operator(
         balls, lambda a, b: energy(reference.ball(reference.cdist(a, b, squared=True), 9, 2)[0])
     ),
-    "softmin": Operator(
-        soft_manhattan, lambda a, b: energy(reference.softmin(reference.cdist(a, b, 1), 1)[0])
-    ),
-    "sinkhorn": Operator(sinkhorn, exact_sinkhorn),
-    "radius_graph": Operator(crystal, exact_crystal),
-    "farthest_points": Operator(samples, exact_samples),
+    "softmin": Operator(sinkhorn, exact_sinkhorn),
+    "radius_graph": Operator(crystal, exact_crystal, has_fixed_size=False, has_onnx=False),
+    "farthest_points": Operator(samples, exact_samples, has_onnx=False),
     "diagflat": Operator(diagonal, lambda a, b: energy(np.diagflat(a + b, 1))),
     "floor_divide": Operator(bins, lambda a, b: energy(a * 3 // (b + 2) * (a + b))),
 }

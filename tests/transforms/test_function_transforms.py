@@ -191,6 +191,7 @@ def test_patched_names(execute, patched):
     assert_all_close(execute(distances, A, MANY_B), want)
 
 
+@pytest.mark.portable
 def test_portable(execute):
     with mindspore_cdist.portable():
         assert_all_close(execute(uncompiled(), A, B), exact(A, B))
@@ -265,12 +266,14 @@ def test_vmap_is_one_launch(tmp_path):
     assert sorted(symbols) == ["Cdist", "DiagFlat", "FloorDiv", "Nearest", "Pdist"]
 
 
+@pytest.mark.portable
 def test_portable_vmap():
     with mindspore_cdist.portable():
         got = call(ms.vmap(uncompiled(), (1, 0)), MANY_A.swapaxes(0, 1), MANY_B)
     assert_all_close(got, stacked(map(exact, MANY_A, MANY_B)))
 
 
+@pytest.mark.portable
 def test_portable_vmap_with_a_shared_codebook():
     def search(a, b):
         return cdist(a, b), nearest(a, b, 2, 3)[0]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from mindspore import nn, ops
 
-from mindspore_cdist import cdist, nearest
+from mindspore_cdist import cdist, nearest, softmin
 from tests import reference
 from tests.support import assert_close, gradients, to_numpy, to_tensor, uniform
 
@@ -53,27 +53,76 @@ def test_each_way_to_update_a_codebook(update):
     assert_close(to_numpy(ms.grad(Quantiser(UPDATES[update]))(to_tensor(X))), BY_BOTH, atol=1e-5)
 
 
-def test_a_plain_tensor_that_is_written_in_place():
+WRITES = {
+    "setitem": lambda x: operator.setitem(x, slice(1), x[-1:] * 0),
+    "setitem by a tensor": lambda x: operator.setitem(x, ms.Tensor([0]), x[-1:] * 0),
+    "another shape": lambda x: x.assign_value(ops.ones((2, 4, 3))),
+    "assign": lambda x: ops.assign(x, ops.zeros_like(x)),
+    "copy_": lambda x: x.copy_(ops.zeros_like(x)),
+    "numpy": lambda x: x.asnumpy().fill(0),
+}
+
+
+def gradient_after(write, operands, place):
+    """By the first operand of softmin, when that one is written after the call."""
+
     def loss(x):
-        codes = to_tensor(CODES)
-        y = cdist(x, codes)
-        codes.copy_(to_tensor(X[:4]))
-        return y.sum()
-
-    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
-        ms.grad(loss)(to_tensor(X))
-
-
-@pytest.mark.parametrize("shape", [(1, 3), (4, 2), (2, 4, 3)], ids=str)
-def test_a_plain_tensor_that_is_given_another_shape(shape):
-    def loss(x):
-        codes = to_tensor(CODES)
-        y = cdist(x, codes).sum()
-        codes.assign_value(ops.ones(shape))
+        tensors = [x * 1, *map(to_tensor, operands[1:])]
+        y = softmin(*tensors[:2], bias=tensors[2], x2_mask=tensors[3])
+        write(tensors[place])
         return y
 
-    with pytest.raises((RuntimeError, ValueError), match="DistanceGrad"):
-        to_numpy(ms.grad(loss)(to_tensor(X)))
+    return to_numpy(ms.grad(loss)(to_tensor(operands[0])))
+
+
+def operands_and_gradient(rows):
+    codes, bias, mask = uniform(2, (rows, 3)), uniform(3, rows), np.arange(rows) != 1
+    codes[0] = X[0] + 0.01  # So that one row of many matters.
+    bias[0] = 10
+    shares = reference.softmin(reference.cdist(X, codes), 1, bias, x2_mask=mask)[1]
+    return (X, codes, bias, mask), reference.cdist_grad(X, codes, weights=shares)[0]
+
+
+@pytest.mark.parametrize("write", WRITES)
+def test_any_operand_may_be_written_in_any_way(write, route):
+    operands, want = operands_and_gradient(4)
+    for place in range(3 if write.startswith("setitem") else 4):
+        assert_close(gradient_after(WRITES[write], operands, place), want, atol=1e-5)
+
+
+def test_a_bank_too_large_to_copy_may_be_assigned_to_or_is_refused():
+    operands, want = operands_and_gradient(30_000)
+    for write in ("setitem", "setitem by a tensor", "another shape"):
+        assert_close(gradient_after(WRITES[write], operands, 1), want, atol=1e-5)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        gradient_after(WRITES["copy_"], operands, 1)
+
+
+def test_the_operands_of_a_compiled_block_may_be_written(route):
+    codes = ms.Parameter(to_tensor(CODES), requires_grad=False)
+
+    @ms.jit
+    def block(x, queue):
+        return cdist(x, queue).sum() + nearest(x, codes)[0].sum()
+
+    def loss(x):
+        queue = to_tensor(CODES)
+        total = block(x, queue)
+        queue[:2] = 9.0
+        ops.assign(codes, queue)
+        return total
+
+    assert_close(to_numpy(ms.grad(loss)(to_tensor(X))), BY_BOTH, atol=1e-5)
+
+
+def test_the_distances_may_be_assigned_to(route):
+    def loss(x):
+        y = cdist(x, to_tensor(CODES))
+        total = y.sum()
+        y[0] = 9.0
+        return total
+
+    assert_close(to_numpy(ms.grad(loss)(to_tensor(X))), BY_BOTH - BY_NEAREST, atol=1e-5)
 
 
 @pytest.mark.parametrize("shift", [1, -2, 100_000_000])

@@ -96,6 +96,7 @@ def test_every_p(p, distances):
 
 
 @pytest.mark.parametrize(("distances", "p"), [(by_cdist, inf), (by_pdist, 1.5), (by_nearest, 2)])
+@pytest.mark.portable
 def test_portable(distances, p, mode):
     with portable():
         got = call(hessian_product(distances, p), X1, X2, V1, V2)

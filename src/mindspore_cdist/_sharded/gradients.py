@@ -23,6 +23,8 @@ from .._ops.cpu.distance import gradient_kernel, metric_attributes
 from .._ops.cpu.kernel import Attributes, Kernel
 from .._ops.framework import Function, pynative
 from .._ops.framework.compiler import InlinedCall
+from .._ops.framework.copies import copier
+from .._ops.framework.device import device_target
 from . import NAME, Array, InOrder
 from .headers import SENDS, TICKET
 
@@ -167,7 +169,7 @@ class _Guarded(InlinedCall):
 
     def __call__(self, x1: Tensor, agreed: Tensor) -> Tensor:
         if pynative.is_differentiated(x1) and _is_alone(agreed):
-            return ops.InsertGradientOf(_refuse_part)(pynative.copy_of(x1))
+            return ops.InsertGradientOf(_refuse_part)(copier(device_target())(x1))
         return x1
 
 

@@ -68,6 +68,16 @@ def test_patched_network_trains(patched, log, mode):
     assert {launch.scalars for launch in log.launches("aclnnCdist")} == {(1, 2), (2, 2)}
 
 
+def test_patched_cdist_after_a_residual(patched, mode):
+    def loss(x, y):
+        h = x * 2
+        h += x
+        return ops.cdist(h[:, 1:], y)
+
+    x, y = uniform(1, (1, 3, 2)), uniform(2, (4, 2))
+    assert_close(gradients(loss, x, y)[0][:, 1:], 3 * reference.cdist_grad(3 * x[:, 1:], y)[0], atol=1e-4)
+
+
 def test_the_result_of_softmin_may_be_changed_in_place():
     def doubled(x1, x2):
         return api.softmin(x1, x2).mul_(2)

@@ -1,0 +1,27 @@
+"""Each operator in each calling context, on each route of the CPU. tests/ascend/device has its twin."""
+
+import pytest
+
+from mindspore_cdist import portable
+from tests.table import in_each_context
+from tests.table.routes import Onnx, Route
+
+pytestmark = pytest.mark.cpu
+
+
+@in_each_context("kernels")
+def test_kernels(case, mode):
+    case(Route())
+
+
+@pytest.mark.portable
+@in_each_context("portable")
+def test_portable(case, mode):
+    with portable():
+        case(Route())
+
+
+@pytest.mark.onnx
+@in_each_context("onnx", ["graph"])
+def test_onnx(case, mode):
+    case(Onnx())
