@@ -74,13 +74,16 @@ class Metric:
         return replace(self, dtype=self.working_dtype, out_dtype=self.working_dtype)
 
 
-def _advice(name: str) -> str:
-    return f" Pass {_SPELLINGS[name.lower()]} instead." if name.lower() in _SPELLINGS else ""
+def _advice(operator: str, name: str) -> str:
+    spelling = _SPELLINGS.get(name.lower())
+    if spelling == "squared=True" and operator in ("FarthestPoints", "ShardedNearest"):  # They have none.
+        spelling = "p=2, which finds the same rows,"
+    return f" Pass {spelling} instead." if spelling else ""
 
 
 def check_p(operator: str, p: object) -> float:
     if isinstance(p, bool) or not isinstance(p, Real):
-        advice = _advice(p) if isinstance(p, str) else ""
+        advice = _advice(operator, p) if isinstance(p, str) else ""
         raise TypeError(f"For '{operator}', 'p' must be an int or a float, but got {type_name(p)}.{advice}")
     if p < 0 or p != p:
         raise ValueError(f"For '{operator}', 'p' must be in [0, inf], but got {p}.")
@@ -93,7 +96,8 @@ def check_metric(operator: str, options: MetricOptions, dtype: ms.Type) -> Metri
         raise TypeError(f"For '{operator}', 'metric' must be a str, but got {type_name(name)}.")
     if name not in KINDS:
         raise ValueError(
-            f"For '{operator}', 'metric' must be in {tuple(KINDS)}, but got {name!r}.{_advice(name)}"
+            f"For '{operator}', 'metric' must be in {tuple(KINDS)}, but got {name!r}."
+            + _advice(operator, name)
         )
     kind, order, squared = KINDS[name], check_p(operator, p), check_bool(operator, "squared", options.squared)
     if not kind.takes_p and order != 2:
@@ -106,7 +110,7 @@ def check_metric(operator: str, options: MetricOptions, dtype: ms.Type) -> Metri
         raise ValueError(f"For '{operator}', 'p' must be 2 when 'squared' is True, but got {p}.")
     if not isinstance(out_dtype, ms.Type) or out_dtype not in FLOATS:
         raise TypeError(
-            f"For '{operator}', 'out_dtype' must be {FLOAT_NAMES}, but got {dtype_text(out_dtype)}."
+            f"For '{operator}', 'out_dtype' must be {FLOAT_NAMES}, but got {dtype_text(out_dtype, FLOATS)}."
         )
     metric = Metric(operator, kind, order, squared, dtype, out_dtype)
     if 1 < order < 1e6:  # Outside, p's last digits change no distance.

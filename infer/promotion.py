@@ -37,7 +37,7 @@ _WIDENED = {
 
 def check_dtype(operator: str, subject: str, dtype: object) -> ms.Type:
     if not isinstance(dtype, ms.Type) or dtype not in KINDS:
-        got = dtype_text(dtype)
+        got = dtype_text(dtype, KINDS)
         raise TypeError(
             f"For '{operator}', {subject} must be a bool, integer, float or complex dtype, but got {got}."
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+from collections.abc import Container
 from itertools import zip_longest
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -47,7 +48,7 @@ def type_name(argument: object) -> str:
     return name if package in ("builtins", "mindspore") else f"{package}.{name}"
 
 
-def dtype_text(argument: object) -> str:
+def dtype_text(argument: object, allowed: Container[ms.Type]) -> str:
     """For an argument that should be a dtype. NumPy's and a name come with their cure."""
     if isinstance(argument, ms.Type):
         return str(argument)
@@ -55,7 +56,7 @@ def dtype_text(argument: object) -> str:
     name = written.rpartition(".")[2]
     return (
         f"{written}. Pass mindspore.{name} instead"
-        if isinstance(getattr(ms, name, None), ms.Type)
+        if isinstance(dtype := getattr(ms, name, None), ms.Type) and dtype in allowed
         else written
     )
 

@@ -114,7 +114,7 @@ WITH_A_CONSTANT = {
 @pytest.mark.parametrize("name", WITH_A_CONSTANT)
 def test_a_graph_refuses_a_rounded_constant_and_takes_a_fraction(name, mode):
     function, inputs, exact = WITH_A_CONSTANT[name]
-    with pytest.raises(ValueError, match=rf"'{name}' needs all its digits.*Fraction\(60\.1\)"):
+    with pytest.raises(ValueError, match=rf"'{name}' needs all its digits.* 60\.1\. .*Fraction"):
         call(function, *inputs, **{name: 60.1})
     for value in (Fraction(60.1), 60.5, 2.0**40):
         got = call(function, *inputs, **{name: value})

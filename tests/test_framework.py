@@ -4,6 +4,7 @@ The lock round dispatch is tested in test_threads.py, Aclnn in ascend/, and the 
 """
 
 import pickle
+import threading
 from fractions import Fraction
 
 import mindspore as ms
@@ -80,7 +81,7 @@ def test_an_export_is_never_reused(tmp_path):
 
 
 def test_a_branch_has_the_context_of_its_graph(tmp_path):
-    function, seen = noting(lambda: (context.of_graph(), callers.is_compiler_thread()))
+    function, seen = noting(lambda: (context.of_graph(), callers.waiting_thread()))
 
     def branching(x):
         if x.sum() > 0:
@@ -89,7 +90,9 @@ def test_a_branch_has_the_context_of_its_graph(tmp_path):
 
     with context.portable():
         ms.export(Call(branching), X, file_name=str(tmp_path / "net"), file_format="MINDIR")
-    assert set(seen) == {(context.Context("portable", "CPU", is_eager=False, export="mindir"), True)}
+    assert set(seen) == {
+        (context.Context("portable", "CPU", is_eager=False, export="mindir"), threading.get_ident())
+    }
 
 
 def test_second_derivative_is_known_from_the_frames():

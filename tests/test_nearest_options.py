@@ -209,7 +209,11 @@ def test_mixed_precision_leaves_the_radius_whole(mode):
         ({"radius": ms.Tensor([1.0, 2.0])}, ValueError, "'radius' must broadcast to (3,), but got (2,)."),
         ({"radius": ms.Tensor(1)}, TypeError, "the dtype of 'radius' must be a float, but got Int64."),
         ({"radius": "1"}, TypeError, "'radius' must be a number or a Tensor, but got str."),
-        ({"metric": "l2"}, ValueError, "'metric' must be in ('minkowski', 'cosine', 'dot'), but got 'l2'."),
+        (
+            {"metric": "l3"},
+            ValueError,
+            "'metric' must be in ('minkowski', 'cosine', 'dot'), but got 'l3'.",
+        ),
         ({"metric": "cosine", "p": 1}, ValueError, "'p' must be 2 when 'metric' is 'cosine', but got 1."),
         (
             {"metric": "cosine", "squared": True},

@@ -46,6 +46,7 @@ def test_kernels(name, mode):
     TABLE[name](Route())
 
 
+@pytest.mark.table
 @pytest.mark.portable
 @promised_by("portable")
 def test_portable(name, mode):
@@ -53,6 +54,7 @@ def test_portable(name, mode):
         TABLE[name](Route())
 
 
+@pytest.mark.table
 @promised_by("onnx")
 @pytest.mark.onnx
 def test_onnx(name):

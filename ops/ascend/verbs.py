@@ -16,13 +16,13 @@ from ..framework.context import Context
 from ..framework.custom import Aclnn, Signature
 from ..framework.primitives import contiguous, split_into_copies
 from ..framework.rules import WithRule
-from ..portable.verbs import PortableVerbs
+from ..portable.verbs import SelectingVerbs
 
 # infer/aclnn.cc pins its cubeMathType, which MindSpore's own product takes from a global setting.
 BATCH_MAT_MUL = Signature("aclnnBatchMatMul", ("self", "mat2"))
 
 
-class AscendVerbs(PortableVerbs):
+class AscendVerbs(SelectingVerbs):
     DTYPE, INDEX_KEY = ms.float32, ms.int64
     SMALLEST_SQUARE = 2.0**-80  # A larger sum has lost nothing that matters to underflow.
 

@@ -128,9 +128,8 @@ def _sums_of_floats(verbs: Verbs) -> Callable[[tuple[Tensor, ...], tuple[Tensor,
 
     def run(a: tuple[Tensor, ...], b: tuple[Tensor, ...]) -> Tensor:
         rough = plain(a[0], b[0])
-        scale = ops.select(
-            verbs.below(huge, ops.abs(rough)), down, one
-        )  # Then splitting it does not overflow.
+        # Then splitting it does not overflow.
+        scale = ops.select(verbs.below(huge, ops.abs(rough)), down, one)
         a = tuple([part * scale for part in a])
         quotient = a[0] / b[0]
         whole = ops.floor(quotient + half)

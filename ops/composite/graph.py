@@ -144,9 +144,8 @@ def radius_graph(route: Route, metric: Metric, graphs: Graphs) -> Function:
         edge_lengths(route, dtype, working, out_dtype),
     )
     zero, one, two = Tensor(0, dtype), Tensor([1], dtype), Tensor(2, ms.int64)
-    unit_of = (
-        unit_of_length(verbs, dtype) if dtype == working else None
-    )  # A wider dtype has room for any square.
+    # A wider dtype has room for any square.
+    unit_of = unit_of_length(verbs, dtype) if dtype == working else None
 
     def column(found: Tensor, place: int) -> Tensor:
         return ops.reshape(verbs.taken(found, verbs.counting(1) + place, 1), (-1,))

@@ -62,7 +62,7 @@ def _exponents(
         if offsets is not None:
             costs = costs / hot - offsets
         if is_admitted is not None:
-            costs = verbs.kept(costs, is_admitted, infinity)
+            costs = verbs.masked(costs, is_admitted, infinity)
         least = ops.stop_gradient(verbs.smallest(costs))
         if tells_nan:  # A graph would drop a minimum with so large a constant.
             least = ops.select(least > huge, huge, least)
@@ -238,9 +238,7 @@ def softmin(route: Route, metric: Metric, exclude_self: bool) -> Function:
             y = (learnt if is_learnt else fixed)(x1, x2, x2_mask, mask, temperature, bias)
         else:
             y = by_autodiff(x1, x2, x2_mask, mask, temperature, bias)
-        if (
-            is_valid is not None
-        ):  # A graph cannot refuse these values, so the result and its gradients are NaN.
+        if is_valid is not None:  # A graph cannot refuse, so the result and its gradients are NaN.
             y = y * ops.stop_gradient(ops.select(is_valid, one, nan))
         return ops.cast(ops.squeeze(y, -1), out_dtype)
 

@@ -35,7 +35,9 @@ def _scores(verbs: Verbs, dtype: Any, largest: bool) -> Function:
         scores = verbs.filled(scores, scores == left_out, lowest) * step
         scores = verbs.kept(scores, distances == distances, lowest)
         # Not on the inputs: vmap miscompiles a graph that stops the gradient of an unmapped tensor.
-        return ops.stop_gradient(scores if is_admitted is None else verbs.kept(scores, is_admitted, left_out))
+        return ops.stop_gradient(
+            scores if is_admitted is None else verbs.masked(scores, is_admitted, left_out)
+        )
 
     return run
 
@@ -56,9 +58,8 @@ def by_sorting(verbs: Verbs, measure: Measure, selection: Selection, dtype: Any)
         y = ops.stop_gradient(y)
         scores = in_order(is_admitted) if is_ball else scores_of(y, is_admitted)
         if is_admitted is not None and verbs.may_be_mapped:
-            y = ops.select(
-                scores > left_out, y, scores
-            )  # vmap cannot gather from y if only the mask is mapped.
+            # vmap cannot gather from y if only the mask is mapped.
+            y = ops.select(scores > left_out, y, scores)
         if is_filtered and not (verbs.knows_sizes(y) and y.shape[-1] >= k):
             y, scores = verbs.padded(y, -1, k, 0.0), verbs.padded(scores, -1, k, -math.inf)
         scores, places = verbs.stable_top(scores, k)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from typing import Any
 
 import mindspore as ms
 from mindspore import ops
 
+from ..._infer.constants import is_kept
 from ..framework import Function, pynative
+from ..framework.scalar import unrounded
 
 
 def with_value_errors(function: Function) -> Function:
@@ -47,7 +50,14 @@ def compiled(function: Function) -> Function:
 
     def run(*operands: Any) -> Any:
         masks = tuple(isinstance(x, ms.Tensor) and x.dtype == ms.bool_ for x in operands)
-        floats = [x.float() if is_mask else x for x, is_mask in zip(operands, masks)]
+        floats = [x.float() if is_mask else _exact(x) for x, is_mask in zip(operands, masks)]
         return graph(masks, *pynative.with_linked_gradients(*floats))
 
     return run
+
+
+_unrounded = lru_cache(256)(unrounded)  # MindSpore compiles anew for each object.
+
+
+def _exact(operand: Any) -> Any:
+    return _unrounded(operand) if isinstance(operand, float) and not is_kept(operand) else operand

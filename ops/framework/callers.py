@@ -81,20 +81,21 @@ def is_in_dynamic_cell() -> bool:
     return any(cell._dynamic_shape_inputs is not None for cell in cells)
 
 
-def is_compiler_thread() -> bool:
-    """Whether MindSpore started this thread, to infer a branch of a graph."""
+def waiting_thread() -> int | None:
+    """If MindSpore started this thread to infer a branch, the user's, which waits in a compile call."""
     *_, outermost = _outwards(sys._getframe())
-    return outermost.f_code.co_name == "__infer__"
+    if outermost.f_code.co_name != "__infer__":
+        return None
+    tops = sys._current_frames().items()
+    return next((thread for thread, top in tops if top.f_code in (_COMPILE, _JIT_COMPILE)), None)
 
 
 def _frames() -> Iterator[FrameType]:
-    """Of the user's thread, innermost first. It waits in a compile call for the compiler's own threads."""
+    """Of the user's thread, innermost first."""
     for frame in _outwards(sys._getframe()):
         yield frame
-    if frame.f_code.co_name == "__infer__":
-        for waiting in sys._current_frames().values():
-            if waiting.f_code in (_COMPILE, _JIT_COMPILE):
-                yield from _outwards(waiting)
+    if frame.f_code.co_name == "__infer__" and (thread := waiting_thread()) is not None:
+        yield from _outwards(sys._current_frames()[thread])
 
 
 def _outwards(frame: FrameType | None) -> Iterator[FrameType]:

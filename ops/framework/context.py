@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from threading import get_ident
 from typing import NamedTuple
 
 from . import callers, pynative
@@ -13,7 +14,7 @@ from .device import device_target, is_compiling_for_ge
 
 _DEVICE_ROUTES = {"CPU": "cpu", "Ascend": "ascend"}
 _portable = ContextVar("portable", default=False)
-_open_blocks: list[None] = []  # Of portable(), in any thread.
+_threads_inside: list[int] = []  # Of portable(), once for each open block.
 
 
 class Context(NamedTuple):
@@ -50,9 +51,8 @@ def of_eager_call() -> Context:
 def of_graph() -> Context:
     """Of the graph that is compiling. ONNX, AIR and GE take no kernels."""
     # MindSpore infers the branches of an `if` or `while` on threads of its own, which no ContextVar reaches.
-    context = _context(
-        bool(_open_blocks) if callers.is_compiler_thread() else _portable.get(), is_eager=False
-    )
+    waiting = callers.waiting_thread()
+    context = _context(_portable.get() if waiting is None else waiting in _threads_inside, is_eager=False)
     if context.device == "Ascend" and is_compiling_for_ge():
         context = context._replace(route="portable", is_for_ge=True)
     if (export := callers.export()) is None:
@@ -76,9 +76,9 @@ def _context(is_portable: bool, is_eager: bool) -> Context:
 def portable() -> Iterator[None]:
     """Builds the operators from MindSpore's own primitives, so that an export does not need this package."""
     token = _portable.set(True)
-    _open_blocks.append(None)
+    _threads_inside.append(thread := get_ident())
     try:
         yield
     finally:
-        _open_blocks.pop()
+        _threads_inside.remove(thread)
         _portable.reset(token)

@@ -58,6 +58,9 @@ def in_compiled_block(function: Function, device: str) -> Function:
         return isinstance(x, ms.Parameter) or (ops.isconstant(x.size) and x.size <= _CHEAP_COPY)
 
     def run(*operands: Any) -> Any:
-        return function(*[copy(x) if is_copied(x) else x for x in operands])
+        result = function(*[copy(x) if is_copied(x) else x for x in operands])
+        if not isinstance(result, tuple):
+            return result
+        return tuple([x if x is None or x.dtype not in (ms.int32, ms.int64) else copy(x) for x in result])
 
     return run

@@ -11,7 +11,7 @@ from mindspore import Tensor, ops
 from ..._infer.tensor import Shape
 from ..framework.context import Context
 from ..framework.onnx_nodes import integers, node
-from ..portable.verbs import PortableVerbs
+from ..portable.verbs import SelectingVerbs
 from . import probes, shapes
 from .shapes import ANY, counting_to, declared_as, size_of, where_true
 
@@ -21,7 +21,7 @@ _END = Tensor([2**63 - 1], ms.int64)
 _sum = ops.ReduceSum(keep_dims=True)
 
 
-class OnnxVerbs(PortableVerbs):
+class OnnxVerbs(SelectingVerbs):
     """They do without float64, which a runtime may compute as float32 without a word."""
 
     DTYPE = ms.float32

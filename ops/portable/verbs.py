@@ -24,12 +24,7 @@ _ZERO, _ONE, _INFINITY = (Tensor(value, ms.float64) for value in (0, 1, np.inf))
 _TAKEN, _NO_SCORE = Tensor(-(2**31), ms.int32), Tensor(-np.inf, ms.float32)
 _FIRST, _STEP = Tensor(0, ms.int64), Tensor(1, ms.int64)
 _sum, _max, _divide = ops.ReduceSum(keep_dims=True), ops.ReduceMax(keep_dims=True), ops.RealDiv()
-_argmax, _matmul, _top, _masked_fill = (
-    ops.Argmax(-1),
-    ops.BatchMatMul(),
-    ops.TopK(sorted=True),
-    ops.MaskedFill(),
-)
+_argmax, _matmul, _top = ops.Argmax(-1), ops.BatchMatMul(), ops.TopK(sorted=True)
 
 
 @ms.jit_class
@@ -42,7 +37,6 @@ class PortableVerbs:
 
     def __init__(self, context: Context) -> None:
         self.has_float64 = context.device != "Ascend" and context.route != "onnx"
-        self.has_masked_fill = context.route == "portable"
         self.may_be_mapped = not context.is_eager and context.route != "onnx"
         # An exported file may go where there is no float64.
         self.sums_in_float64 = self.has_float64 and not context.export and context.may_be_differentiated
@@ -107,18 +101,16 @@ class PortableVerbs:
         return x if ops.is_sequence_value_unknown(shape) or len(shape) > 7 else ops.broadcast_to(x, shape)
 
     def filled(self, x: Tensor, flags: Tensor, value: Tensor) -> Tensor:
-        """`x`, with a scalar where the flags hold. A Select would keep 24 bytes an element for that."""
-        if not (self.has_masked_fill and is_static(x) and is_static(flags) and x.ndim < MAX_RANK):
-            return ops.select(flags, value, x)
-        return _masked_fill(x, flags if flags.shape == x.shape else ops.broadcast_to(flags, x.shape), value)
+        """`x`, with a scalar where flags of its shape hold. To broadcast, Select keeps 24 bytes each."""
+        return ops.select(flags, ops.stop_gradient(ops.cast(flags, x.dtype) * value), x)
 
     def kept(self, x: Tensor, flags: Tensor, value: Tensor) -> Tensor:
-        """`x` where the flags hold, and elsewhere a scalar."""
-        return (
-            self.filled(x, ops.logical_not(flags), value)
-            if self.has_masked_fill
-            else ops.select(flags, x, value)
-        )
+        """`x` where those flags hold, and elsewhere a scalar."""
+        return ops.select(flags, x, ops.stop_gradient(ops.cast(flags, x.dtype) + value))
+
+    def masked(self, x: Tensor, mask: Tensor, value: Tensor) -> Tensor:
+        """As `kept`, for a mask that broadcasts."""
+        return self.kept(x, self.stretched(mask, x.shape), value)
 
     def total(self, x: Tensor, axis: int) -> Tensor:
         """It keeps the axis."""
@@ -332,3 +324,16 @@ def _near_share(features: int) -> Tensor:
 @ops.constexpr  # type: ignore[untyped-decorator]
 def _shrink(features: int) -> Tensor:
     return Tensor(1 - (features + 8) * 2.0**-51, ms.float64)
+
+
+class SelectingVerbs(PortableVerbs):
+    """For a back end whose Select broadcasts a scalar at no cost."""
+
+    def filled(self, x: Tensor, flags: Tensor, value: Tensor) -> Tensor:
+        return ops.select(flags, value, x)
+
+    def kept(self, x: Tensor, flags: Tensor, value: Tensor) -> Tensor:
+        return ops.select(flags, x, value)
+
+    def masked(self, x: Tensor, mask: Tensor, value: Tensor) -> Tensor:
+        return ops.select(mask, x, value)

@@ -1,4 +1,4 @@
-"""What patch() installs for diagflat and floor_divide: ours, for every argument that MindSpore's own take.
+"""What patch() installs for diagflat and floor_divide: ours, for the arguments that MindSpore's own take.
 
 Pickles of them hold these names.
 """

@@ -24,28 +24,35 @@ def on_mock(cann, tmp_path):
 
 
 def pytest_on_ascend(*selection):
-    return "-m", "pytest", "--device", "Ascend", "-q", "-p", "no:cacheprovider", "--tb=short", *selection
+    return (
+        "-m",
+        "pytest",
+        "--device",
+        "Ascend",
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        "--tb=short",
+        "--show-capture=no",
+        *selection,
+    )
 
 
 def assert_all_passed(output):
     assert re.search(r"^\d+ passed(, \d+ (deselected|xfailed|warnings?))* in", output, re.MULTILINE), output
 
 
-# Parts of a few minutes each. PyNative mode's constants would show in the copies that a later graph makes.
-TABLE, CONTEXTS = DEVICE_TESTS / "test_table.py", DEVICE_TESTS / "test_contexts.py"
-PARTS = {
-    "pynative": (DEVICE_TESTS, f"--ignore={CONTEXTS}", "-m", "not graph_mode"),
-    "graph": (DEVICE_TESTS, f"--ignore={TABLE}", f"--ignore={CONTEXTS}", "-m", "graph_mode"),
-    "graph table from a to d": (TABLE, "-m", "graph_mode", "--case=[a-d]*"),
-    "graph table from e": (TABLE, "-m", "graph_mode", "--case=[!a-d]*"),
-    "pynative contexts": (CONTEXTS, "-m", "not graph_mode"),
-    "graph contexts": (CONTEXTS, "-m", "graph_mode"),
-}
+# PyNative mode's constants would show in the copies that a later graph makes. tests/test_batches.py says why
+# each process gets few graphs.
+TABLE = DEVICE_TESTS / "test_table.py"
+BATCHES = {"not graph_mode": 3, "graph_mode": 10}
 
 
-@pytest.mark.parametrize("selection", PARTS.values(), ids=PARTS)
-def test_device_tests(on_mock, tmp_path, selection):
-    assert_all_passed(on_mock(*pytest_on_ascend(*selection)))
+@pytest.mark.parametrize(
+    ("marker", "batch"), [(marker, f"{i}/{count}") for marker, count in BATCHES.items() for i in range(count)]
+)
+def test_device_tests(on_mock, tmp_path, marker, batch):
+    assert_all_passed(on_mock(*pytest_on_ascend(DEVICE_TESTS, "-m", marker, f"--batch={batch}")))
     assert not list(tmp_path.glob("**/*.so"))  # ops.Custom would compile into the working directory.
 
 

@@ -1,5 +1,6 @@
 """radius_graph: its order, its graphs, its cells and its cap."""
 
+import sys
 from functools import partial
 from math import inf
 
@@ -32,7 +33,7 @@ def with_cell(x, cell, batch=None, **constants):
 
 
 def within_a_tensor(x, cell, radius):
-    return radius_graph(x, radius, cell=cell, max_neighbours=2**63 - 1)
+    return radius_graph(x, radius, cell=cell, max_neighbours=sys.maxsize)
 
 
 def periodic_lengths(x, cell, batch=None, **constants):

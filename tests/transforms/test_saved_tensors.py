@@ -103,11 +103,13 @@ def test_the_operands_of_a_compiled_block_may_be_written(route):
 
     @ms.jit
     def block(x, queue):
-        return cdist(x, queue).sum() + nearest(x, codes)[0].sum()
+        distances, indices = nearest(x, codes)
+        return cdist(x, queue).sum() + distances.sum(), indices
 
     def loss(x):
         queue = to_tensor(CODES)
-        total = block(x, queue)
+        total, indices = block(x, queue)
+        indices.copy_(indices * 0)
         queue[:2] = 9.0
         ops.assign(codes, queue)
         return total

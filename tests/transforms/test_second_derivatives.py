@@ -152,6 +152,13 @@ def test_squared_is_smooth_at_zero_distance(route):
     assert_matches(got, central_difference(by_cdist, x1, x2, v1, v2, 2, squared=True))
 
 
+def test_a_radius_keeps_its_digits(route):
+    def loss(x):
+        return nearest(x, to_tensor(np.array([[60.1]])), radius=60.1)[0] ** 2
+
+    assert ms.grad(ms.grad(loss))(to_tensor(np.zeros((1, 1)))).item() == pytest.approx(2, 1e-12)
+
+
 def test_forward_over_reverse():
     gradient = gradient_of(by_cdist, 2)
 

@@ -39,7 +39,7 @@ def search(verbs: Verbs, k: int, embedding: Embedding, exactly: Function) -> Fun
         """Their indices in ascending order, and a score that no other row exceeds."""
         left = verbs.joined((a, verbs.total(a * zero, 2) + one), 2)
         scores = verbs.product(left, right)
-        scores, indices = verbs.top(scores if mask is None else verbs.kept(scores, mask, -far_off), kept)
+        scores, indices = verbs.top(scores if mask is None else verbs.masked(scores, mask, -far_off), kept)
         # Ascend sorts only floats on its vector cores.
         keys = ops.cast(indices, dtype if right.shape[2] <= _MOST_IN_FLOAT32 else verbs.INDEX_KEY)
         return verbs.along(ops.cast(indices, ms.int64), verbs.stable_order(keys)), verbs.last(scores, 2)

@@ -6,6 +6,8 @@ from tests.table import TABLE
 from tests.table.differences import NOT_PROMISED, REFUSED, is_listed
 from tests.table.routes import Route
 
+pytestmark = pytest.mark.table
+
 NAMES = [name for name in TABLE if not is_listed(name, NOT_PROMISED, "ascend")]
 
 
