@@ -44,7 +44,7 @@ def _search(route: Route, metric: Metric, selection: Selection) -> Function:
     return run
 
 
-def _with_gradients(route: Route, metric: Metric) -> Function:
+def with_gradients_of(route: Route, metric: Metric) -> Function:
     """Builds (x1, x2, distances, indices) -> those distances, with the gradients of their P x k pairs."""
     verbs, matrix = route.verbs, measure_of(route, replace(metric, may_use_product=False)).matrix
     dtype = metric.working_dtype
@@ -86,7 +86,7 @@ def nearest(route: Route, metric: Metric, selection: Selection) -> Function:
     prepared, search = measure_of(route, metric).rows, _search(route, metric, selection)
     own, pair_up = own_rows(verbs, selection.exclude_self), rows_pair_up(verbs, selection.exclude_self)
     checks_radius, is_signed = not route.context.has_checked_values, metric.kind.is_signed
-    with_gradients = _with_gradients(route, metric) if route.is_differentiated else None
+    with_gradients = with_gradients_of(route, metric) if route.is_differentiated else None
     zero, nowhere, first_place = Tensor(0, dtype), Tensor(-1, ms.int64), Tensor([0], ms.int64)
     empty, nan = Tensor(-math.inf if largest else math.inf, dtype), Tensor(math.nan, dtype)
 

@@ -18,7 +18,7 @@ from ._infer.tensor import UNKNOWN_SIZE, Opaque, Shape, TensorSpec, check_fits_m
 from ._ops.composite.route import Route
 from ._ops.dispatch.operator import Operator
 from ._ops.framework import Function
-from ._ops.framework.compiler import not_rewritten
+from ._ops.framework.compiler import compiled_at_each_call, not_rewritten
 from ._ops.framework.scalar import to_float, unrounded
 from ._ops.nearest import nearest
 from ._ops.routes import on_each_route
@@ -28,6 +28,7 @@ from ._sharded.gradients import guarded
 __all__ = ["sharded_nearest"]
 
 
+@compiled_at_each_call
 @not_rewritten  # Not an entry_point: a refusal must reach the other ranks only once.
 def sharded_nearest(
     x1: Tensor,
@@ -137,6 +138,7 @@ def _build(
     limit: Any = None if radius is None else unrounded(radius)
     merge, with_gradients = candidates.merging(group, rows, shape, largest), differentiable(metric, group)
 
+    @compiled_at_each_call
     def search(x1: Tensor, x2_shard: Tensor) -> tuple[Tensor, Tensor]:
         agreed = agree(x1, x2_shard)
         shard = ops.stop_gradient(x2_shard) if rows > 0 else ops.zeros(one_row, dtype)

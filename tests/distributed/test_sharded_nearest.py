@@ -184,10 +184,22 @@ def one_tensor_twice(x):
     return sharded_nearest(x, x, 7)[0].sum()
 
 
+def sum_of_two(x1, shard):
+    return sharded_nearest(x1, shard, 2)[0].sum()
+
+
+RECOMPUTED = Call(sum_of_two)
+RECOMPUTED.recompute()
+
+
 def after_a_residual_and_a_slice(x1, shard):
+    """The same search is made plainly, recomputed, and in a branch."""
     h = x1 * 2
     h += x1
-    return sharded_nearest(h[1:], shard, 2)[0].sum()
+    total = sum_of_two(h[1:], shard) + RECOMPUTED(h[1:], shard)
+    if (x1 * x1).sum() > 0:
+        total = total + sum_of_two(h[1:], shard)
+    return total / 3
 
 
 def sum_of_five(x1, shard):

@@ -23,7 +23,7 @@ class InOrder(ops.Custom):  # type: ignore[misc]
 
     def __init__(self, step: Callable[..., Any], shape: Any, dtype: Any, bprop: Any = None) -> None:
         super().__init__(step, shape, dtype, "pyfunc", bprop)
-        self.add_prim_attr("side_effect_io", True)
+        self.add_prim_attr("side_effect_mem", True)
         self._plain = ops.Custom(step, shape, dtype, "pyfunc", bprop)
 
     def __call__(self, *inputs: Tensor) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from functools import cache
 
 import mindspore as ms
@@ -27,14 +28,20 @@ def merging(group: str, rows: int, shape: Shape, largest: bool) -> Function:
 
     The picks are those indices as rows of this rank's shard, and -1 where they are another's.
     """
-    gather, (pack, merge) = ops.AllGather(group), _operators()
+    gather, (pack, merge, unpack_distances, unpack_indices) = ops.AllGather(group), _operators()
     filled, own_rows = Tensor(np.arange(shape[-1]) < rows), Tensor([rows])
+    everyone, all_rows = Tensor([0, 0, 0]), Tensor([sys.maxsize])
     direction = Tensor([-1 if largest else 1])
 
     def run(distances: Tensor, indices: Tensor, agreed: Tensor) -> tuple[Tensor, ...]:
         gathered = gather(pack(distances, indices, agreed, filled, direction))
-        best = merge(gathered, distances, direction, agreed, own_rows)
-        return tuple([ops.stop_gradient(ops.reshape(part, shape)) for part in best])
+        best = merge(gathered)
+        parts = (
+            unpack_distances(best, distances, direction),
+            unpack_indices(best, everyone, all_rows),
+            unpack_indices(best, agreed, own_rows),
+        )
+        return tuple([ops.stop_gradient(ops.reshape(part, shape)) for part in parts])
 
     return run
 
@@ -59,20 +66,30 @@ def _pack(distances: Array, indices: Array, agreed: Array, filled: Array, direct
     return candidates.view(np.int32).reshape(1, -1, len(filled), _CANDIDATE_WORDS)
 
 
-def _merge(gathered: Array, like: Array, direction: Array, agreed: Array, rows: Array) -> tuple[Array, ...]:
-    """The best candidates of all ranks, as ``[queries, k]``, with distances in the dtype of ``like``."""
+def _merge(gathered: Array) -> Array:
+    """The best candidates of all ranks, as ``[queries, k, words]``."""
     candidates = np.hstack(tuple(gathered.view(_CANDIDATE)[..., 0]))
     order = np.argsort(candidates["distance"], kind="stable")  # Ties stay in the order of their indices.
-    best = np.take_along_axis(candidates, order[:, : gathered.shape[2]], -1)
+    return np.take_along_axis(candidates, order[:, : gathered.shape[2]], -1)[..., None].view(np.int32)
+
+
+def _distances(words: Array, like: Array, direction: Array) -> Array:
+    best = words.view(_CANDIDATE)[..., 0]
     distances = _flip_negative((best["distance"] * direction).astype(f"i{like.itemsize}")).view(like.dtype)
     distances[best["distance"] == _NAN_KEY] = np.nan
     distances[best["index"] < 0] = np.inf * direction
-    picks = best["index"] - agreed[FIRST_ROW]
-    return distances, best["index"].copy(), np.where((picks >= 0) & (picks < rows), picks, -1)
+    return distances
+
+
+def _indices(words: Array, agreed: Array, rows: Array) -> Array:
+    """Into that many rows from the agreed first one, and -1 outside them."""
+    indices = words.view(_CANDIDATE)[..., 0]["index"] - agreed[FIRST_ROW]
+    return np.where((indices >= 0) & (indices < rows), indices, -1)
 
 
 @cache
-def _operators() -> tuple[ops.Custom, ops.Custom]:
+def _operators() -> tuple[ops.Custom, ...]:
+    """Each has one output: a NumPy operator with several fails if a graph resizes it."""
     pack = InOrder(
         _pack,
         lambda distances, indices, agreed, filled, *_: [
@@ -83,9 +100,9 @@ def _operators() -> tuple[ops.Custom, ops.Custom]:
         ],
         ms.int32,
     )
-    merge = InOrder(
-        _merge,
-        lambda gathered, *_: (gathered[1:3],) * 3,
-        lambda gathered, like, *_: (like, ms.int64, ms.int64),
+    return (
+        pack,
+        InOrder(_merge, lambda gathered, *_: gathered[1:], ms.int32),
+        ops.Custom(_distances, lambda words, *_: words[:2], lambda _, like, direction: like, "pyfunc"),
+        ops.Custom(_indices, lambda words, *_: words[:2], ms.int64, "pyfunc"),
     )
-    return pack, merge

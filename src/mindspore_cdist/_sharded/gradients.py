@@ -7,6 +7,7 @@ The builders give (distances, x1, x2_shard, picks, agreement) -> those distances
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import cache
 from itertools import count
 
@@ -17,12 +18,12 @@ from mindspore import Tensor, ops
 from .._bprop.zeros import zeros_like
 from .._infer.metric import Metric
 from .._ops.composite.metrics import measure_of
-from .._ops.composite.nearest import _with_gradients
+from .._ops.composite.nearest import with_gradients_of
 from .._ops.composite.route import Route
 from .._ops.cpu.distance import gradient_kernel, metric_attributes
 from .._ops.cpu.kernel import Attributes, Kernel
 from .._ops.framework import Function, pynative
-from .._ops.framework.compiler import InlinedCall
+from .._ops.framework.compiler import InlinedCall, compiled_at_each_call
 from .._ops.framework.copies import copier
 from .._ops.framework.device import device_target
 from . import NAME, Array, InOrder
@@ -34,24 +35,50 @@ _numbers = count()  # MindSpore tells primitives apart by their attributes.
 _SECOND_ORDER = f"For '{NAME}', derivatives are available to the first order, but got a second."
 
 
+class _AtEachCall(InlinedCall):
+    """A new primitive for each call in a graph, which rewrites a rule with side effects for its caller."""
+
+    def __init__(self, build: Callable[[], Function]) -> None:
+        new = ops.constexpr(build, reuse_result=False)
+
+        @compiled_at_each_call
+        def in_a_graph(*inputs: Tensor) -> Tensor:
+            return new()(*inputs)
+
+        super().__init__("ShardedRule", in_a_graph)
+        self.add_prim_attr("number", next(_numbers))
+        self.add_prim_attr("forbid_reuse_result", True)
+        self._eager = build()
+
+    def __call__(self, *inputs: Tensor) -> Tensor:
+        return self._eager(*inputs)
+
+
 def on_cpu(metric: Metric, group: str) -> Function:
-    words = _words(metric)
-    # Without the last attribute, a graph ignores the side effects in a rule.
-    return _CARRY.bind(**metric_attributes(metric), among=group, words=words, side_effect_backprop=True)
+    def build() -> Function:
+        # Without the last attribute, a graph ignores the side effects in a rule.
+        own = {
+            "among": group,
+            "words": _words(metric),
+            "number": next(_numbers),
+            "side_effect_backprop_mem": True,
+        }
+        return _CARRY.bind(**metric_attributes(metric), **own)
+
+    return _AtEachCall(build)
 
 
 def _rule(attributes: Attributes) -> Function:
     settings = dict(attributes)
-    del settings["side_effect_backprop"]
+    del settings["side_effect_backprop_mem"], settings["number"]
     total = _summing(settings.pop("among"), settings.pop("words"))
     grad, after = gradient_kernel(settings, "picked"), _AFTER.bind()
-    own_first = ops.Custom(_own_first, lambda *each: each, lambda *each: each, "pyfunc", _refuse_of_three)
+    own_first = ops.Custom(_own_first, lambda _, x: x, lambda _, x: x, "pyfunc", _refuse_of_two)
 
     def bprop(
         y: Tensor, x1: Tensor, shard: Tensor, picks: Tensor, agreed: Tensor, out: Tensor, dy: Tensor
     ) -> Tensors:
-        own = own_first(picks, y, dy)
-        part, dshard = grad(x1, shard, own[0], own[1], own[2])
+        part, dshard = grad(x1, shard, own_first(picks, picks), own_first(picks, y), own_first(picks, dy))
         dx1 = total(part, agreed)
         return (
             zeros_like(y),
@@ -69,7 +96,7 @@ _AFTER = Kernel("Carry", lambda _: _refuse_of_two)  # A second derivative of the
 
 
 def on_route(route: Route, metric: Metric, group: str) -> Function:
-    prepared, again = measure_of(route, metric).rows, _with_gradients(route, metric)
+    prepared, again = measure_of(route, metric).rows, with_gradients_of(route, metric)
     total = _summing(group, _words(metric))
     after, wide = _copying_first(_refuse_of_three), metric.working_dtype
 
@@ -77,8 +104,12 @@ def on_route(route: Route, metric: Metric, group: str) -> Function:
         dx1 = total(part, agreed)
         return dx1, after(zeros_like(link), dx1, agreed), zeros_like(agreed)
 
-    share = _copying_first(bprop).add_prim_attr("side_effect_backprop", True)
+    def build() -> Function:
+        return _copying_first(bprop).add_prim_attr("side_effect_backprop_mem", True)  # type: ignore[no-any-return]
 
+    share = _AtEachCall(build)
+
+    @compiled_at_each_call
     def run(y: Tensor, x1: Tensor, shard: Tensor, picks: Tensor, agreed: Tensor) -> Tensor:
         rows = ops.cast(shard, wide)
         # Any one value ties the shard to the rule. All of it would be copied to the host.
@@ -98,10 +129,9 @@ def _refuse_of_three(a: Tensor, b: Tensor, c: Tensor, out: Tensor, dout: Tensor)
     raise RuntimeError(_SECOND_ORDER)
 
 
-def _own_first(picks: Array, y: Array, dy: Array) -> tuple[Array, ...]:
+def _own_first(picks: Array, values: Array) -> Array:
     """The kernel stops at a query's first -1."""
-    order = np.argsort(picks < 0, kind="stable")
-    return tuple(np.take_along_axis(each, order, -1) for each in (picks, y, dy))
+    return np.take_along_axis(values, np.argsort(picks < 0, kind="stable"), -1)
 
 
 def _first(first: Array, second: Array, third: Array) -> Array:
