@@ -69,16 +69,23 @@ _ANY_SIZE = {
         "gradient_penalty/radius_graph",
     )
 }
+_RECOMPUTED = {
+    "MindSpore's recomputation builds a cycle": ("twice_after_a_residual_recomputed/control_of_any_size",)
+}
+_GATHER = {"PyNative mode cannot differentiate GatherD twice": ("gradient_penalty/control_of_any_size",)}
 FAILING = {
-    ("kernels", "graph"): _ANY_SIZE,
-    ("portable", "graph"): _ANY_SIZE,
+    ("kernels", "graph"): {**_ANY_SIZE, **_RECOMPUTED},
+    ("portable", "graph"): {**_ANY_SIZE, **_RECOMPUTED},
     ("ascend", "graph"): {
         **_ANY_SIZE,
         "the product's second derivative needs legacy operators that the mock lacks": (
             "gradient_penalty/cdist",
         ),
     },
+    ("kernels", "pynative"): _GATHER,
+    ("portable", "pynative"): _GATHER,
     ("ascend", "pynative"): {
+        **_GATHER,
         "PyNative mode cannot differentiate the product's compiled branch twice": ("compiled_block/cdist",),
     },
 }

@@ -35,15 +35,11 @@ def control(a, b):
 def control_of_any_size(a, b):
     """Likewise, with a result whose size depends on the data, as a radius graph's does."""
     h = (a - b * 0.5).reshape(-1)
-    return energy(mint.index_select(h, 0, mint.nonzero(h > -0.3).reshape(-1)))
+    return energy(mint.gather(h, 0, mint.nonzero(h > -0.3).reshape(-1)))
 
 
 def euclidean(a, b):
     return energy(mc.cdist(a, b))
-
-
-def cosine(a, b):
-    return energy(mc.cdist(a, b, metric="cosine"))
 
 
 def pairs(a, b):
@@ -55,7 +51,7 @@ def neighbours(a, b):
 
 
 def balls(a, b):
-    return energy(mc.ball_query(a, b, 9.0, 2, squared=True)[0])
+    return energy(mc.ball_query(a, b, 9.0, 2, metric="cosine")[0])
 
 
 def sinkhorn(a, b):
@@ -107,12 +103,9 @@ OPERATORS = {
         has_onnx=False,
     ),
     "cdist": Operator(euclidean, lambda a, b: energy(reference.cdist(a, b)), is_large=True),
-    "cosine": Operator(cosine, lambda a, b: energy(reference.cosine(a, b))),
     "pdist": Operator(pairs, lambda a, b: energy(reference.pdist(a, 3)) + energy(b + 1)),
     "nearest": Operator(neighbours, lambda a, b: energy(np.sort(reference.dot(a, b[[0, 1, 3]]))[:, :2])),
-    "ball_query": Operator(
-        balls, lambda a, b: energy(reference.ball(reference.cdist(a, b, squared=True), 9, 2)[0])
-    ),
+    "ball_query": Operator(balls, lambda a, b: energy(reference.ball(reference.cosine(a, b), 9, 2)[0])),
     "softmin": Operator(sinkhorn, exact_sinkhorn),
     "radius_graph": Operator(crystal, exact_crystal, has_fixed_size=False, has_onnx=False),
     "farthest_points": Operator(samples, exact_samples, has_onnx=False),
