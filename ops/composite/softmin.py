@@ -106,12 +106,10 @@ def _values(route: Route, measure: Measure, dtype: Any, exclude_self: bool, is_c
 def _by_autodiff(matrix: Function, is_eager: bool) -> Function:
     gradients = ops.GradOperation(get_all=True, sens_param=True)
 
-    def as_leaf(x: Tensor, weights: Tensor) -> Tensor:
-        """PyNative mode would follow the history that joins the inputs, and a graph would skip a constant."""
-        return ops.stop_gradient(x) if is_eager else ops.depend(x, weights) if ops.isconstant(x) else x
-
     def pull(x1: Tensor, x2: Tensor, d: Tensor, weights: Tensor) -> Any:
-        return gradients(matrix)(as_leaf(x1, weights), as_leaf(x2, weights), weights)
+        if is_eager:  # The inner gradient would also follow any history that joins the inputs.
+            x1, x2 = ops.stop_gradient(x1), ops.stop_gradient(x2)
+        return gradients(matrix)(x1, x2, weights)
 
     return pull
 

@@ -69,13 +69,14 @@ _ANY_SIZE = {
         "gradient_penalty/radius_graph",
     )
 }
-_RECOMPUTED = {
-    "MindSpore's recomputation builds a cycle": ("twice_after_a_residual_recomputed/control_of_any_size",)
-}
+_CYCLE = "at a size that depends on the data, MindSpore's recomputation builds a cycle"
+_CONTROL, _GRAPH = (
+    f"twice_after_a_residual_recomputed/{name}" for name in ("control_of_any_size", "radius_graph")
+)
 _GATHER = {"PyNative mode cannot differentiate GatherD twice": ("gradient_penalty/control_of_any_size",)}
 FAILING = {
-    ("kernels", "graph"): {**_ANY_SIZE, **_RECOMPUTED},
-    ("portable", "graph"): {**_ANY_SIZE, **_RECOMPUTED},
+    ("kernels", "graph"): {**_ANY_SIZE, _CYCLE: (_CONTROL, _GRAPH)},
+    ("portable", "graph"): {**_ANY_SIZE, _CYCLE: (_CONTROL,)},
     ("ascend", "graph"): {
         **_ANY_SIZE,
         "the product's second derivative needs legacy operators that the mock lacks": (
