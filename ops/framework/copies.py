@@ -23,7 +23,7 @@ def _copy_on_cpu(tensor: Tensor) -> Tensor:
 
 def copier(device: str) -> Function:
     """Builds a differentiable copy. The CPU has no Clone, and on Ascend Identity is a legacy operator."""
-    return mint.clone if device == "Ascend" else _copy_on_cpu  # type: ignore[no-any-return]
+    return mint.clone if device == "Ascend" else _copy_on_cpu
 
 
 def in_eager_call(function: Function, device: str) -> Function:
