@@ -11,10 +11,12 @@ from .zeros import zeros_like
 
 def of_place(take: Function) -> Function:
     def bprop(x: Tensor, y: Tensor, dy: Tensor) -> tuple[Tensor]:
-        # A graph takes a Custom's output of rank 0 for a Python scalar. PyNative mode must have no reshape,
-        # since it cuts a view that a rule returns off from a second derivative.
-        if not ops.isconstant(x) and ops.isconstant(x.ndim) and x.ndim == 0:
-            return (ops.reshape(take(dy, ops.reshape(x, (1,))), ()),)
+        if ops.isconstant(x.ndim) and x.ndim == 0:
+            # MindSpore takes a Custom's output of rank 0 for a Python scalar.
+            wide = ms.float32 if x.dtype == ms.bfloat16 else x.dtype
+            dx = ops.reshape(ops.cast(take(dy, ops.reshape(x, (1,))), wide), ())
+            # PyNative mode cuts a view that a rule returns off from a second derivative.
+            return (ops.cast(dx * 1, x.dtype),)
         return (take(dy, x),)
 
     return bprop
