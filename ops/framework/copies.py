@@ -26,20 +26,43 @@ def copier(device: str) -> Function:
     return mint.clone if device == "Ascend" else _copy_on_cpu
 
 
+def _is_bank(x: Any) -> bool:
+    is_constant = isinstance(x, Tensor) and not (x._requires_grad or isinstance(x, ms.Parameter))
+    return bool(is_constant and x.size > _CHEAP_COPY and x.is_contiguous())
+
+
+def _refuse_if_written(results: tuple[Any, ...], banks: list[Tensor]) -> None:
+    """An alias hides an operator in place from autodiff. A view counts those, but a kernel would copy it."""
+    views = [x.view(x.shape) for x in banks]
+    versions = [view._version for view in views]
+
+    def check(gradient: Tensor) -> Tensor:
+        if [view._version for view in views] != versions:
+            raise RuntimeError(
+                "An operand that the backward pass needs was modified by an inplace operation."
+            )
+        return gradient
+
+    for result in results:
+        if pynative.is_differentiated(result) and result.dtype in FLOATS:
+            result.register_hook(check)
+
+
 def in_eager_call(function: Function, device: str) -> Function:
     copy = copier(device)
 
-    def snapshot(x: Tensor) -> Tensor:
-        """A view keeps the values through ``x[i] = ...``, which gives x new memory, and autodiff refuses it
-        after an operator in place. Only a copy survives ``ops.assign``, or has a second derivative.
-        """
-        is_bank = x.size > _CHEAP_COPY and x.is_contiguous() and not isinstance(x, ms.Parameter)
-        return x.view(x.shape) if is_bank and not x._requires_grad else copy(x)
+    def snapshot(x: Any) -> Any:
+        """An alias keeps the values through ``x[i] = ...``, which on the CPU gives x new memory."""
+        if _is_bank(x):
+            return ops.stop_gradient(x)
+        return copy(x) if isinstance(x, Tensor) else x
 
     def run(*operands: Any) -> Any:
         if not pynative.is_differentiated(*operands):
             return function(*operands)
-        result = function(*[snapshot(x) if isinstance(x, Tensor) else x for x in operands])
+        result = function(*map(snapshot, operands))
+        if banks := list(filter(_is_bank, operands)):
+            _refuse_if_written(result if isinstance(result, tuple) else (result,), banks)
         if not isinstance(result, tuple):
             return result
         # The backward pass keeps the indices, so the caller gets a copy to edit.

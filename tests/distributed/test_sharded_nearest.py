@@ -196,9 +196,9 @@ def after_a_residual_and_a_slice(x1, shard):
     """The same search is made plainly, recomputed, and in a branch."""
     h = x1 * 2
     h += x1
-    total = sum_of_two(h[1:], shard) + RECOMPUTED(h[1:], shard)
+    total = sharded_nearest(h[1:], shard, 2)[0].sum() + RECOMPUTED(h[1:], shard)
     if (x1 * x1).sum() > 0:
-        total = total + sum_of_two(h[1:], shard)
+        total = total + sharded_nearest(h[1:], shard, 2)[0].sum()
     return total / 3
 
 
