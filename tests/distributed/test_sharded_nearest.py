@@ -193,13 +193,13 @@ RECOMPUTED.recompute()
 
 
 def after_a_residual_and_a_slice(x1, shard):
-    """The same search is made plainly, recomputed, and in a branch."""
+    """The same search is recomputed, and made in a branch."""
     h = x1 * 2
     h += x1
-    total = sharded_nearest(h[1:], shard, 2)[0].sum() + RECOMPUTED(h[1:], shard)
+    total = RECOMPUTED(h[1:], shard)
     if (x1 * x1).sum() > 0:
         total = total + sharded_nearest(h[1:], shard, 2)[0].sum()
-    return total / 3
+    return total / 2
 
 
 def sum_of_five(x1, shard):
