@@ -263,3 +263,15 @@ def test_errors(options, error, text):
 def test_a_graph_refuses_a_negative_temperature_when_it_runs():
     with pytest.raises(RuntimeError, match=re.escape(f"{POSITIVE} -2.")):
         to_numpy(ms.jit(Call(softmin))(ops.ones((3, 2)), ops.ones((4, 2)), ms.Tensor(-2.0)))
+
+
+def test_constant_rows_and_a_constant_incoming_gradient(mode, route):
+    x, rows = uniform(1, (3, 2)), uniform(2, (4, 2))
+    constant = to_tensor(rows)
+
+    def to_rows(x):
+        return softmin(x, constant, p=1)
+
+    shares = reference.softmin(reference.cdist(x, rows, 1), 1)[1]
+    want = reference.cdist_grad(x, rows, 1, weights=shares)[0]
+    assert_close(call(ms.grad(to_rows), x), want, atol=1e-5)

@@ -109,6 +109,9 @@ def _by_autodiff(matrix: Function, is_eager: bool) -> Function:
     def pull(x1: Tensor, x2: Tensor, d: Tensor, weights: Tensor) -> Any:
         if is_eager:  # The inner gradient would also follow any history that joins the inputs.
             x1, x2 = ops.stop_gradient(x1), ops.stop_gradient(x2)
+        else:  # It would skip a constant.
+            x1 = ops.depend(x1, weights) if ops.isconstant(x1) else x1
+            x2 = ops.depend(x2, weights) if ops.isconstant(x2) else x2
         return gradients(matrix)(x1, x2, weights)
 
     return pull

@@ -58,7 +58,6 @@ def _carrier(gradients: Function, on_ascend: bool) -> Any:
 
     def bprop(given: Tensor, a: Any, b: Any, c: Any, d: Any, e: Any, f: Any, y: Tensor, dy: Tensor) -> Any:
         # Cell.recompute() builds a cycle unless an operand's first user in the rule waits only for dy.
-        # It also makes a constant operand a variable, which a nested gradient would skip.
         a, b = ops.depend(a, dy), ops.depend(b, dy)
         e = e if on_ascend else ops.depend(e, dy)  # In Ascend's order of nodes, this one would close a cycle.
         return (ops.zeros_like(given),) + gradients(a, b, c, d, e, f, y, dy)  # noqa: RUF005
