@@ -62,7 +62,6 @@ def with_gradients_of(route: Route, metric: Metric) -> Function:
 
     def run(x1: Tensor, x2: Tensor, y: Tensor, indices: Tensor) -> Tensor:
         # From the indices, since vmap fails at a Gather that has no mapped input.
-        y, indices = ops.stop_gradient(y), ops.stop_gradient(indices)
         first = verbs.taken(indices, verbs.counting(1), -1)
         own = first - first + ops.expand_dims(verbs.row_numbers(x1), -1)
         # An empty place reads row 0, and its gradient of 0 adds nothing there.
@@ -132,6 +131,9 @@ def nearest(route: Route, metric: Metric, selection: Selection) -> Function:
         # The nearest rows can be held to the radius afterwards.
         early, late = (radius, None) if largest or is_ball else (None, radius)
         found = search(x1, x2, (x2_mask, mask, own(x1), early))
+        if with_gradients is not None:
+            # Once a process has compiled a write in place, a stop inside the search no longer cuts its callers.
+            found = [ops.stop_gradient(part) for part in found]
         y, indices, is_kept = found[0], found[1], both(query_mask, within(verbs, found[0], late))
         if is_kept is not None:
             indices = ops.select(is_kept, indices, nowhere)
