@@ -1,4 +1,4 @@
-"""Options, markers and fixtures of the whole suite."""
+"""Options, markers and fixtures of the whole suite. CONTRIBUTING.md has the commands."""
 
 import gc
 from contextlib import nullcontext
@@ -25,16 +25,16 @@ settings.load_profile("seeded")
 
 MODES = {"pynative": ms.PYNATIVE_MODE, "graph": ms.GRAPH_MODE}
 MARKERS = {
+    "slow": "is left out of plain `pytest`; `pytest -m slow` runs the rest of the suite",
+    "batched": "compiles composite graphs, so `-m slow` runs it by way of test_batches.py; set below",
+    "sample": "is one of the table's cases that plain `pytest` runs on every route",
     "kernel": "checks a CPU kernel's values, and runs again on each instruction set of the machine",
     "cpu": "checks something that holds only on the CPU",
     "every_version": "is in the short set that CI also runs on the oldest MindSpore",
     "table": "runs the cases of the table",
-    "batched": "compiles so much that test_batches.py runs it, unless --batch or --case is given",
-    "graph_mode": "runs in graph mode; it comes from the test's parameters",
+    "graph_mode": "runs in graph mode; set below",
     "portable": "runs under portable()",
     "onnx": "exports to ONNX",
-    "slow": "takes seconds in this process, mostly to compile graphs, as every portable and onnx test does",
-    "subprocess": "starts another interpreter, which takes seconds",
     "large": "needs several GB of memory, and runs only with --large",
 }
 
@@ -42,13 +42,15 @@ MARKERS = {
 def pytest_addoption(parser):
     parser.addoption("--device", choices=["CPU", "Ascend"], default="CPU", help="the device to test")
     parser.addoption("--case", action="append", help="only the cases of the table that match this glob")
-    parser.addoption("--batch", help="I/N: only every Nth test, from the Ith; 0/1 runs all in this process")
+    parser.addoption("--batch", default="0/1", help="I/N: only every Nth test, from the Ith")
     parser.addoption("--large", action="store_true", help="also test outputs past 2^31 elements (10 GB)")
 
 
 def pytest_configure(config):
     for name, meaning in MARKERS.items():
         config.addinivalue_line("markers", f"{name}: {meaning}")
+    if not (config.option.file_or_dir or config.option.markexpr or config.option.case):
+        config.option.markexpr = "not slow and not batched"
     ms.set_device(config.getoption("device"))
     # MindSpore's own kernel threads spin, which on few cores slows the other worker. Ours keep every core.
     ms.device_context.cpu.op_tuning.threads_num(1)
@@ -58,40 +60,34 @@ def _parameters(item):
     return item.callspec.params if hasattr(item, "callspec") else {}
 
 
+def _has_marker(item, *names):
+    return any(map(item.get_closest_marker, names))
+
+
+def _is_wanted(item, config):
+    name, patterns = _parameters(item).get("name", ""), config.option.case
+    return (
+        (config.option.large or not _has_marker(item, "large"))
+        and (config.option.device == "CPU" or not _has_marker(item, "cpu"))
+        and (not patterns or any(fnmatchcase(name, each) for each in patterns))
+    )
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(config, items):
     for item in items:
-        settings = _parameters(item)
-        if "graph" in (settings.get("mode"), settings.get("execute"), settings.get("derivative")):
+        parameters = _parameters(item)
+        if "graph" in (parameters.get("mode"), parameters.get("execute"), parameters.get("derivative")):
             item.add_marker("graph_mode")
-        if settings.get("route") == "portable":
+        if parameters.get("route") == "portable":
             item.add_marker("portable")
-        if item.get_closest_marker("table") and (
-            item.get_closest_marker("onnx")
-            or (item.get_closest_marker("portable") and item.get_closest_marker("graph_mode"))
-        ):
+        if _has_marker(item, "portable", "onnx") and not _has_marker(item, "sample", "slow"):
             item.add_marker("batched")
-        if item.get_closest_marker("portable") or item.get_closest_marker("onnx"):
-            item.add_marker("slow")
-    yield  # Which selects by those markers.
-    batch, patterns = config.getoption("batch"), config.getoption("case")
-    wanted = {
-        "large": config.getoption("large"),
-        "cpu": config.getoption("device") == "CPU",
-        "batched": batch or patterns,
-    }
-    dropped = {item for item in items for mark in item.iter_markers() if not wanted.get(mark.name, True)}
-    if patterns:
-        dropped |= {
-            item
-            for item in items
-            if not any(fnmatchcase(_parameters(item).get("name", ""), each) for each in patterns)
-        }
-    if batch:
-        first, step = map(int, batch.split("/"))
-        dropped |= set(items) - set([item for item in items if item not in dropped][first::step])
-    config.hook.pytest_deselected(items=list(dropped))
-    items[:] = [item for item in items if item not in dropped]
+    yield  # pytest's own hook selects by those markers.
+    first, step = map(int, config.option.batch.split("/"))
+    kept = [item for item in items if _is_wanted(item, config)][first::step]
+    config.hook.pytest_deselected(items=list(set(items) - set(kept)))
+    items[:] = kept
 
 
 @pytest.fixture(autouse=True)
@@ -106,7 +102,7 @@ def _without_queues(request):
 
     Tests of values do without them. All others, as of contexts, transforms and threads, keep the default.
     """
-    if not any(map(request.node.get_closest_marker, ("kernel", "portable", "table"))):
+    if not _has_marker(request.node, "kernel", "portable", "table"):
         yield
         return
     ms.set_context(pynative_synchronize=True)
@@ -128,13 +124,14 @@ def route(request):
         yield request.param
 
 
+@pytest.fixture(scope="session")
+def after_a_residual():
+    """One graph with a view and a write in place changes how MindSpore differentiates every later one."""
+    import_module("tests.table.contexts").compile_a_residual()
+
+
 @pytest.fixture
 def as_if_large():
-    """Small calls take the ways that a composite route keeps for large ones."""
+    """Small calls take the algorithms that a composite route keeps for large ones."""
     with import_module("tests.table.routes").small_limits():
         yield
-
-
-@pytest.fixture(scope="session")
-def device(request):
-    return request.config.getoption("device")

@@ -10,6 +10,8 @@ from fractions import Fraction
 
 import numpy as np
 
+from mindspore_cdist._cli import reference as formulas
+
 
 # Infinities and NaNs are among the expected values.
 def _quietly(function):
@@ -27,104 +29,27 @@ def rounded(values, dtype):
     return np.asarray(values).astype(np.float64).astype(dtype)
 
 
-def _power(base, exponent):
-    """`base ** exponent`, by ways that are quicker in long double."""
-    return base**exponent if exponent in (0, 1, 2, 3) else np.exp2(exponent * np.log2(base))
+def _in_long_double(function, count):
+    """The package's own NumPy formula, which shares no code with any route, on `count` widened arrays."""
+    return lambda *given, **named: function(*map(widened, given[:count]), *given[count:], **named)
 
 
-@_quietly
-def _norm(differences, p):
-    sizes = np.abs(differences)
-    if p in (1, 2):  # Long double has room for the square of any float64.
-        return sizes.sum(-1) if p == 1 else np.sqrt((sizes * sizes).sum(-1))
-    largest = sizes.max(-1, initial=0)  # Propagates NaN.
-    if p == math.inf:
-        return largest
-    scale = np.where(np.isfinite(largest) & (largest > 0), largest, 1)
-    return scale * _power(sizes / scale[..., None], np.longdouble(p)).sum(-1) ** (1 / np.longdouble(p))
+cdist, cosine, dot = (_in_long_double(each, 2) for each in (formulas.cdist, formulas.cosine, formulas.dot))
+cosine_grad, dot_grad = _in_long_double(formulas.cosine_grad, 3), _in_long_double(formulas.dot_grad, 3)
+sum_to = formulas.sum_to
 
 
-@_quietly
-def _distance(a, b, p, squared=False):
-    """The distance between matching rows of `a` and `b`."""
-    a, b = widened(a), widened(b)
-    if p == 0:
-        return (a != b).sum(-1).astype(np.longdouble)
-    return ((a - b) ** 2).sum(-1) if squared else _norm(a - b, p)
-
-
-@_quietly
-def slopes(x1, x2, p=2.0, squared=False):
-    """The derivative of y[..., i, j] by x1[..., i, k], as [..., i, j, k]."""
-    differences = widened(x1)[..., :, None, :] - widened(x2)[..., None, :, :]
-    if squared:
-        return 2 * differences
-    if p == 0:
-        return np.zeros_like(differences)
-    sizes, norms = np.abs(differences), _norm(differences, p)[..., None]
-    if p == math.inf:
-        return np.sign(differences) * (sizes == norms)
-    ratios = np.divide(sizes, norms, out=np.ones_like(sizes), where=sizes != 0)
-    return np.sign(differences) * _power(ratios, np.longdouble(p) - 1)
-
-
-def sum_to(values, shape):
-    """Sums over the dimensions that broadcasting added to `shape`."""
-    values = values.sum(tuple(range(values.ndim - len(shape))))
-    return values.sum(tuple(axis for axis, size in enumerate(shape) if size == 1), keepdims=True)
-
-
-def cdist(x1, x2, p=2.0, squared=False):
-    return _distance(x1[..., :, None, :], x2[..., None, :, :], p, squared)
+def cdist_grad(x1, x2, p=2.0, squared=False, weights=1):
+    return formulas.cdist_grad(widened(x1), widened(x2), p, squared, widened(weights))
 
 
 def cdist_grad_with_bounds(x1, x2, p=2.0, squared=False, weights=1):
     """The gradients of sum(weights * cdist(x1, x2)) by both inputs, and the sums of their terms' sizes."""
-    terms = widened(weights)[..., None] * slopes(x1, x2, p, squared)
+    terms = widened(weights)[..., None] * formulas.pair_derivatives(widened(x1), widened(x2), p, squared)
     return tuple(
         (sum_to(by_x1.sum(-2), x1.shape), sum_to(by_x2.sum(-3), x2.shape))
         for by_x1, by_x2 in ((terms, -terms), (np.abs(terms),) * 2)
     )
-
-
-def cdist_grad(x1, x2, p=2.0, squared=False, weights=1):
-    return cdist_grad_with_bounds(x1, x2, p, squared, weights)[0]
-
-
-@_quietly
-def _unit_rows(x):
-    """And the lengths. A zero row stays zero."""
-    x = widened(x)
-    lengths = np.sqrt((x * x).sum(-1, keepdims=True))
-    return np.where(np.isinf(lengths), np.nan, x / np.where(lengths == 0, 1, lengths)), lengths
-
-
-def cosine(x1, x2):
-    (a, a_lengths), (b, b_lengths) = _unit_rows(x1), _unit_rows(x2)
-    halves = cdist(a, b, squared=True) / 2
-    return np.where(((a_lengths == 0) | (b_lengths == 0).swapaxes(-1, -2)) & ~np.isnan(halves), 1, halves)
-
-
-@_quietly
-def cosine_grad(x1, x2, weights):
-    """The gradients of sum(weights * (1 - a.b / (|a| |b|))), for finite rows."""
-    (a, a_lengths), (b, b_lengths) = _unit_rows(x1), _unit_rows(x2)
-    pulls = widened(weights) @ b, widened(weights).swapaxes(-1, -2) @ a
-    return tuple(
-        sum_to(np.where(length == 0, 0, (u * (u * pull).sum(-1, keepdims=True) - pull) / length), u.shape)
-        for u, length, pull in zip((a, b), (a_lengths, b_lengths), pulls)
-    )
-
-
-@_quietly
-def dot(x1, x2):
-    return 0 - (widened(x1)[..., :, None, :] * widened(x2)[..., None, :, :]).sum(-1)
-
-
-def dot_grad(x1, x2, weights):
-    """The gradients of sum(weights * dot(x1, x2))."""
-    a, b, weights = widened(x1), widened(x2), widened(weights)
-    return sum_to(-weights @ b, a.shape), sum_to(-weights.swapaxes(-1, -2) @ a, b.shape)
 
 
 def matrix(x1, x2, p=2, squared=False, metric="minkowski"):
@@ -135,7 +60,7 @@ def matrix(x1, x2, p=2, squared=False, metric="minkowski"):
 
 def pdist(x, p=2.0):
     first, second = np.triu_indices(x.shape[-2], 1)
-    return _distance(x[..., first, :], x[..., second, :], p)
+    return formulas.distance(widened(x)[..., first, :], widened(x)[..., second, :], p)
 
 
 def square_form(pairs, rows):
@@ -256,16 +181,11 @@ def nearest_grad(x1, x2, indices, p=2.0, squared=False, weights=1):
     return cdist_grad(x1, x2, p, squared, scattered(weights, indices, x2.shape[-2]))
 
 
-@_quietly
 def softmin(distances, temperature, bias=0, **masks):
     """Of a matrix of distances. It also returns each pair's share of its row's sum."""
-    distances, bias = widened(distances), np.atleast_1d(widened(bias))[..., None, :]
-    counts = admitted(distances.shape, **masks) & (bias != -math.inf)
-    costs = np.where(counts, distances - temperature * bias, math.inf)
-    least = costs.min(-1, keepdims=True, initial=math.inf)
-    terms = np.where(costs == math.inf, 0, np.exp((least - costs) / temperature))
-    sums = terms.sum(-1, keepdims=True)
-    return (least - temperature * np.log(sums))[..., 0], np.where(terms == 0, 0, terms / sums)
+    return formulas.softmin(
+        widened(distances), temperature, widened(bias), admitted(distances.shape, **masks)
+    )
 
 
 def diagflat(x, offset=0):

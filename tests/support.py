@@ -21,7 +21,7 @@ ROOT = Path(__file__).parent.parent
 bfloat16 = ml_dtypes.bfloat16
 FLOATS = (bfloat16, np.float16, np.float32, np.float64)
 
-# One p for each way of computing a norm, and then both ends of the range.
+# One p for each formula of a norm, and then both ends of the range.
 POWERS = (0, 0.5, 1, 1.5, 2, 3, math.inf)
 EXTREME_POWERS = (1e-3, 0.01, 0.1, 0.999, 1.001, 2.001, 4, 7, 16, 33.3, 100, 1e3, 1e6)
 
@@ -99,8 +99,12 @@ class Call(nn.Cell):
         return self.function(*inputs, **self.settings)
 
 
+def first_of(results):
+    return results[0] if isinstance(results, tuple) else results
+
+
 class Gradients(nn.Cell):
-    """The gradients of sum(weights * cell(*inputs)) by every input."""
+    """The gradients of sum(weights * the cell's first result) by every input."""
 
     def __init__(self, cell):
         super().__init__()
@@ -108,10 +112,26 @@ class Gradients(nn.Cell):
 
     # A product, because MindSpore refuses a `sens` of dynamic shape.
     def weighted(self, weights, *inputs):
-        return ops.cast(self.cell(*inputs), weights.dtype) * weights
+        return ops.cast(first_of(self.cell(*inputs)), weights.dtype) * weights
 
     def construct(self, weights, *inputs):
         return ops.GradOperation(get_all=True)(self.weighted)(weights, *inputs)[1:]
+
+
+class ResultsAndGradients(Gradients):
+    """The results of a cell of `count` inputs, and the same gradients."""
+
+    def __init__(self, cell, count):
+        super().__init__(cell)
+        self.both = ms.value_and_grad(self.weighted, tuple(range(1 + count)))
+
+    def weighted(self, weights, *inputs):
+        results = self.cell(*inputs)
+        return ops.cast(first_of(results), weights.dtype) * weights, ops.stop_gradient(results)
+
+    def construct(self, weights, *inputs):
+        values, gradients = self.both(weights, *inputs)
+        return values[1], gradients[1:]
 
 
 def make_dynamic(cell, inputs, dynamic):
@@ -139,12 +159,11 @@ def gradients(function, *inputs, weights=None, dynamic=None, cell=None, **settin
     `weights` has the output's shape and dtype, and defaults to ones. `cell` is one from an earlier call.
     """
     if weights is None:
-        weights = np.ones_like(to_numpy(function(*map(to_tensor, inputs), **settings)))
+        weights = np.ones_like(to_numpy(first_of(function(*map(to_tensor, inputs), **settings))))
     if weights.dtype == bfloat16:  # The CPU cannot multiply it.
         weights = weights.astype(np.float32)
-    return run(
-        Gradients(Call(function, **settings)) if cell is None else cell, weights, *inputs, dynamic=dynamic
-    )
+    cell = Gradients(Call(function, **settings)) if cell is None else cell
+    return run(cell, weights, *inputs, dynamic=dynamic)
 
 
 def assert_second_derivatives(function, inputs, tangents):
@@ -230,7 +249,7 @@ def assert_gradients(got, want, bounds, p=2):
     """Gradients are sums that may cancel, so their error is relative to `bounds`, the sums of the sizes."""
     assert len(got) == len(want)
     for values, exact, bound in zip(got, want, bounds):
-        # A slope is a ratio to the power p - 1, which multiplies the ratio's rounding error.
+        # A derivative is a ratio to the power p - 1, which multiplies the ratio's rounding error.
         rtol = (1e-12 if values.dtype == np.float64 else 1e-5) * (1 if p == math.inf else max(1, p / 8))
         # It may also fall among the denormals, where it has few digits or none.
         info = np.finfo(np.float64 if values.dtype == np.float64 else np.float32)
@@ -264,6 +283,10 @@ def check_property(mode, check, *strategies):
     hypothesis.settings(max_examples=examples)(hypothesis.given(*strategies)(check))()
 
 
+def resident_mib():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+
 def peak_growth_mib(function, *arguments):
     """How far the process grows during the call, which returns tensors."""
 
@@ -288,3 +311,18 @@ def run_python(*arguments, env=None, cwd=ROOT, status=0):
     )
     assert child.returncode == status, f"{child.stdout[-4000:]}\n{child.stderr[-4000:]}"
     return child.stdout
+
+
+def run_in_new_process(function, *arguments, **options):
+    """Calls a test module's function in a new interpreter, and returns the last line that it printed."""
+    call = f"print(module.{function.__name__}(*{arguments!r}))"
+    return run_python("-c", f"import {function.__module__} as module; {call}", **options).splitlines()[-1]
+
+
+def run_pytest(*selection, env=None, **options):
+    """Runs tests in a new interpreter, and checks that some ran and that none was skipped or failed."""
+    # MindSpore's compiler takes a third less time on this allocator. If it is absent, the loader only warns.
+    env = {"LD_PRELOAD": "libtcmalloc_minimal.so.4", **(env or {})}
+    quiet = "-q", "-p", "no:cacheprovider", "--tb=short", "--show-capture=no"
+    output = run_python("-m", "pytest", *quiet, *selection, env=env, **options)
+    assert re.search(r"^\d+ passed(, \d+ (deselected|xfailed|warnings?))* in", output, re.MULTILINE), output

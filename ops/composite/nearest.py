@@ -132,7 +132,7 @@ def nearest(route: Route, metric: Metric, selection: Selection) -> Function:
         early, late = (radius, None) if largest or is_ball else (None, radius)
         found = search(x1, x2, (x2_mask, mask, own(x1), early))
         if with_gradients is not None:
-            # Once a process has compiled a write in place, a stop inside the search no longer cuts its callers.
+            # After a graph with a write in place, MindSpore lets zeros flow past the search's own stops.
             found = [ops.stop_gradient(part) for part in found]
         y, indices, is_kept = found[0], found[1], both(query_mask, within(verbs, found[0], late))
         if is_kept is not None:

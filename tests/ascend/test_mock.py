@@ -1,13 +1,14 @@
 """Runs the package on MindSpore's own Ascend plugin, over the mock CANN."""
 
 import re
+from functools import partial
 
 import pytest
 
 from tests.ascend import mock_cann
-from tests.support import ROOT, run_python
+from tests.support import ROOT, run_pytest, run_python
 
-pytestmark = [pytest.mark.cpu, pytest.mark.subprocess]
+pytestmark = pytest.mark.cpu
 
 DEVICE_TESTS = ROOT / "tests/ascend/device"
 
@@ -16,55 +17,49 @@ DEVICE_TESTS = ROOT / "tests/ascend/device"
 def on_mock(cann, tmp_path):
     """Runs Python in `tmp_path`, and returns what it printed."""
 
-    def run(*arguments, **platform):
+    def run(*arguments, start=run_python, **platform):
         environment = mock_cann.environment(cann, log=tmp_path / "launches.jsonl", **platform)
-        return run_python(*arguments, env=environment, cwd=tmp_path)
+        return start(*arguments, env=environment, cwd=tmp_path)
 
     return run
 
 
-def pytest_on_ascend(*selection):
-    return (
-        "-m",
-        "pytest",
-        "--device",
-        "Ascend",
-        "-q",
-        "-p",
-        "no:cacheprovider",
-        "--tb=short",
-        "--show-capture=no",
-        *selection,
-    )
+@pytest.fixture
+def pytest_on_mock(on_mock):
+    return partial(on_mock, "--device=Ascend", start=run_pytest)
 
 
-def assert_all_passed(output):
-    assert re.search(r"^\d+ passed(, \d+ (deselected|xfailed|warnings?))* in", output, re.MULTILINE), output
-
-
-# PyNative mode's constants would show in the copies that a later graph makes. tests/test_batches.py says why
-# each process gets few graphs.
 TABLE = DEVICE_TESTS / "test_table.py"
-BATCHES = {"not graph_mode": 3, "graph_mode": 10}
+# A process has one mode, since PyNative mode's constants would show in the copies that a later graph makes.
+# tests/test_batches.py says why it gets few graphs.
+BATCHES = {"not graph_mode": 2, "graph_mode": 8}
 
 
+@pytest.mark.parametrize("marker", BATCHES)
+def test_sample(pytest_on_mock, marker):
+    pytest_on_mock(TABLE, "-m", f"sample and {marker}")
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("marker", "batch"), [(marker, f"{i}/{count}") for marker, count in BATCHES.items() for i in range(count)]
 )
-def test_device_tests(on_mock, tmp_path, marker, batch):
-    assert_all_passed(on_mock(*pytest_on_ascend(DEVICE_TESTS, "-m", marker, f"--batch={batch}")))
+def test_device_tests(pytest_on_mock, tmp_path, marker, batch):
+    pytest_on_mock(DEVICE_TESTS, "-m", f"not sample and {marker}", f"--batch={batch}")
     assert not list(tmp_path.glob("**/*.so"))  # ops.Custom would compile into the working directory.
 
 
+@pytest.mark.slow
 def test_check_command_on_the_950(on_mock):
     command = "-m", "mindspore_cdist", "check", "--device", "Ascend"
     assert "66 of 66 checks passed on Ascend." in on_mock(*command, chip="Ascend950PR_9599", version="9.1.0")
 
 
-def test_second_derivatives_on_the_950(on_mock):
+@pytest.mark.slow
+def test_second_derivatives_on_the_950(pytest_on_mock):
     names = "test_second_derivative_of_a_distance", "test_second_derivative_of_diagflat"
-    tests = pytest_on_ascend(*[f"{DEVICE_TESTS}/test_networks.py::{name}" for name in names])
-    assert_all_passed(on_mock(*tests, chip="Ascend950PR_9599", version="9.1.0"))
+    tests = [f"{DEVICE_TESTS}/test_networks.py::{name}" for name in names]
+    pytest_on_mock(*tests, chip="Ascend950PR_9599", version="9.1.0")
 
 
 @pytest.mark.parametrize(
@@ -77,9 +72,10 @@ def test_second_derivatives_on_the_950(on_mock):
     ],
     ids=["a3", "950", "without_aclnnCdist", "sorting_in_float16"],
 )
-def test_other_platforms(on_mock, chip, version, cases):
-    tests = pytest_on_ascend(TABLE, "-m", "not graph_mode", *[f"--case={each}" for each in cases])
-    assert_all_passed(on_mock(*tests, chip=chip, version=version))
+@pytest.mark.slow
+def test_other_platforms(pytest_on_mock, chip, version, cases):
+    cases = [f"--case={each}" for each in cases]
+    pytest_on_mock(TABLE, "-m", "not graph_mode", *cases, chip=chip, version=version)
 
 
 SUMS_ON_THE_CPU = """
@@ -102,6 +98,7 @@ def test_the_950s_gradient_sums_keep_their_digits_on_the_cpu(on_mock, tmp_path):
     assert "right" in on_mock("script.py", chip="Ascend950PR_9599", version="9.1.0")
 
 
+@pytest.mark.slow
 def test_bench_command(on_mock):
     command = "-m", "mindspore_cdist", "bench", "--device=Ascend", "--shrink=16", "--seconds=0.01", "cdist-p2"
     assert re.search(r"mindspore-cdist.*\n.*MindSpore.*\n.*mint.matmul", on_mock(*command))

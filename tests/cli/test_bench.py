@@ -78,7 +78,7 @@ def test_time_and_memory_include_the_wait(monkeypatch):
     assert min(trial.turn(0.05)) >= 0.01
 
 
-@pytest.mark.subprocess
+@pytest.mark.slow
 def test_a_run_reports_as_a_table_as_json_and_as_a_chart(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(libraries.Faiss, "module", "a_module_that_is_not_installed")
     results, picture = tmp_path / "results.json", tmp_path / "chart.png"
@@ -104,7 +104,7 @@ def test_a_run_reports_as_a_table_as_json_and_as_a_chart(tmp_path, capsys, monke
     assert matplotlib.image.imread(picture).std() > 0.05
 
 
-@pytest.mark.subprocess
+@pytest.mark.slow
 def test_a_peer_that_crashes_fails_the_run_but_not_the_others(tmp_path, capsys, monkeypatch):
     (tmp_path / "faiss.py").write_text("raise ImportError('a broken installation')")
     monkeypatch.syspath_prepend(tmp_path)

@@ -62,7 +62,7 @@ def verdicts(output):
     return {(cells[0], cells[1]): cells[-1] for cells in lines if cells[0].partition(",")[0] in OPERATORS}
 
 
-@pytest.mark.subprocess
+@pytest.mark.slow
 def test_run_gives_a_script_its_arguments_its_folder_and_the_patch(tmp_path):
     (tmp_path / "project").mkdir()
     (tmp_path / "project/script.py").write_text(SCRIPT)
@@ -91,7 +91,7 @@ print(mindspore_cdist.is_patched())
 """
 
 
-@pytest.mark.subprocess
+@pytest.mark.slow
 @pytest.mark.parametrize("first", ["mindspore.nn", "mindspore_cdist"])
 def test_run_differs_from_python_only_by_the_patch(first, tmp_path, monkeypatch):
     (tmp_path / "script.py").write_text(LIKE_PYTHON.format(first=first))
@@ -105,7 +105,7 @@ def test_run_differs_from_python_only_by_the_patch(first, tmp_path, monkeypatch)
     assert (last, patched.splitlines()) == ("False", [*plain, "True"])
 
 
-@pytest.mark.subprocess
+@pytest.mark.slow
 def test_run_fails_with_the_traceback_of_a_script_that_raises(tmp_path):
     (tmp_path / "script.py").write_text("raise KeyError('from the script')")
     finished = command("run", "script.py", cwd=tmp_path)
@@ -133,7 +133,7 @@ def test_a_bad_command_line_is_refused_before_any_work(arguments, message, capsy
     assert message in capsys.readouterr().err
 
 
-@pytest.mark.subprocess
+@pytest.mark.slow
 @pytest.mark.every_version
 def test_check_passes_and_describes_the_machine(tmp_path):
     environment = {"MINDSPORE_CDIST_ISA": "baseline", "OMP_NUM_THREADS": "1"}
@@ -195,7 +195,7 @@ def test_check_names_what_is_wrong_and_fails(kind, monkeypatch, capsys):
     }
 
 
-@pytest.mark.subprocess
+@pytest.mark.slow
 def test_check_says_what_a_missing_device_needs(tmp_path, monkeypatch):
     monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)  # Hides CANN where it is installed.
     finished = command("check", "--device", "Ascend", cwd=tmp_path)

@@ -10,7 +10,7 @@ from mindspore_cdist import patch, unpatch
 from tests.distributed.cluster import results_of, save_result
 from tests.support import assert_close, assert_identical, to_numpy, to_tensor, uniform
 
-pytestmark = [pytest.mark.cpu, pytest.mark.subprocess]
+pytestmark = [pytest.mark.cpu, pytest.mark.slow]
 
 RANKS, STEPS = 2, 10
 MODES = {"pynative": ms.PYNATIVE_MODE, "graph": ms.GRAPH_MODE}

@@ -30,7 +30,7 @@ from tests.support import (
 )
 from tests.table.searches import want_neighbours
 
-pytestmark = [pytest.mark.cpu, pytest.mark.subprocess]
+pytestmark = [pytest.mark.cpu, pytest.mark.slow]
 
 RANKS = 3
 MODES = {"pynative": ms.PYNATIVE_MODE, "graph": ms.GRAPH_MODE}

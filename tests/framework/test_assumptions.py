@@ -1,6 +1,6 @@
 """One test for each thing that ops/framework assumes about MindSpore. On a new version, run these first.
 
-The lock round dispatch is tested in test_threads.py, Aclnn in ascend/, and the ONNX nodes in test_export.py.
+The lock round dispatch is tested in tests/kernels, Aclnn in tests/ascend, and the ONNX nodes in tests/routes.
 """
 
 import pickle

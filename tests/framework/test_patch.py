@@ -100,7 +100,7 @@ ms.set_device("CPU")  # Refused once a device has been started.
 """
 
 
-@pytest.mark.subprocess
+@pytest.mark.slow
 def test_import_changes_nothing(tmp_path):
     assert run_python("-c", IMPORT, cwd=tmp_path).splitlines()[-1] == "[] False []"
 

@@ -1,5 +1,6 @@
 """Bad arguments get a short error in MindSpore's words, and leave nothing broken behind."""
 
+import re
 from fractions import Fraction
 from math import inf, nan
 
@@ -7,9 +8,29 @@ import mindspore as ms
 import numpy as np
 import pytest
 
-from mindspore_cdist import Cdist, Pdist, cdist, diagflat, floor_divide, nearest, pdist, radius_graph, softmin
+from mindspore_cdist import (
+    Cdist,
+    Pdist,
+    ball_query,
+    cdist,
+    diagflat,
+    farthest_points,
+    floor_divide,
+    nearest,
+    pdist,
+    radius_graph,
+    softmin,
+)
 from tests import reference
-from tests.support import assert_accurate, assert_identical, call, run_python, to_numpy, to_tensor, uniform
+from tests.support import (
+    assert_accurate,
+    assert_identical,
+    call,
+    run_python,
+    to_numpy,
+    to_tensor,
+    uniform,
+)
 
 X1, X2 = uniform(1, (2, 3)), uniform(2, (4, 3))
 
@@ -22,7 +43,9 @@ def masked(x1, x2, mask):
     return nearest(x1, x2, x2_mask=mask)
 
 
-NAMES = {cdist: "Cdist", pdist: "Pdist", nearest: "Nearest", masked: "Nearest", radius_graph: "RadiusGraph"}
+def name_of(function):
+    return "Nearest" if function is masked else function.__name__.title().replace("_", "")
+
 
 # Function, inputs, settings, exception, and what the message must mention.
 BAD_CALLS = {
@@ -85,11 +108,113 @@ def assert_next_call_works():
 @pytest.mark.parametrize("name", BAD_CALLS)
 def test_bad_call(name, mode):
     function, inputs, settings, exception, mention = BAD_CALLS[name]
-    with pytest.raises(exception, match=f"For '{NAMES[function]}', .*{mention}") as caught:
+    with pytest.raises(exception, match=f"For '{name_of(function)}', .*{mention}") as caught:
         call(function, *inputs, **settings)
     if mode == "pynative":  # The compiler appends its own traceback.
         assert len(str(caught.value)) < 250
     assert_next_call_works()
+
+
+ROWS, CLOUDS, EYE = {"x1": zeros(3, 2), "x2": zeros(4, 2)}, zeros(2, 5, 3), np.eye(3)
+GOOD_ARGUMENTS = {
+    nearest: ROWS,
+    softmin: ROWS,
+    ball_query: {**ROWS, "radius": 1, "k": 2},
+    farthest_points: {"x": CLOUDS, "k": 2},
+    radius_graph: {"x": zeros(3, 3), "radius": 1},
+}
+POSITIVE = "'temperature' must be positive and finite, but got"
+# For each function: the arguments that replace good ones, the exception, and a part of its message.
+# fmt: off
+BAD_ARGUMENTS = {
+    nearest: [
+        ({"mask": zeros(3, 4)}, TypeError, "the dtype of 'mask' must be Bool, but got Float32."),
+        ({"mask": [True]}, TypeError, "'mask' must be a Tensor, but got list."),
+        ({"mask": zeros(3, dtype=bool)}, ValueError, "'mask' must broadcast to (3, 4), but got (3,)."),
+        ({"exclude_self": True}, ValueError, "needs as many rows in 'x1' as in 'x2', but got 3 and 4."),
+        ({"exclude_self": 1}, TypeError, "'exclude_self' must be a bool, but got int."),
+        ({"largest": None}, TypeError, "'largest' must be a bool, but got NoneType."),
+        ({"radius": -1}, ValueError, "'radius' must be in [0, inf], but got -1."),
+        ({"radius": nan}, ValueError, "'radius' must be in [0, inf], but got nan."),
+        ({"radius": np.array(-1.0)}, ValueError, "'radius' must be in [0, inf], but got -1.0."),
+        ({"radius": zeros(2)}, ValueError, "'radius' must broadcast to (3,), but got (2,)."),
+        ({"radius": zeros(2), "x1": CLOUDS, "x2": CLOUDS}, ValueError, "'radius' must broadcast to (2, 5)"),
+        ({"radius": np.array(1)}, TypeError, "the dtype of 'radius' must be a float, but got Int64."),
+        ({"radius": "1"}, TypeError, "'radius' must be a number or a Tensor, but got str."),
+        ({"metric": "l3"}, ValueError, "'metric' must be in ('minkowski', 'cosine', 'dot'), but got 'l3'."),
+        ({"k": 5, "largest": True}, ValueError, "but got 5. Pass radius=inf to have empty places padded."),
+        *(({"metric": name, "p": 1}, ValueError, f"'p' must be 2 when 'metric' is '{name}', but got 1.")
+          for name in ("cosine", "dot")),
+        *(({"metric": name, "squared": True}, ValueError, f"must be False when 'metric' is '{name}', but got")
+          for name in ("cosine", "dot")),
+        *(({"metric": "dot", "radius": radius}, ValueError, "'radius' must be in [-inf, inf], but got nan.")
+          for radius in (nan, np.array(nan))),
+    ],
+    softmin: [
+        *(({"temperature": value}, ValueError, f"{POSITIVE} {value}.") for value in (0, nan, inf)),
+        ({"temperature": np.array(-1.0)}, ValueError, f"{POSITIVE} -1.0."),
+        ({"temperature": zeros(3)}, ValueError, "'temperature' must be a scalar, but got shape (3,)."),
+        ({"temperature": None}, TypeError, "'temperature' must be a number or a Tensor, but got NoneType."),
+        ({"bias": zeros(3)}, ValueError, "'bias' must broadcast to (4,), but got (3,)."),
+        ({"bias": zeros(3, 4)}, ValueError, "'bias' must broadcast to (4,), but got (3, 4)."),
+        ({"bias": zeros(4, dtype=np.int32)}, TypeError, "Float32 or Float64, but got Int32."),
+        ({"bias": 0.5}, TypeError, "'bias' must be a Tensor, but got float."),
+        ({"mask": zeros(3, dtype=bool)}, ValueError, "'mask' must broadcast to (3, 4), but got (3,)."),
+        ({"exclude_self": True}, ValueError, "as many rows in 'x1' as in 'x2', but got 3 and 4."),
+    ],
+    ball_query: [
+        ({"radius": None}, TypeError, "'radius' must be a number"),
+        ({"radius": np.array([1, nan, 1])}, ValueError, "'radius' must be in"),
+        ({"k": 0}, ValueError, "'k' must be in"),
+    ],
+    farthest_points: [
+        ({"k": 6}, ValueError, "'k' must be in [1, 5], the rows of 'x', but got 6. Pass a mask"),
+        ({"k": 2.0}, TypeError, "'k' must be an int"),
+        ({"start": 5}, ValueError, "'start' must be in [0, 5), but got 5"),
+        ({"start": np.array([0, -1])}, ValueError, "'start' must be in [0, 5), but got -1"),
+        ({"start": np.array([0, 1, 2])}, ValueError, "'start' must broadcast to (2,)"),
+        ({"start": np.array(1.0)}, TypeError, "'start' must be an integer"),
+        ({"metric": "dot"}, ValueError, "'metric' must be a distance"),
+    ],
+    radius_graph: [
+        ({"x": CLOUDS}, ValueError, "the rank of 'x' must be 2"),
+        ({"radius": -1}, ValueError, "'radius' must be in"),
+        ({"radius": inf, "cell": EYE}, ValueError, "with a 'cell'"),
+        ({"batch": zeros(3)}, TypeError, "'batch' must be an integer"),
+        ({"batch": zeros(2, dtype=int)}, ValueError, "'batch' must have shape"),
+        ({"cell": EYE[None]}, ValueError, "'cell' must be"),
+        ({"x": zeros(3, 4), "cell": np.eye(4)}, ValueError, "1 to 3 features"),
+        ({"max_neighbours": 0}, ValueError, "'max_neighbours' must be in"),
+    ],
+}
+# fmt: on
+
+
+def as_tensors(arguments):
+    return {name: to_tensor(value) for name, value in arguments.items()}
+
+
+@pytest.mark.parametrize(
+    ("function", "arguments", "error", "text"),
+    [(each, *row) for each in BAD_ARGUMENTS for row in BAD_ARGUMENTS[each]],
+)
+def test_bad_argument(function, arguments, error, text):
+    with pytest.raises(error, match=f"^For '{name_of(function)}', .*{re.escape(text)}"):
+        function(**as_tensors({**GOOD_ARGUMENTS[function], **arguments}))
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize(
+    ("function", "name", "value", "text"),
+    [
+        (nearest, "radius", -2.0, "'radius' must be in [0, inf], but got -2."),
+        (softmin, "temperature", -2.0, f"{POSITIVE} -2."),
+        (farthest_points, "start", [0, 9], "'start' must be in [0, 5), but got 9"),
+    ],
+)
+def test_a_static_graph_refuses_a_bad_value_when_it_runs(function, name, value, text):
+    with pytest.raises(RuntimeError, match=re.escape(text)):
+        to_numpy(ms.jit(function)(**as_tensors({**GOOD_ARGUMENTS[function], name: np.array(value)})))
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.dtype(np.float64), "float64"], ids=repr)
@@ -140,7 +265,7 @@ def test_not_a_tensor(value):
     x = to_tensor(X1)
     calls = [(cdist, (value, x), "x1"), (cdist, (x, value), "x2"), (pdist, (value,), "input")]
     for function, inputs, name in [*calls, (nearest, (x, value), "x2")]:
-        with pytest.raises(TypeError, match=f"For '{NAMES[function]}', .*'{name}'.*{type(value).__name__}"):
+        with pytest.raises(TypeError, match=f"For '{name_of(function)}', .*'{name}'.*{type(value).__name__}"):
             function(*inputs)
     assert_next_call_works()
 
@@ -169,16 +294,17 @@ except ValueError as error:
 """
 
 
-@pytest.mark.subprocess
+@pytest.mark.slow
 @pytest.mark.cpu
 def test_unknown_instruction_set():
     output = run_python("-c", UNKNOWN_SET, env={"MINDSPORE_CDIST_ISA": "avx3"})
     assert "MINDSPORE_CDIST_ISA must be baseline, avx2, avx512 or neon, but got 'avx3'." in output
 
 
-def test_array_as_mask():
-    with pytest.raises(TypeError, match=r"For 'Nearest', .*'x2_mask'.*ndarray"):
-        nearest(to_tensor(X1), to_tensor(X2), x2_mask=np.ones(4, bool))
+@pytest.mark.parametrize("name", ["mask", "x2_mask"])
+def test_array_as_mask(name):
+    with pytest.raises(TypeError, match=rf"For 'Nearest', '{name}' must be a Tensor, but got numpy\.ndarray"):
+        nearest(to_tensor(X1), to_tensor(X2), **{name: np.ones(4, bool)})
 
 
 @pytest.mark.parametrize(
@@ -213,7 +339,7 @@ TOO_LARGE = {
 @pytest.mark.parametrize("name", TOO_LARGE)
 def test_output_larger_than_memory(name, mode):
     function, shapes, settings = TOO_LARGE[name]
-    with pytest.raises(ValueError, match=rf"For '{NAMES[function]}', .* must fit in .*, but got .*\d"):
+    with pytest.raises(ValueError, match=rf"For '{name_of(function)}', .* must fit in .*, but got .*\d"):
         call(function, *(zeros(*shape) for shape in shapes), **settings)
     assert_next_call_works()
 

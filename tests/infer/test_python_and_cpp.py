@@ -56,7 +56,7 @@ def softmin_rule(x1, x2, x2_mask, mask, temperature, bias):
     return softmin.infer.softmin(x1, x2, temperature, bias, MetricOptions(), Admission(x2_mask, mask))
 
 
-def graph_rule(x, cell, batch, radius):
+def radius_graph_rule(x, cell, batch, radius):
     return radius_graph.infer.radius_graph(x, radius, batch, cell, None)
 
 
@@ -68,7 +68,7 @@ OPERATORS = {
     "BallQuery": (ball_query, ball_rule),
     "FarthestPoints": (farthest_points, sampling_rule),
     "Softmin": (softmin, softmin_rule),
-    "RadiusGraph": (radius_graph, graph_rule),
+    "RadiusGraph": (radius_graph, radius_graph_rule),
     "DiagFlat": (diagflat, lambda x: diagflat.infer.diagflat(x, OFFSET)),
     "FloorDiv": (floor_divide, lambda a, b: floor_divide.infer.floor_divide(a, b, None)),
 }
@@ -85,7 +85,7 @@ CELL = "'cell' must be [M, M], or with 'batch' [G, M, M], for M = 2, but got"
 MEMORY = "GiB of memory, but got shape"
 
 
-def graph(x=(4, 2), cell=(2, 2), batch=(4,), radius=()):
+def system(x=(4, 2), cell=(2, 2), batch=(4,), radius=()):
     return [
         x,
         cell,
@@ -200,20 +200,20 @@ TABLE = [
         [(2, 5), (4, 5), (), (), TensorSpec((), ms.int8), ()],
         "'temperature' must be a float, but got Int8.",
     ),
-    ("RadiusGraph", graph(), (2, ANY)),
-    ("RadiusGraph", graph((ANY, ANY), (5, ANY, 3), (ANY,)), (2, ANY)),
-    ("RadiusGraph", graph(*[ANY_RANK] * 4), (2, ANY)),
-    ("RadiusGraph", graph(x=(4,)), "the rank of 'x' must be 2, but got 1."),
-    ("RadiusGraph", graph(x=RANK_9), "the rank of 'x' must be in [0, 8], but got 9."),
-    ("RadiusGraph", graph(x=(4, 4), cell=(4, 4)), "'x' must have 1 to 3 features, but got 4."),
-    ("RadiusGraph", graph(cell=(3, 3)), f"{CELL} (3, 3)."),
-    ("RadiusGraph", graph(cell=()), f"{CELL} ()."),
-    ("RadiusGraph", graph(batch=(3,)), "'batch' must have shape (4,), but got (3,)."),
-    ("RadiusGraph", graph(batch=()), "'batch' must have shape (4,), but got ()."),
-    ("RadiusGraph", graph(radius=(0,)), f"'radius' {SCALAR} (0,)."),
-    ("RadiusGraph", graph(radius=(1,)), f"'radius' {SCALAR} (1,)."),
-    ("RadiusGraph", graph(radius=(3,)), f"'radius' {SCALAR} (3,)."),
-    ("RadiusGraph", graph(radius=TensorSpec((), ms.bool_)), "'radius' must be a float, but got Bool."),
+    ("RadiusGraph", system(), (2, ANY)),
+    ("RadiusGraph", system((ANY, ANY), (5, ANY, 3), (ANY,)), (2, ANY)),
+    ("RadiusGraph", system(*[ANY_RANK] * 4), (2, ANY)),
+    ("RadiusGraph", system(x=(4,)), "the rank of 'x' must be 2, but got 1."),
+    ("RadiusGraph", system(x=RANK_9), "the rank of 'x' must be in [0, 8], but got 9."),
+    ("RadiusGraph", system(x=(4, 4), cell=(4, 4)), "'x' must have 1 to 3 features, but got 4."),
+    ("RadiusGraph", system(cell=(3, 3)), f"{CELL} (3, 3)."),
+    ("RadiusGraph", system(cell=()), f"{CELL} ()."),
+    ("RadiusGraph", system(batch=(3,)), "'batch' must have shape (4,), but got (3,)."),
+    ("RadiusGraph", system(batch=()), "'batch' must have shape (4,), but got ()."),
+    ("RadiusGraph", system(radius=(0,)), f"'radius' {SCALAR} (0,)."),
+    ("RadiusGraph", system(radius=(1,)), f"'radius' {SCALAR} (1,)."),
+    ("RadiusGraph", system(radius=(3,)), f"'radius' {SCALAR} (3,)."),
+    ("RadiusGraph", system(radius=TensorSpec((), ms.bool_)), "'radius' must be a float, but got Bool."),
     ("DiagFlat", [()], (3, 3)),
     ("DiagFlat", [(2, 3)], (8, 8)),
     ("DiagFlat", [(2, 0)], (2, 2)),
@@ -338,6 +338,7 @@ OPERANDS = {
 }
 
 
+@pytest.mark.slow  # MindSpore waits for three seconds whenever a running graph fails.
 @pytest.mark.parametrize(
     ("name", "operand", "x"),
     [*((name, each, X) for name in OPERANDS for each in OPERANDS[name]), ("start", np.array(-1), X[:0])],

@@ -1,6 +1,5 @@
 """nearest at sizes where it skips pairs, on rows that test each bound."""
 
-import ctypes
 import itertools
 from math import inf, nan
 
@@ -11,57 +10,11 @@ import pytest
 from scipy.spatial import cKDTree
 
 from mindspore_cdist import cdist, nearest
-from mindspore_cdist._ops.cpu.library import library
 from tests import reference
+from tests.kernels.searches import KINDS, SIZES, shortcut_counts
 from tests.support import FLOATS, assert_accurate, assert_identical, call, to_numpy, to_tensor, uniform
 
 pytestmark = [pytest.mark.cpu, pytest.mark.kernel]
-
-# P, R, M and k.
-SIZES = {
-    "tree": (800, 4000, 3, 5),
-    "tree with reservoirs": (300, 4000, 2, 110),
-    "screen": (130, 4200, 71, 10),
-    "screen with reservoirs": (130, 9000, 70, 35),
-    "screen of a codebook": (400, 700, 66, 1),
-    "glance": (2, 9000, 50, 4),
-    "large k": (5, 6000, 4, 700),
-}
-
-
-def on_a_sphere(normal):
-    return normal / np.linalg.norm(normal, axis=-1, keepdims=True)
-
-
-def with_some(x, share, values, random):
-    rows = np.nonzero(random.random(len(x)) < share)[0]
-    x[rows, random.integers(x.shape[1], size=len(rows))] = random.choice(values, len(rows))
-    return x
-
-
-def mixed_scales(x, info, random):
-    return x * np.exp2(random.integers(info.minexp, info.maxexp - 3, (len(x), 1)))
-
-
-# From normal rows, whether they are the queries, the dtype's limits, and a generator.
-KINDS = {
-    "offset": lambda x, *_: x + 20,
-    "lattice": lambda x, *_: np.round(2 * x),
-    "ulps apart": lambda x, _, info, random: 1 + np.round(3 * x) * float(info.eps),
-    "shell": lambda x, are_queries, info, _: x * float(info.eps) if are_queries else on_a_sphere(x),
-    "outliers": lambda x, _, info, random: with_some(
-        x, 0.02, [1e4, float(info.max) ** 0.5, info.max], random
-    ),
-    "mixed scales": lambda x, _, info, random: mixed_scales(x, info, random),
-    "denormal": lambda x, _, info, random: x * float(info.tiny) / 4,
-    "tiny queries": lambda x, are_queries, info, _: x * (4 * float(info.tiny) if are_queries else 1e3),
-    "tiny rows": lambda x, are_queries, info, _: x * (1e3 if are_queries else 4 * float(info.tiny)),
-    "huge": lambda x, _, info, random: np.clip(x, -4, 4) * (float(info.max) / 4),
-    "not finite": lambda x, _, info, random: with_some(x, 0.2, [nan, inf, -inf], random),
-    "padded": lambda x, *_: x * (np.arange(len(x)) % 3 > 0)[:, None],
-    "clusters": lambda x, *_: x * 1e-3 + np.cos(np.arange(x.size).reshape(x.shape) % (7 * x.shape[1])),
-    "farthest first": lambda x, are_queries, *_: x / 100 if are_queries else x[np.argsort(-(x**2).sum(1))],
-}
 
 
 def assert_sorts_cdist(x1, x2, k, mask=None, **metric):
@@ -75,11 +28,6 @@ def assert_sorts_cdist(x1, x2, k, mask=None, **metric):
     matrix = to_numpy(cdist(to_tensor(x1[..., sample, :]), second, out_dtype=unrounded, **metric))
     for part, want in zip(got, reference.smallest(matrix, k, mask)):
         assert_identical(part[..., sample, :], want)
-
-
-def shortcut_counts():
-    """As in kernels/ways.h."""
-    return np.array((ctypes.c_int64 * 3).in_dll(library(), "shortcut_counts"))
 
 
 @pytest.mark.parametrize("metric", ["minkowski", "cosine"])

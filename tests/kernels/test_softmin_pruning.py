@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from mindspore_cdist import softmin
+from tests.kernels.searches import shortcut_counts
 from tests.support import (
     assert_close,
     assert_identical,
@@ -21,7 +22,6 @@ from tests.support import (
 )
 from tests.table.routes import Route
 from tests.table.soft_minima import Exact, SecondOrder, check_second_order
-from tests.test_search import shortcut_counts
 
 pytestmark = pytest.mark.cpu
 
@@ -152,9 +152,9 @@ def test_jvp_and_its_mixtures_with_grad(mode):
     def along(*both):
         return ms.jvp(plain, both[:4], both[4:])[1]
 
-    change, *curves = run(SecondOrder(plain), *TANGENTS, np.ones(4), *INPUTS)
+    change, *hvps = run(SecondOrder(plain), *TANGENTS, np.ones(4), *INPUTS)
     assert_close(call(along, *INPUTS, *TANGENTS), change, atol=1e-12)
-    for got, want in zip(call(ms.jit(ms.grad(along, (0, 1, 2, 3))), *INPUTS, *TANGENTS), curves):
+    for got, want in zip(call(ms.jit(ms.grad(along, (0, 1, 2, 3))), *INPUTS, *TANGENTS), hvps):
         assert_close(np.asarray(got), np.asarray(want), atol=1e-12)
 
 

@@ -26,7 +26,7 @@ def test_distances_at_every_scale(p, features):
 
 @each_p
 @pytest.mark.parametrize("distance", [2.0**-30, 2.0**-23, 1, 2.0**23, 2.0**30])
-def test_the_slope_of_a_difference_of_every_size(p, distance):
+def test_the_derivative_of_a_difference_of_every_size(p, distance):
     sizes = uniform(1, SCALES.shape, shift=2) * np.minimum(SCALES, distance / 4)
     x1 = np.hstack([np.full_like(sizes, distance), sizes, -sizes, 0 * sizes]).astype(np.float32)
     x2 = np.zeros((1, 4), np.float32)

@@ -20,6 +20,7 @@ from tests.support import (
     bfloat16,
     call,
     gradients,
+    run_in_new_process,
     run_python,
     to_numpy,
     to_tensor,
@@ -40,10 +41,6 @@ PROBLEMS = [
 ]
 
 
-def nearest_distances(x1, x2, **settings):
-    return nearest(x1, x2, **settings)[0]
-
-
 def with_bias(x1, x2, temperature, bias, p):
     return softmin(x1, x2, temperature, p, bias=bias)
 
@@ -56,13 +53,13 @@ def results():
         yield call(cdist, x1, x2, p=p)
         yield from gradients(cdist, x1, x2, p=p)
         yield from call(nearest, x1, x2, k=3, p=p)
-        yield from gradients(nearest_distances, x1, x2, k=3, p=p)
+        yield from gradients(nearest, x1, x2, k=3, p=p)
         soft = x1, x2, np.array(0.3, np.float32), uniform(3, x2.shape[-2:-1])
         yield call(with_bias, *soft, p=p)
         yield from gradients(with_bias, *soft, p=p)
         yield call(pdist, x1[..., :500, :], p=p)
         yield from gradients(pdist, x1[..., :500, :], p=p)
-    # The outlier changes the formula for the slopes of its whole block.
+    # The outlier changes the formula for the derivatives of its whole block.
     x1, x2 = uniform(1, (256, 64)), uniform(2, (256, 64))
     x1[0, 0] = 1e10
     yield from gradients(first_gradient, x1, x2)
@@ -84,7 +81,7 @@ os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:int(sys.argv[1])])
 if not os.environ["OMP_NUM_THREADS"]:
     del os.environ["OMP_NUM_THREADS"]
 from mindspore_cdist._ops.cpu.library import thread_count
-from tests.test_threads import digests
+from tests.kernels.test_threads import digests
 results = digests()  # First, because running an operator makes MindSpore set OMP_NUM_THREADS itself.
 print(json.dumps([thread_count(), results]))
 """
@@ -94,7 +91,7 @@ def test_same_bits_from_run_to_run():
     assert digests() == own_digests()
 
 
-@pytest.mark.subprocess
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cores", "variable", "threads"),
     [(CORES, "", CORES), (1, "4", 1), (CORES, "1", 1)],
@@ -129,7 +126,7 @@ print("done")
 """
 
 
-@pytest.mark.subprocess
+@pytest.mark.slow
 def test_fork_after_the_pool_has_worked():
     assert run_python("-c", FORK).split()[-1] == "done"
 
@@ -178,10 +175,9 @@ def call_the_portable_route_from_threads():
             check_callers_keep_their_own_results(name, 80)
 
 
-@pytest.mark.subprocess
-@pytest.mark.portable
+@pytest.mark.slow
 def test_callers_of_the_portable_route_keep_their_own_results():
-    run_python("-c", f"import {__name__} as tests; tests.call_the_portable_route_from_threads()")
+    run_in_new_process(call_the_portable_route_from_threads)
 
 
 def train_on_rows_from_worker_threads():
@@ -204,9 +200,9 @@ def train_on_rows_from_worker_threads():
         assert_close(to_numpy(gradient), reference.cdist_grad(-query, bank)[0], atol=1e-3)
 
 
-@pytest.mark.subprocess
+@pytest.mark.slow
 def test_dataset_threads_make_the_first_call_while_the_main_thread_trains():
-    run_python("-c", f"import {__name__} as tests; tests.train_on_rows_from_worker_threads()")
+    run_in_new_process(train_on_rows_from_worker_threads)
 
 
 NO_MORE_THREADS = """
@@ -225,6 +221,6 @@ libc.pthread_setattr_default_np(settings)  # MindSpore starts another as it exit
 """
 
 
-@pytest.mark.subprocess
+@pytest.mark.slow
 def test_a_kernel_runs_where_no_thread_can_start():
     assert run_python("-c", NO_MORE_THREADS, env={"OPENBLAS_NUM_THREADS": "1"}).split()[-1] == "True"

@@ -8,10 +8,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import strategies as st
-from mindspore import nn
 from scipy.spatial import distance
 
-from mindspore_cdist import Cdist, cdist, nearest, pdist
+from mindspore_cdist import cdist, nearest, pdist
 from tests import reference
 from tests.support import (
     EXTREME_POWERS,
@@ -19,19 +18,15 @@ from tests.support import (
     FLOATS,
     POWERS,
     ROW_COUNTS,
-    Call,
     assert_accurate,
     assert_identical,
     bfloat16,
     call,
     check_property,
     for_each_p,
-    make_dynamic,
     row_sets,
-    run,
     to_numpy,
     to_tensor,
-    transposed_view,
     uniform,
 )
 
@@ -236,57 +231,6 @@ def test_worst_case_of_the_dot_product(features, large, squared):
     np.testing.assert_allclose(call(cdist, x1, x2, squared=squared), want, rtol=1e-5)
 
 
-SHAPES = [
-    ((3, 4), (5, 4)),
-    ((1, 1), (1, 1)),
-    ((9, 4), (2, 5, 4)),
-    ((2, 1, 3, 4), (3, 5, 4)),
-    ((2, 1, 2, 1, 2, 1, 2, 3), (4, 3)),
-    ((2, 1, 2, 1, 2, 1, 2, 3), (1, 2, 1, 2, 1, 2, 3, 3)),
-    ((0, 4), (5, 4)),
-    ((3, 4), (0, 4)),
-    ((3, 0), (5, 0)),
-    ((0, 3, 4), (1, 5, 4)),
-]
-
-
-def test_shapes(mode):
-    def all_distances(*inputs):
-        return [cdist(inputs[i], inputs[i + 1]) for i in range(0, len(inputs), 2)]
-
-    pairs = [(uniform(1, shape1), uniform(2, shape2)) for shape1, shape2 in SHAPES]
-    for pair, got in zip(pairs, call(all_distances, *itertools.chain(*pairs))):
-        assert_accurate(got, reference.cdist(*pair))
-
-
-@each_dtype
-def test_one_graph_serves_every_rank(dtype, mode):
-    cell = make_dynamic(Call(cdist, p=3), [uniform(1, (1, 1), dtype)] * 2, "rank")
-    for shape1, shape2 in SHAPES:
-        x1, x2 = uniform(1, shape1, dtype), uniform(2, shape2, dtype)
-        assert_accurate(run(cell, x1, x2), reference.cdist(x1, x2, 3))
-
-
-def test_one_graph_serves_every_size(mode):
-    cell = make_dynamic(Call(cdist), [uniform(1, (1, 1, 1)), uniform(2, (1, 1))], "shape")
-    for batch, rows, columns, features in [(2, 3, 4, 5), (1, 70, 1, 2), (3, 0, 2, 2), (2, 2, 2, 0)]:
-        x1, x2 = uniform(1, (batch, rows, features)), uniform(2, (columns, features))
-        assert_accurate(run(cell, x1, x2), reference.cdist(x1, x2))
-
-
-def test_views(mode):
-    x = uniform(1, (4, 9, 10))
-    tensor = to_tensor(x)
-    views = [
-        (transposed_view(x), x),
-        (tensor[2], x[2]),
-        (tensor[1:, ::2, 3:8], x[1:, ::2, 3:8]),
-        (tensor[:1].broadcast_to((3, 9, 10)), np.broadcast_to(x[:1], (3, 9, 10))),
-    ]
-    for view, values in views:
-        assert_accurate(call(cdist, view, view), reference.cdist(values, values))
-
-
 def test_compute_mode_changes_nothing(mode):
     def each_compute_mode(x1, x2):
         return (
@@ -298,26 +242,3 @@ def test_compute_mode_changes_nothing(mode):
     x1, x2 = uniform(1, (30, 3), shift=1e4), uniform(2, (30, 3), shift=1e4)
     for got in call(each_compute_mode, x1, x2):
         assert_accurate(got, reference.cdist(x1, x2))
-
-
-def test_operator_object(mode):
-    class Net(nn.Cell):
-        def __init__(self):
-            super().__init__()
-            self.default, self.manhattan = Cdist(), Cdist(p=1)
-
-        def construct(self, x1, x2):
-            return self.default(x1, x2), self.manhattan(x1, x2), Cdist(3.0)(x1, x2)
-
-    x1, x2 = uniform(1, (2, 3, 4)), uniform(2, (5, 4))
-    for p, got in zip((2, 1, 3), run(Net(), x1, x2)):
-        assert_accurate(got, reference.cdist(x1, x2, p))
-
-
-def test_jit():
-    @ms.jit
-    def compiled(a, b):
-        return cdist(a, b, p=1.5)
-
-    x1, x2 = uniform(1, (2, 3, 4)), uniform(2, (5, 4))
-    assert_accurate(to_numpy(compiled(to_tensor(x1), to_tensor(x2))), reference.cdist(x1, x2, 1.5))

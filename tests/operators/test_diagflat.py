@@ -1,13 +1,11 @@
 """diagflat and DiagFlat: values, derivatives, vmap, inference and errors."""
 
-import copy
-import pickle
 import re
 
 import mindspore as ms
 import numpy as np
 import pytest
-from mindspore import nn, ops
+from mindspore import ops
 
 from mindspore_cdist import DiagFlat, diagflat, patch, unpatch
 from mindspore_cdist._ops.diagflat import _cpu as cpu_route
@@ -19,11 +17,8 @@ from tests.support import (
     bfloat16,
     call,
     gradients,
-    make_dynamic,
-    run,
     to_numpy,
     to_tensor,
-    transposed_view,
     uniform,
 )
 
@@ -31,12 +26,6 @@ pytestmark = pytest.mark.cpu
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 DTYPES = [np.dtype(dtype) for dtype in (bool, *INTEGERS, *FLOATS, np.complex64, np.complex128)]
-SHAPES = [(), (0,), (2, 0, 3), (1,), (5,), (2, 3), (1, 2, 1, 1, 3, 1, 2, 1)]
-OFFSETS = (0, 1, -1, 7, -4)
-
-
-def every_offset(x):
-    return [diagflat(x, offset) for offset in OFFSETS]
 
 
 def of_each(*inputs):
@@ -51,24 +40,6 @@ def test_every_dtype_is_copied_bit_for_bit(mode):
     for got, x in zip(call(of_each, *inputs), inputs):
         want = reference.diagflat(x, -2)
         assert (got.dtype, got.shape, got.tobytes()) == (want.dtype, want.shape, want.tobytes())
-
-
-@pytest.mark.parametrize("dynamic", [None, "rank"])
-def test_shapes_and_offsets(dynamic, mode):
-    cell = Call(every_offset)
-    if dynamic:
-        make_dynamic(cell, [uniform(0, 1)], dynamic)
-    for shape in SHAPES:
-        x = uniform(1, shape)
-        for got, offset in zip(run(cell, x), OFFSETS):
-            assert_identical(got, reference.diagflat(x, offset))
-
-
-def test_views_are_flattened_in_logical_order(mode):
-    x = uniform(1, (3, 4))
-    views = call(of_each, transposed_view(x), to_tensor(x)[1:, ::2])
-    for got, values in zip(views, (x, x[1:, ::2])):
-        assert_identical(got, reference.diagflat(values, -2))
 
 
 def test_reused_memory_is_cleared():
@@ -131,21 +102,6 @@ class TestVmap:
         x, weights = uniform(1, (3,)), uniform(2, (2, 4, 4))
         got = call(ms.vmap(ms.grad(weighted), (None, 0)), x, weights)
         assert_identical(got, np.diagonal(weights, -1, 1, 2))
-
-
-class Net(nn.Cell):
-    def __init__(self):
-        super().__init__()
-        self.above = DiagFlat(2)
-
-    def construct(self, x):
-        return self.above(x), DiagFlat(diagonal=-1)(x), DiagFlat()(x)
-
-
-def test_operator_object(mode):
-    x = uniform(1, (2, 2))
-    for got, offset in zip(run(pickle.loads(pickle.dumps(copy.deepcopy(Net()))), x), (2, -1, 0)):
-        assert_identical(got, reference.diagflat(x, offset))
 
 
 def test_patch_keeps_what_mindspore_accepts(mode):

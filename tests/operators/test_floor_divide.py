@@ -1,9 +1,7 @@
 """floor_divide and FloorDiv: exact values, promotion, scalars, broadcasting, derivatives and errors."""
 
-import copy
 import itertools
 import math
-import pickle
 import re
 from fractions import Fraction
 
@@ -11,7 +9,7 @@ import mindspore as ms
 import ml_dtypes
 import numpy as np
 import pytest
-from mindspore import mint, nn, ops
+from mindspore import mint, ops
 
 from mindspore_cdist import FloorDiv, floor_divide, patch, unpatch
 from mindspore_cdist._infer.floor_divide import Division
@@ -24,12 +22,9 @@ from tests.support import (
     bfloat16,
     call,
     gradients,
-    make_dynamic,
     ms_dtype,
-    run,
     to_numpy,
     to_tensor,
-    transposed_view,
     uniform,
 )
 
@@ -223,7 +218,7 @@ class TestScalars:
 
     def test_two_scalars_give_a_tensor(self, mode):
         def constants():
-            return floor_divide(-7, 2), floor_divide(1, 0.1), floor_divide(True, True)
+            return floor_divide(-7, 2), FloorDiv()(1, 0.1), floor_divide(True, True)
 
         for got, want in zip(call(constants), (np.int64(-4), np.float32(9), np.True_)):
             assert_identical(got, np.array(want))
@@ -286,21 +281,6 @@ class TestShapes:
             want = np.asarray(a.astype(int) // b).astype(dtype)
             assert_identical(call(floor_divide, a.astype(dtype), b.astype(dtype)), want)
 
-    @pytest.mark.parametrize("dynamic", [None, "shape", "rank"])
-    def test_dynamic_shapes(self, dynamic, mode):
-        shapes = [((2, 3), (3,)), ((4, 1), (5,)), ((0, 1), (2,))] + [((), ())] * (dynamic != "shape")
-        cell = Call(floor_divide)
-        if dynamic:
-            make_dynamic(cell, [np.ones(shape, "i4") for shape in shapes[0]], dynamic)
-        for left, right in shapes:
-            a, b = uniform(1, left, "i4", 99), uniform(2, right, "i4", 4, 6)
-            assert_identical(run(cell, a, b), reference.floor_divide(a, b))
-
-    def test_views(self, mode):
-        a, b = uniform(1, (3, 4), "i4", 99), np.int32([[0, 2, 0, -3]] * 3)
-        got = call(floor_divide, transposed_view(a[:, :2]), to_tensor(b)[:, 1::2])
-        assert_identical(got, a[:, :2] // b[:, 1::2])
-
     @pytest.mark.parametrize(
         ("left", "right", "axes"), [((3,), (3,), 0), ((2, 3), (3, 4, 1), (1, 0)), ((3,), (2, 4), (0, None))]
     )
@@ -324,20 +304,6 @@ def test_gradient_is_zero(shape, dtype, dynamic, mode):
     inputs = uniform(1, shape, dtype), uniform(2, shape[1:], dtype)
     for got, x in zip(gradients(floor_divide, *inputs, dynamic=dynamic), inputs):
         assert_identical(got, np.zeros_like(x))
-
-
-class Net(nn.Cell):
-    def __init__(self):
-        super().__init__()
-        self.divide = FloorDiv()
-
-    def construct(self, x):
-        return self.divide(x, 0.1), FloorDiv()(x, x)
-
-
-def test_operator_object(mode):
-    got = run(pickle.loads(pickle.dumps(copy.deepcopy(Net()))), np.float32([1]))
-    assert_identical(np.concatenate(got), np.float32([9, 1]))
 
 
 def test_patch_keeps_what_mindspore_accepts(mode):

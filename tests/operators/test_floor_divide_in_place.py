@@ -12,6 +12,7 @@ from mindspore_cdist._infer.floor_divide import Division
 from mindspore_cdist._ops.floor_divide import _cpu as cpu_route
 from mindspore_cdist._ops.framework.version import VERSION
 from tests import reference
+from tests.operators.test_floor_divide import DTYPES, nonzero
 from tests.support import (
     Call,
     assert_identical,
@@ -23,7 +24,6 @@ from tests.support import (
     to_tensor,
     uniform,
 )
-from tests.test_floor_divide import DTYPES, nonzero
 
 pytestmark = pytest.mark.cpu
 
@@ -234,7 +234,7 @@ class TestErrors:
         with pytest.raises(TypeError, match="'input' must be a Tensor, but got int"):
             floor_divide_(7, to_tensor(matrix()))
 
-    @pytest.mark.subprocess
+    @pytest.mark.slow
     def test_a_trace_would_lose_the_write(self, tmp_path):
         script = tmp_path / "traced.py"
         script.write_text(TRACED)

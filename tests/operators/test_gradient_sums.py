@@ -9,11 +9,7 @@ from tests.support import assert_close, assert_gradients, gradients
 
 pytestmark = [pytest.mark.cpu, pytest.mark.kernel]
 
-WEIGHT, SLOPES = np.float32(0.1), np.array([0.6, 0.8])
-
-
-def nearest_distances(x1, x2, k=1):
-    return nearest(x1, x2, k)[0]
+WEIGHT, DIRECTION = np.float32(0.1), np.array([0.6, 0.8])
 
 
 def repeated(row, *shape):
@@ -21,7 +17,7 @@ def repeated(row, *shape):
 
 
 def assert_sums(got, terms):
-    assert_close(got, np.broadcast_to(terms * float(WEIGHT) * SLOPES, got.shape), 1e-5)
+    assert_close(got, np.broadcast_to(terms * float(WEIGHT) * DIRECTION, got.shape), 1e-5)
 
 
 @pytest.mark.parametrize(
@@ -30,8 +26,8 @@ def assert_sums(got, terms):
         (cdist, (1_000_000,), (1,)),
         (cdist, (1,), (1_000_000,)),
         (cdist, (200_000, 1), (1,)),
-        (nearest_distances, (1_000_000,), (1,)),
-        (nearest_distances, (1,), (200_000, 1)),
+        (nearest, (1_000_000,), (1,)),
+        (nearest, (1,), (200_000, 1)),
     ],
     ids=lambda value: getattr(value, "__name__", str(value)),
 )
@@ -44,7 +40,7 @@ def test_many_rows_meet_one(function, shape1, shape2, mode, route):
 
 def test_dynamic_shapes(mode, route):
     x1, x2 = repeated([3, 4], 300_000), repeated([0, 0], 1)
-    for function in (cdist, nearest_distances):
+    for function in (cdist, nearest):
         assert_sums(
             -gradients(function, x1, x2, weights=np.full((1, 1), WEIGHT), dynamic="shape")[1], len(x1)
         )
@@ -52,7 +48,7 @@ def test_dynamic_shapes(mode, route):
 
 def test_every_row_is_a_neighbour():
     x1, x2 = repeated([3, 4], 2), repeated([0, 0], 500_000)
-    assert_sums(gradients(nearest_distances, x1, x2, weights=np.array(WEIGHT), k=len(x2))[0], len(x2))
+    assert_sums(gradients(nearest, x1, x2, weights=np.array(WEIGHT), k=len(x2))[0], len(x2))
 
 
 def test_pdist(route):
@@ -61,7 +57,6 @@ def test_pdist(route):
     assert_sums(gradients(pdist, x, weights=np.array(WEIGHT))[0][0], len(x) - 1)
 
 
-@pytest.mark.cpu
 @pytest.mark.parametrize("ratio", [0.5, 0.55, 0.6008])
 def test_the_worst_errors_of_a_distance_and_of_a_sum_together(ratio):
     """Every product, and then every later term, is just too small to change its sum."""

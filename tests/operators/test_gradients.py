@@ -24,7 +24,6 @@ from tests.support import (
     make_dynamic,
     row_sets,
     run,
-    run_python,
     to_numpy,
     to_tensor,
     transposed_view,
@@ -34,8 +33,8 @@ from tests.support import (
 each_dtype = pytest.mark.parametrize("dtype", FLOATS)
 
 
-def nearest_distances(x1, x2, mask=None, **settings):
-    return nearest(x1, x2, x2_mask=mask, **settings)[0]
+def masked_nearest(x1, x2, mask=None, **settings):
+    return nearest(x1, x2, x2_mask=mask, **settings)
 
 
 def assert_cdist_gradients(got, x1, x2, weights, p=2, squared=False):
@@ -63,7 +62,7 @@ def check_nearest(x1, x2, p=2, squared=False, mask=None, dynamic=None, **options
     distances, indices = to_numpy(nearest(to_tensor(x1), to_tensor(x2), x2_mask=to_tensor(mask), **settings))
     weights = uniform(7, distances.shape, distances.dtype)
     inputs = (x1, x2) if mask is None else (x1, x2, mask)
-    got = gradients(nearest_distances, *inputs, weights=weights, dynamic=dynamic, **settings)
+    got = gradients(masked_nearest, *inputs, weights=weights, dynamic=dynamic, **settings)
     assert_cdist_gradients(got[:2], x1, x2, reference.scattered(weights, indices, x2.shape[-2]), p, squared)
 
 
@@ -132,7 +131,7 @@ class TestValues:
     @each_operator
     @each_dtype
     def test_every_magnitude(self, check, dtype):
-        """A norm's slopes do not depend on the scale, so they survive where its powers do not."""
+        """A norm's derivatives do not depend on the scale, so they survive where its powers do not."""
         info = ml_dtypes.finfo(dtype)
         scales = np.exp2(np.linspace(info.minexp - info.nmant + 3, info.maxexp - 6, 23))[:, None, None]
         for p in (*POWERS, 33.3):
@@ -194,7 +193,7 @@ class TestValues:
         x1, x2, mask = uniform(1, (4, 3)), uniform(2, (6, 3)), np.array([0, 1, 0, 0, 1, 0], bool)
         check_nearest(x1, x2, p, mask=mask)
         spoilt = np.where(mask[:, None], x2, np.float32([nan, inf, 0]))
-        got, want = (gradients(nearest_distances, x1, rows, mask, k=3, p=p) for rows in (spoilt, x2))
+        got, want = (gradients(masked_nearest, x1, rows, mask, k=3, p=p) for rows in (spoilt, x2))
         assert_identical(got[0], want[0])
         assert_identical(got[1], want[1])
 
@@ -283,42 +282,3 @@ def test_one_input_alone(position, wrap):
     x1, x2 = uniform(1, (2, 4, 3)), uniform(2, (5, 3))
     got = ms.grad(wrap(total), position)(to_tensor(x1), to_tensor(x2))
     assert_close(to_numpy(got), reference.cdist_grad(x1, x2)[position], atol=1e-5)
-
-
-PEAK_MEMORY = """
-import resource
-import mindspore as ms
-import numpy as np
-from mindspore_cdist import cdist, nearest, pdist
-
-def peak():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-
-def run(function, *shapes):
-    inputs = [ms.Tensor(np.random.RandomState(0).rand(*shape).astype(np.float32)) for shape in shapes]
-    for gradient in ms.ops.GradOperation(get_all=True)(function)(*inputs):
-        gradient.asnumpy()
-
-run(lambda a, b: cdist(a, b).sum() + pdist(a).sum() + nearest(a, b)[0].sum(), (64, 8), (64, 8))
-start = peak()
-run(lambda a, b: nearest(a, b)[0], (20_000, 3), (20_000, 3))
-print(peak() - start)
-run(lambda a, b: cdist(a, b), (500, 2, 256), (1, 512, 256))
-print(peak() - start)
-for p in (1, 1.5, 2):
-    run(lambda a, b: cdist(a, b, p), (1024, 128), (1024, 128))
-print(peak() - start)
-run(lambda a: pdist(a), (8192, 4))
-print(peak() - start)
-"""
-
-
-@pytest.mark.subprocess
-@pytest.mark.cpu
-def test_memory_is_bounded():
-    """In MB. Each limit is 32 more than three outputs: the result, its gradient and one spare."""
-    neighbours, broadcast, matrix, pairs = map(float, run_python("-c", PEAK_MEMORY).split()[-4:])
-    assert neighbours < 32  # The matrix would take 1526.
-    assert broadcast < 32 + 3 * 2  # x2 copied for each batch would take 250.
-    assert matrix < 32 + 3 * 4  # The differences would take 512.
-    assert pairs < 32 + 3 * 128  # The square matrix would take 256 more.

@@ -1,13 +1,21 @@
-"""Memory that must not grow with a batch or a map. Each check has a fresh process, whose pool is empty."""
+"""Memory that must not grow with the pairs, a batch, a map or a setting."""
 
 import mindspore as ms
 import numpy as np
 import pytest
 
-from mindspore_cdist import ball_query, cdist, nearest, portable, softmin
-from tests.support import Call, peak_growth_mib, run_python, to_tensor, uniform
+from mindspore_cdist import ball_query, cdist, nearest, pdist, portable, radius_graph, softmin
+from tests.support import (
+    Call,
+    peak_growth_mib,
+    resident_mib,
+    run_in_new_process,
+    to_tensor,
+    uniform,
+)
+from tests.transforms.test_second_derivatives import by_cdist, hessian_product
 
-pytestmark = [pytest.mark.cpu, pytest.mark.subprocess]
+pytestmark = [pytest.mark.cpu, pytest.mark.slow]
 
 
 def soft(a, b):
@@ -70,6 +78,66 @@ def composite_graphs():
         assert peak_growth_mib(compiled, to_tensor(uniform(1, (3300, 3)))) < 40 * 3300**2 / 2**20
 
 
-@pytest.mark.parametrize("check", [mapped_over_queries, side_gradients_of_a_batch, composite_graphs])
+def backward_passes():
+    """Each limit is 32 MiB more than three outputs: the result, its gradient and one spare."""
+
+    def growth(function, *shapes):
+        inputs = [to_tensor(uniform(0, shape)) for shape in shapes]
+        return peak_growth_mib(ms.ops.GradOperation(get_all=True)(function), *inputs)
+
+    growth(lambda a, b: cdist(a, b).sum() + pdist(a).sum() + closest(a, b).sum(), (64, 8), (64, 8))
+    assert growth(closest, (20_000, 3), (20_000, 3)) < 32  # The matrix would take 1526.
+    assert growth(matrix, (500, 2, 256), (1, 512, 256)) < 32 + 3 * 2  # x2 for each batch would take 250.
+    for p in (1, 1.5, 2):
+        assert growth(Call(cdist, p=p), (1024, 128), (1024, 128)) < 32 + 3 * 4  # Differences would take 512.
+    assert growth(Call(pdist), (8192, 4)) < 32 + 3 * 128  # The square matrix would take 256 more.
+
+
+def second_derivative():
+    """2048 x 2048 x 128 differences would take 2 GiB."""
+    product = hessian_product(by_cdist, 2, dtype=ms.float32)
+    for rows in (8, 2048):
+        growth = peak_growth_mib(product, *(to_tensor(uniform(seed, (rows, 128))) for seed in range(4)))
+    assert growth < 280
+
+
+def resident_after(function, values, rows=20):
+    x = to_tensor(uniform(1, (rows, 3)))
+    for value in np.asarray(values).tolist():
+        ms.grad(lambda a, value=value: function(a, x, value))(x).asnumpy()
+    return resident_mib()
+
+
+def annealed_radius_and_temperature():
+    for function in (lambda a, b, radius: nearest(a, b, 3, radius=radius)[0], softmin):
+        before = resident_after(function, np.linspace(0.1, 1, 50))
+        assert resident_after(function, np.linspace(1.1, 2, 500)) - before < 8
+
+
+def annealed_p():
+    """A compiled launch for each of the two kernels would keep 78 KiB for each p."""
+    # The first steps fill the caches. MindSpore itself keeps a few KiB of every gradient.
+    full, fixed, annealed = (
+        resident_after(lambda a, b, p: nearest(a, b, 2, p)[0], powers, 4)
+        for powers in (np.linspace(1, 2, 600), [2] * 150, np.linspace(3, 4, 150))
+    )
+    assert ((annealed - fixed) - (fixed - full)) / 150 < 4 / 1024
+
+
+def many_numbers_of_edges():
+    before, after = (
+        resident_after(lambda a, b, radius: radius_graph(a, radius)[1].sum(), radii, 100)
+        for radii in (np.linspace(0.2, 0.5, 100), np.linspace(0.5, 1, 100))
+    )
+    assert after - before < 30
+
+
+PEAKS = [mapped_over_queries, side_gradients_of_a_batch, composite_graphs, backward_passes, second_derivative]
+
+
+@pytest.mark.parametrize(
+    "check", [*PEAKS, annealed_radius_and_temperature, annealed_p, many_numbers_of_edges]
+)
 def test_memory(check):
-    run_python("-c", f"import {__name__} as tests; tests.{check.__name__}()")
+    """In a new process, whose memory pool is empty."""
+    run_in_new_process(check)

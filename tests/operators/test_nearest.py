@@ -13,19 +13,15 @@ from tests import reference
 from tests.support import (
     FLOATS,
     POWERS,
-    Call,
     assert_accurate,
     assert_identical,
     bfloat16,
     call,
     check_property,
     for_each_p,
-    make_dynamic,
     row_sets,
-    run,
     to_numpy,
     to_tensor,
-    transposed_view,
     uniform,
 )
 
@@ -141,40 +137,6 @@ def test_nothing_left_by_the_mask(mode):
     distances, indices = call(masked_nearest, uniform(1, (3, 2)), uniform(2, (4, 2)), np.zeros(4, bool), k=2)
     assert_identical(distances, np.full((3, 2), inf, np.float32))
     assert_identical(indices, np.full((3, 2), -1, np.int64))
-
-
-SHAPES = [
-    ((3, 4), (5, 4)),
-    ((1, 1), (2, 1)),
-    ((9, 4), (2, 5, 4)),
-    ((2, 1, 2, 1, 2, 1, 2, 3), (1, 2, 1, 2, 1, 2, 3, 3)),
-    ((0, 4), (5, 4)),
-    ((3, 0), (5, 0)),
-    ((0, 3, 4), (1, 5, 4)),
-]
-
-
-@pytest.mark.parametrize(("shape1", "shape2"), SHAPES, ids=str)
-def test_shapes(shape1, shape2, mode):
-    check(uniform(1, shape1), uniform(2, shape2), 2)
-
-
-@pytest.mark.parametrize("dynamic", ["shape", "rank"])
-def test_one_graph_serves_every_shape(dynamic, mode):
-    x = uniform(1, (1, 1))
-    plain = make_dynamic(Call(nearest, k=2), [x, x], dynamic)
-    masked = make_dynamic(Call(masked_nearest, k=2), [x, x, np.ones(1, bool)], dynamic)
-    for shape1, shape2 in SHAPES:
-        if dynamic == "rank" or len(shape1) == len(shape2) == 2:
-            x1, x2, mask = uniform(1, shape1), uniform(2, shape2), uniform(3, shape2[:-1]) > 0
-            assert_sorts_cdist(run(plain, x1, x2), x1, x2, 2)
-            assert_sorts_cdist(run(masked, x1, x2, mask), x1, x2, 2, mask)
-
-
-def test_views(mode):
-    x1, x2, mask = uniform(1, (2, 4, 3)), uniform(2, (2, 9, 3)), uniform(3, (2, 9)) > 0
-    got = call(masked_nearest, *map(transposed_view, (x1, x2, mask)), k=3)
-    assert_sorts_cdist(got, x1, x2, 3, mask)
 
 
 def test_jit_and_defaults():

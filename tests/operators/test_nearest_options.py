@@ -1,21 +1,20 @@
 """Masks, exclude_self, radius, largest and padding."""
 
-import re
-from math import inf, nan
+from math import inf
 
 import mindspore as ms
 import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import strategies as st
-from mindspore import nn, ops
+from mindspore import nn
 from scipy.spatial import cKDTree
 
 from mindspore_cdist import cdist, nearest
 from tests import reference
+from tests.kernels.searches import KINDS, SIZES
 from tests.support import (
     FLOATS,
-    Call,
     assert_accurate,
     assert_identical,
     call,
@@ -27,16 +26,7 @@ from tests.support import (
     uniform,
     with_named_tensors,
 )
-from tests.table.routes import Route
-from tests.table.searches import check_option, check_padding, lattice, want_neighbours
-from tests.test_search import KINDS, SIZES
-from tests.transforms.test_training import resident_mib
-
-
-@pytest.mark.parametrize("dynamic", ["shape", "rank"])
-def test_dynamic_shapes(dynamic, route, mode):
-    check_option(Route(dynamic), "everything")
-    check_padding(Route(dynamic), 2)
+from tests.table.searches import lattice, want_neighbours
 
 
 def test_an_empty_set_passes_no_gradient(route, mode):
@@ -145,42 +135,6 @@ def test_one_graph_serves_every_radius(route):
             assert_identical(got[1], want_neighbours(x1, x2, 4, radius=radius)[1])
 
 
-@pytest.mark.slow
-def test_a_changing_radius_does_not_grow_the_process():
-    x = to_tensor(uniform(1, (20, 3)))
-
-    def run_all(radii):
-        for radius in radii.tolist():
-            to_numpy(ms.grad(lambda a, radius=radius: nearest(a, x, 3, radius=radius)[0])(x))
-        return resident_mib()
-
-    before = run_all(np.linspace(0.1, 1, 50))
-    assert run_all(np.linspace(1.1, 2, 500)) - before < 8
-
-
-@pytest.mark.parametrize(
-    "axes", [(0, None, None, None), (None, None, 0, None), (None, None, None, 0), (0, 0, 0, 0)], ids=str
-)
-def test_vmap(axes):
-    x1, _ = lattice(7)
-    inputs = x1, x1[::-1].copy(), flags(1, (2, 7, 7)), np.float32([2, 3])
-    given = [x if axis == 0 else x[0] for x, axis in zip(inputs, axes)]
-    search = with_named_tensors(nearest, ["mask", "radius"], k=3, exclude_self=True)
-
-    def found(*inputs):
-        return search(*inputs)[0]
-
-    tensors = [to_tensor(np.asarray(x)) for x in given]
-    indices, gradients = to_numpy(
-        (ms.vmap(search, axes)(*tensors)[1], ms.vmap(ms.grad(found), axes)(*tensors))
-    )
-    for entry in range(2):
-        a, b, mask, radius = (x[entry if axis == 0 else 0] for x, axis in zip(inputs, axes))
-        order = want_neighbours(a, b, 3, mask=mask, radius=radius, exclude_self=True)[1]
-        assert_identical(indices[entry], order)
-        np.testing.assert_allclose(gradients[entry], reference.nearest_grad(a, b, order)[0], atol=1e-6)
-
-
 def test_mixed_precision_leaves_the_radius_whole(mode):
     class Ball(nn.Cell):
         def construct(self, x1, x2):
@@ -188,49 +142,3 @@ def test_mixed_precision_leaves_the_radius_whole(mode):
 
     x = ms.Tensor([[1.0]])
     assert Ball().to_float(ms.float16)(x, x * 0).item() == -1
-
-
-@pytest.mark.parametrize(
-    ("options", "error", "text"),
-    [
-        ({"mask": ops.ones((3, 4))}, TypeError, "the dtype of 'mask' must be Bool, but got Float32."),
-        ({"mask": np.ones((3, 4), bool)}, TypeError, "'mask' must be a Tensor, but got numpy.ndarray."),
-        ({"mask": ops.ones((3,), ms.bool_)}, ValueError, "'mask' must broadcast to (3, 4), but got (3,)."),
-        (
-            {"exclude_self": True},
-            ValueError,
-            "'exclude_self' needs as many rows in 'x1' as in 'x2', but got 3 and 4.",
-        ),
-        ({"exclude_self": 1}, TypeError, "'exclude_self' must be a bool, but got int."),
-        ({"largest": None}, TypeError, "'largest' must be a bool, but got NoneType."),
-        ({"radius": -1}, ValueError, "'radius' must be in [0, inf], but got -1."),
-        ({"radius": nan}, ValueError, "'radius' must be in [0, inf], but got nan."),
-        ({"radius": ms.Tensor(-1.0)}, ValueError, "'radius' must be in [0, inf], but got -1.0."),
-        ({"radius": ms.Tensor([1.0, 2.0])}, ValueError, "'radius' must broadcast to (3,), but got (2,)."),
-        ({"radius": ms.Tensor(1)}, TypeError, "the dtype of 'radius' must be a float, but got Int64."),
-        ({"radius": "1"}, TypeError, "'radius' must be a number or a Tensor, but got str."),
-        (
-            {"metric": "l3"},
-            ValueError,
-            "'metric' must be in ('minkowski', 'cosine', 'dot'), but got 'l3'.",
-        ),
-        ({"metric": "cosine", "p": 1}, ValueError, "'p' must be 2 when 'metric' is 'cosine', but got 1."),
-        (
-            {"metric": "cosine", "squared": True},
-            ValueError,
-            "'squared' must be False when 'metric' is 'cosine', but got True.",
-        ),
-        ({"k": 5, "largest": True}, ValueError, "but got 5. Pass radius=inf to have empty places padded."),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_errors(options, error, text):
-    with pytest.raises(error, match=f"^For 'Nearest', .*{re.escape(text)}$"):
-        nearest(ops.ones((3, 2)), ops.ones((4, 2)), **options)
-
-
-@pytest.mark.cpu
-def test_a_graph_refuses_a_negative_radius_when_it_runs():
-    search = ms.jit(Call(with_named_tensors(nearest, ["radius"])))
-    with pytest.raises(RuntimeError, match=re.escape("'radius' must be in [0, inf], but got -2.")):
-        to_numpy(search(ops.ones((3, 2)), ops.ones((4, 2)), ms.Tensor(-2.0)))

@@ -1,6 +1,6 @@
-"""ball_query and farthest_points at sizes where they skip pairs, under transforms, and on bad arguments."""
+"""ball_query and farthest_points at sizes where they skip pairs, and in exported files."""
 
-from math import inf, nan
+from math import inf
 
 import mindspore as ms
 import ml_dtypes
@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from scipy.spatial import cKDTree
 
-from mindspore_cdist import ball_query, cdist, farthest_points, nearest
+from mindspore_cdist import ball_query, cdist, farthest_points
 from tests import reference
+from tests.kernels.searches import KINDS, shortcut_counts
 from tests.support import (
     FLOATS,
     Call,
@@ -22,10 +23,8 @@ from tests.support import (
     to_tensor,
     uniform,
 )
-from tests.table import TABLE
-from tests.table.routes import Onnx, Route
-from tests.table.samples import want_picks, with_tensors
-from tests.test_search import KINDS, shortcut_counts
+from tests.table.routes import Onnx
+from tests.table.samples import want_picks
 
 pytestmark = pytest.mark.cpu
 
@@ -101,46 +100,6 @@ def test_sampling_a_million_points_takes_under_100_mb():
     assert peak_growth_mib(farthest_points, to_tensor(uniform(1, (10**6, 3))), 100) < 95
 
 
-@pytest.mark.parametrize("name", ["balls/everything-large", "samples/everything", "samples/cosine"])
-@pytest.mark.parametrize("dynamic", ["shape", "rank"])
-def test_dynamic_shapes(name, dynamic, route):
-    ms.set_context(mode=ms.GRAPH_MODE)
-    try:
-        TABLE[name](Route(dynamic))
-    finally:
-        ms.set_context(mode=ms.PYNATIVE_MODE)
-
-
-@pytest.mark.parametrize("axes", [(0, 0, 0), (None, 0, None), (0, None, None)], ids=str)
-def test_vmap_of_a_sample(axes, route):
-    inputs = (
-        np.round(uniform(1, (3, 2, 9, 2), scale=3)),
-        np.array([[0, 1], [5, 2], [8, 8]]),
-        flags(2, (3, 9), 0.8),
-    )
-    given = [x if axis == 0 else x[0] for x, axis in zip(inputs, axes)]
-    got = call(ms.vmap(Call(with_tensors, k=4).construct, axes), *given)
-    for entry in range(3):
-        x, start, mask = (x[entry if axis == 0 else 0] for x, axis in zip(inputs, axes))
-        assert_identical(got[entry], want_picks(x, 4, start, mask))
-
-
-@pytest.mark.parametrize("axes", [(0, 0, 0), (None, None, 0)], ids=str)
-def test_vmap_of_a_ball(axes, route):
-    def in_balls(x1, x2, radius):
-        return ball_query(x1, x2, radius, 3, pad_with_first=True)
-
-    inputs = (
-        *(np.round(uniform(n, (3, n, 2), scale=3)) for n in (4, 9)),
-        np.float32(np.arange(12).reshape(3, 4) % 5),
-    )
-    got = call(ms.vmap(in_balls, axes), *[x if axis == 0 else x[0] for x, axis in zip(inputs, axes)])
-    for entry in range(3):
-        x1, x2, radius = (x[entry if axis == 0 else 0] for x, axis in zip(inputs, axes))
-        for part, want in zip(got[1:], reference.ball(reference.cdist(x1, x2), radius, 3, True)[1:]):
-            assert_identical(part[entry], want)
-
-
 def test_second_derivatives_of_a_ball():
     def energy(x1, x2):
         return (ball_query(x1, x2, 1.5, 4, pad_with_first=True)[0] ** 3).sum()
@@ -164,52 +123,3 @@ def test_a_graph_holds_one_loop_whatever_k(route, tmp_path):
 def test_onnx_refuses_to_sample():
     with pytest.raises(Exception, match="Sample outside the network"):
         Onnx().call(farthest_points, uniform(1, (5, 3)), k=2)
-
-
-X = ms.Tensor(np.zeros((2, 5, 3), np.float32))
-
-
-@pytest.mark.parametrize(
-    ("bad_call", "error", "text"),
-    [
-        (
-            lambda: farthest_points(X, 6),
-            ValueError,
-            r"'k' must be in \[1, 5\], the rows of 'x', but got 6. Pass a mask",
-        ),
-        (lambda: farthest_points(X, 2.0), TypeError, "'k' must be an int"),
-        (lambda: farthest_points(X, 2, start=5), ValueError, r"'start' must be in \[0, 5\), but got 5"),
-        (
-            lambda: farthest_points(X, 2, start=ms.Tensor([0, -1])),
-            ValueError,
-            r"'start' must be in \[0, 5\), but got -1",
-        ),
-        (
-            lambda: farthest_points(X, 2, start=ms.Tensor([0, 1, 2])),
-            ValueError,
-            r"'start' must broadcast to \(2,\)",
-        ),
-        (lambda: farthest_points(X, 2, start=ms.Tensor(1.0)), TypeError, "'start' must be an integer"),
-        (lambda: farthest_points(X, 2, metric="dot"), ValueError, "'metric' must be a distance"),
-        (lambda: ball_query(X, X, None, 2), TypeError, "'BallQuery', 'radius' must be a number"),
-        (lambda: ball_query(X, X, 1, 0), ValueError, "'BallQuery', 'k' must be in"),
-        (
-            lambda: ball_query(X, X, ms.Tensor([1, 1, nan, 1, 1]), 2),
-            ValueError,
-            "'BallQuery', 'radius' must be in",
-        ),
-        (
-            lambda: nearest(X, X, radius=ms.Tensor([1.0, 1.0])),
-            ValueError,
-            r"'radius' must broadcast to \(2, 5\)",
-        ),
-    ],
-)
-def test_bad_arguments(bad_call, error, text):
-    with pytest.raises(error, match=text):
-        bad_call()
-
-
-def test_a_graph_refuses_a_bad_start_as_it_runs():
-    with pytest.raises(RuntimeError, match=r"'start' must be in \[0, 5\), but got 9"):
-        to_numpy(ms.jit(Call(with_tensors, k=2).construct)(X, ms.Tensor([0, 9]), ms.Tensor(True)))

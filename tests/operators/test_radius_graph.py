@@ -17,13 +17,11 @@ from tests.support import (
     assert_identical,
     bfloat16,
     call,
-    peak_growth_mib,
     to_numpy,
     to_tensor,
     uniform,
 )
-from tests.table import TABLE
-from tests.table.graphs import BATCH, CELLS, atoms, check_graph, with_cell, without_cell
+from tests.table.radius_graphs import BATCH, CELLS, atoms, check_edges, with_cell, without_cell
 from tests.table.routes import Onnx, Route
 
 pytestmark = pytest.mark.cpu
@@ -61,8 +59,8 @@ def test_shells(name, dtype):
 
 @pytest.mark.kernel
 @pytest.mark.parametrize("seed", range(24))
-def test_random_graphs_against_brute_force(seed):
-    """On a fine grid, so that sums are exact. The larger graphs take the tree."""
+def test_random_systems_against_brute_force(seed):
+    """On a fine grid, so that sums are exact. The larger systems take the tree."""
     random, features = np.random.default_rng(seed), 1 + seed % 3
     sizes = [random.choice([0, 1, 2, 7, 30]) for _ in range(4)] + [200 * (seed % 4 == 0)]
     batch = np.repeat(np.arange(5), sizes)
@@ -73,7 +71,7 @@ def test_random_graphs_against_brute_force(seed):
     cells *= random.random((5, features, 1)) < 0.85
     dtype, most = random.choice([np.float16, np.float32, np.float64]), random.choice([None, 1, 5, 110])
     cell = None if seed % 5 == 0 else cells.astype(dtype)
-    check_graph(
+    check_edges(
         Route(),
         x.astype(dtype),
         cell,
@@ -158,26 +156,6 @@ def test_jvp():
     assert_close(to_numpy(got), np.array(want), atol=1e-9)
 
 
-@pytest.mark.parametrize("dynamic", ["shape", "rank"])
-def test_dynamic_shapes(dynamic):
-    ms.set_context(mode=ms.GRAPH_MODE)
-    try:
-        for name in ("graphs/crystals-large", "graphs/no_atoms", "graphs/gradient"):
-            TABLE[name](Route(dynamic))
-    finally:
-        ms.set_context(mode=ms.PYNATIVE_MODE)
-
-
-def test_a_long_run_over_many_numbers_of_edges_does_not_grow():
-    x = to_tensor(uniform(1, (100, 3)))
-
-    def run(radii):
-        return [ms.grad(lambda a, radius=radius: radius_graph(a, radius)[1].sum())(x) for radius in radii][-1]
-
-    run(np.linspace(0.2, 0.5, 100).tolist())
-    assert peak_growth_mib(run, np.linspace(0.5, 1, 100).tolist()) < 30
-
-
 def test_in_dataset_workers():
     clouds = [(uniform(seed, (5 + seed, 3)),) for seed in range(4)]
     dataset = ms.dataset.GeneratorDataset(clouds, ["x"], shuffle=False)
@@ -239,11 +217,11 @@ def test_more_edges_than_memory_holds():
 @pytest.mark.parametrize("cap", [None, 1])
 def test_images_beyond_the_largest_float(dtype, cap, route, mode):
     x, cell = np.array([[0.6e38], [2.7e38], [1.9e38]], dtype), np.float32([[3e38]])
-    check_graph(Route(), x, cell, radius=1e38, max_neighbours=cap)
+    check_edges(Route(), x, cell, radius=1e38, max_neighbours=cap)
 
 
 def with_derivatives(x, cell, batch, weights, tangents, **constants):
-    """The graph; the gradient of its weighted lengths; and that of the gradient's product with tangents."""
+    """The edges; the gradient of its weighted lengths; and that of the gradient's product with tangents."""
     inputs = tuple(to_tensor(each) for each in (x, cell) if each is not None)
     batch, weights, positions = to_tensor(batch), to_tensor(weights), tuple(range(len(inputs)))
 
@@ -257,18 +235,18 @@ def with_derivatives(x, cell, batch, weights, tangents, **constants):
     def along(*inputs):
         return sum((each * to_tensor(tangent)).sum() for each, tangent in zip(gradient(*inputs), tangents))
 
-    curvature = ms.grad(along, positions)(*inputs)
+    hvp = ms.grad(along, positions)(*inputs)
     return to_numpy(
-        (search(*inputs)[: len(inputs) + 1], gradient(*inputs), curvature if len(inputs) > 1 else [curvature])
+        (search(*inputs)[: len(inputs) + 1], gradient(*inputs), hvp if len(inputs) > 1 else [hvp])
     )
 
 
-def summed(pulls, edges, shifts):
-    """Each edge's pull on its vector, as gradients of `atoms()` and `CELLS`."""
+def summed(by_vectors, edges, shifts):
+    """The gradient by each edge's vector, as gradients of `atoms()` and `CELLS`."""
     dx, dcell = np.zeros(atoms().shape), np.zeros(CELLS.shape)
-    np.add.at(dx, edges[0], pulls)
-    np.add.at(dx, edges[1], -pulls)
-    np.add.at(dcell, BATCH[edges[1]], shifts[:, :, None] * pulls[:, None])
+    np.add.at(dx, edges[0], by_vectors)
+    np.add.at(dx, edges[1], -by_vectors)
+    np.add.at(dcell, BATCH[edges[1]], shifts[:, :, None] * by_vectors[:, None])
     return dx, dcell
 
 
@@ -289,13 +267,13 @@ def test_any_scale(dtype, exponent, cell, cap):
     t = tx[edges[0]].astype(float) - tx[edges[1]] + (shifts[:, :, None] * tcell[BATCH[edges[1]]]).sum(1)
     inverses = np.divide(1, sizes, out=np.zeros_like(sizes), where=sizes > 0)
     u = vectors * inverses
-    bends = (t - u * (u * t).sum(1, keepdims=True)) * inverses
+    of_hvp = (t - u * (u * t).sum(1, keepdims=True)) * inverses
 
     scale, half = 2.0**exponent, 2.0 ** (exponent // 2)  # The tangents take half, so the results fit.
     x, cell = (
         None if each is None else (each.astype(float) * scale).astype(dtype) for each in (atoms(), cell)
     )
-    graph, gradients, curvatures = with_derivatives(
+    found, gradients, hvps = with_derivatives(
         x,
         cell,
         BATCH,
@@ -304,19 +282,19 @@ def test_any_scale(dtype, exponent, cell, cap):
         radius=3 * scale,
         max_neighbours=cap,
     )
-    assert_identical(graph[0], edges)
-    assert_accurate(graph[1], sizes[:, 0] * scale)
+    assert_identical(found[0], edges)
+    assert_accurate(found[1], sizes[:, 0] * scale)
     if cell is not None:
-        assert_identical(graph[2], shifts)
-    for got, pulls, factor in (gradients, u, 1), (curvatures, bends, half / scale):
-        for each, want in zip(got, summed(weights * pulls, edges, shifts)):
+        assert_identical(found[2], shifts)
+    for got, by_vectors, factor in (gradients, u, 1), (hvps, of_hvp, half / scale):
+        for each, want in zip(got, summed(weights * by_vectors, edges, shifts)):
             assert_close(each, want * factor, atol=100 * np.finfo(dtype).eps * factor)
 
 
 @pytest.mark.kernel
 @pytest.mark.parametrize(("dtype", "exponent"), EXTREMES)
 @pytest.mark.parametrize("cap", [None, 4])
-def test_a_graphs_scale_changes_no_bit_of_another(dtype, exponent, cap):
+def test_one_systems_scale_changes_no_bit_of_another(dtype, exponent, cap):
     x, cell = uniform(1, (200, 3), dtype, 3), CELLS[0].astype(dtype)
     alone = call(with_cell, x, cell, radius=1.5, max_neighbours=cap)
     other = (np.diag([1, 0, 0]) * 2.0**exponent).astype(dtype)
@@ -355,7 +333,7 @@ def mixed_scales(tiny, huge):
     ("dtype", "tiny", "huge"),
     [(np.float32, 1e-38, 3e38), (np.float64, 1e-300, 1e300), (np.float64, 1e-290, 1.7e308)],
 )
-def test_tiny_and_huge_in_one_graph(name, dtype, tiny, huge):
+def test_tiny_and_huge_in_one_system(name, dtype, tiny, huge):
     x, cell, radius, cap, want = mixed_scales(float(dtype(tiny)), float(dtype(huge)))[name]
     got = call(with_cell, np.array(x, dtype), np.array(cell, dtype), radius=radius, max_neighbours=cap)
     assert_accurate(got[1], np.array(want))
@@ -364,24 +342,6 @@ def test_tiny_and_huge_in_one_graph(name, dtype, tiny, huge):
 def test_a_far_atom_widens_no_other_search():
     x, slab = uniform(1, (200, 3), scale=3), np.diag(np.float32([6, 6, 0]))
     x[0, 2] = 1e10
-    check_graph(Route(), x, slab, radius=2, reach=4)
+    check_edges(Route(), x, slab, radius=2, reach=4)
     _, lengths, _ = radius_graph(ms.Tensor([[1e9, 0.0, 0.0]]), 1.1, cell=to_tensor(EYE))
     assert_identical(to_numpy(lengths), np.ones(6, np.float32))
-
-
-@pytest.mark.parametrize(
-    ("arguments", "error", "text"),
-    [
-        ({"x": X[None]}, ValueError, "the rank of 'x' must be 2"),
-        ({"radius": -1}, ValueError, "'radius' must be in"),
-        ({"radius": inf, "cell": EYE}, ValueError, "with a 'cell'"),
-        ({"batch": np.zeros(3)}, TypeError, "'batch' must be an integer"),
-        ({"batch": np.zeros(2, int)}, ValueError, "'batch' must have shape"),
-        ({"cell": EYE[None]}, ValueError, "'cell' must be"),
-        ({"x": uniform(1, (3, 4)), "cell": np.eye(4)}, ValueError, "1 to 3 features"),
-        ({"max_neighbours": 0}, ValueError, "'max_neighbours' must be in"),
-    ],
-)
-def test_bad_arguments(arguments, error, text):
-    with pytest.raises(error, match=text):
-        radius_graph(**{name: to_tensor(value) for name, value in {"x": X, "radius": 1, **arguments}.items()})

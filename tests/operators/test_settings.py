@@ -3,7 +3,6 @@
 import itertools
 from functools import partial
 
-import mindspore as ms
 import numpy as np
 import pytest
 
@@ -15,8 +14,6 @@ from tests.support import (
     assert_identical,
     call,
     gradients,
-    run_python,
-    to_tensor,
     uniform,
     with_named_tensors,
 )
@@ -39,26 +36,6 @@ def test_more_settings_than_are_compiled():
         assert_identical(
             gradients(diagflat, X1, weights=weights, offset=offset)[0].ravel(), np.diag(weights, offset)
         )
-
-
-def kib_kept_for_each_p():
-    x = to_tensor(X1)
-
-    def resident_kib(powers):
-        for p in powers:
-            ms.grad(lambda a, p=p: nearest(a, x, 2, p)[0])(x).asnumpy()
-        with open("/proc/self/statm") as file:
-            return int(file.read().split()[1]) * 4
-
-    # The first steps fill the caches. MindSpore itself keeps a few KiB of every gradient.
-    full, fixed, annealed = map(resident_kib, (np.linspace(1, 2, 600), [2] * 150, np.linspace(3, 4, 150)))
-    return ((annealed - fixed) - (fixed - full)) / 150
-
-
-@pytest.mark.subprocess
-def test_annealing_p_keeps_no_memory():
-    """A compiled launch for each of the two kernels would keep 78."""
-    assert float(run_python("-c", f"import {__name__} as tests; print(tests.kib_kept_for_each_p())")) < 4
 
 
 def test_objects_keep_every_digit_of_p(mode):

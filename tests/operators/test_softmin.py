@@ -1,6 +1,3 @@
-import re
-from math import inf, nan
-
 import mindspore as ms
 import numpy as np
 import pytest
@@ -27,8 +24,7 @@ from tests.support import (
     with_named_tensors,
 )
 from tests.table.routes import Route
-from tests.table.soft_minima import Exact, check_empty_sets, check_setting, check_softmin, check_temperatures
-from tests.transforms.test_training import resident_mib
+from tests.table.soft_minima import Exact, check_softmin, check_temperatures
 
 with_both = with_named_tensors(softmin, ["temperature", "bias"])
 
@@ -37,15 +33,6 @@ def test_scipy_agrees(route, mode):
     x1, x2, bias = (uniform(seed, shape, np.float64) for seed, shape in enumerate([(5, 3), (7, 3), (7,)]))
     want = -0.5 * logsumexp(bias - np.linalg.norm(x1[:, None] - x2, axis=-1) / 0.5, -1)
     assert_close(call(with_named_tensors(softmin, ["bias"], temperature=0.5), x1, x2, bias), want, atol=1e-14)
-
-
-@pytest.mark.parametrize("dynamic", ["shape", "rank"])
-def test_dynamic_shapes(dynamic, route, mode):
-    check_setting(Route(dynamic), "everything")
-
-
-def test_empty_sets_of_dynamic_shape(route, mode):
-    check_empty_sets(Route("shape"))
 
 
 @pytest.mark.kernel
@@ -110,7 +97,6 @@ def test_many_blocks_with_the_nearest_rows_last(rows, columns, features, metric)
     check_softmin(Route(), x1, x2, {**tensors, "x2_mask": np.arange(columns) >= columns // 3}, metric)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("temperature", [1e-4, 1e3])
 def test_a_million_rows(temperature, route):
     few, many = uniform(1, (1, 2)), uniform(2, (10**6, 2))
@@ -132,22 +118,6 @@ def test_gradients_match_finite_differences(metric, route):
             for sign in (1, -1)
         )
         assert (gradient * step).sum() == pytest.approx((weights * (after - before)).sum() / 2, rel=1e-6)
-
-
-@pytest.mark.parametrize(
-    "axes", [(0, None, None, None), (None, None, 0, None), (None, None, None, 0), (0, 0, 0, 0)], ids=str
-)
-def test_vmap(axes, route):
-    inputs = uniform(1, (2, 4, 3)), uniform(2, (2, 5, 3)), np.float32([0.5, 2]), uniform(3, (2, 5))
-    tensors = [to_tensor(np.asarray(x if axis == 0 else x[0])) for x, axis in zip(inputs, axes)]
-    y = to_numpy(ms.vmap(with_both, axes)(*tensors))
-    slopes = to_numpy(ms.vmap(ms.grad(with_both, (0, 1, 2, 3)), axes)(*tensors))
-    for entry in range(2):
-        x1, x2, temperature, bias = (x[entry if axis == 0 else 0] for x, axis in zip(inputs, axes))
-        exact = Exact(x1, x2, temperature, bias=bias)
-        exact.assert_values(y[entry])
-        named = dict(zip(["x1", "x2", "temperature", "bias"], (slope[entry] for slope in slopes)))
-        exact.assert_gradients(named, np.ones(4))
 
 
 @pytest.mark.parametrize("mapped", ["temperature", "bias"])
@@ -190,19 +160,6 @@ def test_one_graph_serves_every_temperature(route):
     assert len(compilations) == 2
 
 
-@pytest.mark.slow
-def test_annealing_does_not_grow_the_process():
-    x = to_tensor(uniform(1, (20, 3)))
-
-    def run_all(temperatures):
-        for temperature in temperatures.tolist():
-            to_numpy(ms.grad(lambda a, temperature=temperature: softmin(a, x, temperature))(x))
-        return resident_mib()
-
-    before = run_all(np.linspace(0.1, 1, 50))
-    assert run_all(np.linspace(1.1, 2, 500)) - before < 8
-
-
 def test_an_optimiser_fits_a_mixture(mode):
     class Mixture(nn.Cell):
         def __init__(self):
@@ -231,38 +188,6 @@ def test_mixed_precision_leaves_the_temperature_whole(mode):
     assert_close(
         run(cell, np.float32([[1]]), np.float32([[1], [1]])), np.array([-1e-9 * np.log(2)]), rtol=1e-5
     )
-
-
-POSITIVE = "'temperature' must be positive and finite, but got"
-
-
-@pytest.mark.parametrize(
-    ("options", "error", "text"),
-    [
-        ({"temperature": 0}, ValueError, f"{POSITIVE} 0."),
-        ({"temperature": nan}, ValueError, f"{POSITIVE} nan."),
-        ({"temperature": inf}, ValueError, f"{POSITIVE} inf."),
-        ({"temperature": ms.Tensor(-1.0)}, ValueError, f"{POSITIVE} -1.0."),
-        ({"temperature": ops.ones(3)}, ValueError, "'temperature' must be a scalar, but got shape (3,)."),
-        ({"temperature": None}, TypeError, "'temperature' must be a number or a Tensor, but got NoneType."),
-        ({"bias": ops.ones(3)}, ValueError, "'bias' must broadcast to (4,), but got (3,)."),
-        ({"bias": ops.ones((3, 4))}, ValueError, "'bias' must broadcast to (4,), but got (3, 4)."),
-        ({"bias": ops.ones(4, ms.int32)}, TypeError, "Float32 or Float64, but got Int32."),
-        ({"bias": 0.5}, TypeError, "'bias' must be a Tensor, but got float."),
-        ({"mask": ops.ones((3,), ms.bool_)}, ValueError, "'mask' must broadcast to (3, 4), but got (3,)."),
-        ({"exclude_self": True}, ValueError, "as many rows in 'x1' as in 'x2', but got 3 and 4."),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_errors(options, error, text):
-    with pytest.raises(error, match=f"^For 'Softmin', .*{re.escape(text)}$"):
-        softmin(ops.ones((3, 2)), ops.ones((4, 2)), **options)
-
-
-@pytest.mark.cpu
-def test_a_graph_refuses_a_negative_temperature_when_it_runs():
-    with pytest.raises(RuntimeError, match=re.escape(f"{POSITIVE} -2.")):
-        to_numpy(ms.jit(Call(softmin))(ops.ones((3, 2)), ops.ones((4, 2)), ms.Tensor(-2.0)))
 
 
 def test_constant_rows_and_a_constant_incoming_gradient(mode, route):

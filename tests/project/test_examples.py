@@ -13,7 +13,7 @@ from sklearn.model_selection import train_test_split
 from tests.distributed.cluster import launch
 from tests.support import ROOT, run_python
 
-pytestmark = [pytest.mark.cpu, pytest.mark.subprocess]
+pytestmark = [pytest.mark.cpu, pytest.mark.slow]
 
 EXAMPLES = ROOT / "examples"
 MODES = ("pynative", "graph", "jit")

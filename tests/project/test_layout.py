@@ -56,7 +56,7 @@ def test_a_metric_is_named_only_by_its_own_files_and_the_tables_of_kinds(name):
     assert askers == {name, "metric"}
 
 
-@pytest.mark.subprocess
+@pytest.mark.slow
 def test_the_norm_and_the_reduction_of_the_manual_compile():
     examples = re.findall(r"^```cpp\n(.*?)^```$", (ROOT / "docs/design.md").read_text(), re.M | re.S)
     source = f"""

@@ -80,7 +80,7 @@ def assert_within(got, want, tolerance, note):
 
 
 @pytest.mark.parametrize(("features", "squared"), [(2, False), (48, True)])
-def test_onnx_scattered_rows(features, squared):
+def test_scattered_rows(features, squared):
     random = np.random.default_rng(features)
     on = exported(cdist, *scattered_rows(random, features), squared=squared)
     sets = [scattered_rows(random, features) for _ in range(40)]
@@ -91,7 +91,7 @@ def test_onnx_scattered_rows(features, squared):
             assert_within(run(*rows), want, tolerance, name)
 
 
-def test_onnx_hard_rows_in_dynamic_batches():
+def test_hard_rows_in_dynamic_batches():
     example = np.ones((2, 2, 9), np.float32)
     with small_limits():
         on = exported(
@@ -122,7 +122,7 @@ def euclidean_operators(x1, x2):
     return *others, *nearest(x1, x2, 3), *ball_query(x1, x2, RADIUS, 3)
 
 
-def test_onnx_operators_on_narrow_products():
+def test_operators_on_narrow_products():
     on, matrix = exported(euclidean_operators, X1, X2), reference.cdist(X1, X2)
     for name, (runtime, tolerance) in RUNTIMES.items():
         pairs, cosines, soft, distances, indices, in_ball, places, counts = on(runtime)(X1, X2)
@@ -146,7 +146,7 @@ def inner_products(x1, x2):
     return cdist(x1, x2, metric="dot"), nearest(x1, x2, 3, metric="dot", radius=0.0)[0]
 
 
-def test_onnx_inner_products_are_right_or_nan():
+def test_inner_products_are_right_or_nan():
     x1, x2 = X1.copy(), X2.copy()
     x1[0] = x2[0] = 1.0664 * np.eye(24)[0]  # Each rounding to bfloat16 lowers their product.
     on, want = exported(inner_products, x1, x2), -np.float64(x1) @ np.float64(x2).T
@@ -165,7 +165,7 @@ def before_a_layer(x):
     return ops.MatMul()(cdist(x, CODEBOOK), IDENTITY)
 
 
-def test_onnx_on_default_openvino_before_a_layer():
+def test_on_default_openvino_before_a_layer():
     """Where it uses bfloat16, it narrows every node that leads only to a MatMul, but folds constants."""
     x = X2 * np.float32(1.01)
     got = exported(before_a_layer, x)(on_default_openvino)(x)

@@ -32,11 +32,7 @@ def portable_route():
         yield
 
 
-@pytest.fixture
-def graph():
-    ms.set_context(mode=ms.GRAPH_MODE)
-    yield
-    ms.set_context(mode=ms.PYNATIVE_MODE)
+in_graph_mode = pytest.mark.parametrize("mode", ["graph"], indirect=True)
 
 
 def test_p_beyond_float32():
@@ -70,7 +66,8 @@ def every_operator(x1, x2, mask):
 
 
 @pytest.mark.parametrize("dynamic", [None, "shape", "rank"])
-def test_one_graph_serves_every_shape(dynamic, graph):
+@in_graph_mode
+def test_one_graph_serves_every_shape(dynamic, mode):
     cell = Call(every_operator)
     shapes = [((4, 3), (2, 5, 3)), ((2, 300), (3, 4, 300)), ((2, 1, 2, 0), (3, 4, 0))]
     for shape1, shape2 in shapes[: {None: 1, "shape": 2, "rank": 3}[dynamic]]:
@@ -93,7 +90,8 @@ def every_gradient(x1, x2):
 
 
 @pytest.mark.parametrize("dynamic", ["shape", "rank"])
-def test_gradients_in_a_graph(dynamic, graph):
+@in_graph_mode
+def test_gradients_in_a_graph(dynamic, mode):
     x1, x2 = uniform(1, (4, 3), np.float64), uniform(2, (2, 5, 3), np.float64)
     by_cdist = reference.cdist_grad(x1, x2)
     by_nearest = reference.nearest_grad(x1, x2, reference.nearest(x1, x2, 2)[1], weights=np.ones((2, 4, 2)))

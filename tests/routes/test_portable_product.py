@@ -6,6 +6,7 @@ import pytest
 
 from mindspore_cdist import cdist, nearest, pdist, portable
 from tests import reference
+from tests.mindir import primitives_in
 from tests.support import (
     Call,
     assert_accurate,
@@ -18,7 +19,6 @@ from tests.support import (
     uniform,
 )
 from tests.table.hard_rows import hard_rows
-from tests.transforms.mindir import primitives_in
 
 pytestmark = [pytest.mark.cpu, pytest.mark.portable]
 

@@ -11,11 +11,11 @@ from mindspore.train import serialization
 
 import mindspore_cdist as mc
 from tests import reference
+from tests.mindir import kernels_in
+from tests.routes.test_mindir import ATTRIBUTES
 from tests.stored.write import BATCH, CELL, CODEBOOK, Everything
 from tests.support import ROOT, assert_accurate, assert_close, assert_identical, call, run, to_tensor, uniform
 from tests.table.soft_minima import Exact
-from tests.test_export import ATTRIBUTES
-from tests.transforms.mindir import kernels_in
 
 pytestmark = [pytest.mark.cpu, pytest.mark.parametrize("mode", ["graph"], indirect=True)]
 
@@ -51,7 +51,7 @@ def test_mindir(folder, mode):
 @pytest.mark.parametrize("folder", VERSIONS[1:], ids=lambda folder: folder.name)
 def test_what_version_2_added(folder, mode):
     got = run(nn.GraphCell(mc.load(folder / "additions.mindir")), X)
-    farthest, nearest, (matrix, pairs, by_x), (plain, soft, slopes) = got[:2], got[2:4], got[4:7], got[7:]
+    farthest, nearest, (matrix, pairs, by_x), (plain, soft, by_rows) = got[:2], got[2:4], got[4:7], got[7:]
     cosines, among_x = reference.cosine(X, CODEBOOK), reference.cosine(X, X)
     wanted = reference.best(reference.cdist(X, X), 3, 5, True, exclude_self=True), reference.best(cosines, 2)
     for (distances, indices), (want, order) in zip((farthest, nearest), wanted):
@@ -62,29 +62,29 @@ def test_what_version_2_added(folder, mode):
     assert_close(by_x, reference.cosine_grad(X, CODEBOOK, np.ones((5, 4)))[0], atol=1e-12)
     Exact(X, CODEBOOK, 2.0, squared=True).assert_values(plain)
     Exact(X, X, 0.5, bias=X[:, 0], metric="cosine", exclude_self=True).assert_values(soft)
-    assert_close(slopes, soft_slopes(X), atol=1e-12)
+    assert_close(by_rows, soft_gradient(X), atol=1e-12)
 
 
-def soft_slopes(x):
+def soft_gradient(x):
     shares = Exact(x, x, 0.5, bias=x[:, 0], metric="cosine", exclude_self=True).shares
     return sum(reference.cosine_grad(x, x, shares)) + np.outer(-0.5 * shares.sum(0), [1, 0, 0])
 
 
-def graph_of(x):
+def edges_of(x):
     return reference.radius_graph(x, 4.5, batch=BATCH, cell=CELL, max_neighbours=4, reach=4)
 
 
-def edge_slopes(x):
-    ((neighbours, centres), vectors, _), slopes = graph_of(x), np.zeros_like(x)
+def edge_gradient(x):
+    ((neighbours, centres), vectors, _), by_rows = edges_of(x), np.zeros_like(x)
     directions = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-    np.add.at(slopes, neighbours, directions)
-    np.add.at(slopes, centres, -directions)
-    return slopes
+    np.add.at(by_rows, neighbours, directions)
+    np.add.at(by_rows, centres, -directions)
+    return by_rows
 
 
 def test_what_version_3_added(mode):
     got = run(nn.GraphCell(mc.load(VERSIONS[2] / "neighbourhoods.mindir")), X)
-    distances, indices, counts, picks, products, soft_change, edges, lengths, shifts, slopes, change = got
+    distances, indices, counts, picks, products, soft_change, edges, lengths, shifts, by_rows, change = got
     matrix = reference.cdist(X, CODEBOOK)
     for row, own_distances, own_indices, count in zip(matrix, distances, indices, counts):
         inside = np.flatnonzero(row <= 4)
@@ -93,12 +93,15 @@ def test_what_version_3_added(mode):
     among_x = reference.cdist(X, X)[:, 1:]
     assert list(picks) == [1, 1 + among_x[1].argmax(), 1 + among_x[picks[:2]].min(0).argmax()]
     assert_close(products, -X @ CODEBOOK.T, atol=1e-12)
-    want_edges, vectors, want_shifts = graph_of(X)
+    want_edges, vectors, want_shifts = edges_of(X)
     assert_identical(edges, want_edges)
     assert_identical(shifts, want_shifts)
     assert_accurate(lengths, np.linalg.norm(vectors, axis=1))
-    assert_close(slopes, edge_slopes(X), atol=1e-12)
-    for values, gradient, step in (soft_change, soft_slopes, 1e-6), (change, edge_slopes, 1e-6 * CODEBOOK[2]):
+    assert_close(by_rows, edge_gradient(X), atol=1e-12)
+    for values, gradient, step in (
+        (soft_change, soft_gradient, 1e-6),
+        (change, edge_gradient, 1e-6 * CODEBOOK[2]),
+    ):
         assert_close(values, (gradient(X + step) - gradient(X - step)) / 2e-6, atol=1e-7)
 
 

@@ -15,14 +15,14 @@ from tests.table import (
     distances,
     dots,
     elementwise,
-    graphs,
     hard_rows,
+    radius_graphs,
     regressions,
     samples,
     searches,
     soft_minima,
 )
-from tests.table.differences import reason_to_fail
+from tests.table.differences import NOT_PROMISED, is_listed, reason_to_fail
 
 TABLE = {
     f"{module.__name__.rpartition('.')[2]}/{name}": case
@@ -33,7 +33,7 @@ TABLE = {
         searches,
         balls,
         samples,
-        graphs,
+        radius_graphs,
         cosines,
         dots,
         soft_minima,
@@ -42,6 +42,38 @@ TABLE = {
     )
     for name, case in module.CASES.items()
 }
+
+# These reach every operator. Plain `pytest` runs them on each route, and CI on the oldest MindSpore too.
+SAMPLE = (
+    "distances/p=2-float32",
+    "distances/gradient-padded-p=2",
+    "distances/gradient-padded-squared",
+    "searches/everything",
+    "balls/everything-large",
+    "samples/everything",
+    "radius_graphs/gradient",
+    "cosines/order",
+    "dots/float32",
+    "soft_minima/everything",
+    "elementwise/diagflat-(2, 3)",
+    "elementwise/floor_divide-int32",
+)
+# These also run with every size, or with the rank too, hidden from the compiler.
+DYNAMIC = {
+    **dict.fromkeys(
+        ["searches/everything", "searches/padding-4_rows", "soft_minima/everything"], "shape rank"
+    ),
+    **dict.fromkeys(["balls/everything-large", "samples/everything", "samples/cosine"], "shape rank"),
+    **dict.fromkeys(["cosines/float32", "cosines/gradients", "dots/float32", "dots/nearest"], "shape"),
+    "soft_minima/empty_sets": "shape",
+}
+
+
+def each_case(route, keep=lambda name: True):
+    """Parametrises a test with the ``name`` of each case that the route promises."""
+    names = [name for name in TABLE if keep(name) and not is_listed(name, NOT_PROMISED, route)]
+    marks = dict.fromkeys(SAMPLE, (pytest.mark.sample, pytest.mark.every_version))
+    return pytest.mark.parametrize("name", [pytest.param(name, marks=marks.get(name, ())) for name in names])
 
 
 def in_each_context(route, modes=("pynative", "graph")):

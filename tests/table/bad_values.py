@@ -46,6 +46,6 @@ CASES = {
     "temperature": partial(check_refused, function=soft, good=np.float32(0.5), bad=[-0.5, 0, inf, nan]),
     "radius": partial(check_refused, function=closest, good=np.float32(1), bad=[-1, nan]),
     "ball": partial(check_refused, function=in_ball, good=np.float32(1), bad=[nan, -1]),
-    "graph": partial(check_refused, function=lengths, good=np.float32(9), bad=[-1]),
+    "radius_graph": partial(check_refused, function=lengths, good=np.float32(9), bad=[-1]),
     "start": partial(check_refused, function=picks, good=np.int32(2), bad=[3]),
 }

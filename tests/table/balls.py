@@ -18,7 +18,7 @@ from tests.support import (
 )
 from tests.table.distances import SHAPES, name_of
 from tests.table.routes import as_if_large
-from tests.table.searches import lattice
+from tests.table.searches import lattice, with_nan_where_unused
 
 # For pairs [2, n, n]: the tensors and the constants.
 OPTIONS = {
@@ -35,44 +35,34 @@ OPTIONS = {
 }
 
 
-def check_ball(route, x1, x2, k, tensors=None, **constants):
-    """For rows that no rounding can move across the radius. Returns the right indices."""
+def check_ball(route, x1, x2, k, tensors=None, weights=None, **constants):
+    """For rows that no rounding can move across the radius. Returns the indices, and any gradients."""
     tensors = tensors or {}
     options = {**tensors, **constants}
     norm = {name: options.pop(name) for name in ("p", "squared", "metric") if name in options}
     want = reference.ball(reference.matrix(x1, x2, **norm), k=k, **options)
-    search = with_named_tensors(ball_query, tensors, k=k, **constants)
-    distances, indices, counts = route.call(search, x1, x2, *tensors.values())
+    search, inputs = with_named_tensors(ball_query, tensors, k=k, **constants), (x1, x2, *tensors.values())
+    if weights is None:
+        (distances, indices, counts), gradients = route.call(search, *inputs), None
+    else:
+        (distances, indices, counts), gradients = route.differentiate(search, *inputs, weights=weights)
     assert_identical(indices, want[1])
     assert_identical(counts, want[2])
     assert distances.dtype == x1.dtype
     assert_accurate(distances, want[0])
-    return indices
+    return indices, gradients
 
 
 def check_option(route, name, rows=12, dtype=np.float32, has_gradients=True):
-    """Values and gradients. Rows that are in no admitted pair hold NaN."""
     (x1, x2), (tensors, constants) = (x.astype(dtype) for x in lattice(rows)), OPTIONS[name](rows)
-    padded1, padded2 = x1.copy(), x2.copy()
-    counts = reference.admitted((2, rows, rows), tensors.get("x2_mask"), tensors.get("mask"))
-    padded1[~counts.any(-1)], padded2[~counts.any((0, 1))] = nan, nan
-    order = check_ball(route, padded1, padded2, 3, tensors, **constants)
-    if not (route.has_gradients and has_gradients):
-        return
-    search, weights = (
-        with_named_tensors(ball_query, tensors, k=3, **constants),
-        uniform(4, order.shape, dtype),
-    )
-
-    def found(*inputs):
-        return search(*inputs)[0]
-
-    norm = {"p": constants.get("p", 2), "squared": constants.get("squared", False)}
-    # A padded place's weight may cancel its first row's.
-    want = reference.cdist_grad(x1, x2, weights=reference.scattered(weights, order, rows), **norm)
-    sizes = reference.scattered(np.abs(weights), order, rows)
-    got = route.gradients(found, padded1, padded2, *tensors.values(), weights=weights)
-    assert_gradients(got[:2], want, reference.cdist_grad_with_bounds(x1, x2, weights=sizes, **norm)[1])
+    weights = uniform(4, (2, rows, 3), dtype) if has_gradients else None
+    order, got = check_ball(route, *with_nan_where_unused(x1, x2, tensors), 3, tensors, weights, **constants)
+    if got:
+        problem = x1, x2, constants.get("p", 2), constants.get("squared", False)
+        want = reference.cdist_grad(*problem, reference.scattered(weights, order, rows))
+        # A padded place's weight may cancel its first row's.
+        sizes = reference.scattered(np.abs(weights), order, rows)
+        assert_gradients(got[:2], want, reference.cdist_grad_with_bounds(*problem, sizes)[1])
 
 
 def check_infinite_radius(route):

@@ -14,7 +14,7 @@ from mindspore import nn, ops
 
 from tests import reference
 from tests.support import Call, assert_close, run, to_numpy, to_tensor, uniform
-from tests.table.operators import OPERATORS
+from tests.table.losses import LOSSES
 from tests.table.routes import small_limits
 
 A, B, ROWS, TANGENT = (uniform(seed, (4, 3), scale=0.8) for seed in (11, 12, 13, 14))
@@ -93,10 +93,14 @@ def recomputed(function):
     return cell
 
 
+def compile_a_residual():
+    ms.jit(ms.grad(residual_and_slice(LOSSES["control"].call)))(to_tensor(A), to_tensor(B))
+
+
 def after_others(function):
     """The process has had a graph with a view and a write in place, and this Cell has been exported."""
     cell, example = Call(function), (to_tensor(A), to_tensor(B))
-    ms.jit(ms.grad(residual_and_slice(OPERATORS["control"].call)))(*example)
+    compile_a_residual()
     with tempfile.TemporaryDirectory() as folder:
         ms.export(cell, *example, file_name=f"{folder}/net", file_format="MINDIR")
     return cell
@@ -127,18 +131,19 @@ def assert_second_derivative(function, exact):
     """The Hessian times TANGENT in both operands."""
     gradient = ms.grad(function, (0, 1))
 
-    def slope(a, b):
+    def directional(a, b):
         by_a, by_b = gradient(a, b)
         return ((by_a + by_b) * _TANGENT).sum()
 
-    def exact_slope(a, b):
+    def exact_directional(a, b):
         ahead, behind = (
             exact(a + step * TANGENT, b + step * TANGENT) for step in np.float64([[5e-5], [-5e-5]])
         )
         return (ahead - behind) / 1e-4
 
     assert_matches(
-        run(Call(ms.grad(slope, (0, 1))), A, B), reference.by_differences(exact_slope, POINT, 5e-5)
+        run(Call(ms.grad(directional, (0, 1))), A, B),
+        reference.by_differences(exact_directional, POINT, 5e-5),
     )
 
 
@@ -262,6 +267,6 @@ def cases_of(route, mode):
     return {
         f"{context}/{name}": partial(_case, check, operator)
         for context, check in CONTEXTS[route, mode].items()
-        for name, operator in OPERATORS.items()
+        for name, operator in LOSSES.items()
         if operator.has_onnx or route != "onnx"
     }

@@ -8,9 +8,9 @@ import numpy as np
 
 from mindspore_cdist import cdist, nearest, pdist
 from tests import reference
-from tests.support import assert_close, assert_identical, bfloat16, last_place, uniform
+from tests.support import assert_close, assert_identical, bfloat16, last_place, uniform, with_named_tensors
 from tests.table.hard_rows import assert_sorted
-from tests.table.routes import Route, as_if_large
+from tests.table.routes import as_if_large
 
 
 def assert_cosines(got, want):
@@ -65,7 +65,7 @@ def check_cosine_gradients(route, rows=9, features=5):
     above = np.triu_indices(rows, 1)
     weights, mask = uniform(1, (rows, rows)), np.arange(rows) != 7
     weights[7], weights[:, 7] = 0, 0
-    picks = Route().call(nearest, x1, x2, k=rows, metric="cosine")[1]
+    picks = np.argsort(reference.cosine(x1, x2).astype(np.float32), kind="stable")
     picks = picks[picks != 7].reshape(rows, -1)[:, :3]
     of_picks = np.take_along_axis(weights, picks, -1)
     wanted = [
@@ -78,17 +78,14 @@ def check_cosine_gradients(route, rows=9, features=5):
         np.divide(2e-6 * rows, length, out=np.zeros_like(length), where=length > 0) for length in lengths
     ]
     x2[7] = nan
-
-    def found(x1, x2, mask):
-        return nearest(x1, x2, 3, metric="cosine", x2_mask=mask)[0]
-
+    found = with_named_tensors(nearest, ["x2_mask"], k=3, metric="cosine")
     got = [
         route.gradients(cdist, x1, x2, weights=weights, metric="cosine"),
         route.gradients(pdist, x2, weights=weights[above], metric="cosine"),
         route.gradients(found, x1, x2, mask, weights=of_picks),
     ]
-    for slopes, want in zip(got, wanted):
-        for values, exact, bound in zip(slopes, want, bounds[-len(want) :]):
+    for gradients, want in zip(got, wanted):
+        for values, exact, bound in zip(gradients, want, bounds[-len(want) :]):
             assert_close(values, exact, atol=bound)
 
 

@@ -13,7 +13,7 @@ REFUSED = {
             "dots/*float64",
             "balls/*float64",
             "samples/float64",
-            "graphs/*float64",
+            "radius_graphs/*float64",
         ),
         "these dtypes": ("elementwise/*uint[136]*", "elementwise/*complex128", "*/floor_divide-complex*"),
     },
@@ -35,7 +35,7 @@ NOT_PROMISED = {
             *("*-inf_dividend-*", "elementwise/floor_divide-*float*"),
         ),
         "a float64 radius": ("searches/radius-unrounded",),
-        "a temperature outside float32's normal range": ("soft_minima/coldest-*", "soft_minima/hottest"),
+        "a temperature outside float32's normal range": ("soft_minima/coldest-*",),
     },
     "portable": {
         "denormal numbers": ("soft_minima/coldest-float64",),
@@ -45,8 +45,8 @@ NOT_PROMISED = {
         "bfloat16 and complex numbers": ("*bfloat16*", "*complex*"),
         "bitwise symmetry": ("*-self_distance-float32", "*-self_distance_f64-*"),
         "scaling and compensation of an inner product": ("dots/overflow", "dots/long_rows"),
-        "a temperature outside float32's normal range": ("soft_minima/coldest-*", "soft_minima/hottest"),
-        "a loop": ("samples/*", "graphs/*", "bad_values/graph", "bad_values/start"),
+        "a temperature outside float32's normal range": ("soft_minima/coldest-*",),
+        "a loop": ("samples/*", "radius_graphs/*", "bad_values/radius_graph", "bad_values/start"),
         "writing in place": ("*-inplace-*",),
     },
     # Beyond those of any ONNX file.
@@ -70,12 +70,12 @@ _ANY_SIZE = {
     )
 }
 _CYCLE = "at a size that depends on the data, MindSpore's recomputation builds a cycle"
-_CONTROL, _GRAPH = (
+_CONTROL, _RADIUS_GRAPH = (
     f"twice_after_a_residual_recomputed/{name}" for name in ("control_of_any_size", "radius_graph")
 )
 _GATHER = {"PyNative mode cannot differentiate GatherD twice": ("gradient_penalty/control_of_any_size",)}
 FAILING = {
-    ("kernels", "graph"): {**_ANY_SIZE, _CYCLE: (_CONTROL, _GRAPH)},
+    ("kernels", "graph"): {**_ANY_SIZE, _CYCLE: (_CONTROL, _RADIUS_GRAPH)},
     ("portable", "graph"): {**_ANY_SIZE, _CYCLE: (_CONTROL,)},
     ("ascend", "graph"): {
         **_ANY_SIZE,

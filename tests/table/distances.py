@@ -20,6 +20,7 @@ from tests.support import (
     ms_dtype,
     uniform,
 )
+from tests.table.hard_rows import assert_distances
 from tests.table.routes import as_if_large
 
 LARGEST = float(np.finfo(np.float32).max)
@@ -44,23 +45,7 @@ def check_values(route, x1, x2, result=None, **norm):
         got, (reference.cdist(x1, x2, **norm), above_diagonal(reference.cdist(x1, x1, **norm)))
     ):
         assert values.dtype == (result or x1.dtype)
-        assert_accurate(values, want)
-        assert not values[want == 0].any()
-
-
-def check_gradients(route, x1, x2, **norm):
-    shape = (*np.broadcast_shapes(x1.shape[:-2], x2.shape[:-2]), x1.shape[-2], x2.shape[-2])
-    weights = uniform(3, shape, x1.dtype)
-    got = route.gradients(cdist, x1, x2, weights=weights, **norm)
-    assert got[0].dtype == got[1].dtype == x1.dtype
-    assert_gradients(got, *reference.cdist_grad_with_bounds(x1, x2, weights=weights, **norm))
-
-    rows = x1.shape[-2]
-    weights = uniform(4, (*x1.shape[:-2], rows * (rows - 1) // 2), x1.dtype)
-    want, bounds = reference.cdist_grad_with_bounds(
-        x1, x1, weights=reference.square_form(weights, rows), **norm
-    )
-    assert_gradients(route.gradients(pdist, x1, weights=weights, **norm), want[:1], bounds[:1])
+        assert_distances(values, want)
 
 
 def check_norm(route, dtype=np.float32, shapes=((2, 1, 5, 7), (3, 4, 7)), **norm):
@@ -69,9 +54,18 @@ def check_norm(route, dtype=np.float32, shapes=((2, 1, 5, 7), (3, 4, 7)), **norm
     if min(x1.size, x2.size) >= 28:
         x1[..., :3, :], x2[..., 0, :] = 10, 10
         x1[..., 1, :3] = 12, 8, 11
-    check_values(route, x1, x2, **norm)
-    if route.has_gradients:
-        check_gradients(route, x1, x2, **norm)
+    if not route.has_gradients:
+        check_values(route, x1, x2, **norm)
+        return
+    matrix, pairs = reference.cdist(x1, x2, **norm), above_diagonal(reference.cdist(x1, x1, **norm))
+    for function, inputs, exact in (cdist, (x1, x2), matrix), (pdist, (x1,), pairs):
+        weights = uniform(2 + len(inputs), exact.shape, dtype)
+        y, got = route.differentiate(function, *inputs, weights=weights, **norm)
+        assert {each.dtype for each in (y, *got)} == {x1.dtype}
+        assert_distances(y, exact)
+        weights = weights if function is cdist else reference.square_form(weights, x1.shape[-2])
+        want, bounds = reference.cdist_grad_with_bounds(x1, inputs[-1], weights=weights, **norm)
+        assert_gradients(got, want[: len(got)], bounds)
 
 
 def check_out_dtype(route, dtype, result, rows=5, **norm):
@@ -115,10 +109,6 @@ def check_whole_numbers(route, **norm):
         assert_identical(got, want if other is x2 else above_diagonal(want))
 
 
-def nearest_distances(x1, x2, **settings):
-    return nearest(x1, x2, 2, **settings)[0]
-
-
 @np.errstate(over="ignore")
 def padded(x):
     """With a row of each padding after the real ones, and one that mixes them."""
@@ -145,7 +135,7 @@ def check_padding_is_ignored(route, x1, x2, **norm):
 
     weights = uniform(3, (rows, 2), x1.dtype)
     got = route.gradients(
-        nearest_distances, padded(x1), padded(x2), weights=np.pad(weights, ((0, spare), (0, 0))), **norm
+        nearest, padded(x1), padded(x2), weights=np.pad(weights, ((0, spare), (0, 0))), k=2, **norm
     )
     if p != 0:
         check(got, x1, x2, reference.scattered(weights, reference.nearest(x1, x2, 2, p)[1], columns))
@@ -164,12 +154,20 @@ def check_shared_inputs(route):
         reduced = nearest(a, b, 2)[0].sum() + softmin(a, b).sum()
         return distances.sum() + (pdist(a) + pdist(b)).sum() + reduced + (diagflat(a) + diagflat(b)).sum()
 
+    def exact(a, b):
+        matrix = reference.cdist(a, b)
+        distances = matrix + reference.cdist(a, b, 1) + reference.cosine(a, b)
+        reduced = np.sort(matrix)[:, :2].sum() + reference.softmin(matrix, 1)[0].sum()
+        return distances.sum() + (reference.pdist(a) + reference.pdist(b)).sum() + reduced + (a + b).sum()
+
     def among_others(a, b):
         return (2 * a + 3 * b).sum() + operators(a, b) + operators(a, b) + (a + b).sum()
 
     x1, x2 = uniform(1, (5, 3)), uniform(2, (5, 3))
-    alone = route.gradients(operators, x1, x2)
-    for got, once, others in zip(route.gradients(among_others, x1, x2), alone, (3, 4)):
+    alone = reference.by_differences(exact, [reference.widened(x1), reference.widened(x2)])
+    for got, once, others in zip(
+        route.gradients(among_others, x1, x2, weights=np.ones((), np.float32)), alone, (3, 4)
+    ):
         assert_close(got, 2 * once + others, atol=1e-5)
 
 

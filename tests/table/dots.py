@@ -47,14 +47,17 @@ def check_values(route, x1, x2, result=None):
 
 def check_dots(route, shapes=((2, 1, 5, 7), (3, 4, 7)), dtype=np.float32):
     x1, x2 = (uniform(seed, shape, dtype) for seed, shape in enumerate(shapes))
-    check_values(route, x1, x2)
     if not route.has_gradients:
+        check_values(route, x1, x2)
         return
-    weights = uniform(3, reference.dot(x1, x2).shape, dtype)
-    assert_dot_gradients(route.gradients(cdist, x1, x2, weights=weights, metric="dot"), x1, x2, weights)
-    rows = x1.shape[-2]
+    weights, rows = uniform(3, reference.dot(x1, x2).shape, dtype), x1.shape[-2]
+    matrix, got = route.differentiate(cdist, x1, x2, weights=weights, metric="dot")
+    assert_dots(matrix, x1, x2)
+    assert_dot_gradients(got, x1, x2, weights)
     weights = uniform(4, (*x1.shape[:-2], rows * (rows - 1) // 2), dtype)
-    (got,) = route.gradients(pdist, x1, weights=weights, metric="dot")
+    pairs, (got,) = route.differentiate(pdist, x1, weights=weights, metric="dot")
+    assert matrix.dtype == pairs.dtype == dtype
+    assert_dots(pairs, x1, x1, above_diagonal)
     square = reference.square_form(weights, rows)
     bounds = reference.dot_grad(np.abs(x1), np.abs(x1), -np.abs(square))
     assert_gradients([got], reference.dot_grad(x1, x1, square)[:1], bounds[:1])
@@ -92,16 +95,10 @@ def check_options(route, rows=9, **options):
         {"mask": flags(1, (2, rows, rows), 0.8), "x2_mask": np.arange(rows) != 2},
     )
     spoilt = np.where(tensors["x2_mask"][:, None], x2, np.float32(nan))
-    order = check_search(route, x1, spoilt, 5, tensors, metric="dot", **options)
-    if not route.has_gradients:
-        return
-
-    def found(x1, x2, mask, x2_mask):
-        return nearest(x1, x2, 5, metric="dot", mask=mask, x2_mask=x2_mask, **options)[0]
-
-    weights = uniform(4, order.shape)
-    got = route.gradients(found, x1, spoilt, *tensors.values(), weights=weights)
-    assert_dot_gradients(got[:2], x1, x2, reference.scattered(weights, order, rows))
+    if found := check_search(
+        route, x1, spoilt, 5, tensors, uniform(4, (2, rows, 5)), metric="dot", **options
+    ):
+        assert_dot_gradients(found[1], x1, x2, found[0])
 
 
 def check_radius_of_either_sign(route):

@@ -44,11 +44,11 @@ def check_diagflat_copies(route, dtype):
 def check_diagflat(route, shape, offset):
     x = uniform(1, shape)
     want = reference.diagflat(x, offset)
-    assert_identical(route.call(diagflat, x, offset=offset), want)
-    if route.has_gradients:
-        weights = uniform(2, want.shape)
-        (got,) = route.gradients(diagflat, x, weights=weights, offset=offset)
-        assert_identical(got, np.diagonal(weights, offset).reshape(shape))
+    weights = uniform(2, want.shape)
+    y, gradients = route.differentiate(diagflat, x, weights=weights, offset=offset)
+    assert_identical(y, want)
+    if gradients:
+        assert_identical(gradients[0], np.diagonal(weights, offset).reshape(shape))
 
 
 def check_floor_divide(route, dtype):

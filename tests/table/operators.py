@@ -1,114 +1,193 @@
-"""Each operator as a scalar function of two [4, 3] tensors, beside the same in NumPy, for contexts.py."""
+"""Each operator with its reference and its shapes, for the shared tests in operators/test_common.py."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from mindspore import Tensor, mint
 
 import mindspore_cdist as mc
 from tests import reference
-
-CELL = np.float32([[2, 0, 0], [0.5, 2, 0], [0, 0, 2]])
-_CELL, _FIRST_THREE = Tensor(CELL), Tensor(np.eye(3, 4, dtype=np.float32))
-_ROWS, _IS_REAL = Tensor(np.arange(4)[:, None]), Tensor([True, True, False, True])
+from tests.support import assert_accurate, assert_identical, flags, uniform, with_named_tensors
+from tests.table.cosines import assert_cosines
+from tests.table.samples import want_picks, with_tensors
 
 
 class Operator(NamedTuple):
-    call: Callable
-    formula: Callable
-    is_large: bool = False  # It takes the ways that a composite route keeps for large calls.
-    has_fixed_size: bool = True
-    has_onnx: bool = True
+    call: Callable  # From tensors to a tensor or a tuple.
+    exact: Callable  # The same for arrays.
+    shapes: list  # For each call, the shapes of the main operands. The first call is an ordinary one.
+    exact_gradients: Callable = None  # From the inputs, to those of the sum of the first result.
+    others: Callable = lambda *operands: ()  # From the main operands, to the other inputs.
+    mapped_axes: tuple = ()  # Each is an `in_axes` of vmap.
+    assert_floats: Callable = assert_accurate
+
+    def inputs(self, shapes, dtype=np.float32, seed=0):
+        """The operands are positive and apart, so that no result cancels."""
+        operands = [uniform(seed + i, shape, dtype, shift=2 + 3 * i) for i, shape in enumerate(shapes)]
+        return (*operands, *self.others(*operands))
+
+    def check(self, got, *inputs):
+        got, want = (each if isinstance(each, tuple) else (each,) for each in (got, self.exact(*inputs)))
+        assert len(got) == len(want)
+        for values, exact in zip(got, want):
+            assert values.dtype.kind == "i" or values.dtype == inputs[0].dtype
+            (assert_identical if values.dtype.kind == "i" else self.assert_floats)(values, exact)
 
 
-def energy(y):
-    """Its slope depends on y, as a loss's does."""
-    return (y * y + y + 1).sum()
+PAIRS = [
+    ((3, 4), (5, 4)),
+    ((1, 1), (2, 1)),
+    ((70, 2), (2, 2)),
+    ((9, 4), (2, 5, 4)),
+    ((2, 1, 3, 4), (3, 5, 4)),
+    ((2, 1, 2, 1, 2, 1, 2, 3), (4, 3)),
+    ((2, 1, 2, 1, 2, 1, 2, 3), (1, 2, 1, 2, 1, 2, 3, 3)),
+    ((0, 4), (5, 4)),
+    ((3, 0), (5, 0)),
+    ((0, 3, 4), (1, 5, 4)),
+]
+ANY_PAIRS = [*PAIRS, ((1, 1), (1, 1)), ((3, 4), (0, 4))]
+CLOUDS = [((5, 3),), ((2, 1),), ((3, 4, 2),), ((2, 1, 2, 1, 2, 1, 3, 2),), ((4, 0),), ((0, 4, 3),)]
+SETS = [*CLOUDS, ((1, 3),), ((0, 3),), ((2, 1, 3),)]
+ARRAYS = [((2, 3),), ((),), ((0,),), ((2, 0, 3),), ((1,),), ((5,),), ((1, 2, 1, 1, 3, 1, 2, 1),)]
+BROADCASTS = [((2, 3), (3,)), ((4, 1), (5,)), ((0, 1), (2,)), ((), ())]
+FIRST = ((0, None),)
 
 
-def control(a, b):
-    """No operator of ours. Where it fails, the fault is MindSpore's."""
-    return energy(a - b * 0.5)
+def with_p_3(function):
+    def call(*inputs):
+        return function(*inputs, p=3)
+
+    return call
 
 
-def control_of_any_size(a, b):
-    """Likewise, with a result whose size depends on the data, as a radius graph's does."""
-    h = (a - b * 0.5).reshape(-1)
-    return energy(mint.gather(h, 0, mint.nonzero(h > -0.3).reshape(-1)))
+def by_metric(metric, exact, exact_grad, **fields):
+    def exact_gradients(x1, x2):
+        return exact_grad(x1, x2, np.ones(exact(x1, x2).shape))
+
+    call = with_named_tensors(mc.cdist, [], metric=metric)
+    shapes = [pair for pair in ANY_PAIRS if pair[0][-1] != 1]  # Rows of one feature have no angle.
+    return Operator(call, exact, shapes, exact_gradients, mapped_axes=FIRST, **fields)
 
 
-def euclidean(a, b):
-    return energy(mc.cdist(a, b))
+def pair_shape(x1, x2):
+    return (*np.broadcast_shapes(x1.shape[:-2], x2.shape[:-2]), x1.shape[-2], x2.shape[-2])
 
 
-def pairs(a, b):
-    return energy(mc.pdist(a, 3)) + energy(b + 1)
+def mask_and_radius(x1, x2):
+    """They follow the data, so that the entries of a map differ."""
+    seed, shape = int(1000 * x1.astype(float).sum()), pair_shape(x1, x2)
+    return flags(seed, shape, 0.8), uniform(seed, shape[:-1], shift=6)
 
 
-def neighbours(a, b):
-    return energy(mc.nearest(a, b, 2, metric="dot", x2_mask=_IS_REAL)[0])
+def exact_search(x1, x2, mask, radius):
+    return reference.best(reference.cdist(x1, x2), 3, radius, mask=mask)
 
 
-def balls(a, b):
-    return energy(mc.ball_query(a, b, 9.0, 2, metric="cosine")[0])
+def exact_ball(x1, x2, mask, radius):
+    return reference.ball(reference.cdist(x1, x2), radius, 3, True, mask=mask)
 
 
-def sinkhorn(a, b):
-    """Two steps. The second has a bias and a temperature that are computed."""
-    temperature = a[0, 0] / 4 + 1
-    potential = mc.softmin(b, a, 0.5, 1)
-    return energy(mc.softmin(a, b, temperature, bias=potential * 2, squared=True))
+def gradients_of(search):
+    return lambda x1, x2, *others: reference.nearest_grad(x1, x2, search(x1, x2, *others)[1])
 
 
-def exact_sinkhorn(a, b):
-    temperature, costs = a[0, 0] / 4 + 1, reference.cdist(a, b, squared=True)
-    return energy(
-        reference.softmin(costs, temperature, reference.softmin(reference.cdist(b, a, 1), 0.5)[0] * 2)[0]
-    )
+def temperature_and_bias(x1, x2):
+    return np.array(0.1 + x1.astype(float).sum() % 0.1, x1.dtype), (x2.sum(-1) % 1 - 2).astype(x1.dtype)
 
 
-def crystal(a, b):
-    return energy(mc.radius_graph(a, 1.7, cell=_CELL + mint.matmul(_FIRST_THREE, b) / 8)[1])
+def exact_softmin(x1, x2, temperature, bias):
+    return reference.softmin(reference.cdist(x1, x2), reference.widened(temperature), bias)
 
 
-def exact_crystal(a, b):
-    return energy(np.linalg.norm(reference.radius_graph(a, 1.7, cell=CELL + b[:3] / 8, reach=4)[1], axis=1))
+def softmin_gradients(x1, x2, temperature, bias):
+    shares = exact_softmin(x1, x2, temperature, bias)[1]
+    by_sides = (shares * (np.log(shares) - bias)).sum(), -temperature * shares.sum(0)
+    return *reference.cdist_grad(x1, x2, weights=shares), *by_sides
 
 
-def samples(a, b):
-    is_picked = mint.sum((mc.farthest_points(b, 2) == _ROWS).float(), 1, True)
-    return energy((a + b) * is_picked)
+def start_and_mask(x):
+    seed = int(1000 * x.astype(float).sum())
+    return np.full(x.shape[:-2], seed % 2), flags(seed, x.shape[:-1], 0.8)
 
 
-def exact_samples(a, b):
-    picks = reference.farthest(lambda row: reference.cdist(b, b)[row], b, 2)
-    return energy((a + b) * np.isin(range(4), picks)[:, None])
+def sample(x, start, mask):
+    return with_tensors(x, start, mask, k=4)
 
 
-def diagonal(a, b):
-    return energy(mc.diagflat(a + b, 1))
+def edge_list(x):
+    return mc.radius_graph(x, 1.5)[:2]
 
 
-def bins(a, b):
-    return energy(mc.floor_divide(a * 3, b + 2) * (a + b))
+def exact_edge_list(x):
+    edges, vectors, _ = reference.radius_graph(x, 1.5)
+    return edges, np.linalg.norm(vectors, axis=1)
+
+
+def at_each_offset(diagflat):
+    def call(x):
+        return tuple([diagflat(x, offset) for offset in (0, 1, -1, 7, -4)])
+
+    return call
 
 
 OPERATORS = {
-    "control": Operator(control, control),
-    "control_of_any_size": Operator(
-        control_of_any_size,
-        lambda a, b: energy((h := a - b * 0.5)[h > -0.3]),
-        has_fixed_size=False,
-        has_onnx=False,
+    "cdist": Operator(
+        with_p_3(mc.cdist), with_p_3(reference.cdist), ANY_PAIRS, with_p_3(reference.cdist_grad)
     ),
-    "cdist": Operator(euclidean, lambda a, b: energy(reference.cdist(a, b)), is_large=True),
-    "pdist": Operator(pairs, lambda a, b: energy(reference.pdist(a, 3)) + energy(b + 1)),
-    "nearest": Operator(neighbours, lambda a, b: energy(np.sort(reference.dot(a, b[[0, 1, 3]]))[:, :2])),
-    "ball_query": Operator(balls, lambda a, b: energy(reference.ball(reference.cosine(a, b), 9, 2)[0])),
-    "softmin": Operator(sinkhorn, exact_sinkhorn),
-    "radius_graph": Operator(crystal, exact_crystal, has_fixed_size=False, has_onnx=False),
-    "farthest_points": Operator(samples, exact_samples, has_onnx=False),
-    "diagflat": Operator(diagonal, lambda a, b: energy(np.diagflat(a + b, 1))),
-    "floor_divide": Operator(bins, lambda a, b: energy(a * 3 // (b + 2) * (a + b))),
+    "cdist by cosine": by_metric(
+        "cosine", reference.cosine, reference.cosine_grad, assert_floats=assert_cosines
+    ),
+    "cdist by dot": by_metric("dot", reference.dot, reference.dot_grad),
+    "pdist": Operator(with_p_3(mc.pdist), with_p_3(reference.pdist), SETS, with_p_3(reference.pdist_grad)),
+    "nearest": Operator(
+        with_named_tensors(mc.nearest, [], k=2), lambda x1, x2: reference.nearest(x1, x2, 2), PAIRS
+    ),
+    "nearest with x2_mask": Operator(
+        with_named_tensors(mc.nearest, ["x2_mask"], k=2),
+        lambda x1, x2, mask: reference.best(reference.cdist(x1, x2), 2, x2_mask=mask),
+        ANY_PAIRS,
+        others=lambda x1, x2: [flags(3, x2.shape[:-1])],
+    ),
+    "nearest with a radius": Operator(
+        with_named_tensors(mc.nearest, ["mask", "radius"], k=3),
+        exact_search,
+        ANY_PAIRS,
+        gradients_of(exact_search),
+        mask_and_radius,
+        ((0, None, None, None), (None, None, 0, None), (None, None, None, 0), (0, 0, 0, 0)),
+    ),
+    "ball_query": Operator(
+        with_named_tensors(mc.ball_query, ["mask", "radius"], k=3, pad_with_first=True),
+        exact_ball,
+        ANY_PAIRS,
+        gradients_of(exact_ball),
+        mask_and_radius,
+        ((None, None, None, 0), (0, 0, 0, 0)),
+    ),
+    "softmin": Operator(
+        with_named_tensors(mc.softmin, ["temperature", "bias"]),
+        lambda *inputs: exact_softmin(*inputs)[0],
+        ANY_PAIRS,
+        softmin_gradients,
+        temperature_and_bias,
+        ((0, None, None, None), (None, None, 0, None), (None, None, None, 0), (0, 0, 0, 0)),
+    ),
+    "farthest_points": Operator(
+        sample,
+        lambda x, start, mask: want_picks(x, 4, start, mask),
+        [((2, 9, 2),), *CLOUDS],
+        others=start_and_mask,
+        mapped_axes=((0, 0, 0), (None, 0, None), (0, None, None)),
+    ),
+    "radius_graph": Operator(edge_list, exact_edge_list, [((5, 3),), ((1, 2),), ((0, 3),), ((3, 0),)]),
+    "diagflat": Operator(
+        at_each_offset(mc.diagflat),
+        at_each_offset(reference.diagflat),
+        ARRAYS,
+        assert_floats=assert_identical,
+    ),
+    "floor_divide": Operator(
+        mc.floor_divide, reference.floor_divide, BROADCASTS, assert_floats=assert_identical
+    ),
 }

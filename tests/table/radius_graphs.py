@@ -1,4 +1,4 @@
-"""radius_graph: its order, its graphs, its cells and its cap."""
+"""radius_graph: its order, its batches, its periodic cells and its cap."""
 
 import sys
 from functools import partial
@@ -12,7 +12,7 @@ from tests.support import assert_accurate, assert_gradients, assert_identical, b
 from tests.table.distances import name_of
 from tests.table.routes import as_if_large
 
-# Skewed; smaller than the radius; of a graph with no atoms; and a slab.
+# Skewed; smaller than the radius; of a system with no atoms; and a slab.
 CELLS = np.float32(
     [
         [[3, 0, 0], [4, 3, 0], [-1, 2, 4]],
@@ -36,12 +36,8 @@ def within_a_tensor(x, cell, radius):
     return radius_graph(x, radius, cell=cell, max_neighbours=sys.maxsize)
 
 
-def periodic_lengths(x, cell, batch=None, **constants):
+def lengths(x, cell=None, batch=None, **constants):
     return radius_graph(x, cell=cell, batch=batch, **constants)[1]
-
-
-def lengths(x, **constants):
-    return radius_graph(x, **constants)[1]
 
 
 def atoms(count=9, features=3):
@@ -51,7 +47,7 @@ def atoms(count=9, features=3):
     return x
 
 
-def check_graph(route, x, cell=None, batch=None, reach=9, within=inf, **constants):
+def check_edges(route, x, cell=None, batch=None, reach=9, within=inf, **constants):
     """No edge is longer than `within`, which keeps the reference small."""
     tensors = [each for each in (x, cell, batch) if each is not None]
     got = route.call(without_cell if cell is None else with_cell, *tensors, **constants)
@@ -87,35 +83,34 @@ def check_gradients(route, is_periodic=True, radius=3):
     )
     (neighbours, centres), vectors, shifts = reference.radius_graph(x, radius or 0.5, **rest, reach=9)
     weights, sizes = uniform(1, len(vectors)), np.linalg.norm(vectors, axis=1, keepdims=True)
-    pulls = weights[:, None] * vectors / np.where(sizes > 0, sizes, 1)
+    by_vectors = weights[:, None] * vectors / np.where(sizes > 0, sizes, 1)
     want, bounds = ([np.zeros(x.shape), np.zeros(CELLS.shape)] for _ in range(2))
     for (dx, dcell), apply in (want, np.positive), (bounds, np.abs):
-        np.add.at(dx, neighbours, apply(pulls))
-        np.add.at(dx, centres, apply(-pulls))
-        np.add.at(dcell, BATCH[centres], apply(shifts[:, :, None] * pulls[:, None]))
-    function = periodic_lengths if is_periodic else lengths
-    got = route.gradients(function, x, *rest.values(), weights=weights, radius=radius or 0.5)[:2]
+        np.add.at(dx, neighbours, apply(by_vectors))
+        np.add.at(dx, centres, apply(-by_vectors))
+        np.add.at(dcell, BATCH[centres], apply(shifts[:, :, None] * by_vectors[:, None]))
+    got = route.gradients(lengths, x, *rest.values(), weights=weights, radius=radius or 0.5)[:2]
     assert_gradients(got, want[: len(got)], bounds)
 
 
 CASES = {
-    "one_cloud-large": as_if_large(check_graph, atoms(40, 5), radius=3),
-    "nearest": lambda route: check_graph(route, atoms(), batch=BATCH, radius=inf, max_neighbours=2),
-    "crystals-large": as_if_large(check_graph, atoms(), CELLS, BATCH, radius=3, max_neighbours=14),
-    "one_crystal": lambda route: check_graph(route, atoms(), CELLS[0], radius=3),
-    "one_cell_in_2d": lambda route: check_graph(route, atoms(9, 2), CELLS[0, :2, :2], BATCH, radius=3),
+    "one_cloud-large": as_if_large(check_edges, atoms(40, 5), radius=3),
+    "nearest": lambda route: check_edges(route, atoms(), batch=BATCH, radius=inf, max_neighbours=2),
+    "periodic_batch-large": as_if_large(check_edges, atoms(), CELLS, BATCH, radius=3, max_neighbours=14),
+    "periodic": lambda route: check_edges(route, atoms(), CELLS[0], radius=3),
+    "one_cell_in_2d": lambda route: check_edges(route, atoms(9, 2), CELLS[0, :2, :2], BATCH, radius=3),
     **{
-        name_of(dtype): partial(check_graph, x=atoms().astype(dtype), radius=3)
+        name_of(dtype): partial(check_edges, x=atoms().astype(dtype), radius=3)
         for dtype in (bfloat16, np.float64)
     },
-    "capped_far_beyond_the_cell": lambda route: check_graph(
+    "capped_far_beyond_the_cell": lambda route: check_edges(
         route, atoms(), CELLS, BATCH, radius=1000, max_neighbours=4, within=4
     ),
     "scales": partial(check_scales, dtype=np.float32, exponent=100),
     "scales-float64": partial(check_scales, dtype=np.float64, exponent=900),
-    "no_features": partial(check_graph, x=atoms(3, 0), radius=1),
-    "no_edges": partial(check_graph, x=atoms(2), radius=0.5),
-    "no_atoms": partial(check_graph, x=atoms(0), cell=CELLS[0], radius=1),
+    "no_features": partial(check_edges, x=atoms(3, 0), radius=1),
+    "no_edges": partial(check_edges, x=atoms(2), radius=0.5),
+    "no_atoms": partial(check_edges, x=atoms(0), cell=CELLS[0], radius=1),
     "gradient": check_gradients,
     "gradient-no_edges": partial(check_gradients, is_periodic=False, radius=0),
 }

@@ -13,7 +13,7 @@ import pytest
 from mindspore_cdist._ops.composite import sizes
 from tests import support
 
-# At sizes that a test can afford: the product route, several turns in each loop, and several parts.
+# At sizes that a test can afford: the product route, several iterations of each loop, and several blocks.
 SMALL_LIMITS = {
     "FEWEST_TERMS": 1,
     "FEWEST_FEATURES_IN_FLOAT32": 1,
@@ -32,7 +32,7 @@ def small_limits():
 
 
 def as_if_large(check, *arguments, **settings):
-    """The case `check(route, ...)`, on the ways that a route keeps for large calls."""
+    """The case `check(route, ...)`, by the algorithms that a route keeps for large calls."""
 
     def case(route):
         with small_limits():
@@ -67,6 +67,21 @@ class Route:
         return support.gradients(
             function, *inputs, weights=weights, dynamic=self.dynamic, cell=cell, **settings
         )
+
+    def differentiate(self, function, *inputs, weights, **settings):
+        """The results, and the gradients of sum(weights * first result), or None on a route without any.
+
+        One graph computes both, since the gradients' graph holds the results' anyway.
+        """
+        if not self.has_gradients:
+            return self.call(function, *inputs, **settings), None
+        if ms.get_context("mode") == ms.PYNATIVE_MODE:  # A call that is not recorded runs other code.
+            results = self.call(function, *inputs, **settings)
+            return results, self.gradients(function, *inputs, weights=weights, **settings)
+        key = function, repr(settings), "with results"
+        cell = support.ResultsAndGradients(support.Call(function, **settings), len(inputs))
+        cell = cell if self.dynamic else self.kept.setdefault(key, cell)
+        return support.gradients(function, *inputs, weights=weights, dynamic=self.dynamic, cell=cell)
 
 
 def on_onnxruntime(model):

@@ -57,36 +57,39 @@ def want_neighbours(x1, x2, k, p=2, squared=False, metric="minkowski", **options
     )
 
 
-def check_search(route, x1, x2, k, tensors=None, **constants):
-    """For rows on which no rounding can change the order. Returns the right indices."""
+def check_search(route, x1, x2, k, tensors=None, weights=None, **constants):
+    """For rows on which no rounding can change the order.
+
+    Given weights for the distances, it returns them as a matrix of pairs, and any gradients of x1 and x2.
+    """
     tensors = tensors or {}
     want, order = want_neighbours(x1, x2, k, **tensors, **constants)
-    search = with_named_tensors(nearest, tensors, k=k, **constants)
-    distances, indices = route.call(search, x1, x2, *tensors.values())
+    search, inputs = with_named_tensors(nearest, tensors, k=k, **constants), (x1, x2, *tensors.values())
+    if weights is None:
+        (distances, indices), gradients = route.call(search, *inputs), None
+    else:
+        (distances, indices), gradients = route.differentiate(search, *inputs, weights=weights)
     assert_identical(indices, order)
     assert distances.dtype == x1.dtype
     assert_accurate(distances, want)
-    return order
+    return gradients and (reference.scattered(weights, order, x2.shape[-2]), gradients[:2])
+
+
+def with_nan_where_unused(x1, x2, tensors):
+    """NaN in the rows that are in no admitted pair."""
+    counts = reference.admitted((*x1.shape[:-1], len(x2)), tensors.get("x2_mask"), tensors.get("mask"))
+    x1, x2 = x1.copy(), x2.copy()
+    x1[~counts.any(-1)], x2[~counts.any((0, 1))] = nan, nan
+    return x1, x2
 
 
 def check_option(route, name, rows=9, k=4, dtype=np.float32):
-    """Values and gradients. Rows that are in no admitted pair hold NaN."""
+    """Values and gradients."""
     (x1, x2), (tensors, constants) = (x.astype(dtype) for x in lattice(rows)), OPTIONS[name](rows)
-    padded1, padded2 = x1.copy(), x2.copy()
-    counts = reference.admitted((2, rows, rows), tensors.get("x2_mask"), tensors.get("mask"))
-    padded1[~counts.any(-1)], padded2[~counts.any((0, 1))] = nan, nan
-    order = check_search(route, padded1, padded2, k, tensors, **constants)
-    if not route.has_gradients:
-        return
-    search, weights = with_named_tensors(nearest, tensors, k=k, **constants), uniform(4, order.shape, dtype)
-
-    def found(*inputs):
-        return search(*inputs)[0]
-
-    norm = {"p": constants.get("p", 2), "squared": constants.get("squared", False)}
-    spread = reference.scattered(weights, order, rows)
-    got = route.gradients(found, padded1, padded2, *tensors.values(), weights=weights)
-    assert_gradients(got[:2], *reference.cdist_grad_with_bounds(x1, x2, weights=spread, **norm))
+    padded, weights = with_nan_where_unused(x1, x2, tensors), uniform(4, (2, rows, k), dtype)
+    if found := check_search(route, *padded, k, tensors, weights, **constants):
+        norm = constants.get("p", 2), constants.get("squared", False)
+        assert_gradients(found[1], *reference.cdist_grad_with_bounds(x1, x2, *norm, found[0]))
 
 
 def check_ties_and_radius(route, rows=30, **norm):

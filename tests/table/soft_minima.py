@@ -1,5 +1,6 @@
 """softmin."""
 
+import itertools
 from functools import partial
 from math import inf, nan
 
@@ -9,8 +10,6 @@ import numpy as np
 from mindspore_cdist import softmin
 from tests import reference
 from tests.support import (
-    Call,
-    Gradients,
     assert_close,
     assert_identical,
     bfloat16,
@@ -84,10 +83,10 @@ class Exact:
         with np.errstate(invalid="ignore"):
             assert_close(got, self.y, atol=bound + last_place(self.y, got.dtype))
 
-    def _gradients(self, pulls, sizes):
+    def _gradients(self, by_pairs, sizes):
         """Of the rows, and then their bounds."""
         if self.metric == "dot":
-            return reference.dot_grad(self.x1, self.x2, pulls), reference.dot_grad(
+            return reference.dot_grad(self.x1, self.x2, by_pairs), reference.dot_grad(
                 np.abs(self.x1), np.abs(self.x2), -sizes
             )
         if self.metric == "cosine":
@@ -95,29 +94,30 @@ class Exact:
                 np.linalg.norm(reference.widened(x), axis=-1, keepdims=True) for x in (self.x1, self.x2)
             ]
             totals = sizes.sum(-1)[..., None], sizes.sum(-2)[..., None]
-            bounds = [reference.sum_to(total, n.shape) / n for total, n in zip(totals, lengths)]
-            return reference.cosine_grad(self.x1, self.x2, pulls), bounds
+            with np.errstate(divide="ignore"):
+                bounds = [reference.sum_to(total, n.shape) / n for total, n in zip(totals, lengths)]
+            return reference.cosine_grad(self.x1, self.x2, by_pairs), bounds
         rows = self.x1, self.x2, self.p, self.squared
-        return reference.cdist_grad(*rows, pulls), reference.cdist_grad_with_bounds(*rows, sizes)[1]
+        return reference.cdist_grad(*rows, by_pairs), reference.cdist_grad_with_bounds(*rows, sizes)[1]
 
     def assert_gradients(self, got, weights):
         """`got` holds those of x1, x2 and, if they were tensors, the temperature and the bias, by name."""
-        pulls = reference.widened(weights)[..., None] * self.shares
+        by_pairs = reference.widened(weights)[..., None] * self.shares
         # A share is only as exact as its exponent. If it is denormal, alone or times dy, it may count as 0.
         exponents = self.spread + (self.distances + self.mean[..., None]) / self.temperature
         sizes = (
-            np.abs(pulls) * exponents
+            np.abs(by_pairs) * exponents
             + np.maximum(np.abs(weights), 1)[..., None] * self.counts * self.smallest / self.unit
         )
-        rows, bounds = self._gradients(pulls, sizes)
+        rows, bounds = self._gradients(by_pairs, sizes)
         logs = np.log(np.where(self.shares > 0, self.shares, 1)) - self._by_pair(self.bias)
         wanted = {
             "x1": (rows[0], bounds[0]),
             "x2": (rows[1], bounds[1]),
-            "temperature": ((pulls * logs).sum(), (sizes * (1 + np.abs(logs))).sum()),
+            "temperature": ((by_pairs * logs).sum(), (sizes * (1 + np.abs(logs))).sum()),
             "bias": [
                 sign * self.temperature * reference.sum_to(terms.sum(-2), self.bias.shape)
-                for sign, terms in ((-1, pulls), (1, sizes))
+                for sign, terms in ((-1, by_pairs), (1, sizes))
             ],
         }
         for name in got.keys() & wanted.keys():
@@ -135,14 +135,12 @@ def check_softmin(route, x1, x2, tensors, constants):
     x2[reference.sum_to(exact.counts.sum(-2), x2.shape[:-1]) == 0] = nan
     function, inputs = with_named_tensors(softmin, tensors, **constants), (x1, x2, *tensors.values())
 
-    y = route.call(function, *inputs)
+    weights = uniform(4, exact.y.shape, x1.dtype).astype(np.float64 if x1.dtype == np.float64 else np.float32)
+    y, gradients = route.differentiate(function, *inputs, weights=weights)
     assert y.dtype == x1.dtype
     exact.assert_values(y)
-    if not route.has_gradients:
-        return
-    weights = uniform(4, y.shape, x1.dtype).astype(np.float64 if x1.dtype == np.float64 else np.float32)
-    gradients = route.gradients(function, *inputs, weights=weights)
-    exact.assert_gradients(dict(zip(["x1", "x2", *tensors], gradients)), weights)
+    if gradients:
+        exact.assert_gradients(dict(zip(["x1", "x2", *tensors], gradients)), weights)
 
 
 def check_setting(route, name, rows=9, features=4, dtype=np.float32):
@@ -160,16 +158,15 @@ def check_temperatures(route, rows=7, columns=40, features=5, dtype=np.float32, 
         uniform(seed, (n, features), dtype, scale, 10 * scale) for seed, n in enumerate((rows, columns))
     )
     function = with_named_tensors(softmin, ["temperature", "bias"])
-    forward = route.compiled(function, x1, x2, np.array(1, dtype), x2[:, 0])
-    backward, weights = Gradients(Call(function)), uniform(4, (rows,), dtype)
+    weights = uniform(4, (rows,), dtype)
     for ratio in (1e-15, 1e-6, 1e-4, 1e-2, 1, 1e2, 1e4, 1e6, 1e15):
         for size in (1, 1000):
             temperature, bias = np.array(ratio * scale, dtype), size * _biases((columns,)).astype(dtype)
             exact = Exact(x1, x2, temperature, bias=bias)
             exact.smallest /= underflow
-            exact.assert_values(forward(x1, x2, temperature, bias))
-            if route.has_gradients:
-                gradients = run(backward, weights, x1, x2, temperature, bias)
+            y, gradients = route.differentiate(function, x1, x2, temperature, bias, weights=weights)
+            exact.assert_values(y)
+            if gradients:
                 exact.assert_gradients(dict(zip(["x1", "x2", "temperature", "bias"], gradients)), weights)
 
 
@@ -182,11 +179,10 @@ def check_empty_sets(route):
             np.array(2, np.float32),
             uniform(3, (columns,)),
         )
-        y = route.call(function, *inputs)
+        y, gradients = route.differentiate(function, *inputs, weights=np.ones((2, rows), np.float32))
         assert_identical(y, np.full((2, rows), inf, np.float32))
-        if route.has_gradients:
-            for gradient, x in zip(route.gradients(function, *inputs, weights=np.ones_like(y)), inputs):
-                assert_close(np.asarray(gradient), np.zeros_like(x))
+        for gradient, x in zip(gradients or (), inputs):
+            assert_close(np.asarray(gradient), np.zeros_like(x))
 
 
 def check_what_is_not_finite(route):
@@ -206,7 +202,7 @@ def check_out_dtype(route, dtype, result):
 
 
 def check_tiny_weight(route, dtype, weight):
-    """Its share adds nothing to the sum, but the slope of the logarithm scales its gradient up again."""
+    """Its share adds nothing to the sum, but the derivative of the logarithm scales its gradient up again."""
 
     def weighted(x1, x2, weights):
         return softmin(x1, x2, bias=weights.log())
@@ -220,23 +216,18 @@ def check_tiny_weight(route, dtype, weight):
     assert_close(route.gradients(weighted, x1, x2, weights)[2], -kernel / (kernel @ weights), rtol=1e-4)
 
 
-def check_extreme(route, dtype, rows, temperature, bias):
+def check_extremes(route, dtype, cases):
     """For a query at 0, and the rows in both orders."""
     x1, function = np.zeros((1, 1), dtype), with_named_tensors(softmin, ["temperature", "bias"], p=1)
-    x2, temperature, bias = (
-        np.array(rows, dtype)[:, None],
-        np.array(temperature, np.float64),
-        np.array(bias, dtype),
-    )
-    compiled = route.compiled(function, x1, x2, temperature, bias)
-    for order in (slice(None), slice(None, None, -1)):
-        inputs = x1, x2[order].copy(), temperature, bias[order].copy()
-        exact = Exact(*inputs[:3], p=1, bias=inputs[3])
-        exact.assert_values(compiled(*inputs))
-        if route.has_gradients:
-            dx1, dx2 = route.gradients(function, *inputs)[:2]
-            exact.assert_gradients({"x1": dx1, "x2": dx2}, np.ones(1))
-            assert_close(dx2[:, 0], exact.shares[0] * (x2[order, 0] > 0), atol=1e-5)
+    for (rows, temperature, bias), step in itertools.product(cases, (1, -1)):
+        x2, bias = np.array(rows[::step], dtype)[:, None], np.array(bias[::step], dtype)
+        temperature, weights = np.array(temperature, np.float64), np.ones(1, dtype)
+        exact = Exact(x1, x2, temperature, p=1, bias=bias)
+        y, gradients = route.differentiate(function, x1, x2, temperature, bias, weights=weights)
+        exact.assert_values(y)
+        if gradients:
+            exact.assert_gradients(dict(zip(["x1", "x2"], gradients)), weights)
+            assert_close(gradients[1][:, 0], exact.shares[0] * (x2[:, 0] > 0), atol=1e-5)
 
 
 class SecondOrder(ms.nn.Cell):
@@ -270,13 +261,13 @@ def exact_second_order(inputs, tangents, weights, masks, step=2e-8, **constants)
             reference.widened(x) + sign * step * reference.widened(t) for x, t in zip(inputs, tangents)
         )
         exact = Exact(x1, x2, temperature, bias=bias, **masks, **constants)
-        pulls = weights[..., None] * exact.shares
+        by_pairs = weights[..., None] * exact.shares
         logs = np.log(np.where(exact.shares > 0, exact.shares, 1)) - exact._by_pair(exact.bias)
-        by_bias = -temperature * reference.sum_to(pulls.sum(-2), bias.shape)
+        by_bias = -temperature * reference.sum_to(by_pairs.sum(-2), bias.shape)
         return (
             np.where(exact.y < inf, exact.y, 0),
-            *exact._gradients(pulls, pulls)[0],
-            (pulls * logs).sum(),
+            *exact._gradients(by_pairs, by_pairs)[0],
+            (by_pairs * logs).sum(),
             by_bias,
         )
 
@@ -308,17 +299,18 @@ def check_second_order(route, rows=9, dtype=np.float32, **constants):
         )
 
 
-# The dtype, the rows, the temperature and the biases.
+# A dtype, and for each call the rows, the temperature and the biases. Calls of one shape share a graph.
 EXTREMES = {
-    "opposite_biases": (np.float32, [1e30, 0], 1e-20, [3e38, -3e38]),
-    "opposite_biases-close": (np.float32, [4e18, 1], 1e-20, [3e38, -3e38]),
-    "opposite_biases-float64": (np.float64, [2e208, 1], 1e-100, [1.7e308, -1.7e308]),
-    "coldest-float32": (np.float32, [2e-38, 2.1e-38, 2.2e-38], 1e-39, [0, 0, 0]),
-    "coldest-biased": (np.float32, [1e-20, 1e-15], 1e-45, [0, 1e29]),
-    "coldest-float64": (np.float64, [3e-308, 3.1e-308], 1e-309, [0, 0]),
-    "cancelling_bias": (np.float32, [3e38], 2, [2e38]),
-    "cancelling_bias-float64": (np.float64, [1.5e308], 2, [1e308]),
-    "hottest": (np.float32, [1e38, 3e38], 1e40, [-0.7, -0.7]),
+    "opposite_biases": (np.float32, [([1e30, 0], 1e-20, [3e38, -3e38]), ([4e18, 1], 1e-20, [3e38, -3e38])]),
+    "opposite_biases-float64": (np.float64, [([2e208, 1], 1e-100, [1.7e308, -1.7e308])]),
+    "coldest-float32": (np.float32, [([2e-38, 2.1e-38, 2.2e-38], 1e-39, [0, 0, 0])]),
+    "coldest-and_hottest": (
+        np.float32,
+        [([1e-20, 1e-15], 1e-45, [0, 1e29]), ([1e38, 3e38], 1e40, [-0.7] * 2)],
+    ),
+    "coldest-float64": (np.float64, [([3e-308, 3.1e-308], 1e-309, [0, 0])]),
+    "cancelling_bias": (np.float32, [([3e38], 2, [2e38])]),
+    "cancelling_bias-float64": (np.float64, [([1.5e308], 2, [1e308])]),
 }
 
 CASES = {
@@ -342,8 +334,5 @@ CASES = {
     "not_finite": check_what_is_not_finite,
     "gradient-tiny_weight": partial(check_tiny_weight, dtype=np.float32, weight=1e-35),
     "gradient-tiny_weight-float64": partial(check_tiny_weight, dtype=np.float64, weight=1e-300),
-    **{
-        name: partial(check_extreme, dtype=case[0], rows=case[1], temperature=case[2], bias=case[3])
-        for name, case in EXTREMES.items()
-    },
+    **{name: partial(check_extremes, dtype=dtype, cases=cases) for name, (dtype, cases) in EXTREMES.items()},
 }

@@ -8,7 +8,7 @@ import pytest
 from mindspore_cdist import cdist, floor_divide, portable
 from tests import reference
 from tests.support import assert_accurate, assert_identical, uniform
-from tests.table import TABLE
+from tests.table import DYNAMIC, TABLE, each_case
 from tests.table.differences import NOT_PROMISED, REFUSED, is_listed, patterns
 from tests.table.routes import (
     Onnx,
@@ -18,44 +18,25 @@ from tests.table.routes import (
     on_openvino,
 )
 
-pytestmark = pytest.mark.cpu
-
-
-# One of each family, for the oldest MindSpore.
-EVERY_VERSION = (
-    "distances/gradient-padded-p=2",
-    "distances/gradient-padded-squared",
-    "searches/everything",
-    "balls/everything-large",
-    "samples/everything",
-    "graphs/gradient",
-    "cosines/order",
-    "soft_minima/everything",
-)
-
-
-def promised_by(route):
-    names = [name for name in TABLE if not is_listed(name, NOT_PROMISED, route)]
-    marks = dict.fromkeys(EVERY_VERSION, pytest.mark.every_version)
-    return pytest.mark.parametrize("name", [pytest.param(name, marks=marks.get(name, ())) for name in names])
+pytestmark = [pytest.mark.cpu, pytest.mark.usefixtures("after_a_residual")]
 
 
 @pytest.mark.kernel
-@promised_by("kernels")
+@each_case("kernels")
 def test_kernels(name, mode):
     TABLE[name](Route())
 
 
 @pytest.mark.table
 @pytest.mark.portable
-@promised_by("portable")
+@each_case("portable")
 def test_portable(name, mode):
     with portable():
         TABLE[name](Route())
 
 
 @pytest.mark.table
-@promised_by("onnx")
+@each_case("onnx")
 @pytest.mark.onnx
 def test_onnx(name):
     """One test for both runtimes, since exporting takes most of the time."""
@@ -66,6 +47,21 @@ def test_onnx(name):
         assert not any(map(holds_float64, route.files))
         if not is_listed(name, NOT_PROMISED, "openvino"):
             TABLE[name](Onnx(runtime=on_openvino, files=route.files))
+
+
+@pytest.mark.table
+@pytest.mark.parametrize(
+    ("name", "hidden"), [(name, each) for name in DYNAMIC for each in DYNAMIC[name].split()]
+)
+def test_dynamic_shapes(name, hidden, route, mode):
+    TABLE[name](Route(hidden))
+
+
+@pytest.mark.table
+@pytest.mark.parametrize("name", ["periodic_batch-large", "no_atoms", "gradient"])
+@pytest.mark.parametrize("hidden", ["shape", "rank"])
+def test_radius_graph_of_dynamic_shapes(name, hidden, mode):
+    TABLE[f"radius_graphs/{name}"](Route(hidden))
 
 
 def with_a_python_float(x, number):

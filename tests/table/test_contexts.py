@@ -14,7 +14,6 @@ def test_kernels(case, mode):
     case(Route())
 
 
-@pytest.mark.batched
 @pytest.mark.portable
 @in_each_context("portable")
 def test_portable(case, mode):
@@ -22,7 +21,6 @@ def test_portable(case, mode):
         case(Route())
 
 
-@pytest.mark.batched
 @pytest.mark.onnx
 @in_each_context("onnx", ["graph"])
 def test_onnx(case, mode):

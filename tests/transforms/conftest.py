@@ -9,7 +9,7 @@ import mindspore as ms
 import pytest
 
 import mindspore_cdist
-from tests.support import Call, run_python, to_numpy, to_tensor
+from tests.support import Call, run_pytest, to_numpy, to_tensor
 
 UNTRACED = ["pynative", "graph", "ast", "bytecode"]
 
@@ -61,7 +61,7 @@ def pytest_pyfunc_call(pyfuncitem):
     if isinstance(execution, DerivativeExecution) and "IS_OWN_PROCESS" not in os.environ:
         # The refusal leaves ms.grad, after which MindSpore would go on recording in later tests.
         device = f"--device={pyfuncitem.config.getoption('device')}"
-        run_python("-m", "pytest", device, pyfuncitem.nodeid, env={"IS_OWN_PROCESS": "1"})
+        run_pytest(device, pyfuncitem.nodeid, env={"IS_OWN_PROCESS": "1"})
         return True
     arguments = {name: pyfuncitem.funcargs[name] for name in inspect.signature(pyfuncitem.obj).parameters}
     with ThreadPoolExecutor(1) as thread:
@@ -80,7 +80,7 @@ def execute(request):
     yield from in_its_mode(Execution(request.param))
 
 
-@pytest.fixture(params=[*UNTRACED, pytest.param("trace", marks=pytest.mark.subprocess)])
+@pytest.fixture(params=[*UNTRACED, pytest.param("trace", marks=pytest.mark.slow)])
 def derivative(request):
     yield from in_its_mode(DerivativeExecution(request.param))
 

@@ -11,6 +11,7 @@ from mindspore import ops
 import mindspore_cdist
 from mindspore_cdist import Cdist, DiagFlat, FloorDiv, Pdist, cdist, diagflat, floor_divide, nearest, pdist
 from tests import reference
+from tests.mindir import kernels_in
 from tests.support import (
     Call,
     assert_accurate,
@@ -23,7 +24,6 @@ from tests.support import (
     uniform,
 )
 from tests.table.soft_minima import Exact
-from tests.transforms.mindir import kernels_in
 
 pytestmark = pytest.mark.cpu
 
@@ -237,7 +237,6 @@ def test_vmap(execute):
     assert_all_close(execute(mapped, MANY_A, MANY_B), stacked(map(exact, MANY_A, MANY_B)))
 
 
-@pytest.mark.slow
 def test_vmap_of_grad(execute):
     def per_sample(a, b):
         return ms.vmap(ms.grad(loss, (0, 1)), (0, None))(a, b)
@@ -246,7 +245,6 @@ def test_vmap_of_grad(execute):
     assert_all_close(execute(per_sample, MANY_A, B), want)
 
 
-@pytest.mark.slow
 def test_grad_of_vmap():
     def total(a, b):
         return ms.vmap(loss, (0, None))(a, b).sum()
@@ -293,7 +291,6 @@ def test_vmap_over_any_axes(axes):
     assert_all_close(call(ms.vmap(operators, axes), a, b), stacked(exact(x, y) for x, y in pairs))
 
 
-@pytest.mark.slow
 def test_nested_vmap():
     got = call(ms.vmap(ms.vmap(operators, (None, 0)), (0, None)), MANY_A[:2], MANY_B)
     assert_all_close(got, stacked(stacked(exact(a, b) for b in MANY_B) for a in MANY_A[:2]))
@@ -332,7 +329,6 @@ def test_jacobians():
     ids=str,
     indirect=["route"],
 )
-@pytest.mark.slow
 def test_derivatives_of_vmap_over_each_subset_of_inputs(axes, route):
     masks = np.array([[1, 1, 0, 0], [0, 0, 1, 1], [0, 1, 1, 1], [1, 0, 1, 0], [1, 1, 1, 1]], bool)
     a, b, mask = (many if axis == 0 else many[0] for many, axis in zip((MANY_A, MANY_B, masks), axes))

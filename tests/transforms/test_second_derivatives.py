@@ -1,6 +1,5 @@
 """Second derivatives against central differences of the reference gradient."""
 
-import resource
 from functools import partial
 from math import inf
 
@@ -12,7 +11,7 @@ from mindspore import ops
 from mindspore_cdist import cdist, nearest, pdist, portable
 from mindspore_cdist._ops.framework import pynative
 from tests import reference
-from tests.support import FLOATS, assert_close, call, run_python, to_tensor, uniform
+from tests.support import FLOATS, assert_close, call, to_tensor, uniform
 
 pytestmark = pytest.mark.cpu
 
@@ -178,23 +177,6 @@ def test_only_a_recorded_backward_pass_waits_for_its_record(monkeypatch):
     assert not waits
     ms.grad(lambda x: first(x).square().sum())(to_tensor(X1))
     assert len(waits) == 1
-
-
-def peak_growth_mib(p):
-    def product(rows):
-        tensors = [to_tensor(uniform(seed, (rows, 128))) for seed in range(4)]
-        hessian_product(by_cdist, p, dtype=ms.float32)(*tensors)[0].asnumpy()
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-
-    before = product(8)
-    return product(2048) - before
-
-
-@pytest.mark.subprocess
-def test_memory_is_bounded():
-    """2048 x 2048 x 128 differences would take 2 GiB."""
-    growth = run_python("-c", f"from {__name__} import peak_growth_mib; print(peak_growth_mib(2))")
-    assert float(growth) < 280
 
 
 def test_third_derivative_is_refused():

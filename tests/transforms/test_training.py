@@ -1,7 +1,6 @@
 """Real training set-ups: Model.train, recomputation, dataset workers and long runs."""
 
 import os
-from pathlib import Path
 
 import mindspore as ms
 import numpy as np
@@ -16,7 +15,8 @@ from tests.support import (
     assert_accurate,
     assert_close,
     make_dynamic,
-    run_python,
+    resident_mib,
+    run_in_new_process,
     to_numpy,
     to_tensor,
     uniform,
@@ -99,10 +99,10 @@ def test_threaded_dataset_workers():
     check_workers(are_forked=False)
 
 
-@pytest.mark.subprocess
+@pytest.mark.slow
 def test_forked_dataset_workers():
     # A new process: once it has run any operator, MindSpore's own hang in its workers too.
-    run_python("-c", f"from {__name__} import check_workers; check_workers(are_forked=True)")
+    run_in_new_process(check_workers, True)
 
 
 def test_a_dynamic_cell_stays_dynamic_after_a_kernel(monkeypatch):
@@ -122,10 +122,6 @@ def test_a_dynamic_cell_stays_dynamic_after_a_kernel(monkeypatch):
     for count in range(2, 71):  # More shapes than get a launch of their own.
         assert_accurate(to_numpy(cell(to_tensor(rows[:count]))), reference.pdist(rows[:count], 1.25))
     assert not settings[-1]
-
-
-def resident_mib():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
 
 
 @pytest.mark.parametrize(

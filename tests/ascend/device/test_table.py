@@ -2,21 +2,25 @@
 
 import pytest
 
-from tests.table import TABLE
-from tests.table.differences import NOT_PROMISED, REFUSED, is_listed
+from tests.table import TABLE, each_case
+from tests.table.differences import REFUSED, is_listed
 from tests.table.routes import Route
 
 pytestmark = pytest.mark.table
 
-NAMES = [name for name in TABLE if not is_listed(name, NOT_PROMISED, "ascend")]
+
+def is_refused(name):
+    return is_listed(name, REFUSED, "ascend")
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if not is_listed(name, REFUSED, "ascend")])
-def test_case(name, mode):
+@each_case("ascend", lambda name: not is_refused(name))
+def test_case(name, mode, request):
+    if mode == "graph":
+        request.getfixturevalue("after_a_residual")
     TABLE[name](Route())
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if is_listed(name, REFUSED, "ascend")])
+@each_case("ascend", is_refused)
 def test_refusal(name):
     with pytest.raises(TypeError, match=r"on Ascend \(\w+\) must be one of"):
         TABLE[name](Route())

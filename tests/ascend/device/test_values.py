@@ -21,6 +21,7 @@ from tests.support import (
     to_tensor,
     uniform,
 )
+from tests.table.elementwise import check_diagflat
 from tests.table.routes import Route
 from tests.table.searches import check_option, check_padding
 from tests.table.soft_minima import check_setting
@@ -30,8 +31,7 @@ def check_cdist(shape1, shape2, dtype=np.float32, dynamic=None, **settings):
     x1, x2 = uniform(1, shape1, dtype), uniform(2, shape2, dtype)
     exact = reference.cdist(x1, x2, **settings)
     weights = uniform(3, exact.shape, dtype)
-    y = call(api.cdist, x1, x2, dynamic=dynamic, **settings)
-    got = gradients(api.cdist, x1, x2, weights=weights, dynamic=dynamic, **settings)
+    y, got = Route(dynamic).differentiate(api.cdist, x1, x2, weights=weights, **settings)
     assert y.dtype == got[0].dtype == got[1].dtype == dtype
     assert_accurate(y, exact)
     assert_gradients(got, *reference.cdist_grad_with_bounds(x1, x2, weights=weights, **settings))
@@ -41,8 +41,7 @@ def check_pdist(shape, dtype=np.float32, dynamic=None, p=3):
     x = uniform(1, shape, dtype)
     exact = reference.pdist(x, p)
     weights = uniform(2, exact.shape, dtype)
-    y = call(api.pdist, x, p=p, dynamic=dynamic)
-    got = gradients(api.pdist, x, weights=weights, p=p, dynamic=dynamic)
+    y, got = Route(dynamic).differentiate(api.pdist, x, weights=weights, p=p)
     want, bounds = reference.cdist_grad_with_bounds(
         x, x, p, weights=reference.square_form(weights, shape[-2])
     )
@@ -63,25 +62,12 @@ def check_nearest(shape1, shape2, dtype=np.float32, dynamic=None, k=3):
     def search(x1, x2):
         return api.nearest(x1, x2, k, 1, x2_mask=x2_mask)
 
-    def distances(x1, x2):
-        return search(x1, x2)[0]
-
     exact, indices = reference.smallest(np.round(reference.cdist(x1, x2, 1)), k, mask)
-    y, found = call(search, x1, x2, dynamic=dynamic)
+    (y, found), got = Route(dynamic).differentiate(search, x1, x2, weights=weights)
     assert_identical(found, indices)
     assert_identical(y, reference.rounded(exact, dtype))
     spread = reference.scattered(weights, indices, shape2[-2])
-    got = gradients(distances, x1, x2, weights=weights, dynamic=dynamic)
     assert_gradients(got, *reference.cdist_grad_with_bounds(x1, x2, 1, weights=spread))
-
-
-def check_diagflat(shape, offset, dynamic=None):
-    x = uniform(1, shape)
-    want = reference.diagflat(x, offset)
-    weights = uniform(2, want.shape)
-    assert_identical(call(api.diagflat, x, offset=offset, dynamic=dynamic), want)
-    (got,) = gradients(api.diagflat, x, weights=weights, offset=offset, dynamic=dynamic)
-    assert_identical(got, np.diagonal(weights, offset).reshape(shape))
 
 
 RANK_8 = (2, 1, 2, 1, 2, 1, 2, 3), (2, 1, 2, 1, 2, 4, 3)
@@ -157,7 +143,7 @@ class TestDynamic:
         check_nearest((2, 5, 3), (9, 3), dynamic=dynamic)
 
     def test_diagflat(self, dynamic, mode):
-        check_diagflat((2, 3), -1, dynamic)
+        check_diagflat(Route(dynamic), (2, 3), -1)
         assert_identical(
             call(api.diagflat, uniform(1, (0,)), offset=2, dynamic=dynamic), np.zeros((2, 2), "f")
         )

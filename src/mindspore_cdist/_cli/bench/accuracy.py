@@ -69,7 +69,7 @@ class Sample:
         if operation in ("nearest", "ball_query"):
             return self._neighbours(part, x1, x2, *weights)
         if operation in ("cdist_backward", "step_backward"):
-            return reference.cdist_gradients(x1, x2, weights[0][part], p)[0]
+            return reference.cdist_grad(x1, x2, p, weights=weights[0][part])[0]
         if operation == "cdist_second_derivative":
             return reference.penalty_gradient(x1, x2, weights[0][part])
         distances = reference.cdist(x1, x2, p)
@@ -88,16 +88,14 @@ class Sample:
             bend = 2 * slope - 4 / self._row.temperature * (slope @ spread.T * shares) @ spread
             return np.asarray(2 * dy**2 * bend)
         neighbours = np.argsort(distances[0])[: self._row.k]
-        return reference.cdist_gradients(x1, x2[neighbours], weights[0][part], p)[0]
+        return reference.cdist_grad(x1, x2[neighbours], p, weights=weights[0][part])[0]
 
-    @np.errstate(invalid="ignore")
     def _neighbours(self, part: slice, query: Array, x2: Array, *masks: Array) -> Array:
         row = self._row
         others = {"cosine": reference.cosine, "dot": reference.dot}
         distances = (
             others[row.metric](query, x2) if row.metric in others else reference.cdist(query, x2, row.p)
         )
-        distances[np.isnan(distances)] = 1  # The cosine of a zero row.
         for mask in masks:
             distances = np.where(mask[part] if mask.ndim == 2 else mask, distances, np.inf)
         if row.exclude_self:

@@ -46,10 +46,11 @@ def _cdist(dtype: str) -> Iterator[Errors]:
     for p, x1, x2 in _cases(dtype, random_values(0, (2, 19, 37), dtype), random_values(1, (71, 37), dtype)):
         weights = random_values(2, (*x1.shape[:-1], len(x2)), dtype)
         function = partial(api.cdist, p=p)
-        first, second = reference.cdist_gradients(x1, x2, weights, p)
         yield (
             value_error(function, [x1, x2], reference.cdist(x1, x2, p), dtype),
-            gradient_error(function, [x1, x2], weights, [first, second.reshape(-1, *x2.shape).sum(0)], dtype),
+            gradient_error(
+                function, [x1, x2], weights, reference.cdist_grad(x1, x2, p, weights=weights), dtype
+            ),
         )
 
 
@@ -58,7 +59,7 @@ def _pdist(dtype: str) -> Iterator[Errors]:
         pairs = np.triu_indices(len(x), 1)
         weights = np.triu(random_values(1, (len(x), len(x)), dtype), 1)
         function = partial(api.pdist, p=p)
-        first, second = reference.cdist_gradients(x, x, weights, p)
+        first, second = reference.cdist_grad(x, x, p, weights=weights)
         yield (
             value_error(function, [x], reference.cdist(x, x, p)[pairs], dtype),
             gradient_error(function, [x], weights[pairs], [first + second], dtype),
@@ -77,7 +78,7 @@ def _nearest(dtype: str) -> Iterator[Errors]:
         index_error = reference.elementwise_error(np.take_along_axis(matrix, indices, -1), smallest)
         spread = np.zeros_like(matrix)
         np.put_along_axis(spread, indices, weights, -1)
-        gradients = list(reference.cdist_gradients(x1, x2, spread, p))
+        gradients = reference.cdist_grad(x1, x2, p, weights=spread)
         yield (
             float(np.maximum(value_error(function, [x1, x2], smallest, dtype), index_error)),
             gradient_error(function, [x1, x2], weights, gradients, dtype),
@@ -101,7 +102,7 @@ def _nearest_with(
     error = value_error(function, [x, x], -best if largest else best, dtype)
     yield (
         error if (indices == np.where(best < math.inf, order, -1)).all() else math.inf,
-        gradient_error(function, [x, x], weights, list(reference.cdist_gradients(x, x, spread, 2)), dtype),
+        gradient_error(function, [x, x], weights, reference.cdist_grad(x, x, weights=spread), dtype),
     )
 
 
@@ -116,7 +117,7 @@ def _other_metric(
     dtype: str,
     metric: str,
     exact: Callable[[Array, Array], Array],
-    gradients: Callable[..., tuple[Array, Array]],
+    gradients: Callable[[Array, Array, Array], list[Array]],
     low: int,
 ) -> Iterator[Errors]:
     """The second size is large enough for a matrix product."""
@@ -135,7 +136,7 @@ def _other_metric(
         )
         yield (
             float(np.max(errors)),
-            gradient_error(function, [x1, x2], weights, list(gradients(x1, x2, weights)), dtype),
+            gradient_error(function, [x1, x2], weights, gradients(x1, x2, weights), dtype),
         )
 
 
@@ -143,7 +144,7 @@ def _squared_pdist(dtype: str) -> Iterator[Errors]:
     x, pairs = random_values(0, (41, 37), dtype), np.triu_indices(41, 1)
     weights, matrix = np.triu(random_values(1, (41, 41), dtype), 1), reference.cdist(x, x, 2)
     function = partial(api.pdist, squared=True, out_dtype=getattr(ms, dtype))
-    gradient = np.add(*reference.cdist_gradients(x, x, 2 * matrix * weights, 2))
+    gradient = np.add(*reference.cdist_grad(x, x, weights=2 * matrix * weights))
     yield (
         value_error(function, [x], matrix[pairs] ** 2, dtype),
         gradient_error(function, [x], weights[pairs], [gradient], dtype),
@@ -159,7 +160,7 @@ def _softmin(dtype: str) -> Iterator[Errors]:
         y, shares = reference.softmin(matrix, temperature, bias)
         function = partial(lambda a, b, c, p, t: api.softmin(a, b, t, p, bias=c), p=p, t=temperature)
         pulls = weights[:, None] * shares
-        gradients = [*reference.cdist_gradients(x1, x2, pulls, p), -temperature * pulls.sum(0)]
+        gradients = [*reference.cdist_grad(x1, x2, p, weights=pulls), -temperature * pulls.sum(0)]
         yield (
             value_error(function, [x1, x2, bias], y, dtype),
             gradient_error(function, [x1, x2, bias], weights, gradients, dtype),
@@ -197,7 +198,7 @@ def _compiled(dtype: str) -> Iterator[Errors]:
         is_least = np.arange(len(x2)) == matrix.argmin(1)[:, None]
         for function, y, counts in (_matrix, matrix, True), (_least, matrix.min(1, keepdims=True), is_least):
             compiled, weights = ms.jit(function), random_values(2, y.shape, dtype)
-            gradients = list(reference.cdist_gradients(x1, x2, weights * counts, 2))
+            gradients = reference.cdist_grad(x1, x2, weights=weights * counts)
             yield (
                 value_error(compiled, [x1, x2], y, dtype),
                 gradient_error(compiled, [x1, x2], weights, gradients, dtype),
@@ -213,7 +214,7 @@ def _compiled_softmin(dtype: str) -> Iterator[Errors]:
     y, shares = reference.softmin(np.where(np.eye(41), np.inf, matrix**2), 2.0, np.zeros(41))
     pulls, function = weights[:, None] * shares, ms.jit(_soft_squares)
     by_temperature = np.array((pulls * np.log(np.where(shares > 0, shares, 1))).sum())
-    gradients = [*reference.cdist_gradients(x1, x2, 2 * matrix * pulls, 2), by_temperature]
+    gradients = [*reference.cdist_grad(x1, x2, weights=2 * matrix * pulls), by_temperature]
     yield (
         value_error(function, [x1, x2, temperature], y, dtype),
         gradient_error(function, [x1, x2, temperature], weights, gradients, dtype),
@@ -225,12 +226,10 @@ DISTANCES: dict[str, Callable[[str], Iterator[Errors]]] = {
     "pdist": _pdist,
     "pdist, squared": _squared_pdist,
     "cosine": partial(
-        _other_metric, metric="cosine", exact=reference.cosine, gradients=reference.cosine_gradients, low=-100
+        _other_metric, metric="cosine", exact=reference.cosine, gradients=reference.cosine_grad, low=-100
     ),
     # Positive values, since a sum that cancels has no relative bound.
-    "dot": partial(
-        _other_metric, metric="dot", exact=reference.dot, gradients=lambda a, b, w: (-w @ b, -w.T @ a), low=1
-    ),
+    "dot": partial(_other_metric, metric="dot", exact=reference.dot, gradients=reference.dot_grad, low=1),
     "nearest": _nearest,
     "nearest, mask": _masked,
     "nearest, exclude_self": partial(

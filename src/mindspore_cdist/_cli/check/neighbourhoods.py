@@ -29,7 +29,7 @@ def _ball_query(dtype: str) -> Iterator[Errors]:
     _, indices, counts = (each.astype(ms.float32).asnumpy() for each in search(*[to_tensor(x, dtype)] * 2))
     is_right = (indices == np.where(is_found, order, -1)).all() and (counts == is_inside.sum(1)).all()
     distances = np.where(is_found, np.take_along_axis(matrix, order, -1), math.inf)
-    gradients = list(reference.cdist_gradients(x, x, spread, 2))
+    gradients = reference.cdist_grad(x, x, weights=spread)
     yield (
         value_error(lambda a, b: search(a, b)[0], [x, x], distances, dtype) if is_right else math.inf,
         gradient_error(lambda a, b: search(a, b)[0], [x, x], weights, gradients, dtype),
