@@ -93,6 +93,7 @@ print("right")
 """
 
 
+@pytest.mark.slow
 def test_the_950s_gradient_sums_keep_their_digits_on_the_cpu(on_mock, tmp_path):
     (tmp_path / "script.py").write_text(SUMS_ON_THE_CPU)
     assert "right" in on_mock("script.py", chip="Ascend950PR_9599", version="9.1.0")
@@ -130,6 +131,7 @@ for options in ({}, {"backend": "ms_backend"}):
     [("Ascend910A", {}), ("Ascend910B1", {"RANK_TABLE_FILE": "ranks.json"})],
     ids=["first_910", "rank_table"],
 )
+@pytest.mark.slow
 def test_knows_when_mindspore_chooses_ge_by_itself(on_mock, monkeypatch, tmp_path, chip, variables):
     (tmp_path / "script.py").write_text(BACKEND)
     for name, value in variables.items():
@@ -148,6 +150,7 @@ print("kinds", len({gradient(x2).asnumpy().tobytes() for _ in range(4)}))
 
 
 @pytest.mark.parametrize("is_set", [False, True])
+@pytest.mark.slow
 def test_gradients_repeat_only_if_mindspore_is_told_to_be_deterministic(on_mock, is_set):
     assert ("kinds 1" in on_mock("-c", REPEATS, str(is_set))) == is_set
 
@@ -185,6 +188,7 @@ for call in (
     ],
     ids=["old_cann", "old_chip"],
 )
+@pytest.mark.slow
 def test_says_what_is_needed(on_mock, chip, version, needed, bfloat16):
     output = on_mock("-c", REFUSALS, chip=chip, version=version)
     for name in ("Cdist", "Pdist", "Nearest"):

@@ -185,6 +185,7 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("kind", FAULTS)
+@pytest.mark.slow
 def test_check_names_what_is_wrong_and_fails(kind, monkeypatch, capsys):
     for name, spoil in FAULTS[kind].items():
         monkeypatch.setattr(mindspore_cdist, name, on_float32(name, spoil))

@@ -212,6 +212,7 @@ def test_bad_argument(function, arguments, error, text):
         (farthest_points, "start", [0, 9], "'start' must be in [0, 5), but got 9"),
     ],
 )
+@pytest.mark.slow
 def test_a_static_graph_refuses_a_bad_value_when_it_runs(function, name, value, text):
     with pytest.raises(RuntimeError, match=re.escape(text)):
         to_numpy(ms.jit(function)(**as_tensors({**GOOD_ARGUMENTS[function], name: np.array(value)})))

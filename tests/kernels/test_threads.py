@@ -163,6 +163,7 @@ def check_callers_keep_their_own_results(name, calls):
 
 
 @pytest.mark.parametrize("name", OF_A_QUERY)
+@pytest.mark.slow
 def test_callers_of_equal_shapes_keep_their_own_results(name):
     """They share one compiled launch. Without a lock, about one call in a hundred gets another's result."""
     check_callers_keep_their_own_results(name, 2000)

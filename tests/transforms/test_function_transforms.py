@@ -237,6 +237,7 @@ def test_vmap(execute):
     assert_all_close(execute(mapped, MANY_A, MANY_B), stacked(map(exact, MANY_A, MANY_B)))
 
 
+@pytest.mark.slow
 def test_vmap_of_grad(execute):
     def per_sample(a, b):
         return ms.vmap(ms.grad(loss, (0, 1)), (0, None))(a, b)
@@ -245,6 +246,7 @@ def test_vmap_of_grad(execute):
     assert_all_close(execute(per_sample, MANY_A, B), want)
 
 
+@pytest.mark.slow
 def test_grad_of_vmap():
     def total(a, b):
         return ms.vmap(loss, (0, None))(a, b).sum()
@@ -291,6 +293,7 @@ def test_vmap_over_any_axes(axes):
     assert_all_close(call(ms.vmap(operators, axes), a, b), stacked(exact(x, y) for x, y in pairs))
 
 
+@pytest.mark.slow
 def test_nested_vmap():
     got = call(ms.vmap(ms.vmap(operators, (None, 0)), (0, None)), MANY_A[:2], MANY_B)
     assert_all_close(got, stacked(stacked(exact(a, b) for b in MANY_B) for a in MANY_A[:2]))
