@@ -13,7 +13,7 @@ from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 
 FOLDERS = ("ops", "infer", "bprop")
-BUILD = json.loads(Path("kernels/targets.json").read_text())
+BUILD = json.loads(Path("kernels/runtime/targets.json").read_text())
 # The first two undo Python's own flags. MindSpore passes std::string in the old ABI.
 FLAGS = [*BUILD["flags"], "-g0", "-fno-wrapv", "-fvisibility=hidden", "-D_GLIBCXX_USE_CXX11_ABI=0"]
 
@@ -30,7 +30,7 @@ class BuildLibrary(build_ext):
         return os.path.join(*fullname.split(".")) + ".so"
 
     def build_extension(self, ext: Extension) -> None:
-        vector_sources = files("kernels/vector/**/*.cc")
+        vector_sources = files("kernels/*/*.simd.cc")
         units = [(source, "common", []) for source in ext.sources if source not in vector_sources]
         # Narrowest first: of a template that several targets share, the linker keeps the first copy.
         for target, flags in BUILD["targets"][platform.machine()].items():
@@ -70,7 +70,7 @@ setup(
         Extension(
             "mindspore_cdist.libmindspore_cdist",
             sources=files("base/*.cc", "infer/*.cc", "kernels/**/*.cc"),
-            depends=files("base/*.h", "infer/*.h", "kernels/**/*.h", "kernels/targets.json"),
+            depends=files("base/*.h", "infer/*.h", "kernels/**/*.h", "kernels/runtime/targets.json"),
         )
     ],
     cmdclass={"build_ext": BuildLibrary, "bdist_wheel": AnyPythonWheel},

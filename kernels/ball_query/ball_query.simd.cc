@@ -1,9 +1,8 @@
-#include "kernels/vector/search/balls.h"
-
-#include "kernels/vector/search/rank.h"
-#include "kernels/vector/space/digit_sort.h"
-#include "kernels/vector/space/walk.h"
-#include "kernels/ways.h"
+#include "kernels/ball_query/ball_search.h"
+#include "kernels/kdtree/traversal.h"
+#include "kernels/runtime/cost_model.h"
+#include "kernels/simd/radix_sort.h"
+#include "kernels/simd/select.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "kernels/vector/reduce.h"
+#include "kernels/engine/reduce.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -1,5 +1,5 @@
 // cdist and pdist: stores each block's distances.
-#include "kernels/vector/block.h"
+#include "kernels/metrics/block.h"
 
 namespace cdist {
 namespace {

@@ -1,12 +1,12 @@
-#include "kernels/diagflat.h"
+#include "kernels/diagflat/diagflat.h"
 
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
 #include "base/boundary.h"
-#include "kernels/clear.h"
-#include "kernels/pool.h"
+#include "kernels/runtime/clear.h"
+#include "kernels/runtime/pool.h"
 
 namespace cdist {
 namespace {

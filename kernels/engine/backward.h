@@ -4,7 +4,7 @@
 // for both inputs.
 #pragma once
 
-#include "kernels/vector/derivatives.h"
+#include "kernels/engine/derivatives.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -1,7 +1,7 @@
 // Readies a block for a derivative: reads its weights and distances, and chooses its slope.
 #pragma once
 
-#include "kernels/vector/block.h"
+#include "kernels/metrics/block.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -1,12 +1,11 @@
 // The distance kernels' entry points. Inference has checked the shapes and dtypes.
-#include "kernels/distance.h"
-
 #include <cmath>
 
-#include "kernels/clear.h"
-#include "kernels/measured_rows.h"
-#include "kernels/operands.h"
-#include "kernels/ways.h"
+#include "kernels/engine/operands.h"
+#include "kernels/metrics/job.h"
+#include "kernels/metrics/measured_rows.h"
+#include "kernels/runtime/clear.h"
+#include "kernels/runtime/cost_model.h"
 
 namespace cdist {
 

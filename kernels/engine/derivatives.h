@@ -1,8 +1,8 @@
 // The derivatives of one block, which every operator shares. Their weights need not be a stored matrix.
 #pragma once
 
-#include "kernels/stripes.h"
-#include "kernels/vector/slopes.h"
+#include "kernels/engine/block_derivatives.h"
+#include "kernels/engine/partition.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -1,5 +1,5 @@
 // The gradient of a weighted sum of distances.
-#include "kernels/vector/backward.h"
+#include "kernels/engine/backward.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

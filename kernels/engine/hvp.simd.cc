@@ -1,5 +1,5 @@
 // The derivative of the gradient along tangents of the inputs: one more term for the backward engine.
-#include "kernels/vector/backward.h"
+#include "kernels/engine/backward.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/boundary.h"
-#include "kernels/distance.h"
+#include "kernels/metrics/job.h"
 
 namespace cdist {
 

@@ -1,10 +1,10 @@
-#include "kernels/stripes.h"
+#include "kernels/engine/partition.h"
 
 #include <cstdlib>
 #include <tuple>
 
-#include "kernels/clear.h"
-#include "kernels/pool.h"
+#include "kernels/runtime/clear.h"
+#include "kernels/runtime/pool.h"
 
 namespace cdist {
 namespace {

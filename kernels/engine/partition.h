@@ -5,7 +5,7 @@
 // of that gradient, and adds to a private copy of the other. The copies are then summed in order.
 #pragma once
 
-#include "kernels/distance.h"
+#include "kernels/metrics/job.h"
 
 namespace cdist {
 

@@ -14,9 +14,9 @@
 
 #include <vector>
 
-#include "kernels/unit_rows.h"
-#include "kernels/vector/block.h"
-#include "kernels/vector/masking.h"
+#include "kernels/metrics/block.h"
+#include "kernels/metrics/unit_rows.h"
+#include "kernels/pairs/masking.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -1,8 +1,8 @@
 // farthest_points' entry point.
-#include "kernels/sampling.h"
+#include "kernels/farthest_points/farthest_points.h"
 
-#include "kernels/measured_rows.h"
-#include "kernels/operands.h"
+#include "kernels/engine/operands.h"
+#include "kernels/metrics/measured_rows.h"
 
 namespace cdist {
 namespace {

@@ -1,7 +1,7 @@
 // Farthest-point sampling.
 #pragma once
 
-#include "kernels/distance.h"
+#include "kernels/metrics/job.h"
 
 namespace cdist {
 

@@ -1,8 +1,9 @@
 // farthest_points: chooses a way, and orders the rows that no distance does.
-#include "kernels/sampling.h"
-#include "kernels/vector/sampling/picks.h"
-#include "kernels/vector/space/gauge.h"
-#include "kernels/ways.h"
+#include "kernels/farthest_points/farthest_points.h"
+
+#include "kernels/farthest_points/samplers.h"
+#include "kernels/kdtree/box_distance.h"
+#include "kernels/runtime/cost_model.h"
 
 namespace cdist {
 namespace {

@@ -1,8 +1,8 @@
 // Sampling with few features. Each cell of a tree knows its farthest row, and a pick visits only the cells
 // that it is nearer to than that.
-#include "kernels/vector/sampling/picks.h"
-#include "kernels/vector/search/rank.h"
-#include "kernels/vector/space/tree.h"
+#include "kernels/farthest_points/samplers.h"
+#include "kernels/kdtree/tree.h"
+#include "kernels/simd/select.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -1,7 +1,7 @@
 // Sampling with many features. A row's distance only falls, so an old one is a bound, and only the rows that
 // could come next are brought up to date. Each then meets many picks at once, at a matrix product's speed,
 // and a row that has fallen below the last pick's distance meets no more.
-#include "kernels/vector/sampling/picks.h"
+#include "kernels/farthest_points/samplers.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

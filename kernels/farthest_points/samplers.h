@@ -1,7 +1,7 @@
 // The two ways of sampling. Both compare cdist's own distances, so no pick depends on the way taken.
 #pragma once
 
-#include "kernels/vector/block.h"
+#include "kernels/metrics/block.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

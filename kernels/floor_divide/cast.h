@@ -4,8 +4,8 @@
 #include <cmath>
 #include <complex>
 
-#include "kernels/chunks.h"
-#include "kernels/vector/convert.h"
+#include "kernels/floor_divide/chunks.h"
+#include "kernels/simd/convert.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -1,4 +1,4 @@
-#include "kernels/chunks.h"
+#include "kernels/floor_divide/chunks.h"
 
 #include <algorithm>
 

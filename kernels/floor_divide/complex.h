@@ -7,7 +7,7 @@
 #include <complex>
 #include <numeric>
 
-#include "kernels/vector/floor_divide_real.h"
+#include "kernels/floor_divide/real.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -1,10 +1,10 @@
 // The floor_divide kernel's entry point. Inference has checked the shapes and dtypes.
-#include "kernels/floor_divide.h"
+#include "kernels/floor_divide/floor_divide.h"
 
 #include <atomic>
 
 #include "base/boundary.h"
-#include "kernels/pool.h"
+#include "kernels/runtime/pool.h"
 
 namespace cdist {
 namespace {

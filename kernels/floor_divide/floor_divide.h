@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/tensor.h"
-#include "kernels/target.h"
+#include "kernels/runtime/target.h"
 
 namespace cdist {
 

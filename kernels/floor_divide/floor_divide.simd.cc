@@ -1,11 +1,11 @@
 // floor_divide: converts a chunk of each operand to one of five types, divides, and converts the floors.
-#include "kernels/floor_divide.h"
+#include "kernels/floor_divide/floor_divide.h"
 
 #include <algorithm>
 
-#include "kernels/pool.h"
-#include "kernels/vector/floor_divide_cast.h"
-#include "kernels/vector/floor_divide_complex.h"
+#include "kernels/floor_divide/cast.h"
+#include "kernels/floor_divide/complex.h"
+#include "kernels/runtime/pool.h"
 
 namespace cdist {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "kernels/vector/simd.h"
+#include "kernels/simd/vector.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -1,7 +1,7 @@
 // Measures from points to boxes and to single rows, for the few features that a tree serves.
 #pragma once
 
-#include "kernels/vector/block.h"
+#include "kernels/metrics/block.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "kernels/vector/block.h"
+#include "kernels/metrics/block.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -1,4 +1,4 @@
-#include "kernels/vector/space/order.h"
+#include "kernels/kdtree/order.h"
 
 #include <numeric>
 

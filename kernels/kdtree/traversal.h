@@ -1,7 +1,7 @@
 // Searches a tree for a vector of queries at a time, one in each lane.
 #pragma once
 
-#include "kernels/vector/space/tree.h"
+#include "kernels/kdtree/tree.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

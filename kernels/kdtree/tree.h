@@ -1,8 +1,8 @@
 // The one spatial structure: ordered rows, with a copy of their values and a box round each cell.
 #pragma once
 
-#include "kernels/vector/space/gauge.h"
-#include "kernels/vector/space/order.h"
+#include "kernels/kdtree/box_distance.h"
+#include "kernels/kdtree/order.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -1,4 +1,4 @@
-#include "kernels/vector/space/tree.h"
+#include "kernels/kdtree/tree.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -1,8 +1,8 @@
 // The distances of one block. Every operator gets its distances from here, and so gets the same bits.
 #pragma once
 
-#include "kernels/distance.h"
-#include "kernels/vector/norms/all.h"
+#include "kernels/metrics/job.h"
+#include "kernels/metrics/norms.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

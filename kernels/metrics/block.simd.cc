@@ -1,4 +1,4 @@
-#include "kernels/vector/block.h"
+#include "kernels/metrics/block.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

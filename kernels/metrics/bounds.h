@@ -1,7 +1,7 @@
 // What a norm supplies so that a search can skip pairs: see docs/design.md.
 #pragma once
 
-#include "kernels/vector/pack.h"
+#include "kernels/tiles/pack.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

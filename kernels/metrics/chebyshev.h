@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "kernels/vector/norms/policies.h"
+#include "kernels/metrics/policies.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -2,7 +2,7 @@
 // them.
 #pragma once
 
-#include "kernels/vector/norms/euclidean.h"
+#include "kernels/metrics/euclidean.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <vector>
 
-#include "kernels/vector/norms/policies.h"
+#include "kernels/metrics/policies.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -6,8 +6,8 @@
 // decides the quickest way to find out.
 #pragma once
 
-#include "kernels/vector/norms/euclidean_bounds.h"
-#include "kernels/vector/norms/minkowski.h"
+#include "kernels/metrics/euclidean_bounds.h"
+#include "kernels/metrics/minkowski.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -1,7 +1,7 @@
-#include "kernels/vector/norms/euclidean.h"
+#include "kernels/metrics/euclidean.h"
 
-#include "kernels/vector/bfloat16_product.h"
-#include "kernels/vector/norms/near_pairs.h"
+#include "kernels/metrics/near_pairs.h"
+#include "kernels/tiles/bfloat16_product.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "kernels/vector/norms/bounds.h"
+#include "kernels/metrics/bounds.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -1,7 +1,7 @@
 // p = 0: the number of features that differ.
 #pragma once
 
-#include "kernels/vector/norms/policies.h"
+#include "kernels/metrics/policies.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -6,9 +6,9 @@
 #include <cmath>
 #include <limits>
 
-#include "kernels/filter.h"
-#include "kernels/metric.h"
-#include "kernels/target.h"
+#include "kernels/metrics/metric.h"
+#include "kernels/pairs/filter.h"
+#include "kernels/runtime/target.h"
 
 namespace cdist {
 

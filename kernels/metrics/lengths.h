@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "kernels/distance.h"
+#include "kernels/metrics/job.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

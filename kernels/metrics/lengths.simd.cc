@@ -1,8 +1,8 @@
-#include "kernels/vector/norms/lengths.h"
+#include "kernels/metrics/lengths.h"
 
 #include "base/float_mode.h"
-#include "kernels/pool.h"
-#include "kernels/vector/norms/all.h"
+#include "kernels/metrics/norms.h"
+#include "kernels/runtime/pool.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -1,7 +1,7 @@
 // p = 1: the sum of the absolute differences.
 #pragma once
 
-#include "kernels/vector/norms/policies.h"
+#include "kernels/metrics/policies.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

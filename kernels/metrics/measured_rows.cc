@@ -1,7 +1,7 @@
-#include "kernels/measured_rows.h"
+#include "kernels/metrics/measured_rows.h"
 
-#include "kernels/clear.h"
-#include "kernels/unit_rows.h"
+#include "kernels/metrics/unit_rows.h"
+#include "kernels/runtime/clear.h"
 
 namespace cdist {
 namespace {

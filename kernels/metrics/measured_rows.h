@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "kernels/distance.h"
+#include "kernels/metrics/job.h"
 
 namespace cdist {
 

@@ -4,7 +4,7 @@
 // leaves that difference in the output, as the anchor of the second.
 #pragma once
 
-#include "kernels/vector/norms/chebyshev.h"
+#include "kernels/metrics/chebyshev.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -5,7 +5,7 @@
 // the same bits.
 #pragma once
 
-#include "kernels/vector/sweep.h"
+#include "kernels/tiles/microkernel.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

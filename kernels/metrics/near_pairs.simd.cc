@@ -1,6 +1,6 @@
-#include "kernels/vector/norms/near_pairs.h"
+#include "kernels/metrics/near_pairs.h"
 
-#include "kernels/vector/norms/euclidean.h"
+#include "kernels/metrics/euclidean.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

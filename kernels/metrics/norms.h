@@ -1,14 +1,14 @@
 // The one place that chooses a norm.
 #pragma once
 
-#include "kernels/vector/norms/chebyshev.h"
-#include "kernels/vector/norms/cosine.h"
-#include "kernels/vector/norms/dot.h"
-#include "kernels/vector/norms/hamming.h"
-#include "kernels/vector/norms/manhattan.h"
-#include "kernels/vector/norms/minkowski.h"
-#include "kernels/vector/norms/simple_power.h"
-#include "kernels/vector/norms/tabled_power.h"
+#include "kernels/metrics/chebyshev.h"
+#include "kernels/metrics/cosine.h"
+#include "kernels/metrics/dot.h"
+#include "kernels/metrics/hamming.h"
+#include "kernels/metrics/manhattan.h"
+#include "kernels/metrics/minkowski.h"
+#include "kernels/metrics/simple_power.h"
+#include "kernels/metrics/tabled_power.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -1,10 +1,10 @@
 // What a norm is made of, and the defaults of each part. manhattan.h is the smallest whole norm.
 #pragma once
 
-#include "kernels/vector/norms/bounds.h"
-#include "kernels/vector/norms/lengths.h"
-#include "kernels/vector/power.h"
-#include "kernels/vector/sweep.h"
+#include "kernels/metrics/bounds.h"
+#include "kernels/metrics/lengths.h"
+#include "kernels/simd/power.h"
+#include "kernels/tiles/microkernel.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

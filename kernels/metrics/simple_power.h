@@ -1,7 +1,7 @@
 // p of 1.5, 3 and 4, whose powers need only products and a square root. Otherwise they are as minkowski.h.
 #pragma once
 
-#include "kernels/vector/norms/minkowski.h"
+#include "kernels/metrics/minkowski.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -1,8 +1,8 @@
 // p between 1 and 3 in float, by power_table.h. Pairs beyond the table's range are left to minkowski.h.
 #pragma once
 
-#include "kernels/vector/norms/minkowski.h"
-#include "kernels/vector/power_table.h"
+#include "kernels/metrics/minkowski.h"
+#include "kernels/simd/power_table.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

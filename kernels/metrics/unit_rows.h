@@ -2,7 +2,7 @@
 // which does not cancel at small angles as 1 - a.b does.
 #pragma once
 
-#include "kernels/distance.h"
+#include "kernels/metrics/job.h"
 
 namespace cdist {
 

@@ -1,11 +1,11 @@
 // Unit rows and their derivatives, a row at a time and in double.
-#include "kernels/unit_rows.h"
+#include "kernels/metrics/unit_rows.h"
 
 #include <cmath>
 
-#include "kernels/pool.h"
-#include "kernels/vector/convert.h"
-#include "kernels/vector/power.h"
+#include "kernels/runtime/pool.h"
+#include "kernels/simd/convert.h"
+#include "kernels/simd/power.h"
 
 namespace cdist {
 namespace {

@@ -1,7 +1,7 @@
 // The screen's tile: scores of pairs, from exact products of their rounded rows.
 #pragma once
 
-#include "kernels/vector/search/rounding.h"
+#include "kernels/nearest/quantise.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

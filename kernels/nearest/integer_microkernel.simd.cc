@@ -1,4 +1,4 @@
-#include "kernels/vector/search/integer_product.h"
+#include "kernels/nearest/integer_microkernel.h"
 
 #ifdef __x86_64__
 #include <cpuid.h>

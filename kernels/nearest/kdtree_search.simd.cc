@@ -1,7 +1,7 @@
 // The nearest rows in a tree over x2. Queries that lie together walk it as one vector.
-#include "kernels/vector/search/lane_lists.h"
-#include "kernels/vector/search/shortcuts.h"
-#include "kernels/vector/space/walk.h"
+#include "kernels/kdtree/traversal.h"
+#include "kernels/nearest/lane_lists.h"
+#include "kernels/nearest/shortcuts.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

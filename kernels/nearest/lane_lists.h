@@ -1,7 +1,7 @@
 // The k best rows so far, for each lane of a vector of queries.
 #pragma once
 
-#include "kernels/vector/search/reservoir.h"
+#include "kernels/nearest/reservoir.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -1,4 +1,4 @@
-#include "kernels/vector/search/shortcuts.h"
+#include "kernels/nearest/shortcuts.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -1,5 +1,5 @@
 // nearest: chooses a shortcut, and measures every pair for the queries that it leaves.
-#include "kernels/vector/search/shortcuts.h"
+#include "kernels/nearest/shortcuts.h"
 
 namespace cdist {
 namespace {

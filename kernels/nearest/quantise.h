@@ -8,7 +8,7 @@
 #include <memory>
 #include <vector>
 
-#include "kernels/vector/block.h"
+#include "kernels/metrics/block.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

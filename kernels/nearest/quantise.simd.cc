@@ -1,8 +1,8 @@
-#include "kernels/vector/search/rounding.h"
+#include "kernels/nearest/quantise.h"
 
 #include <tuple>
 
-#include "kernels/vector/search/integer_product.h"
+#include "kernels/nearest/integer_microkernel.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -1,9 +1,9 @@
 // Scores every pair in integers, keeps a shortlist for each query, and measures only those.
 #include <numeric>
 
-#include "kernels/vector/search/listed_offers.h"
-#include "kernels/vector/search/shortcuts.h"
-#include "kernels/vector/search/shortlist.h"
+#include "kernels/nearest/rerank.h"
+#include "kernels/nearest/shortcuts.h"
+#include "kernels/nearest/shortlist.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

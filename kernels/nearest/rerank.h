@@ -1,7 +1,7 @@
 // cdist's own distances for the rows that a screen leaves.
 #pragma once
 
-#include "kernels/vector/search/neighbours.h"
+#include "kernels/nearest/search.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

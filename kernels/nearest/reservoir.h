@@ -1,7 +1,7 @@
 // One query's k best candidates, for a large k: they are appended, and cut back when they have tripled.
 #pragma once
 
-#include "kernels/vector/search/sorted_list.h"
+#include "kernels/nearest/sorted_list.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -1,9 +1,9 @@
 // What every way of searching fills: the k nearest rows so far, for each of some queries.
 #pragma once
 
-#include "kernels/vector/search/integer_product.h"
-#include "kernels/vector/search/reservoir.h"
-#include "kernels/ways.h"
+#include "kernels/nearest/integer_microkernel.h"
+#include "kernels/nearest/reservoir.h"
+#include "kernels/runtime/cost_model.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -3,7 +3,7 @@
 // chooses.
 #pragma once
 
-#include "kernels/vector/search/neighbours.h"
+#include "kernels/nearest/search.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

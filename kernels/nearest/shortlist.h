@@ -1,8 +1,8 @@
 // The rows of x2 that one query's scores have not ruled out.
 #pragma once
 
-#include "kernels/vector/search/integer_product.h"
-#include "kernels/vector/search/rank.h"
+#include "kernels/nearest/integer_microkernel.h"
+#include "kernels/simd/select.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

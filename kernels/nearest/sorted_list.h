@@ -3,8 +3,8 @@
 
 #include <cmath>
 
-#include "kernels/vector/reduce.h"
-#include "kernels/vector/search/rank.h"
+#include "kernels/engine/reduce.h"
+#include "kernels/simd/select.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

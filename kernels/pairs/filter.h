@@ -1,7 +1,7 @@
 // Which pairs count in a reduction over each row's distances.
 #pragma once
 
-#include "kernels/pairs.h"
+#include "kernels/pairs/pairs.h"
 
 namespace cdist {
 

@@ -1,7 +1,7 @@
 // Applies one query's row of a pair mask.
 #pragma once
 
-#include "kernels/vector/simd.h"
+#include "kernels/simd/vector.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -1,9 +1,9 @@
-#include "kernels/pairs.h"
+#include "kernels/pairs/pairs.h"
 
 #include <utility>
 
-#include "kernels/pool.h"
-#include "kernels/ways.h"
+#include "kernels/runtime/cost_model.h"
+#include "kernels/runtime/pool.h"
 
 namespace cdist {
 

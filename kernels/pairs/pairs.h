@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/tensor.h"
-#include "kernels/sizes.h"
+#include "kernels/runtime/tuning.h"
 
 namespace cdist {
 

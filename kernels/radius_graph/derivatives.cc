@@ -7,9 +7,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "kernels/graph.h"
-#include "kernels/operands.h"
-#include "kernels/pool.h"
+#include "kernels/engine/operands.h"
+#include "kernels/radius_graph/radius_graph.h"
+#include "kernels/runtime/pool.h"
 
 namespace cdist {
 namespace {

@@ -1,4 +1,4 @@
-#include "kernels/lattice.h"
+#include "kernels/radius_graph/lattice.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,8 +1,8 @@
 // One periodic graph, as an ordinary ball query of its atoms against their images round the home cell.
 #pragma once
 
-#include "kernels/graph.h"
-#include "kernels/vector/search/balls.h"
+#include "kernels/ball_query/ball_search.h"
+#include "kernels/radius_graph/radius_graph.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -1,11 +1,11 @@
 // radius_graph's entry points, which check the values of its inputs.
-#include "kernels/graph.h"
+#include "kernels/radius_graph/radius_graph.h"
 
 #include <cmath>
 #include <iomanip>
 #include <numeric>
 
-#include "kernels/operands.h"
+#include "kernels/engine/operands.h"
 
 namespace cdist {
 

@@ -5,8 +5,8 @@
 
 #include "base/boundary.h"
 #include "base/memory.h"
-#include "kernels/lattice.h"
-#include "kernels/target.h"
+#include "kernels/radius_graph/lattice.h"
+#include "kernels/runtime/target.h"
 
 namespace cdist {
 

@@ -1,9 +1,9 @@
 // radius_graph: each graph is a ball query, of its atoms against themselves or against their nearby images.
-#include "kernels/graph.h"
+#include "kernels/radius_graph/radius_graph.h"
 
 #include <atomic>
 
-#include "kernels/vector/search/crystal.h"
+#include "kernels/radius_graph/periodic.h"
 
 namespace cdist {
 namespace {

@@ -1,8 +1,8 @@
-#include "kernels/clear.h"
+#include "kernels/runtime/clear.h"
 
 #include <cstring>
 
-#include "kernels/pool.h"
+#include "kernels/runtime/pool.h"
 
 namespace cdist {
 

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "kernels/sizes.h"
+#include "kernels/runtime/tuning.h"
 
 namespace cdist {
 

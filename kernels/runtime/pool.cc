@@ -1,4 +1,4 @@
-#include "kernels/pool.h"
+#include "kernels/runtime/pool.h"
 
 #include <pthread.h>
 #include <sched.h>

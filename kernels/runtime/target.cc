@@ -1,4 +1,4 @@
-#include "kernels/target.h"
+#include "kernels/runtime/target.h"
 
 #include <cstdlib>
 #include <string>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/tensor.h"
-#include "kernels/vector/simd.h"
+#include "kernels/simd/vector.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

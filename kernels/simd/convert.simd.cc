@@ -1,8 +1,8 @@
-#include "kernels/vector/convert.h"
+#include "kernels/simd/convert.h"
 
 #include <cmath>
 
-#include "kernels/operands.h"
+#include "kernels/engine/operands.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

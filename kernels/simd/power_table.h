@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/pool.h"
-#include "kernels/vector/power.h"
+#include "kernels/runtime/pool.h"
+#include "kernels/simd/power.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

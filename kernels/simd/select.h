@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "kernels/vector/simd.h"
+#include "kernels/simd/vector.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

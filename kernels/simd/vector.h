@@ -22,8 +22,8 @@
 #include <type_traits>
 #include <utility>
 
-#include "kernels/sizes.h"
-#include "kernels/target.h"
+#include "kernels/runtime/target.h"
+#include "kernels/runtime/tuning.h"
 
 #define CDIST_INLINE [[gnu::always_inline]] inline
 // For loops over the vectors of a tile, which only stay in registers when fully unrolled.

@@ -1,8 +1,8 @@
 // softmin's gradients, and their changes along tangents. With w a pair's share of its row's sum, y changes by
 // w for each unit of the distance, by -T w for the bias, and by sum w (log w - b) for the temperature. Each
 // block is measured again.
-#include "kernels/ordered_sums.h"
-#include "kernels/vector/softmin/changes.h"
+#include "kernels/softmin/ordered_sums.h"
+#include "kernels/softmin/tangents.h"
 
 namespace cdist {
 namespace {

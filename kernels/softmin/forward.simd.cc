@@ -1,5 +1,5 @@
 // softmin as a row reduction.
-#include "kernels/vector/softmin/skipping.h"
+#include "kernels/softmin/skipping.h"
 
 namespace cdist {
 namespace {

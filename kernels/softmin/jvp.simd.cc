@@ -1,5 +1,5 @@
 // softmin's tangent, as a row reduction.
-#include "kernels/vector/softmin/changes.h"
+#include "kernels/softmin/tangents.h"
 
 namespace cdist {
 namespace {

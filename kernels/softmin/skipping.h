@@ -1,9 +1,9 @@
 // With few features and a low temperature, most pairs add nothing, and a tree shows which.
 #pragma once
 
-#include "kernels/stripes.h"
-#include "kernels/vector/softmin/terms.h"
-#include "kernels/vector/space/within.h"
+#include "kernels/engine/partition.h"
+#include "kernels/softmin/terms.h"
+#include "kernels/softmin/within.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -1,9 +1,9 @@
-#include "kernels/vector/softmin/skipping.h"
+#include "kernels/softmin/skipping.h"
 
 #include <atomic>
 
-#include "kernels/vector/space/walk.h"
-#include "kernels/ways.h"
+#include "kernels/kdtree/traversal.h"
+#include "kernels/runtime/cost_model.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

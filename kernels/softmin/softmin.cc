@@ -1,11 +1,11 @@
 // softmin's entry points.
-#include "kernels/softmin.h"
+#include "kernels/softmin/softmin.h"
 
 #include <cmath>
 
-#include "kernels/clear.h"
-#include "kernels/measured_rows.h"
-#include "kernels/operands.h"
+#include "kernels/engine/operands.h"
+#include "kernels/metrics/measured_rows.h"
+#include "kernels/runtime/clear.h"
 
 namespace cdist {
 namespace {

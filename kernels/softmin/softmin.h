@@ -1,7 +1,7 @@
 // softmin: y = -T log(sum exp(b - d / T)) over each row's admitted pairs.
 #pragma once
 
-#include "kernels/distance.h"
+#include "kernels/metrics/job.h"
 
 namespace cdist {
 

@@ -1,8 +1,8 @@
 // How softmin's pairs change along tangents of its operands, which the tangent and the curvature share.
 #pragma once
 
-#include "kernels/vector/derivatives.h"
-#include "kernels/vector/softmin/skipping.h"
+#include "kernels/engine/derivatives.h"
+#include "kernels/softmin/skipping.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -3,8 +3,8 @@
 
 #include <cmath>
 
-#include "kernels/softmin.h"
-#include "kernels/vector/reduce.h"
+#include "kernels/engine/reduce.h"
+#include "kernels/softmin/softmin.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

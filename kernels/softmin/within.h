@@ -1,9 +1,9 @@
 // A row reduction over only those rows of x2 that a tree finds near each band of queries.
 #pragma once
 
-#include "kernels/vector/reduce.h"
-#include "kernels/vector/space/digit_sort.h"
-#include "kernels/vector/space/tree.h"
+#include "kernels/engine/reduce.h"
+#include "kernels/kdtree/tree.h"
+#include "kernels/simd/radix_sort.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -1,7 +1,7 @@
 // AVX-512's product of bfloat16 values, which takes two features in each lane.
 #pragma once
 
-#include "kernels/vector/pack.h"
+#include "kernels/tiles/pack.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "base/float_mode.h"
-#include "kernels/pool.h"
-#include "kernels/vector/pack.h"
+#include "kernels/runtime/pool.h"
+#include "kernels/tiles/pack.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

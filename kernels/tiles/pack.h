@@ -1,8 +1,8 @@
 // Brings a slab of some rows' features into the type and the order that a tile reads.
 #pragma once
 
-#include "kernels/pairs.h"
-#include "kernels/vector/convert.h"
+#include "kernels/pairs/pairs.h"
+#include "kernels/simd/convert.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

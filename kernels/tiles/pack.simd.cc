@@ -1,6 +1,6 @@
-#include "kernels/vector/pack.h"
+#include "kernels/tiles/pack.h"
 
-#include "kernels/vector/power.h"
+#include "kernels/simd/power.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

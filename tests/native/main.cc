@@ -3,7 +3,7 @@
 #include <atomic>
 #include <thread>
 
-#include "kernels/pool.h"
+#include "kernels/runtime/pool.h"
 #include "tests/native/harness.h"
 
 namespace cdist {

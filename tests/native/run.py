@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-BUILD = json.loads((ROOT / "kernels/targets.json").read_text())
+BUILD = json.loads((ROOT / "kernels/runtime/targets.json").read_text())
 FLAGS = [*BUILD["flags"], "-Wall", "-Wextra", "-Werror", f"-I{ROOT}"]
 X86 = BUILD["targets"]["x86_64"]
 # Optimising the unrolled tiles together with a sanitizer's checks takes many minutes.
@@ -38,13 +38,15 @@ def sources(*patterns):
     return sorted(path for pattern in patterns for path in ROOT.glob(pattern))
 
 
-def compile_objects(name, compiler, targets, common=("base/*.cc", "infer/*.cc", "kernels/*.cc")):
+def compile_objects(name, compiler, targets, common=("base/*.cc", "infer/*.cc", "kernels/*/*.cc")):
     folder = ROOT / "build/native" / name
     folder.mkdir(parents=True, exist_ok=True)
-    units = [(path, "common", []) for path in sources(*common, "tests/native/*.cc")]
+    units = [
+        (path, "common", []) for path in sources(*common, "tests/native/*.cc") if ".simd" not in path.name
+    ]
     for target, flags in targets.items():
         units += [
-            (path, target, [*flags, f"-DCDIST_TARGET={target}"]) for path in sources("kernels/vector/**/*.cc")
+            (path, target, [*flags, f"-DCDIST_TARGET={target}"]) for path in sources("kernels/*/*.simd.cc")
         ]
 
     def compile_unit(path, target, flags):
@@ -93,7 +95,9 @@ def installed():
     """The installed library itself, on each target here, and on an emulated processor without AVX."""
     library = Path(find_spec("mindspore_cdist").origin).with_name("libmindspore_cdist.so")
     compiler = ["g++", "-D_GLIBCXX_USE_CXX11_ABI=0"]
-    driver = link(compiler, compile_objects("installed", compiler, {}, common=("kernels/pool.cc",)), library)
+    driver = link(
+        compiler, compile_objects("installed", compiler, {}, common=("kernels/runtime/pool.cc",)), library
+    )
     for target in runnable_targets():
         run(driver, seeds=200, target=target, MINDSPORE_CDIST_ISA=target)
     run("qemu-x86_64", "-cpu", "qemu64", driver, seeds=20, target="baseline")
@@ -112,7 +116,7 @@ def vnni():
     folder.mkdir(parents=True, exist_ok=True)
     units = (
         ROOT / "tests/native/bare/boot.S",
-        *sources("tests/native/bare/*.cc", "kernels/**/integer_product.cc"),
+        *sources("tests/native/bare/*.cc", "kernels/**/integer_microkernel.simd.cc"),
     )
     bare = "-static", "-nostdlib", "-fno-stack-protector", "-fno-pie", "-no-pie"
     linking = "-lgcc", "-Wl,-T,disk.ld,--build-id=none,--unresolved-symbols=ignore-all", "-o", "disk"

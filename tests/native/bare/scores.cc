@@ -1,5 +1,5 @@
 // The screen's tile against plain sums. It runs with no operating system under Bochs, which has VNNI.
-#include "kernels/vector/search/integer_product.h"
+#include "kernels/nearest/integer_microkernel.h"
 
 namespace {
 
