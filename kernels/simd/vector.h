@@ -4,14 +4,7 @@
 #pragma once
 
 #ifdef __x86_64__
-// GCC 12 warns about the deliberately undefined vectors in its own AVX-512 header.
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#ifndef __clang__
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#endif
 #include <immintrin.h>
-#pragma GCC diagnostic pop
 #else
 #include <arm_neon.h>
 #endif

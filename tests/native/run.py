@@ -1,20 +1,19 @@
-"""Builds the C++ driver in several ways, with warnings as errors, and runs it. Needs an x86-64 host.
+"""Builds the C++ driver in several ways, with warnings as errors, and runs it. Needs x86-64 and ninja.
 
 Usage: python tests/native/run.py [sanitizers] [threads] [installed] [neon] [vnni]
 """
 
-import json
 import os
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
-BUILD = json.loads((ROOT / "kernels/runtime/targets.json").read_text())
-FLAGS = [*BUILD["flags"], "-Wall", "-Wextra", "-Werror", f"-I{ROOT}"]
-X86 = BUILD["targets"]["x86_64"]
+sys.path.insert(0, str(Path(__file__).parents[2]))
+from cpp_build import FLAGS, ROOT, SOURCES, TARGETS, build
+
+WARNINGS = "-Wall", "-Wextra", "-Werror"
+X86 = TARGETS["x86_64"]
 # Optimising the unrolled tiles together with a sanitizer's checks takes many minutes.
 X86_UNOPTIMISED = {target: [*flags, "-O0"] for target, flags in X86.items()}
 WITHOUT_OTHER_TARGETS = "-no-pie", "-Wl,--unresolved-symbols=ignore-all"
@@ -34,34 +33,9 @@ sound: driver=dummy
 """
 
 
-def sources(*patterns):
-    return sorted(path for pattern in patterns for path in ROOT.glob(pattern))
-
-
-def compile_objects(name, compiler, targets, common=("base/*.cc", "infer/*.cc", "kernels/*/*.cc")):
-    folder = ROOT / "build/native" / name
-    folder.mkdir(parents=True, exist_ok=True)
-    units = [
-        (path, "common", []) for path in sources(*common, "tests/native/*.cc") if ".simd" not in path.name
-    ]
-    for target, flags in targets.items():
-        units += [
-            (path, target, [*flags, f"-DCDIST_TARGET={target}"]) for path in sources("kernels/*/*.simd.cc")
-        ]
-
-    def compile_unit(path, target, flags):
-        output = folder / f"{target}-{path.parent.name}-{path.stem}.o"
-        subprocess.run([compiler[0], *FLAGS, *compiler[1:], *flags, "-c", path, "-o", output], check=True)
-        return output
-
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        return list(pool.map(compile_unit, *zip(*units)))
-
-
-def link(compiler, objects, *options):
-    driver = objects[0].with_name("driver")
-    subprocess.run([*compiler, "-pthread", *objects, *options, "-o", driver], check=True)
-    return driver
+def build_driver(name, compiler, targets, link_flags, sources=SOURCES, flags=()):
+    sources = *sources, "tests/native/*.cc"
+    return build(f"native/{name}/driver", compiler, targets, sources, [*WARNINGS, *flags], link_flags)
 
 
 def run(*command, seeds, target, **environment):
@@ -70,23 +44,24 @@ def run(*command, seeds, target, **environment):
 
 def runnable_targets():
     features = Path("/proc/cpuinfo").read_text().split()
-    return [target for target, flags in X86.items() if all(flag[2:] in features for flag in flags)]
+    return [
+        name for name, flags in X86.items() if all(flag[2:] in features for flag in flags if "-m" in flag)
+    ]
 
 
 def sanitizers():
     """AddressSanitizer and UndefinedBehaviorSanitizer, built by Clang, on each target that can run here."""
     targets = {target: X86_UNOPTIMISED[target] for target in runnable_targets()}
-    compiler = ["clang++", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-    driver = link(compiler, compile_objects("sanitizers", compiler, targets), *WITHOUT_OTHER_TARGETS)
+    compiler = ["clang++", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+    driver = build_driver("sanitizers", compiler, targets, WITHOUT_OTHER_TARGETS, flags=["-O1"])
     for target in targets:
         run(driver, seeds=60, target=target, MINDSPORE_CDIST_ISA=target)
 
 
 def threads():
     """ThreadSanitizer. All targets share out their work alike, so only the baseline is built."""
-    compiler = ["g++", "-O1", "-fsanitize=thread"]
-    objects = compile_objects("threads", compiler, {"baseline": X86_UNOPTIMISED["baseline"]})
-    driver = link(compiler, objects, *WITHOUT_OTHER_TARGETS)
+    compiler, targets = ["g++", "-fsanitize=thread"], {"baseline": X86_UNOPTIMISED["baseline"]}
+    driver = build_driver("threads", compiler, targets, WITHOUT_OTHER_TARGETS, flags=["-O1"])
     # ThreadSanitizer cannot cope with the address randomisation of recent kernels.
     run("setarch", "-R", driver, seeds=25, target="baseline", MINDSPORE_CDIST_ISA="baseline")
 
@@ -95,33 +70,28 @@ def installed():
     """The installed library itself, on each target here, and on an emulated processor without AVX."""
     library = Path(find_spec("mindspore_cdist").origin).with_name("libmindspore_cdist.so")
     compiler = ["g++", "-D_GLIBCXX_USE_CXX11_ABI=0"]
-    driver = link(
-        compiler, compile_objects("installed", compiler, {}, common=("kernels/runtime/pool.cc",)), library
-    )
+    driver = build_driver("installed", compiler, {}, [str(library)], ["kernels/runtime/pool.cc"])
     for target in runnable_targets():
         run(driver, seeds=200, target=target, MINDSPORE_CDIST_ISA=target)
     run("qemu-x86_64", "-cpu", "qemu64", driver, seeds=20, target="baseline")
 
 
 def neon():
-    compiler = ["aarch64-linux-gnu-g++"]
-    driver = link(compiler, compile_objects("neon", compiler, BUILD["targets"]["aarch64"]), "-static")
+    driver = build_driver("neon", ["aarch64-linux-gnu-g++"], TARGETS["aarch64"], ["-static"])
     for processor in "neoverse-n1", "cortex-a72":  # With sdot, and without.
         run("qemu-aarch64", "-cpu", processor, driver, seeds=40, target="neon")
 
 
 def vnni():
-    """The screen's tile in VNNI, which QEMU lacks, as a disk that Bochs boots."""
+    """The integer microkernel in VNNI, which QEMU lacks, as a disk that Bochs boots."""
     folder = ROOT / "build/native/vnni"
     folder.mkdir(parents=True, exist_ok=True)
-    units = (
-        ROOT / "tests/native/bare/boot.S",
-        *sources("tests/native/bare/*.cc", "kernels/**/integer_microkernel.simd.cc"),
-    )
+    kernel = ROOT / "kernels/nearest/integer_microkernel.simd.cc"
+    units = ROOT / "tests/native/bare/boot.S", ROOT / "tests/native/bare/scores.cc", kernel
     bare = "-static", "-nostdlib", "-fno-stack-protector", "-fno-pie", "-no-pie"
     linking = "-lgcc", "-Wl,-T,disk.ld,--build-id=none,--unresolved-symbols=ignore-all", "-o", "disk"
     (folder / "disk.ld").write_text(DISK_LAYOUT)
-    flags = *FLAGS, *X86["avx512"], "-DCDIST_TARGET=avx512"
+    flags = *FLAGS, *WARNINGS, f"-I{ROOT}", *X86["avx512"], "-DCDIST_TARGET=avx512"
     subprocess.run(["g++", *flags, *bare, *units, *linking], cwd=folder, check=True)
     os.truncate(folder / "disk", 20 * 16 * 63 * 512)
     (folder / "bochsrc").write_text(MACHINE)
