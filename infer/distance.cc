@@ -200,6 +200,6 @@ CDIST_EXPORT_INFERENCE(Pdist, 1, PdistShape, PdistType)
 CDIST_EXPORT_INFERENCE(DistanceGrad, 5, GradShapes, GradTypes)
 CDIST_EXPORT_INFERENCE(DistanceTangent, 6, TangentShape, TangentType)
 CDIST_EXPORT_INFERENCE(DistanceCurvature, 8, CurvatureShapes, GradTypes)
-CDIST_EXPORT_INFERENCE(DistanceThirdOrder, 1, SameShape, SameType)
+CDIST_EXPORT_INFERENCE(DistanceThirdOrder, 1, FirstShape, FirstType)
 
 }  // namespace cdist

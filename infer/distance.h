@@ -38,8 +38,4 @@ void CheckDType(const char* op, const char* name, DType dtype, DType wanted);
 // For inputs that start with (x1, x2).
 DType DistanceType(const char* op, const DTypes& inputs, const Settings& settings);
 
-// For a kernel that only refuses.
-inline Shape SameShape(const Shapes& inputs, const Settings&) { return inputs[0]; }
-inline DType SameType(const DTypes& inputs, const Settings&) { return inputs[0]; }
-
 }  // namespace cdist

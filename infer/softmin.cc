@@ -80,6 +80,6 @@ CDIST_EXPORT_INFERENCE(Softmin, 6, SoftminShapes, SoftminTypes)
 CDIST_EXPORT_INFERENCE(SoftminGrad, 8, GradShapes, GradTypes)
 CDIST_EXPORT_INFERENCE(SoftminTangent, 11, TangentShape, TangentType)
 CDIST_EXPORT_INFERENCE(SoftminCurvature, 13, CurvatureShapes, GradTypes)
-CDIST_EXPORT_INFERENCE(SoftminSecondOrder, 1, SameShape, SameType)
+CDIST_EXPORT_INFERENCE(SoftminSecondOrder, 1, FirstShape, FirstType)
 
 }  // namespace cdist

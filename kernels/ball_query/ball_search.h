@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "kernels/ball_query/ball_query.h"
 #include "kernels/engine/reduce.h"
 
 namespace cdist {

@@ -1,4 +1,6 @@
 // cdist and pdist: stores each block's distances.
+#include "kernels/cdist/cdist.h"
+
 #include "kernels/metrics/block.h"
 
 namespace cdist {

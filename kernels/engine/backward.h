@@ -4,7 +4,7 @@
 // for both inputs.
 #pragma once
 
-#include "kernels/engine/derivatives.h"
+#include "kernels/engine/block_derivatives.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -1,35 +1,22 @@
-// The derivatives of one block, which every operator shares. Their weights need not be a stored matrix.
+// Derivatives of stored distances.
 #pragma once
 
-#include "kernels/engine/block_derivatives.h"
-#include "kernels/engine/partition.h"
+#include "kernels/metrics/job.h"
 
 namespace cdist {
-inline namespace CDIST_TARGET {
 
-// What is known about each pair of a block, in whole vectors. A pair that the block does not hold has weight
-// 0.
-template <typename T>
-struct PairValues {
-  BlockBuffer<T> weights, y, ty;
-  T unit;  // Of the weights.
-};
+// The rest read y. With J its Jacobian by (x1, x2), they fill outputs that start as zeros:
 
-// The distances `y` are read only if SlopeNeedsDistance, and all three overwrite the values.
+// dx = J' dy.
+template <Target>
+void Gradient(const Distances& job, Array dy, InputArrays dx);
 
-// Adds the gradient of the weighted sum of a share's distances.
-template <typename T>
-void AddSlopes(const Distances& job, const Share& share, PairValues<T>& values);
+// ty = J t.
+template <Target>
+void Tangent(const Distances& job, InputArrays t, Array ty);
 
-// Turns a block's distances into their changes along the tangents.
-template <typename T>
-void ToTangents(const Distances& job, const Block& block, InputArrays t, Matrix<T> y);
+// dx = the derivative of J' dy along t, given that ty.
+template <Target>
+void Curvature(const Distances& job, InputArrays t, Array dy, Array ty, InputArrays dx);
 
-// Adds the change in that gradient along the tangents, given those changes in `ty`. A Euclidean norm can add
-// the slopes as well, each weighted `more` times as much as its pair.
-template <typename T>
-void AddCurves(const Distances& job, const Share& share, InputArrays t, PairValues<T>& values,
-               Matrix<T> more = {});
-
-}  // namespace CDIST_TARGET
 }  // namespace cdist

@@ -1,5 +1,5 @@
 // The change in each distance along tangents of the inputs: one more policy for the tile engine.
-#include "kernels/engine/derivatives.h"
+#include "kernels/engine/block_derivatives.h"
 
 namespace cdist {
 namespace {

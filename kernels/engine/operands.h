@@ -2,7 +2,8 @@
 #pragma once
 
 #include "base/boundary.h"
-#include "kernels/metrics/job.h"
+#include "kernels/metrics/measured_rows.h"
+#include "kernels/simd/scalars.h"
 
 namespace cdist {
 
@@ -41,16 +42,38 @@ struct FilteredInputs {
   }
 };
 
-template <Target>
-void ReadDoubles(Array floats, int64_t count, double* to);
+struct Found {
+  Tensor y, picks;
+};
 
-// A scalar, or under vmap several. A Python float comes as its bits in an int64, which mixed precision leaves
-// alone.
-inline std::vector<double> ReadScalars(const Tensor& scalars) {
-  const Array floats{scalars.data, scalars.dtype == DType::kInt64 ? DType::kFloat64 : scalars.dtype};
-  std::vector<double> values(ElementCount(scalars.shape));
-  OnTarget([&](auto target) { ReadDoubles<target>(floats, values.size(), values.data()); });
-  return values;
-}
+// What the searches' entry points share.
+class SearchOperands {
+ public:
+  SearchOperands(const char* op, const FilteredInputs& in, const Found& out, const Settings& settings)
+      : metric(ReadMetric(settings)),
+        excludes_self(settings.Flag("exclude_self")),
+        pairs(Layout::kPicked, in.x1.shape, in.x2.shape, settings.Int("mapped"), &out.picks,
+              in.Sides(settings.Int("mapped")), excludes_self),
+        radii_(settings.Flag("has_radius") ? ReadRadii(op, in.scalar)
+                                           : std::vector<double>(ElementCount(in.scalar.shape), NAN)) {}
+
+  Radii radii() const { return {radii_.data(), pairs.side_steps[kScalar].row}; }
+
+  const Metric metric;
+  const bool excludes_self;
+  const Pairs pairs;
+
+ private:
+  std::vector<double> ReadRadii(const char* op, const Tensor& radius) const {
+    const std::vector<double> radii = ReadScalars(radius);
+    const double lowest = metric.kind->is_signed ? -INFINITY : 0;
+    for (double each : radii) {
+      if (!(each >= lowest)) Refuse(op, "'radius' must be in [", lowest, ", inf], but got ", each, ".");
+    }
+    return radii;
+  }
+
+  const std::vector<double> radii_;
+};
 
 }  // namespace cdist

@@ -3,7 +3,6 @@
 #include <cstdlib>
 #include <tuple>
 
-#include "kernels/runtime/clear.h"
 #include "kernels/runtime/pool.h"
 
 namespace cdist {

@@ -2,7 +2,6 @@
 #include "kernels/farthest_points/farthest_points.h"
 
 #include "kernels/engine/operands.h"
-#include "kernels/metrics/measured_rows.h"
 
 namespace cdist {
 namespace {

@@ -1,7 +1,7 @@
 #include "kernels/metrics/measured_rows.h"
 
 #include "kernels/metrics/unit_rows.h"
-#include "kernels/runtime/clear.h"
+#include "kernels/runtime/pool.h"
 
 namespace cdist {
 namespace {

@@ -1,7 +1,7 @@
 // The nearest rows in a tree over x2. Queries that lie together walk it as one vector.
 #include "kernels/kdtree/traversal.h"
 #include "kernels/nearest/lane_lists.h"
-#include "kernels/nearest/shortcuts.h"
+#include "kernels/nearest/search.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

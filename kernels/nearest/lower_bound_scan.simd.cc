@@ -1,4 +1,4 @@
-#include "kernels/nearest/shortcuts.h"
+#include "kernels/nearest/search.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -1,5 +1,5 @@
 // nearest: chooses a shortcut, and measures every pair for the queries that it leaves.
-#include "kernels/nearest/shortcuts.h"
+#include "kernels/nearest/search.h"
 
 namespace cdist {
 namespace {

@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "kernels/nearest/rerank.h"
-#include "kernels/nearest/shortcuts.h"
+#include "kernels/nearest/search.h"
 #include "kernels/nearest/shortlist.h"
 
 namespace cdist {

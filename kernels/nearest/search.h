@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/nearest/integer_microkernel.h"
+#include "kernels/nearest/nearest.h"
 #include "kernels/nearest/reservoir.h"
 #include "kernels/runtime/cost_model.h"
 
@@ -114,6 +115,24 @@ class Neighbours {
   std::vector<Candidate<T>> lists_, sorted_;
   std::vector<Reservoir<T>> reservoirs_;
 };
+
+enum class Outcome : uint8_t { kOpen, kAnswered, kTiesWithEveryRow };
+
+// The screen and the tree search one batch entry, and mark the queries that they answer. They leave any for
+// which the data defeats them, and any whose k-th distance is not finite. None serves the farthest rows.
+
+// For many queries: integer products of rounded rows.
+template <typename T>
+void SearchByScreen(const Search& search, Origin origin, Outcome* outcomes);
+
+// For few features: boxes round rows that lie together.
+template <typename T>
+void SearchByTree(const Search& search, Origin origin, Outcome* outcomes);
+
+// For a few queries: sums along each row of x2 where it lies.
+// It drops the rows that are beyond every query's limit, and returns how many are left.
+template <typename T>
+int64_t Glance(const Distances& job, const Band& band, Neighbours<T>& found, int64_t* indices, int64_t count);
 
 }  // namespace CDIST_TARGET
 }  // namespace cdist

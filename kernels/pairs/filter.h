@@ -1,6 +1,9 @@
 // Which pairs count in a reduction over each row's distances.
 #pragma once
 
+#include <cmath>
+#include <limits>
+
 #include "kernels/pairs/pairs.h"
 
 namespace cdist {
@@ -53,6 +56,19 @@ class Filter {
   const uint8_t *x2_mask_, *pair_mask_;
   int64_t x2_step_;
   Pairs::Steps steps_;
+};
+
+// The scalar side operand, with a value for each query.
+struct Radii {
+  const double* values;  // NaN sets no limit.
+  int64_t step;
+
+  // Rounded down, so that it admits the same distances.
+  template <typename T>
+  T Of(const Origin& origin, int64_t query) const {
+    const double radius = values[origin.sides[kScalar] + query * step];
+    return T(radius) > radius ? std::nextafter(T(radius), -std::numeric_limits<T>::infinity()) : T(radius);
+  }
 };
 
 }  // namespace cdist

@@ -7,9 +7,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "kernels/engine/operands.h"
 #include "kernels/radius_graph/radius_graph.h"
 #include "kernels/runtime/pool.h"
+#include "kernels/simd/scalars.h"
 
 namespace cdist {
 namespace {

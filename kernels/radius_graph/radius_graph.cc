@@ -5,7 +5,7 @@
 #include <iomanip>
 #include <numeric>
 
-#include "kernels/engine/operands.h"
+#include "kernels/simd/scalars.h"
 
 namespace cdist {
 

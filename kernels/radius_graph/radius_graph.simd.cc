@@ -3,6 +3,7 @@
 
 #include <atomic>
 
+#include "kernels/nearest/nearest.h"
 #include "kernels/radius_graph/periodic.h"
 
 namespace cdist {

@@ -9,6 +9,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstdlib>
+#include <cstring>
 #include <exception>
 #include <fstream>
 #include <mutex>
@@ -178,6 +179,12 @@ void ParallelFor(int64_t count, double cycles, const std::function<void(int64_t,
     Pool::Get().Run(job);
   }
   if (job.error) std::rethrow_exception(job.error);
+}
+
+void Clear(const Tensor& tensor) {
+  constexpr double kCyclesPerByte = 0.2;
+  ParallelFor(ElementCount(tensor.shape) * Info(tensor.dtype).size, kCyclesPerByte,
+              [&](int64_t begin, int64_t end) { std::memset(tensor.As<char>() + begin, 0, end - begin); });
 }
 
 }  // namespace cdist

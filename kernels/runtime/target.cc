@@ -4,8 +4,12 @@
 #include <string>
 
 #include "base/boundary.h"
+#include "kernels/runtime/cost_model.h"
 
 namespace cdist {
+
+std::atomic<int64_t> shortcut_counts[kEveryPair];
+
 namespace {
 
 #ifdef __x86_64__

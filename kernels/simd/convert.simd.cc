@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "kernels/engine/operands.h"
+#include "kernels/simd/scalars.h"
 
 namespace cdist {
 inline namespace CDIST_TARGET {

@@ -4,8 +4,7 @@
 #include <cmath>
 
 #include "kernels/engine/operands.h"
-#include "kernels/metrics/measured_rows.h"
-#include "kernels/runtime/clear.h"
+#include "kernels/runtime/pool.h"
 
 namespace cdist {
 namespace {

@@ -1,7 +1,7 @@
 // How softmin's pairs change along tangents of its operands, which the tangent and the curvature share.
 #pragma once
 
-#include "kernels/engine/derivatives.h"
+#include "kernels/engine/block_derivatives.h"
 #include "kernels/softmin/skipping.h"
 
 namespace cdist {

@@ -1,0 +1,21 @@
+// Reads floats of any dtype as doubles, for code that is not compiled per target.
+#pragma once
+
+#include "base/tensor.h"
+#include "kernels/runtime/target.h"
+
+namespace cdist {
+
+template <Target>
+void ReadDoubles(Array floats, int64_t count, double* to);
+
+// A scalar, or under vmap several. A Python float comes as its bits in an int64, which mixed precision leaves
+// alone.
+inline std::vector<double> ReadScalars(const Tensor& scalars) {
+  const Array floats{scalars.data, scalars.dtype == DType::kInt64 ? DType::kFloat64 : scalars.dtype};
+  std::vector<double> values(ElementCount(scalars.shape));
+  OnTarget([&](auto target) { ReadDoubles<target>(floats, values.size(), values.data()); });
+  return values;
+}
+
+}  // namespace cdist
