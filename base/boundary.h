@@ -19,8 +19,8 @@
 
 namespace cdist {
 
-// A primitive's attributes. This is the start of the virtual table of MindSpore's AotExtra, whose own header
-// pulls in the whole framework: keep the order.
+// A primitive's attributes. This mirrors the start of the virtual table of MindSpore's AotExtra, whose own
+// header pulls in the whole framework, so the order of the methods must not change.
 class Attributes {
  public:
   virtual ~Attributes() = default;
@@ -31,9 +31,9 @@ class Attributes {
   virtual std::string String(std::string name) = 0;
 };
 
-// A call's settings. Each is an attribute, unless the attribute "carried" names it: then it arrives as the
-// width of an empty tensor ahead of the inputs, so that one compiled launch can serve every value. A shape is
-// the only thing about a tensor that inference sees. ops/cpu/carriers.py writes these tensors.
+// A call's settings. Each is an attribute, unless the attribute "carried" names it. Such a setting arrives as
+// the width of a *carrier*, an empty tensor ahead of the inputs, so that one compiled launch serves every
+// value: inference sees a tensor's shape but not its data. ops/cpu/carriers.py writes the carriers.
 class Settings {
  public:
   Settings(Attributes& attributes, int64_t* const* sizes) : attributes_(attributes), sizes_(sizes) {
@@ -45,7 +45,7 @@ class Settings {
   int CarrierCount() const { return carried_.size(); }
 
   bool Bool(const char* name) const { return attributes_.Bool(name); }
-  // One that is only present when it is true, as older files lack it.
+  // A bool that defaults to false, because older exported files lack the attribute.
   bool Flag(const char* name) const { return attributes_.Has(name) && Bool(name); }
   std::string String(const char* name) const { return attributes_.String(name); }
 
@@ -55,7 +55,7 @@ class Settings {
     return *width % 2 == 0 ? *width / 2 : -(*width / 2);
   }
 
-  // As an attribute it is text, because a float would arrive as float32. As a width it is its bits.
+  // A double's attribute is text, since a float attribute is only float32. A carrier's width holds its bits.
   double Double(const char* name) const {
     static const locale_t c_locale = newlocale(LC_ALL_MASK, "C", nullptr);  // The user's may expect "1,5".
     const int64_t* width = Width(name);
@@ -111,7 +111,7 @@ auto InferShapes(Rule rule, int input_count, const int* ranks, int64_t* const* s
   return rule(shapes, settings);
 }
 
-// No type depends on a setting that can be carried.
+// Carriers are skipped unread, because no output's dtype depends on a carried setting.
 template <typename Rule>
 auto InferTypes(Rule rule, const DTypes& dtypes, Attributes& attributes) {
   const Settings settings(attributes, nullptr);

@@ -59,7 +59,7 @@ inline const DTypeInfo& Info(DType dtype) {
   throw std::invalid_argument("Unsupported dtype, with TypeId " + std::to_string(int(dtype)) + ".");
 }
 
-// Takes either name.
+// Accepts both `name` and `launch_name`.
 inline DType ParseDType(std::string_view name) {
   for (const DTypeInfo& info : kDTypes) {
     if (info.launch_name == name || info.name == name) return info.dtype;

@@ -7,12 +7,12 @@ namespace cdist {
 
 enum class Denormals {
   kKeep,
-  // x86 takes about a hundred times longer to multiply one. Arm has no such penalty, and keeps them.
+  // Flush to zero on x86, where multiplying a denormal is about 100 times slower. Arm has no such penalty.
   kMayFlush,
 };
 
-// Also rounds to nearest and masks traps: the calling thread's own settings must not reach a result.
-// The compiler keeps only memory accesses inside the scope, so work in it must load and store its values.
+// Also rounds to nearest and masks traps, so that the calling thread's own settings cannot change a result.
+// The compiler pins only memory accesses inside the scope, so guarded work must load and store its values.
 class FloatMode {
  public:
   explicit FloatMode(Denormals denormals) : saved_(Read()) {

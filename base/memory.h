@@ -10,14 +10,13 @@ namespace cdist {
 
 inline constexpr double kGiB = 1 << 30;
 
-// MindSpore would try to allocate a larger result, and the process would be killed.
+// In bytes. Larger results are refused, since MindSpore's attempt to allocate one would kill the process.
 inline double PhysicalMemory() {
   static const double bytes = double(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGE_SIZE);
   return bytes;
 }
 
-// For a large output that is written in a scattered order, where small pages each cost a fault and many
-// misses.
+// For a large output with scattered writes, where small pages cost many page faults and TLB misses.
 inline void AskForHugePages(const Tensor& output) {
   constexpr uintptr_t kHugePage = 2 << 20;
   const uintptr_t begin = RoundUp(uintptr_t(output.data), kHugePage);

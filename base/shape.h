@@ -27,13 +27,13 @@ inline std::string Text(const Shape& shape) {
 }
 
 inline int64_t ElementCount(const Shape& shape) {
-  uint64_t count = 1;  // The sizes of an empty tensor may overflow before they reach its zero.
+  uint64_t count = 1;  // Unsigned: an empty tensor's sizes may overflow before the zero.
   for (int64_t size : shape) count *= size;
   return count;
 }
 
-// `mapped` counts the dimensions that vmap has put first in every input. They line up with each other
-// whatever the ranks, so this inserts dimensions of size 1 after them, up to `rank`.
+// Pads a shape with 1s up to `rank`. `mapped` counts the leading dimensions that vmap has added to every
+// input. Those must stay lined up whatever the ranks, so the 1s go after them.
 inline Shape Align(Shape shape, size_t rank, int64_t mapped = 0) {
   shape.insert(shape.begin() + mapped, rank - shape.size(), 1);
   return shape;

@@ -22,7 +22,7 @@ struct Array {
 struct Tensor : Array {
   Shape shape;
 
-  // Counted from the end, as in Python: -1 is the last.
+  // The axis counts from the end, as in Python: -1 is the last.
   int64_t Size(int axis) const { return shape.end()[axis]; }
 };
 

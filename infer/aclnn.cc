@@ -1,5 +1,4 @@
-// What MindSpore looks up in our library for each CANN operator: its inference, and how to call its first
-// phase.
+// What MindSpore looks up for each CANN operator: its inference, and a call of its GetWorkspaceSize phase.
 #include <type_traits>
 #include <utility>
 
@@ -63,14 +62,13 @@ using In = const aclTensor*;
   }
 
 CDIST_EXPORT_ACLNN(aclnnCdist, 2, CdistShape, In, In, float, int64_t)
-// Only MindIR files of format version 1 call it.
+// Kept because MindIR files of format version 1 call it.
 CDIST_EXPORT_ACLNN(aclnnCdistBackward, 4, CdistBackwardShape, In, In, In, In, float)
 CDIST_EXPORT_ACLNN(aclnnPdist, 1, PdistShape, In, float)
 CDIST_EXPORT_ACLNN(aclnnDiagFlat, 1, MatrixShape, In, int64_t)
 CDIST_EXPORT_ACLNN(aclnnFloorDivide, 2, QuotientShape, In, In)
 
-// Takes (x1, x2, picks, y, p), and copies y. The rest is there for the gradient rule: see
-// ops/ascend/attach.py.
+// Takes (x1, x2, picks, y, p) and copies y. Only the gradient rule uses the rest: see ops/ascend/attach.py.
 CDIST_EXPORT_INFERENCE(aclnnAbs, 4, CarriedShape, FirstType)
 CDIST_EXPORT int aclnnAbsGetWorkSpaceSize(void* function, std::vector<void*> inputs,
                                           std::vector<void*> outputs, uint64_t* workspace_size,
@@ -78,7 +76,7 @@ CDIST_EXPORT int aclnnAbsGetWorkSpaceSize(void* function, std::vector<void*> inp
   return CallFirstPhase<In>(std::index_sequence<3>(), function, inputs, outputs[0], workspace_size, executor);
 }
 
-// Likewise for a y of either sign, which comes first: see ops/framework/rules.py.
+// Likewise carries a gradient rule, for a signed y, which is the first input: see ops/framework/rules.py.
 CDIST_EXPORT_ACLNN(aclnnNeg, 1, FirstShape, In)
 
 CDIST_EXPORT_INFERENCE(aclnnBatchMatMul, 2, ProductShape, FirstType)

@@ -8,7 +8,7 @@
 namespace cdist {
 
 Shape DiagFlatShape(const Shape& input, int64_t offset, int64_t mapped) {
-  constexpr int64_t kMaxSide = 3'037'000'499;  // Its square is the last to fit in int64.
+  constexpr int64_t kMaxSide = 3'037'000'499;  // The largest side whose square fits in int64.
   CheckRank("DiagFlat", "input", input, 0, mapped);
   if (!HasRank(input)) return Shape(mapped + 2, kUnknownSize);
   Shape output(input.begin(), input.begin() + mapped);
@@ -33,7 +33,7 @@ Shape MatrixShape(const Shapes& inputs, const Settings& settings) {
   return CheckFitsMemory("DiagFlat", matrix, settings.Int("item_size"));
 }
 
-// The inputs are (dy, x). A user's `sens` ends up in dy, so it needs checking.
+// The inputs are (dy, x). dy is checked because it may be a user's `sens`.
 Shape GradShape(const Shapes& inputs, const Settings& settings) {
   const Shape &dy = inputs[0], y = DiagFlatShape(inputs[1], settings.Int("offset"), settings.Int("mapped"));
   if (HasRank(dy) && !std::equal(dy.begin(), dy.end(), y.begin(), y.end(), MayEqual)) {

@@ -138,7 +138,7 @@ DType PdistType(const DTypes& inputs, const Settings& settings) {
 
 // The derivatives take (x1, x2, picks, y), then some of (t1, t2), dy and ty.
 
-// Between the passes a user may have given a saved tensor another shape, with set_data or assign_value.
+// Checks the saved tensors, which a user may have reshaped between the passes (set_data, assign_value).
 void CheckSaved(const Shapes& inputs, const Settings& settings) {
   const Shape &x1 = inputs[0], &x2 = inputs[1], &picks = inputs[2], &y = inputs[3];
   const std::string pairs = settings.String("pairs");

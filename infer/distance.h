@@ -12,13 +12,13 @@ Shape AllPairsShape(const char* op, const Shape& x1, const Shape& x2, int64_t ma
 // [..., N, M] gives [..., N (N - 1) / 2].
 Shape PairsAboveShape(const Shape& input, int64_t mapped = 0);
 
-// A radius or a temperature, for all queries.
+// Checks a radius or a temperature that all queries share.
 void CheckScalar(const char* op, const char* name, const Shape& operand, int64_t mapped = 0);
 
 // What an operand broadcasts to: nothing, [...], [..., P], [..., R] or [..., P, R].
 enum class Side { kScalar, kEntries, kQueries, kX2Rows, kPairs };
 
-// Checks one, and takes in the axes that vmap has mapped in it alone.
+// Checks that a side operand broadcasts, and widens `pairs` along the axes that vmap maps in it alone.
 void AddSideOperand(const char* op, const char* name, const Shape& operand, Side side, int64_t mapped,
                     Shape& pairs);
 
@@ -27,7 +27,7 @@ Shape FilteredPairsShape(const char* op, const Shapes& inputs, const Settings& s
 
 bool MayBeAlike(const Shape& one, const Shape& other);
 
-// A user's `sens` ends up in a gradient, so that needs checking.
+// Checks a gradient's shape, which may be that of a user's `sens`.
 void CheckLike(const char* op, const Shape& gradient, const Shape& value);
 
 void CheckFloat(const char* op, const char* name, DType dtype);
@@ -35,7 +35,7 @@ void CheckFloat(const char* op, const char* name, DType dtype);
 void CheckNumber(const char* op, const char* name, DType dtype);
 void CheckDType(const char* op, const char* name, DType dtype, DType wanted);
 
-// For inputs that start with (x1, x2).
+// The dtype of y, for inputs that start with (x1, x2).
 DType DistanceType(const char* op, const DTypes& inputs, const Settings& settings);
 
 }  // namespace cdist

@@ -25,7 +25,7 @@ Shape QuotientShape(const Shapes& inputs, const Settings& settings) {
   return CheckFitsMemory("FloorDiv", output, Info(ParseDType(settings.String("y_dtype"))).size);
 }
 
-// Python promotes the dtypes: they are never dynamic, and only it knows which operand was a scalar.
+// Python has promoted the dtypes, because only Python knows which operand was a scalar.
 DType QuotientType(const DTypes&, const Settings& settings) { return ParseDType(settings.String("y_dtype")); }
 
 }  // namespace

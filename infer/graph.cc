@@ -39,7 +39,7 @@ int64_t EdgeCount(const Shape& shape) {
   return HasRank(shape) && !shape.empty() ? shape.back() : kUnknownSize;
 }
 
-// Then comes the radius.
+// The inputs are (x, batch, cell, radius).
 Shapes SizeShapes(const Shapes& inputs, const Settings& settings) {
   const int64_t atoms = CheckAtoms(inputs, settings)[0];
   CheckRank(kName, "radius", inputs[3], 0), CheckScalar(kName, "radius", inputs[3]);
@@ -52,7 +52,7 @@ DTypes SizeTypes(const DTypes& inputs, const Settings&) {
   return DTypes(2, DType::kInt64);
 }
 
-// Then come (radius, ends, a tensor of shape [0, E]).
+// The inputs are (x, batch, cell, radius, ends, an empty tensor of shape [0, E]).
 Shapes EdgeShapes(const Shapes& inputs, const Settings& settings) {
   if (!MayBeAlike(inputs[4], SizeShapes(inputs, settings)[0])) {
     Refuse(kName, "the inputs must not change during the call.");
@@ -68,7 +68,7 @@ DTypes EdgeTypes(const DTypes& inputs, const Settings& settings) {
   return {DType::kInt64, inputs[0], DType::kInt32};
 }
 
-// Then come (edges, shifts, dy), and perhaps the tangents of x and of the cell.
+// The inputs are (x, batch, cell, edges, shifts, dy), and for an HVP the tangents of x and of the cell.
 Shapes GradShapes(const Shapes& inputs, const Settings& settings) {
   const int64_t features = CheckAtoms(inputs, settings)[1], edges = EdgeCount(inputs[3]);
   CheckLike(kName, inputs[3], {2, edges});

@@ -1,5 +1,5 @@
-// Shape and type rules of the searches: the twin of nearest.py. The inputs are (x1, x2, x2_mask), and then
-// perhaps (mask, radius).
+// Shape and type rules of nearest and ball_query: the twin of nearest.py. The inputs are (x1, x2, x2_mask),
+// optionally followed by (mask, radius).
 #include "infer/distance.h"
 
 namespace cdist {

@@ -18,11 +18,11 @@ inline bool MayEqual(int64_t left, int64_t right) {
 
 void CheckRank(const char* op, const char* name, const Shape& shape, int64_t min_rank, int64_t mapped = 0);
 
-// The shape that both broadcast to. `subject` names them in the error.
+// The shape that both broadcast to. `subject` names the two in the error message.
 Shape Broadcast(const char* op, const char* subject, const Shape& left, const Shape& right,
                 int64_t mapped = 0);
 
-// Returns `output`. MindSpore would try to allocate one that does not fit, and the process would be killed.
+// Returns `output`, or refuses it if it exceeds PhysicalMemory().
 Shape CheckFitsMemory(const char* op, Shape output, int64_t item_size);
 
 }  // namespace cdist

@@ -5,7 +5,7 @@
 namespace cdist {
 namespace {
 
-constexpr int64_t kSavedWords = 3;  // For each row, as int64, which nothing narrows or differentiates.
+constexpr int64_t kSavedWords = 3;  // One AnchoredSum, as int64 so that nothing casts or differentiates it.
 
 Shape WithAxis(Shape shape, int64_t size) {
   if (HasRank(shape)) shape.push_back(size);
@@ -29,7 +29,7 @@ DTypes SoftminTypes(const DTypes& inputs, const Settings& settings) {
   return {y, DType::kInt64};
 }
 
-// The derivatives' inputs go on with the sums. Returns the shape of y.
+// Checks input 6 of a derivative, the saved sums. Returns the shape of y.
 Shape CheckSaved(const Shapes& inputs, const Settings& settings) {
   const Shapes forward = SoftminShapes(inputs, settings);
   if (!MayBeAlike(inputs[6], forward[1])) {
@@ -39,25 +39,26 @@ Shape CheckSaved(const Shapes& inputs, const Settings& settings) {
   return forward[0];
 }
 
-// Of gradients and tangents. The last two have an axis more, since a graph takes rank 0 for a Python scalar.
+// The shapes of the gradients and the tangents. The last two get an extra axis, because MindSpore's graph
+// compiler mistakes a tensor of rank 0 for a Python scalar.
 Shapes OperandShapes(const Shapes& inputs) {
   return {inputs[0], inputs[1], WithAxis(inputs[4], 1), WithAxis(inputs[5], 1)};
 }
 
-// Then comes dy.
+// Input 7 is dy.
 Shapes GradShapes(const Shapes& inputs, const Settings& settings) {
   CheckLike("Softmin", inputs[7], CheckSaved(inputs, settings));
   return OperandShapes(inputs);
 }
 
-// Then come four tangents,
+// Inputs 7 to 10 are the tangents.
 Shape TangentShape(const Shapes& inputs, const Settings& settings) {
   const Shapes operands = OperandShapes(inputs);
   for (size_t i = 0; i < operands.size(); ++i) CheckLike("Softmin", inputs[7 + i], operands[i]);
   return CheckSaved(inputs, settings);
 }
 
-// and then dy and ty.
+// Inputs 7 to 10 are the tangents, 11 is dy and 12 is ty.
 Shapes CurvatureShapes(const Shapes& inputs, const Settings& settings) {
   for (int i : {11, 12}) CheckLike("Softmin", inputs[i], TangentShape(inputs, settings));
   return OperandShapes(inputs);

@@ -8,6 +8,7 @@ namespace cdist {
 inline namespace CDIST_TARGET {
 namespace {
 
+// The brute-force ball query, as a row reduction.
 template <typename T>
 struct InBalls : ReductionDefaults {
   struct State {
@@ -63,7 +64,7 @@ struct InBalls : ReductionDefaults {
   }
 };
 
-// Finds the rows in the balls of a vector of queries, sorts them once for all, and deals them out.
+// The k-d tree's ball query: gathers the rows in any ball of a packet, sorts them once, and scatters them.
 template <typename T, typename Gauge>
 class BallsInLanes {
   using V = Vector<T>;
@@ -84,7 +85,7 @@ class BallsInLanes {
       if (search_.filter.excludes_self) own_[lane] = band.RowInEntry(lane);
       balls_[lane].first.clear();
     }
-    // As keys, since a denormal radius may read as 0 during the walk.
+    // Compared as keys, since denormals may be flushed during the traversal.
     highest_keys_ = FirstLanes<T>(band.queries.count) ? Indices(Abs(radii_)) : Indices{} - 1;
     {
       const FloatMode mode(Gauge::kDenormals);
@@ -103,8 +104,8 @@ class BallsInLanes {
 
   struct Gathered {
     V distances[kMostGathered];
-    uint32_t lanes[kMostGathered];     // The balls that hold each row.
-    uint64_t order[2][kMostGathered];  // A row's index above its place here.
+    uint32_t lanes[kMostGathered];     // A bit for each ball that holds the row.
+    uint64_t order[2][kMostGathered];  // The row's index in the high half, and its place here in the low.
   };
 
   void Gather(int64_t cell) {
@@ -189,7 +190,7 @@ void SearchTree(const InBalls<T>& reduction, Origin origin, int64_t query_count)
   const Rows x1{job.x1, job.pairs.features, origin.x1, query_count};
   const Tree<T> tree({job.x2, x1.features, origin.x2, reduction.x2_rows}, search.filter.X2Rows(origin),
                      kLeafRows);
-  // Only an infinite ball can hold a row that is not finite, or belong to one.
+  // The tree lacks rows that are not finite, so queries with an infinite radius use brute force.
   const RowMask admitted = search.filter.Queries(origin);
   std::vector<uint8_t> is_bounded(query_count);
   for (int64_t row = 0; row < query_count; ++row) {

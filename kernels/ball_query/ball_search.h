@@ -18,7 +18,7 @@ struct Ball {
     bool operator<(const Member& other) const { return index < other.index; }
   };
 
-  std::vector<Member> first;  // By index.
+  std::vector<Member> first;  // The first members, in index order.
   int64_t count;
 };
 
@@ -28,15 +28,15 @@ struct BallSearch {
   Filter filter;
   Radii radii;
   int64_t most;  // Members to keep of each ball.
-  // Is called once for each query, by any thread. It may change the ball.
+  // Called once for each query, on any thread. The callback may change the ball.
   std::function<void(const Origin&, int64_t query, Ball<T>&)> take;
-  // May come a little earlier, for queries whose results lie scattered.
+  // May be called shortly before `take`, to prefetch outputs that lie scattered.
   std::function<void(const Band&)> expect = {};
-  bool sorts = true;  // Otherwise the members may come in any order, and `most` must hold them all.
-  // Members within these may be counted without being listed.
+  bool sorts = true;  // If false, members come in any order, and `most` must be large enough for all.
+  // Members within these radii may be counted without being listed.
   std::optional<Radii> unlisted = {};
 
-  // One batch entry, or the part of one that starts there.
+  // Searches the given numbers of queries and rows, starting at `origin`.
   void Run(Origin origin, int64_t queries, int64_t x2_rows) const;
 };
 

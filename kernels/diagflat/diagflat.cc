@@ -12,7 +12,7 @@ namespace {
 // Calls copy(matrix element, value, bytes) along the diagonal of each matrix, which is [side, side].
 template <typename Copy>
 void ForEachValue(const Tensor& matrices, Array values, int64_t offset, Copy copy) {
-  constexpr double kCyclesPerValue = 20;  // Each is on a cache line of its own.
+  constexpr double kCyclesPerValue = 20;  // Each value has a cache line to itself.
   const int64_t side = matrices.Size(-1), length = side - std::abs(offset);
   if (length == 0) return;
   const int64_t bytes = Info(values.dtype).size, first = std::max(offset, -offset * side);

@@ -1,7 +1,7 @@
-// The backward engine: adds weight * term to a pair's row of dx1, and takes it from its row of dx2.
+// The backward microkernel: adds weight * term to a pair's row of dx1, and subtracts it from its row of dx2.
 //
-// The sums run over pairs, so here lanes hold different features, and a term of differences is computed once
-// for both inputs.
+// The sums run over pairs, so here lanes hold different features. A term that depends only on a - b is
+// computed once for both inputs.
 #pragma once
 
 #include "kernels/engine/block_derivatives.h"
@@ -11,7 +11,7 @@ inline namespace CDIST_TARGET {
 
 namespace backward {
 
-// The slab of the inputs, of their tangents, and of the sums so far, row by row.
+// One slab of an input's rows, of their tangents, and of their sums so far.
 template <typename T, int64_t kRows>
 struct Side {
   // An odd number of cache lines, so that a column of vectors spreads over all cache sets.
@@ -39,7 +39,7 @@ void ReadSlab(const Rows rows, Slab slab, T (*to)[kStride]) {
 // Whether a value is NaN, or so large that a term of its differences could overflow.
 template <typename T, int64_t kStride>
 bool HasUnsafeValues(const T (*values)[kStride], int64_t rows, int64_t features) {
-  using Magnitudes = Mask<Vector<T>>;  // As integers they keep their order, and NaN is above them all.
+  using Magnitudes = Mask<Vector<T>>;  // As integers, magnitudes keep their order, and NaN is highest.
   Magnitudes largest = {};
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t i = 0; i < features; i += kLanes<T>)
@@ -87,7 +87,7 @@ struct Terms {
   V added, taken;  // To the first input's gradient, and from the second's.
 };
 
-// Of one pair's features a and b. Only a Curve reads their tangents and `ty`.
+// The terms of one pair's features a and b. Only a SecondDerivative reads the tangents and `ty`.
 template <bool kSkipsZeros, typename Term, typename V>
 CDIST_INLINE Terms<V> TermsOf(const Term& term, V weight, V a, V b, V y, V a_tangent, V b_tangent, V ty) {
   Terms<V> terms;
@@ -157,8 +157,8 @@ void SumSlab(const Term& term, PairValues<T>& values, Buffers<T>& buffers, int64
   }
 }
 
-// For a list. It leaves each pair's terms in the sums, to be added in turn, since rows may repeat. Terms of
-// differences are only in the first sums.
+// The kernel for a PairList. Rows may repeat in a list, so each pair's terms get a row of the sums, which
+// AddSlab then adds serially. Terms of differences are written only to the first side's sums.
 template <typename Term, typename T>
 [[gnu::noinline]] void WeighPairs(const Term term, PairValues<T>& pairs, Buffers<T>& buffers, int64_t count,
                                   int64_t features) {
@@ -179,7 +179,7 @@ template <typename Term, typename T>
 
 }  // namespace backward
 
-// Adds one share's terms to the gradients. A term is a Slope, or a Curve, which also reads the tangents `t`.
+// Adds one task's terms to the gradients. `term` is a Derivative, or a SecondDerivative, which reads `t`.
 template <typename Term, typename T>
 void AddTerms(const Term& term, const Distances& job, const Share& share, PairValues<T>& values,
               InputArrays t = {}) {

@@ -1,4 +1,4 @@
-// Readies a block for a derivative: reads its weights and distances, and chooses its slope.
+// The gradient, JVP and HVP of one block, which all operators share, and the steps that prepare a block.
 #pragma once
 
 #include "kernels/engine/derivatives.h"
@@ -8,31 +8,30 @@
 namespace cdist {
 inline namespace CDIST_TARGET {
 
-// What is known about each pair of a block, in whole vectors. A pair that the block does not hold has weight
-// 0.
+// Per-pair values of one block, in whole vectors. A pair that the layout does not store has weight 0.
 template <typename T>
 struct PairValues {
   BlockBuffer<T> weights, y, ty;
-  T unit;  // Of the weights.
+  T unit;  // The true weights are `weights` times this.
 };
 
-// The distances `y` are read only if SlopeNeedsDistance, and all three overwrite the values.
+// The next three read `y` only if DerivativeNeedsDistance, and overwrite the values that they are given.
 
-// Adds the gradient of the weighted sum of a share's distances.
+// Adds the gradient of the weighted sum of a task's distances.
 template <typename T>
 void AddSlopes(const Distances& job, const Share& share, PairValues<T>& values);
 
-// Turns a block's distances into their changes along the tangents.
+// Replaces a block's distances with their Jacobian-vector product along `t`.
 template <typename T>
 void ToTangents(const Distances& job, const Block& block, InputArrays t, Matrix<T> y);
 
-// Adds the change in that gradient along the tangents, given those changes in `ty`. A Euclidean norm can add
-// the slopes as well, each weighted `more` times as much as its pair.
+// Adds the Hessian-vector product of that sum along `t`, given the JVP in values.ty. For a Euclidean norm it
+// can add a gradient in the same pass, whose weights are values.weights times `more`.
 template <typename T>
 void AddCurves(const Distances& job, const Share& share, InputArrays t, PairValues<T>& values,
                Matrix<T> more = {});
 
-// See kDenormalShift.
+// Measures denormal distances again on scaled rows: see kDenormalShift.
 template <typename T>
 void RescaleDenormals(const Distances& job, const Block& block, Matrix<T> y) {
   struct Scaled : BlockBuffer<T> {};
@@ -44,7 +43,7 @@ void RescaleDenormals(const Distances& job, const Block& block, Matrix<T> y) {
   });
 }
 
-// Calls `use` with the slope that suits a block whose distances are `y`.
+// Calls `use` with the Derivative that suits a block whose distances are `y`.
 template <typename T, typename Use>
 void WithSlope(const Distances& job, const Block& block, Matrix<T> y, const BlockRange<T>& range, Use use) {
   const auto prepare_and_use = [&](auto slope) {
@@ -57,7 +56,7 @@ void WithSlope(const Distances& job, const Block& block, Matrix<T> y, const Bloc
   });
 }
 
-// Reads a block of an array shaped as y, in whole vectors. Pairs that it does not hold become 0.
+// Reads a block of an array shaped as y, in whole vectors. Pairs that the layout does not store become 0.
 template <typename T>
 void ReadBlock(const Pairs& pairs, const Block& block, Array from, Matrix<T> to) {
   for (int64_t row = 0; row < block.rows; ++row) {
@@ -69,7 +68,7 @@ void ReadBlock(const Pairs& pairs, const Block& block, Array from, Matrix<T> to)
   }
 }
 
-// A block's distances at full precision, in whole vectors: those that y holds, or else measured again.
+// A block's distances in T, in whole vectors: read from y if it has that dtype, or else measured again.
 template <typename T>
 void ReadDistances(const Distances& job, const Block& block, Matrix<T> y, const KnownLengths<T>& known = {}) {
   const Pairs& pairs = job.pairs;
@@ -82,8 +81,8 @@ void ReadDistances(const Distances& job, const Block& block, Matrix<T> y, const 
   }
 }
 
-// Gives distance inf to the pairs that add nothing, and returns the range of the finite distances that are
-// left. Those pairs are at distance 0 or, if there are `weights`, have weight 0. They all get weight 0.
+// An *idle* pair has distance 0 or weight 0, and must add nothing. This gives idle pairs distance inf and
+// weight 0, and returns the range of the other finite distances.
 template <typename T>
 Extremes<T> MarkIdlePairs(const Block& block, Matrix<T> y, Matrix<T> weights = {}) {
   using V = Vector<T>;

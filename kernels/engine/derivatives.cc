@@ -8,7 +8,7 @@ namespace cdist {
 
 namespace {
 
-// What the forward pass saved, which is how the derivatives' inputs start.
+// The tensors that the forward pass saved, which every derivative takes as its first inputs.
 class Saved {
   struct Inputs {
     Tensor x1, x2, picks, y;
@@ -29,7 +29,7 @@ class Saved {
     return pairs == "all" ? Layout::kAll : pairs == "above" ? Layout::kAbove : Layout::kPicked;
   }
 
-  // A copy, because the user may hold the same memory, and write to it even while this kernel runs.
+  // Returns a copy, because the user may hold the same memory and write to it while this kernel runs.
   std::vector<int64_t> CheckedPicks(const Tensor& picks, int64_t x2_rows) const {
     if (layout_ != Layout::kPicked) return {};
     std::vector<int64_t> copy(picks.As<int64_t>(), picks.As<int64_t>() + ElementCount(picks.shape));

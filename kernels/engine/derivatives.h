@@ -5,17 +5,17 @@
 
 namespace cdist {
 
-// The rest read y. With J its Jacobian by (x1, x2), they fill outputs that start as zeros:
+// With J the Jacobian of y by (x1, x2), each function reads y and fills outputs that start as zeros.
 
-// dx = J' dy.
+// The vector-Jacobian product: dx = J' dy.
 template <Target>
 void Gradient(const Distances& job, Array dy, InputArrays dx);
 
-// ty = J t.
+// The Jacobian-vector product: ty = J t.
 template <Target>
 void Tangent(const Distances& job, InputArrays t, Array ty);
 
-// dx = the derivative of J' dy along t, given that ty.
+// The Hessian-vector product: dx = the derivative of J' dy along t, given ty = J t.
 template <Target>
 void Curvature(const Distances& job, InputArrays t, Array dy, Array ty, InputArrays dx);
 

@@ -10,8 +10,8 @@ struct WeightRange {
   bool has_infinity;
 };
 
-// A Gaussian kernel or a softmax gives denormal weights, which are slow to multiply. Such a block is scaled
-// up by a power of two. None is scaled down, which would lose its small weights.
+// A Gaussian kernel or a softmax gives denormal weights, which are slow to multiply, so such a block is
+// scaled up by a power of two. No block is scaled down, which would lose its small weights.
 template <typename T>
 WeightRange NormaliseWeights(bool has_bounded_slope, const Block& block, PairValues<T>& values) {
   using V = Vector<T>;
@@ -30,14 +30,14 @@ WeightRange NormaliseWeights(bool has_bounded_slope, const Block& block, PairVal
   values.unit = 1;
   if (LaneBits(finite.high > 0) == 0) return {{}, has_infinity};
   const int low = std::ilogb(Lowest(finite.low)), high = std::ilogb(Lowest(-finite.high));
-  // Any other slope may be huge, and needs the room.
+  // An unbounded derivative may be huge, so scaling its weights up could overflow.
   const int shift =
       low < -kComfortable && has_bounded_slope ? std::clamp(kLargestAfter - high, 0, kMostShift) : 0;
   if (shift > 0) {
     for (int64_t row = 0; row < block.rows; ++row) Scale(values.weights[row], block.columns, shift);
     values.unit = TwoTo<T>(-shift);
   }
-  // The accuracy of a denormal weight's terms is not promised.
+  // Denormal weights are left out of the range, since no accuracy is promised for their terms.
   return {{std::max(low, 1 - kBias<T>) + shift, high + shift}, has_infinity};
 }
 
@@ -53,7 +53,7 @@ void AddSlopes(const Distances& job, const Share& share, PairValues<T>& values) 
       SlopeNeedsDistance(job.metric) ? MarkIdlePairs(block, y, weights) : Extremes<T>();
   const WeightRange weight_range = NormaliseWeights(has_bounded_slope, block, values);
   if (weight_range.has_infinity && job.metric.squared) {
-    // The root of a squared distance sends inf back to a zero, where the gradient is 0 all the same.
+    // A user's sqrt sends a weight of inf back to a squared distance of 0, whose gradient must stay 0.
     ReadDistances(job, block, y);
     UpdateBlock(block.rows, block.columns, weights, y, [](V weight, V square) {
       return ((square == 0) & (Abs(weight) == kInfinity<T>)) ? V{} : weight;

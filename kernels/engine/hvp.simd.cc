@@ -1,4 +1,4 @@
-// The derivative of the gradient along tangents of the inputs: one more term for the backward engine.
+// The Hessian-vector product of a weighted sum of distances, through the backward microkernel.
 #include "kernels/engine/backward.h"
 
 namespace cdist {

@@ -1,4 +1,4 @@
-// The change in each distance along tangents of the inputs: one more policy for the tile engine.
+// The Jacobian-vector product of the distances, as one more policy for the forward microkernel.
 #include "kernels/engine/block_derivatives.h"
 
 namespace cdist {
@@ -28,7 +28,7 @@ struct AlongTangents : SumDefaults {
 template <typename T>
 void TangentIn(const Distances& job, InputArrays t, Array ty) {
   const Pairs& pairs = job.pairs;
-  // A block chooses its slope, so the blocks must not depend on the machine.
+  // Each block chooses its own Derivative, so the blocks must not depend on the thread count.
   pairs.ForEachBlock(2 * CyclesPerPair(job), kTangentThreads, [&](const Block& block) {
     const Matrix<T> values = Scratch<BlockBuffer<T>>().matrix();
     if (SlopeNeedsDistance(job.metric)) ReadDistances(job, block, values);

@@ -1,4 +1,4 @@
-// Reads what the distance kernels' entry points share.
+// Reads the settings and operands that several entry points share.
 #pragma once
 
 #include "base/boundary.h"
@@ -9,27 +9,27 @@ namespace cdist {
 
 inline Metric ReadMetric(const Settings& settings) {
   for (const MetricKind* kind : kFlaggedKinds) {
-    // As a square, a kind is measured by the norm of p = 2, without its root.
+    // A kind that is a square is measured as p = 2, without the root.
     if (settings.Flag(kind->flag)) return {2, kind->is_square, kind};
   }
   return {settings.Double("p"), settings.Bool("squared")};
 }
 
-// The shape of a side operand that has the last `axes` of [P, R], with both.
+// Expands to [..., P, R] the shape of a side operand that has only the last `axes` of those two.
 inline Shape SideShape(const Tensor& operand, int axes, int64_t mapped) {
   Shape shape = Align(operand.shape, std::max<size_t>(operand.shape.size(), mapped + axes), mapped);
   shape.insert(shape.end() - axes, 2 - axes, 1);
   return shape;
 }
 
-// Likewise for one that has only P, or neither.
+// Likewise for an operand that is a scalar or has a value for each query.
 inline Shape ShapeByQuery(const Tensor& operand, int64_t mapped) {
   Shape shape = SideShape(operand, 1, mapped);
   std::swap(shape.end()[-2], shape.back());
   return shape;
 }
 
-// How the inputs of a reduction over each query's pairs start. The scalar is a radius or a temperature.
+// The first inputs of a search or a row reduction. The scalar is a radius or a temperature.
 struct FilteredInputs {
   Tensor x1, x2, x2_mask, mask, scalar;
 
@@ -46,7 +46,7 @@ struct Found {
   Tensor y, picks;
 };
 
-// What the searches' entry points share.
+// What the entry points of nearest and ball_query both read.
 class SearchOperands {
  public:
   SearchOperands(const char* op, const FilteredInputs& in, const Found& out, const Settings& settings)

@@ -8,7 +8,7 @@
 namespace cdist {
 namespace {
 
-// One input's blocks: each of its own batch entries, cut into parts.
+// One input's blocks: each of the batch entries that only this input has, cut into ranges of `size` rows.
 struct InputBlocks {
   Batch batch;
   int64_t length, part;
@@ -19,18 +19,17 @@ struct InputBlocks {
   int64_t Start(int64_t index) const { return index % Parts() * part; }
 };
 
-// A power of two, which most thread counts divide. `other_rows` counts the other input's rows in one group.
+// Returns a power of two, to divide evenly among threads. `other_rows` counts one group's copied rows.
 int64_t CountStripes(const Pairs& pairs, double cycles, int64_t groups, int64_t other_rows) {
   constexpr double kWorthATask = 200'000;
   const int64_t pairs_per_row = pairs.Count() / (groups * other_rows);
   const int64_t copy_size = groups * other_rows * std::max<int64_t>(pairs.features, 1);
-  // The copies take a small constant, or half the size of the stored distances, or else that of three
-  // gradients.
+  // The copies may take kSpareElements, or half the size of the stored distances, or else three gradients.
   const int64_t spare = pairs.layout == Layout::kReduced ? 3 * copy_size + kSpareElements : pairs.Count() / 2;
   const int64_t limit = std::min({
       kMostStripes / groups,
       int64_t(std::min(cycles * pairs.Count() / groups / kWorthATask, double(kMostStripes))),
-      // A copy must take many additions for each that summing it costs. The first few are worth more.
+      // A copy must receive many additions to repay summing it. The first few copies need fewer.
       std::max(pairs_per_row / 256, std::min<int64_t>(pairs_per_row / 32, 4)),
       1 + std::max(spare, kSpareElements) / copy_size,
   });
@@ -76,7 +75,7 @@ class LazyZeros {
   T* const data_;
 };
 
-// The blocks, by group and stripe. Batch entries in different groups have no row in common.
+// The blocks, by group and partition. Batch entries in different groups have no row in common.
 class Stripes {
  public:
   Stripes(const Pairs& pairs, double cycles)
@@ -86,8 +85,7 @@ class Stripes {
         second_{pairs.batch.Varying(false, true), pairs.columns, kMaxShareColumns} {
     const int64_t first_rows = first_.batch.Count() * pairs.rows;
     const int64_t second_rows = second_.batch.Count() * pairs.x2_rows;
-    // Under vmap, entries may differ in a side operand alone. Then x2 is the side that each stripe walks
-    // whole.
+    // Under vmap, entries may differ in a side operand alone. Then x1 is partitioned, and x2 is copied.
     const Batch repeats = pairs.batch.Varying(false, false);
     repeats_ = repeats.Count();
     cuts_first_ = pairs.layout == Layout::kPicked || repeats_ > 1 || first_rows >= second_rows;
@@ -96,7 +94,7 @@ class Stripes {
     for (const Batch::Axis& axis : repeats.axes) second_.batch.axes.push_back(axis);
     count_ = CountStripes(pairs, cycles, groups(), copied_rows_);
 
-    // Every stripe gets the same number of parts.
+    // Every partition gets the same number of ranges.
     auto [cut, other] = cuts_first_ ? std::tie(first_, second_) : std::tie(second_, first_);
     const int64_t parts = RoundUp(cut.Parts(), CeilDiv(count_, cut.batch.Count()));
     cut.part = std::min(cut.part, RoundUp(CeilDiv(cut.length, parts), 4));
@@ -104,13 +102,13 @@ class Stripes {
   }
 
   int64_t groups() const { return groups_.Count(); }
-  int64_t count() const { return count_; }  // In each group.
+  int64_t count() const { return count_; }  // Partitions in each group.
 
-  // The gradient that every stripe adds to, and its size.
+  // The gradient that every partition adds to, through a private copy, and its size.
   Array& Copied(InputArrays& dx) const { return cuts_first_ ? dx.second : dx.first; }
   int64_t CopySize() const { return groups() * copied_rows_ * pairs_.features; }
 
-  // The gradient whose rows are shared out between the stripes, and its size.
+  // The gradient whose rows are divided between the partitions, and its size.
   Array& Owned(InputArrays& dx) const { return cuts_first_ ? dx.first : dx.second; }
   int64_t OwnedSize() const { return groups() * owned_rows_ * pairs_.features; }
 
@@ -126,7 +124,7 @@ class Stripes {
     const auto [cut, other] = cuts_first_ ? std::tie(first_, second_) : std::tie(second_, first_);
     const int64_t begin = stripe * cut.Count() / count_, end = (stripe + 1) * cut.Count() / count_;
     if (pairs_.layout == Layout::kPicked && pairs_.SuitsAList(pairs_.columns) && other.Count() == 1) {
-      // Each query would be a block of its own.
+      // As blocks these would have one row each, so they are visited as lists.
       for (int64_t own = begin; own < end;) {
         const int64_t row = cut.Start(own), rows = std::min(end - own, pairs_.rows - row);
         pairs_.ForEachListOfPicks(origin.Plus(cut.Entry(own)), row, row + rows, visit);
@@ -161,13 +159,13 @@ void ForEachShareIn(const Pairs& pairs, double cycles, InputArrays dx,
   const Stripes stripes(pairs, cycles);
   const int64_t all_stripes = stripes.groups() * stripes.count();
 
-  // Features do not meet in any sum, so they can be split to suit the threads.
+  // No sum runs across features, so splitting them to suit the thread count changes no bit.
   const int64_t wanted_splits = CeilDiv(std::max(4 * (ThreadCount() - 1), 1), all_stripes);
-  const int64_t features = std::max<int64_t>(pairs.features, 1);  // A visit may do more than add terms.
+  const int64_t features = std::max<int64_t>(pairs.features, 1);  // Without features, softmin still has work.
   const int64_t span = RoundUp(CeilDiv(features, wanted_splits), kFeatureUnit);
   const int64_t splits = CeilDiv(features, span), tasks = all_stripes * splits;
 
-  // The first stripe adds to the gradient itself.
+  // Partition 0 adds to the gradient itself.
   const int64_t copy_count = stripes.count() - 1, copy_size = stripes.CopySize();
   const std::unique_ptr<T[]> copies(new T[copy_count * copy_size]);
   Clear({{copies.get(), dx.first.dtype}, {copy_count, copy_size}});

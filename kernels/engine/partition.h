@@ -1,8 +1,8 @@
-// Shares out the blocks of a backward pass, so that no two threads add to one element and the order of the
+// Partitions the blocks of a backward pass, so that no two threads add to one element and the order of the
 // additions depends on the shapes alone.
 //
-// A block adds to rows of both gradients. The longer input is cut into stripes, each of which owns its rows
-// of that gradient, and adds to a private copy of the other. The copies are then summed in order.
+// A block adds to rows of both gradients. The longer input is cut into partitions. Each owns its rows of that
+// input's gradient, and adds to a private copy of the other gradient. The copies are then summed in order.
 #pragma once
 
 #include "kernels/metrics/job.h"
@@ -10,18 +10,18 @@
 namespace cdist {
 
 // A block, the features [first_feature, end_feature) to do, and the gradients to add to. A gradient that
-// takes many additions comes with its `excess`, as in AddCompensated, so that its error does not grow with
-// the number of rows. Otherwise that is null.
+// takes many additions has an `excess` array for AddCompensated, so that its error does not grow with the
+// number of rows. For any other gradient that array is null.
 struct Share {
   Block block;
   int64_t first_feature, end_feature;
   InputArrays dx, excess;
-  // Numbered from 0. A stripe's shares of any one feature run in turn, in one order.
+  // Numbered from 0. For any one feature, a partition's tasks run serially in a fixed order.
   int64_t stripe = 0;
-  Origin start = {};  // Of the batch entry whose rows come first in `dx` and `excess`.
+  Origin start = {};  // The batch entry at which `dx` and `excess` start.
 };
 
-// Is called once for each stripe, after its last share of feature 0. Lists of thin batches are in no stripe.
+// Called once for each partition, after its last task of feature 0. Thin batches have no partitions.
 using EndStripe = std::function<void(int64_t stripe)>;
 
 // `dx` is float32 or float64, and starts as zeros. `cycles` is a rough cost of one pair.

@@ -1,15 +1,15 @@
-// The loop that every row reduction shares. It plans the tasks, applies the filter, measures each block and
-// lets it go, so the P x R matrix never exists.
+// The loop that every row reduction shares. It plans the tasks, applies the filter, and measures and discards
+// one block at a time, so the P x R matrix never exists.
 //
-//              x2: span 0           span 1
+//              x2: split 0          split 1
 //            +------+------+    +------+------+
-//   a band   |block |block |    |block |block |     each task:  Start, then Offer for each row of each block
+//   a band   |block |block |    |block |block |     each task:  Start, then Push for each row of each block
 //   of x1    +------+------+    +------+------+
 //                 State     <-Merge-  State         then Write
 //
-// A reduction is one struct, with those of ReductionDefaults and:
-// - State: what a band of queries has gathered so far;
-// - Start(band, state), Offer(row, offered, state), Merge(later, state) and Write(band, state).
+// A reduction is one struct that derives from ReductionDefaults and adds:
+// - State: what a band of queries has accumulated so far;
+// - Start(band, state), Push(row, incoming, state), Merge(later, state) and Write(band, state).
 #pragma once
 
 #include <vector>
@@ -21,14 +21,14 @@
 namespace cdist {
 inline namespace CDIST_TARGET {
 
-// Some queries of one batch entry.
+// The queries that one task serves, all of one batch entry.
 struct Band {
   Origin origin;
   Rows queries;
 
   int64_t RowInEntry(int64_t query) const { return queries.Index(query) - origin.x1; }
 
-  // One for each query.
+  // Writes one value for each query.
   void WriteResults(const double* values, Array y) const {
     const int64_t run = queries.picks == nullptr ? queries.count : 1;
     for (int64_t query = 0; query < queries.count; query += run)
@@ -36,7 +36,7 @@ struct Band {
   }
 };
 
-// Stands for the distance of a pair that does not count. It is a NaN, and its bits are above any distance's.
+// The distance of a pair that the filter drops: a NaN whose bits are above those of any distance.
 template <typename T>
 CDIST_INLINE T LeftOut() {
   return BitCast<T>(std::numeric_limits<UnsignedOf<T>>::max() >> 1);
@@ -45,30 +45,30 @@ CDIST_INLINE T LeftOut() {
 // One query's distances to some rows of x2.
 template <typename T>
 struct Offered {
-  T* values;  // Some may be LeftOut, which also fills their last vector. They may be overwritten.
+  T* values;  // Dropped pairs, and the last vector's padding, are LeftOut. Push may overwrite them.
   const int64_t* indices;
   int64_t count;
   bool are_squares;
-  bool are_in_order;  // The indices ascend, from above all that this query was offered before.
+  bool are_in_order;  // The indices ascend, and exceed all that were pushed for this query before.
 };
 
 struct ReductionDefaults {
-  // How much of the state each query takes, which sizes the bands and the spans.
+  // The size of one query's state, which sets the sizes of bands and splits.
   int64_t ValuesPerRow() const { return 1; }
 
-  // Whether its result depends on where x2 is cut into spans. Then the shapes alone decide that.
+  // Set if the result depends on where x2 is split. The splits then follow the shapes, not the thread count.
   static constexpr bool kNeedsFixedSpans = false;
 
-  // Whether Offer can do without the roots of Euclidean distances.
+  // Whether Push accepts squared Euclidean distances, which saves the roots.
   bool TakesSquares() const { return false; }
 
-  // May drop rows of x2 that cannot matter to the band, before they are measured. Returns how many are left.
+  // May drop rows of x2 that cannot matter to the band, before they are measured. Returns how many remain.
   template <typename State>
   int64_t Narrow(const Band&, int64_t* /*indices*/, int64_t count, State&) const {
     return count;
   }
 
-  // Comes before the offers of these rows of x2, with their values as they were measured.
+  // Called before a block's rows are pushed, with its distances as measured, before any mask.
   template <typename T, typename State>
   void Prepare(const Band&, const int64_t* /*indices*/, int64_t /*count*/, Matrix<T>, State&) const {}
 };
@@ -78,12 +78,12 @@ struct Scope {
   Batch batch;
   Origin origin;
   int64_t rows, x2_rows;
-  const int64_t* chosen = nullptr;  // The `rows` queries, in ascending order, unless they are the first ones.
+  const int64_t* chosen = nullptr;  // The `rows` queries, ascending. Null means the first `rows`.
 
   static Scope Whole(const Pairs& pairs) { return {pairs.batch, {}, pairs.rows, pairs.x2_rows}; }
 };
 
-// Measures a block, and returns whether it holds squares, which it tries for if `wants_squares`.
+// Measures a block, and returns whether it holds squares, which it may only if `wants_squares`.
 template <typename T>
 bool MeasureToOffer(Metric metric, const Rows& first, const Rows& second, const KnownLengths<T>& known,
                     bool wants_squares, Matrix<T> values) {
@@ -96,15 +96,14 @@ bool MeasureToOffer(Metric metric, const Rows& first, const Rows& second, const 
 
 namespace reduce {
 
-// A task takes a band of `height` queries. Where bands are too few for the threads, x2 is cut into spans
-// too.
+// A task takes a band of `height` queries. If there are too few bands for the threads, x2 is split too.
 struct Plan {
   int64_t height, spans;
 };
 
 inline Plan PlanTasks(const Scope& scope, int64_t values_per_row, bool fixes_spans) {
   const int64_t entries = scope.batch.Count(), wanted_tasks = std::max(8 * (ThreadCount() - 1), 1);
-  // Each span fills its state anew, which only pays if it is much longer than that.
+  // Each split fills a fresh state, which only pays if the split is much longer than that state.
   int64_t most_spans = std::max<int64_t>(scope.x2_rows / (kMaxBlock * (values_per_row + 1)), 1);
   if (fixes_spans)
     most_spans = std::min(most_spans, CeilDiv(kFixedTasks, entries * CeilDiv(scope.rows, kColumnUnit)));
@@ -124,7 +123,7 @@ Rows Normalised(const Rows& rows, std::vector<T>& storage) {
   return {units, rows.features, 0, rows.count};
 }
 
-// Starts a band's state, and offers it blocks of x2.
+// Starts a band's state, and then measures, masks and pushes blocks of x2.
 template <typename T, typename Reduction>
 class Offerer {
  public:
@@ -134,7 +133,7 @@ class Offerer {
     reduction.Start(band, state);
   }
 
-  // The indices ascend, from above all the earlier ones.
+  // The indices must ascend, and exceed those of earlier calls.
   void Offer(const int64_t* indices, int64_t count) {
     const Rows& first = band_.queries;
     const Matrix<T> values = Scratch<BlockBuffer<T>>().matrix();
@@ -163,7 +162,7 @@ class Offerer {
   }
 
  private:
-  // That of the last index at or below it. It halves without branches, which would go either way at random.
+  // The place of the last element <= `index`. The binary search is branchless, since it is unpredictable.
   static int64_t PlaceOf(int64_t index, const int64_t* indices, int64_t count) {
     int64_t place = 0;
     for (; count > 1; count -= count / 2) place += (indices[place + count / 2] <= index) * (count / 2);
@@ -180,7 +179,7 @@ class Offerer {
   std::vector<T> units_;
 };
 
-// Offers rows [next, end) of x2 to the queries of a band.
+// Pushes rows [next, end) of x2 to the queries of a band.
 template <typename T, typename Reduction>
 void Scan(const Distances& job, const Filter& filter, const KnownLengths<T>& known, const Band& band,
           int64_t next, int64_t end, const Reduction& reduction, typename Reduction::State& state) {
@@ -240,7 +239,7 @@ void ReduceRows(const Distances& job, const Filter& filter, const Reduction& red
   });
 }
 
-// For these ascending queries of one batch entry, and the first `x2_rows` rows.
+// Reduces these ascending queries of one batch entry over the first `x2_rows` rows.
 template <typename T, typename Reduction>
 void ReduceChosen(const Distances& job, const Filter& filter, const Reduction& reduction, Origin origin,
                   const std::vector<int64_t>& queries, int64_t x2_rows) {

@@ -13,7 +13,7 @@ void LaunchFarthestPoints(const Tensors& tensors, const Settings& settings) {
   const Operands in = First<Operands>(tensors);
   const int64_t mapped = settings.Int("mapped"), rows = in.x.Size(-2), size = ElementCount(in.picks.shape);
   int64_t* const picks = in.picks.As<int64_t>();
-  // A copy, because the user may write to it even while this kernel runs.
+  // Copied, because the user may write to the tensor while this kernel runs.
   const std::vector<int64_t> starts(in.start.As<int64_t>(),
                                     in.start.As<int64_t>() + ElementCount(in.start.shape));
   for (int64_t start : starts) {

@@ -1,4 +1,3 @@
-// Farthest-point sampling.
 #pragma once
 
 #include "kernels/metrics/job.h"
@@ -6,9 +5,9 @@
 namespace cdist {
 
 struct Sampling {
-  const Distances& job;  // Both its inputs are the rows.
+  const Distances& job;  // x1 and x2 are the same rows.
   Filter filter;
-  const int64_t* starts;  // The scalar side operand.
+  const int64_t* starts;  // Indexed as the side operand kScalar.
   int64_t k;
 };
 

@@ -1,4 +1,4 @@
-// farthest_points: chooses a way, and orders the rows that no distance does.
+// farthest_points: chooses a sampler, and appends the rows that distance cannot rank.
 #include "kernels/farthest_points/farthest_points.h"
 
 #include "kernels/farthest_points/samplers.h"
@@ -35,7 +35,7 @@ void SampleEntry(const Sampling& sampling, Origin origin, int64_t* indices) {
   if (count == sampling.k) return;
   std::vector<bool> is_picked(rows.count);
   for (int64_t i = 0; i < count; ++i) is_picked[indices[i]] = true;
-  for (const bool wants_finite : {true, false}) {  // The duplicates, and then the rest.
+  for (const bool wants_finite : {true, false}) {  // First duplicates of picks, then rows with inf or NaN.
     for (int64_t row = 0; row < rows.count && count < sampling.k; ++row) {
       if (mask.Admits(row) && !is_picked[row] && is_finite(row) == wants_finite) indices[count++] = row;
     }
@@ -51,7 +51,7 @@ void SampleFarthest<kTarget>(const Sampling& sampling, int64_t* picks) {
   const auto sample_entry = [&](int64_t entry) {
     sample(sampling, pairs.batch.Locate(entry), picks + entry * sampling.k);
   };
-  // One pick waits for the last, so threads do better with an entry each, however large.
+  // Each pick depends on the one before, so every batch entry goes to one thread, however large.
   ParallelFor(pairs.batch.Count(), 20.0 * pairs.rows * (pairs.features + 1), [&](int64_t begin, int64_t end) {
     for (int64_t entry = begin; entry < end; ++entry) sample_entry(entry);
   });

@@ -1,5 +1,5 @@
-// Sampling with few features. Each cell of a tree knows its farthest row, and a pick visits only the cells
-// that it is nearer to than that.
+// Farthest-point sampling with a k-d tree. Each node stores its farthest row, and a new pick visits only the
+// nodes whose box is nearer to it than that row's distance.
 #include "kernels/farthest_points/samplers.h"
 #include "kernels/kdtree/tree.h"
 #include "kernels/simd/select.h"
@@ -23,7 +23,7 @@ class TreeSampler {
     std::copy_n(tree.indices(), tree.size(), indices_.begin());
   }
 
-  // Returns the next one.
+  // Takes in a pick, and returns the farthest row that is left.
   Remote<KeyOf<T>> Pick(int64_t index) {
     pick_ = index;
     ReadFloats(tree_.rows.x, tree_.rows.Offset(index), gauge_.features(), values_);
@@ -35,7 +35,7 @@ class TreeSampler {
  private:
   struct Farthest {
     Remote<KeyOf<T>> row;
-    T reach;  // A pick with a larger sum changes nothing in the cell.
+    T reach;  // A pick whose sum to the box is larger changes nothing in the node.
   };
 
   InEveryLane<T> pick() const { return {values_, 1}; }
@@ -84,9 +84,9 @@ class TreeSampler {
 
   const Tree<T>& tree_;
   const Gauge gauge_;
-  std::vector<KeyOf<T>> least_;     // As keys, since a denormal distance may read as 0 here.
-  std::vector<KeyOf<T>> indices_;   // The tree's, as wide as a lane.
-  std::vector<Farthest> farthest_;  // Of each cell.
+  std::vector<KeyOf<T>> least_;     // Distances to the picks, as keys, since denormals may be flushed here.
+  std::vector<KeyOf<T>> indices_;   // The tree's indices, widened to a lane.
+  std::vector<Farthest> farthest_;  // By node.
   int64_t pick_;
   T values_[kMostTreeFeatures];
 };

@@ -1,6 +1,6 @@
-// Sampling with many features. A row's distance only falls, so an old one is a bound, and only the rows that
-// could come next are brought up to date. Each then meets many picks at once, at a matrix product's speed,
-// and a row that has fallen below the last pick's distance meets no more.
+// Farthest-point sampling by lazy greedy evaluation. A row's distance only falls, so a stale one is an upper
+// bound, and only rows that could be picked next are refreshed. Each then meets many picks at once, at a
+// matrix product's speed. A row that falls below the final pick's distance is never refreshed again.
 #include "kernels/farthest_points/samplers.h"
 
 namespace cdist {
@@ -10,7 +10,7 @@ namespace {
 template <typename T>
 class LazySampler {
   struct Row : Remote<T> {
-    int64_t seen;  // The picks that its distance takes in. Later ones can only lower it.
+    int64_t seen;  // How many picks `distance` accounts for. Later picks can only lower it.
   };
 
  public:
@@ -37,7 +37,7 @@ class LazySampler {
 
   bool NeedsLengths() const { return IsEuclidean(metric_) && rows_.features >= kFewestForProduct; }
 
-  // Picks among these rows for as long as one is before `rival`, which no other row is.
+  // Picks among these rows while one of them ranks before `rival`, the best bound of all other rows.
   void PickBefore(const Remote<T> rival, Row* begin, Row* end) {
     const auto is_before = [](const Row& one, const Row& other) { return one.IsBefore(other); };
     while (!picks_.is_full()) {
@@ -69,7 +69,7 @@ class LazySampler {
     });
   }
 
-  // The first has seen the fewest.
+  // The rows are sorted by `seen`.
   void RefreshBlock(Row* rows, int64_t count) const {
     const Matrix<T> values = Scratch<BlockBuffer<T>>().matrix();
     int64_t indices[kMaxBlock];

@@ -1,4 +1,4 @@
-// The two ways of sampling. Both compare cdist's own distances, so no pick depends on the way taken.
+// The two samplers. Both compare cdist's own distances, so both give the same picks.
 #pragma once
 
 #include "kernels/metrics/block.h"
@@ -17,8 +17,8 @@ struct Remote {
   }
 };
 
-// What both ways of sampling fill. It starts with one finite row. They go on among the finite rows that the
-// mask admits, until it is full or all of those are at distance 0.
+// The picks so far, starting with one finite row. A sampler adds finite rows that the mask keeps, until the
+// list is full or all remaining rows are at distance 0.
 struct Picks {
   int64_t* indices;
   int64_t count, most;

@@ -13,17 +13,16 @@ inline namespace CDIST_TARGET {
 template <typename T>
 inline constexpr bool kIsComplex = std::is_class_v<T>;
 
-// A stored bool. NumPy lets any byte into one, which C++ does not.
+// A stored bool. NumPy allows any byte value in one, which would be undefined behaviour for a C++ bool.
 enum class Bool : uint8_t {};
 
-// As a C++ cast, but defined for every value. A float is a whole number here, and it wraps as an integer
-// does.
+// A C++ cast that is defined for every value. Floats here are whole numbers, and wrap as integers do.
 template <typename To, typename From>
 CDIST_INLINE To CastTo(From x) {
   if constexpr (std::is_same_v<From, Bool>) {
     return CastTo<To>(uint8_t(x != Bool{}));
   } else if constexpr (kIsComplex<From> && !kIsComplex<To>) {
-    return CastTo<To>(x.real());  // Only quotients lose their imaginary part, which is zero.
+    return CastTo<To>(x.real());  // Only a quotient gets here, and its imaginary part is 0.
   } else if constexpr (std::is_same_v<To, Bool>) {
     return Bool(x != 0);
   } else if constexpr (!std::is_floating_point_v<From> || !std::is_integral_v<To>) {
@@ -46,7 +45,7 @@ void CastRun(const From* __restrict from, int64_t count, To* __restrict to) {
   for (int64_t i = whole; i < count; ++i) to[i] = CastTo<To>(from[i]);
 }
 
-// Calls `visit` with a typed pointer to the elements, which are not real floats.
+// Calls `visit` with a typed pointer to the elements. The dtype must not be a real float.
 template <typename Visit>
 CDIST_INLINE void WithElements(Array array, Visit visit) {
   // clang-format off

@@ -4,7 +4,7 @@
 
 namespace cdist {
 
-// Innermost first, and at least one. Neighbours become one axis where both operands run through them evenly.
+// At least one axis, innermost first. Adjacent axes merge where both operands step evenly across them.
 std::vector<Chunks::Axis> Chunks::MergedAxes(const std::array<Shape, 2>& operands, const Shape& output) {
   std::vector<Axis> axes{{1, {0, 0}}};
   std::array<int64_t, 2> strides{1, 1};

@@ -1,7 +1,7 @@
 // Cuts the output of an elementwise operator into chunks, and finds their elements in two broadcast operands.
 //
-// A chunk is a range of one axis, with all of the axes inside it. So it reads a consecutive span of each
-// operand, and every chunk spreads that span in the same pattern, however short the inner axes are.
+// A chunk is a range of one axis, with all the axes inside it. So a chunk reads one contiguous *source* range
+// of each operand, and all chunks broadcast their sources by one pattern, however short the inner axes.
 #pragma once
 
 #include <array>
@@ -14,18 +14,18 @@ namespace cdist {
 
 struct Chunk {
   int64_t offset, count;          // In the output.
-  std::array<int64_t, 2> starts;  // Of the operands' spans.
+  std::array<int64_t, 2> starts;  // Of the sources.
 };
 
 class Chunks {
  public:
-  // The output is not empty. `mapped` is as in base/shape.h.
+  // The output must not be empty. `mapped` is as in base/shape.h.
   Chunks(const Shape& first, const Shape& second, const Shape& output, int64_t mapped);
 
   int64_t Count() const { return count_; }
   Chunk At(int64_t index) const;
 
-  // For each element of a chunk, its place in that operand's span. The last element ends the span.
+  // Each element's offset in the operand's source. A chunk's last element has the highest offset.
   const uint16_t* Pattern(int operand) const { return patterns_[operand].data(); }
 
  private:

@@ -12,7 +12,7 @@
 namespace cdist {
 inline namespace CDIST_TARGET {
 
-// A sum of products without rounding: Shewchuk's expansion, of parts that ascend and do not overlap.
+// An exact sum of products, as Shewchuk's expansion: terms that ascend and do not overlap.
 class ExactSum {
  public:
   void AddProduct(long double x, long double y) {
@@ -35,7 +35,7 @@ class ExactSum {
     return {high, x - high};
   }
 
-  // Dekker's: the rounded product, and what rounding lost. A long double fma is emulated, and far slower.
+  // Dekker's product: the rounded value and its error. An fma in long double is emulated, and far slower.
   static Pair Product(long double x, long double y) {
     const auto [x_high, x_low] = Halves(x);
     const auto [y_high, y_low] = Halves(y);
@@ -56,11 +56,11 @@ class ExactSum {
     count_ = kept;
   }
 
-  long double parts_[12];  // Two products of two factors, and two of three.
+  long double parts_[12];  // Enough for two products of two factors and two of three.
   int count_ = 0;
 };
 
-// Exact below 2^60. Above that, it is within one unit in the last place of a double.
+// Exact below 2^60, and above that within one unit in the last place of a double.
 inline std::complex<double> FloorOfQuotient(std::complex<double> a, std::complex<double> b) {
   if (b.imag() == 0) return FloorOfQuotients(Splat(a.real()), Splat(b.real()))[0];
   const long double p = a.real(), q = a.imag(), r = b.real(), s = b.imag();

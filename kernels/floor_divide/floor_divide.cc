@@ -9,7 +9,7 @@
 namespace cdist {
 namespace {
 
-// An int64 meets another integer dtype only as a Python scalar. A graph's variable has no value until now.
+// An int64 operand of a narrower division is a Python scalar. In a compiled graph only the kernel sees it.
 void CheckScalarFits(const char* name, const Tensor& operand, DType dtype) {
   const bool is_signed = DType::kInt8 <= dtype && dtype <= DType::kInt32;
   const bool is_unsigned = DType::kUInt8 <= dtype && dtype <= DType::kUInt64;
@@ -38,7 +38,7 @@ void LaunchFloorDiv(const Tensors& tensors, const Settings& settings) {
 
 CDIST_EXPORT_KERNEL(FloorDiv, LaunchFloorDiv)
 
-// For Python, which checks a divisor before it launches the kernel.
+// Lets Python refuse a zero divisor before it launches the kernel.
 CDIST_EXPORT bool HoldsZero(const char* integers, int64_t count, int64_t item_size) {
   constexpr double kCyclesPerByte = 0.2;
   std::atomic<bool> found{false};

@@ -1,4 +1,3 @@
-// The floor_divide kernel.
 #pragma once
 
 #include "base/tensor.h"

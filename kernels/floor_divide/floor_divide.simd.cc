@@ -26,7 +26,7 @@ bool HasZero(const T* values, int64_t count) {
   return std::count(values + i, values + count, T()) != 0;
 }
 
-// The memory that follows a chunk's, which the next chunk usually takes.
+// The memory just after a chunk's, which the next chunk usually reads or writes.
 struct Ahead {
   uintptr_t address, item_size;
 
@@ -36,7 +36,7 @@ struct Ahead {
   }
 };
 
-// Division is slow and touches little memory, so it is the time to fetch what the conversions will wait for.
+// Division is slow and touches little memory, so this loop also prefetches the next chunk.
 template <typename T, Vector<T> kFloor(Vector<T>, Vector<T>)>
 void DivideVectors(const T* a, const T* b, int64_t count, T* floors, std::array<Ahead, 3> ahead) {
   int64_t i = 0;
@@ -59,7 +59,7 @@ void Divide(bool is_integral, const T* a, const T* b, int64_t count, T* floors, 
   }
 }
 
-// `dtype` is T's own: arrays of it are used where they lie.
+// `dtype` is the dtype of T. Arrays of that dtype are used in place.
 template <typename T>
 void DivideIn(DType dtype, const Division& job, double cycles) {
   const Chunks chunks(job.a.shape, job.b.shape, job.y.shape, job.mapped);

@@ -8,7 +8,7 @@
 namespace cdist {
 inline namespace CDIST_TARGET {
 
-// a * b + c, with the right sign, and exact if that fits. The baseline's MulAdd rounds the product.
+// a * b + c with the right sign, and exact if representable. The baseline's MulAdd would round the product.
 template <typename V>
 CDIST_INLINE V ExactMulAdd(V a, V b, V c) {
 #if defined(__x86_64__) && !defined(__FMA__)
@@ -25,7 +25,7 @@ CDIST_INLINE V ExactMulAdd(V a, V b, V c) {
 #endif
 }
 
-// Rounded to nearest even where the floor has too many digits, and as Python's // for zeros and infinities.
+// A floor with too many digits is rounded to nearest even. Zeros and infinities behave as in Python's //.
 template <typename V>
 CDIST_INLINE V FloorOfQuotients(V a, V b) {
   using T = Lane<V>;
@@ -33,10 +33,10 @@ CDIST_INLINE V FloorOfQuotients(V a, V b) {
   const V quotient = a / b, size = Abs(quotient), one = Splat<T>(1);
   const V nearest = TimesSign(size < kAllIntegers ? size + kAllIntegers - kAllIntegers : size, quotient);
 
-  // The floor is `nearest`, or 1 less if the remainder is negative. Where floats are further apart than 1, it
-  // rounds to `nearest` unless it is the midpoint below: unless the quotient is below nearest - step + 1.
+  // The floor is `nearest`, or 1 less if the remainder is negative. Where floats are more than 1 apart, the
+  // floor still rounds to `nearest` unless the quotient is below nearest - step + 1.
   const V step = Max(V(Bits<V>(nearest) & Bits<V>(Splat(kInfinity<T>))) * (kEpsilon / 2), one);
-  const V divisor = Min(Abs(b), Splat(std::numeric_limits<T>::max()));  // Keeps 0 * inf out.
+  const V divisor = Min(Abs(b), Splat(std::numeric_limits<T>::max()));  // Avoids 0 * inf.
   const V remainder = ExactMulAdd(-nearest, divisor, TimesSign(a, b));
   const V floor = ExactMulAdd(step - one, divisor, remainder) < 0 ? nearest - step : nearest;
   const Mask<V> has_no_floor = (b != 0) & (Abs(a) == kInfinity<T>);
@@ -53,7 +53,7 @@ CDIST_INLINE V FloorOfIntegerQuotients(V a, V b) {
   if constexpr (std::is_same_v<T, float>) {
     estimate = a / b;
   } else {
-    // A float's reciprocal and one step of Newton's give 45 bits, in less time than dividing doubles.
+    // A float reciprocal and one Newton step give 45 bits, in less time than dividing doubles.
     const V rough = __builtin_convertvector(1 / __builtin_convertvector(b, Vector<float, kLanes<T>>), V);
     estimate = a * rough * MulAdd(-b, rough, Splat<T>(2));
   }

@@ -1,4 +1,4 @@
-// Measures from points to boxes and to single rows, for the few features that a tree serves.
+// Distances from points to bounding boxes and to single rows, for the few features that a k-d tree serves.
 #pragma once
 
 #include "kernels/metrics/block.h"
@@ -6,18 +6,17 @@
 namespace cdist {
 inline namespace CDIST_TARGET {
 
-// A *sum* is the norm kGap of some gaps, before any root. No row of a box has a lower one than the box,
-// since every step rounds monotonically. At p = 1, 2 and inf it is also the very sum that cdist forms.
+// A *sum* is the norm kNorm of the per-feature gaps, before any root. Every step rounds monotonically, so a
+// box's sum is a lower bound for its rows. At p = 1, 2 and inf a row's sum is exactly the one cdist forms.
 //
-// Each side is a function from a feature to a vector, so either may hold the lanes. kFeatures may be 0 for
-// any.
+// Points are functions from a feature to a vector, so either side may vary by lane. kFeatures of 0 means any.
 template <typename T, Gap kGap, int kFeatures>
 class Gauge {
   using V = Vector<T>;
   using Limits = std::numeric_limits<T>;
 
  public:
-  // As in the norms' own sweeps. Everything here must run in that mode.
+  // The mode that the norms themselves use. Callers must set it around every method.
   static constexpr Denormals kDenormals = kGap == Gap::kSquares ? Denormals::kMayFlush : Denormals::kKeep;
 
   Gauge(Metric metric, int64_t features) : metric(metric), features_(features) {}
@@ -42,13 +41,13 @@ class Gauge {
     return Between(x, [&](int64_t i) { return Min(Max(x(i), Splat(box[2 * i])), Splat(box[2 * i + 1])); });
   }
 
-  // cdist's own bits, unless IsInDoubt.
+  // cdist's own bits, unless NeedsRemeasuring.
   CDIST_INLINE V Distance(V sum) const {
     if constexpr (kGap != Gap::kSquares) return sum;
     return metric.squared ? Min(sum * unit_, Splat(farthest_)) : Sqrt(sum);
   }
 
-  // Whether cdist may take other steps for some sum in this range, or else for one of these lanes.
+  // Whether cdist's result may differ from Distance: for any sum in a range, and below for these very pairs.
   CDIST_INLINE bool MayBeInDoubt(V lowest, V highest) const {
     return !is_exact || has_unit_rows_ || OutOfRange(lowest, highest) != 0;
   }
@@ -58,25 +57,25 @@ class Gauge {
     if (!is_exact || (ZeroRows(first) | ZeroRows(second)) != 0) return true;
     const unsigned out_of_range = OutOfRange(sum, sum);
     if (out_of_range == 0) return false;
-    Bits<V> differences = {};  // Equal rows are at 0 all the same.
+    Bits<V> differences = {};  // Equal rows are at exactly 0, although that is out of range.
     for (int64_t i = 0; i < features(); ++i) differences |= Bits<V>(first(i)) ^ Bits<V>(second(i));
     return (LaneBits(differences != 0) & out_of_range) != 0;
   }
 
-  // A bit for each lane that holds a unit row's stand-in for zero, which has no place: see unit_rows.h.
+  // A bit for each lane whose unit row is marked as zero: see metrics/unit_rows.h.
   template <typename Points>
   CDIST_INLINE unsigned ZeroRows(Points x) const {
     return has_unit_rows_ ? LaneBits(Bits<V>(x(0)) == Bits<V>(Splat<T>(-0.0))) : 0;
   }
 
-  // No pair with that sum, or a larger one, is nearer.
+  // A lower bound on the distance of every pair with at least that sum.
   CDIST_INLINE V Least(V sum) const {
     if constexpr (kGap == Gap::kSquares) sum = sum < kTrusted ? V{} : Min(sum, Splat(Limits::max() / 2));
     return is_exact ? Distance(sum)
                     : Max(V{}, Min(Distance(sum), Splat(Limits::max())) * (1 - margin_) - Limits::min());
   }
 
-  // No pair within that distance has a larger sum. NaN sets no limit.
+  // An upper bound on the sum of every pair within that distance. NaN sets no limit.
   CDIST_INLINE V Reach(V distance) const {
     const V limit = distance * (1 + margin_);
     const V sum = kGap != Gap::kSquares ? limit : limit * (metric.squared ? Splat(1 / unit_) : limit);
@@ -87,7 +86,7 @@ class Gauge {
   const bool is_exact = metric.p == 1 || metric.p == 2 || metric.p == kInfinity<double>;
 
  private:
-  static constexpr T kTrusted = sizeof(T) == 4 ? 0x1p-78 : 0x1p-898;  // Above what euclidean.cc rescues.
+  static constexpr T kTrusted = sizeof(T) == 4 ? 0x1p-78 : 0x1p-898;  // Above the range that p = 2 rescues.
 
   CDIST_INLINE static unsigned OutOfRange(V lowest, V highest) {
     if constexpr (kGap != Gap::kSquares) return 0;
@@ -105,7 +104,7 @@ inline Gap GapOf(Metric metric) {
   return WithNorm(metric, [](auto norm) { return norm.GapToBox(); });
 }
 
-// Calls use(gauge), for a metric that has a gap.
+// Calls use(the metric's BoxDistance). The metric's BoxNorm must not be kNone.
 template <typename T, typename Use>
 void WithGauge(Metric metric, int64_t features, Use use) {
   const Gap gap = GapOf(metric);
@@ -115,7 +114,7 @@ void WithGauge(Metric metric, int64_t features, Use use) {
   use(Gauge<T, Gap::kSquares, 0>(metric, features));
 }
 
-// The sides of a gauge.
+// Points for BoxDistance: a different one in each lane, or the same one in every lane.
 
 template <typename T>
 struct InLanes {

@@ -1,4 +1,4 @@
-// Orders rows so that those which lie together follow each other.
+// Builds the k-d tree's structure: an order of the rows in which nearby rows are adjacent.
 #pragma once
 
 #include <optional>
@@ -9,26 +9,26 @@
 namespace cdist {
 inline namespace CDIST_TARGET {
 
-// A binary tree of cells, each of which is a run of the ordered rows. Cell 0 is the root.
+// A binary tree in preorder, with the root at 0. Each node is a range of the ordered rows.
 class SpatialOrder {
  public:
   struct Cell {
     uint32_t begin, end;
-    uint32_t to_second;  // Its parts are the next cell and the one this much later. A leaf has 0.
+    uint32_t to_second;  // The children are the next node and the one this much later. 0 in a leaf.
 
     int64_t size() const { return end - begin; }
     bool is_leaf() const { return to_second == 0; }
   };
 
-  // `rows` has no picks. Of rows that are equal, the cells may hold only the first `most_copies`.
+  // `rows` must have no picks. Of identical rows, the nodes may hold only the first `most_copies`.
   SpatialOrder(const Rows& rows, RowMask mask, int64_t leaf_rows, int64_t most_copies = INT64_MAX);
 
-  // The rows that are admitted and finite.
+  // Counts the rows that the mask keeps and that are finite.
   int64_t size() const { return indices_.size(); }
   uint32_t IndexAt(int64_t place) const { return indices_[place]; }
   const uint32_t* indices() const { return indices_.data(); }
 
-  // At most `limit` of them, from a place. `picks` has room for those.
+  // At most `limit` rows, starting at a place in the order. `picks` receives their indices.
   Rows RowsAt(int64_t place, int64_t limit, int64_t* picks) const {
     const int64_t count = std::min(limit, size() - place);
     std::copy_n(indices() + place, count, picks);
@@ -43,7 +43,7 @@ class SpatialOrder {
   std::vector<uint32_t> indices_;
 };
 
-// That of x2 if the queries are the same rows, and otherwise a new one in `storage`.
+// Returns x2's order if the queries are the same rows, and otherwise builds one in `storage`.
 inline const SpatialOrder& OrderOfQueries(const Rows& queries, RowMask mask, const SpatialOrder& x2,
                                           std::optional<SpatialOrder>& storage) {
   bool is_same = queries.x.data == x2.rows.x.data && queries.first == x2.rows.first &&

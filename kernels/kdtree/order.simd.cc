@@ -9,9 +9,9 @@ namespace {
 using Cell = SpatialOrder::Cell;
 using Cells = std::vector<Cell>;
 
-// Halves a range's box again and again across its widest side, which gives each row the code of a small box.
-// One counting sort by those codes does all the levels at once. A box that is still crowded, as a cluster's
-// or that of everything but an outlier, is divided in the same way within its own bounds.
+// Builds the tree by midpoint splits of the widest side. Halving a range's box several times gives each row a
+// Morton-like code, so one counting sort orders all those levels at once. A box that is still crowded, by a
+// cluster or because of an outlier, is divided again within its own tight bounds.
 template <typename T>
 class Divider {
   using V = Vector<T>;
@@ -26,7 +26,7 @@ class Divider {
         codes_(new uint16_t[indices.size()]) {}
 
   Cells Divide(uint32_t begin, uint32_t end, int depth) const {
-    constexpr int kMostDepth = 16;  // A poor order costs only speed.
+    constexpr int kMostDepth = 16;  // Deeper ranges are not sorted, which costs only speed.
     Cells cells;
     if (end - begin <= leaf_rows_ || depth == kMostDepth) return Halve(begin, end, cells), cells;
     const Box box = Enclose(begin, end);
@@ -117,7 +117,7 @@ class Divider {
                 [&](int64_t first, int64_t last) { ForEachBlock(begin + first, begin + last, encode); });
   }
 
-  // It is stable. Returns where each code starts, and then the end.
+  // A stable counting sort. Returns where each code starts, followed by the end.
   std::vector<uint32_t> SortByCodes(uint32_t begin, uint32_t end, int bits) const {
     std::vector<uint32_t> starts((1 << bits) + 2);
     uint32_t *const next = starts.data() + 1, *const sorted = sorted_.get(), *const indices = indices_;
@@ -130,7 +130,7 @@ class Divider {
     return starts;
   }
 
-  // The cells of so many codes.
+  // Appends, in preorder, the nodes over this many codes. A crowded code contributes its own subtree.
   void List(const uint32_t* starts, int codes, const Cells*& next_part, Cells& cells) const {
     const uint32_t begin = starts[0], middle = starts[codes / 2], end = starts[codes];
     if (end - begin <= leaf_rows_) return cells.push_back({begin, end, 0});
@@ -147,7 +147,7 @@ class Divider {
     if (middle < end) List(starts + codes / 2, codes / 2, next_part, cells);
   }
 
-  // In the order that the rows have.
+  // Appends a subtree that halves the range as it stands, without sorting.
   void Halve(uint32_t begin, uint32_t end, Cells& cells) const {
     const size_t own = cells.size();
     cells.push_back({begin, end, 0});

@@ -1,4 +1,4 @@
-// Searches a tree for a vector of queries at a time, one in each lane.
+// Packet traversal: searches a k-d tree for a vector of queries at a time, one in each lane.
 #pragma once
 
 #include "kernels/kdtree/tree.h"
@@ -6,7 +6,7 @@
 namespace cdist {
 inline namespace CDIST_TARGET {
 
-// A vector of queries, which should lie together, and what it can measure in a tree.
+// A vector of queries, with their distances to a tree's nodes and leaves. Nearby queries prune best.
 template <typename T, typename Gauge>
 class Probe {
   using V = Vector<T>;
@@ -14,7 +14,7 @@ class Probe {
  public:
   Probe(const Tree<T>& tree, const Gauge& gauge) : tree(tree), gauge(gauge) {}
 
-  // The last of them fills the spare lanes.
+  // The last query fills the spare lanes.
   void Start(const Rows& queries) {
     queries_ = queries;
     PackPanels(queries, {0, queries.features}, panel_);
@@ -65,9 +65,9 @@ class Probe {
   alignas(kVectorBytes) T panel_[kMostTreeFeatures * kLanes<T>];
 };
 
-// Takes a seeker through a tree, the most promising cells first. A seeker has:
-// - Cost(cell): for each lane, a vector that is lower for a more promising cell;
-// - Wants(cell, cost): a bit for each lane that the cell could still serve;
+// Takes a visitor through a tree, depth first and the more promising child first. A visitor has:
+// - Cost(node): for each lane, a value that is lower for a more promising node;
+// - Wants(node, cost): a bit for each lane that the node could still serve;
 // - Visit(leaf).
 template <typename T, typename Seeker>
 class Walk {
@@ -87,7 +87,7 @@ class Walk {
     int64_t cell;
   };
 
-  // The cell's parts, and the lanes that prefer the second. A tie goes to the lowest index.
+  // A node's children, and the lanes that prefer the second. A tie goes to the child with the lowest index.
   struct Fork {
     Visit first, second;
     unsigned to_second;
@@ -102,7 +102,7 @@ class Walk {
             LanesAtOrBelow(other, one) & (~LanesAtOrBelow(one, other) | takes_ties)};
   }
 
-  // Every lane reaches its own best leaf before any other, or its loose bound would lead the rest astray.
+  // Takes every lane to its own best leaf first, since one loose bound would stop the whole packet pruning.
   void GoHome(const Visit& visit, unsigned lanes) {
     if (tree_.cells[visit.cell].is_leaf()) return Explore(visit);
     const Fork fork = ForkAt(visit.cell);

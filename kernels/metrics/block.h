@@ -1,4 +1,4 @@
-// The distances of one block. Every operator gets its distances from here, and so gets the same bits.
+// The distances of one block. Every operator calls this, and so all get the same bits.
 #pragma once
 
 #include "kernels/metrics/job.h"
@@ -18,7 +18,7 @@ bool IsStreamed(const Pairs& pairs, Array y) {
   return y.dtype == kDTypeOf<T> && pairs.Count() * sizeof(T) > kStreamedBytes;
 }
 
-// The rows of a block of y are too short and too far apart for the processor to see the next ones coming.
+// A block's rows in y are too short and too far apart for the hardware prefetcher.
 CDIST_INLINE void PrefetchAhead(const Pairs& pairs, const Block& block, int64_t row, Array y,
                                 bool only_ends = false) {
   constexpr int64_t kRowsAhead = 4;
@@ -30,7 +30,7 @@ CDIST_INLINE void PrefetchAhead(const Pairs& pairs, const Block& block, int64_t 
   __builtin_prefetch(end - 1);
 }
 
-// Copies what y holds of a block.
+// Copies into y the pairs of a block that its layout stores.
 template <typename T>
 void WriteBlock(const Pairs& pairs, const Block& block, Matrix<T> values, Array y);
 

@@ -4,7 +4,7 @@ namespace cdist {
 inline namespace CDIST_TARGET {
 namespace {
 
-// Copies whole cache lines past the cache, and the ends in the usual way.
+// Copies whole cache lines with non-temporal stores, and the two ends with ordinary ones.
 template <typename T>
 void Stream(const T* from, int64_t count, T* to) {
   constexpr int64_t kLine = 64 / sizeof(T);
@@ -29,7 +29,7 @@ void MeasureBlock(Metric metric, const Rows& first, const Rows& second, Matrix<T
   if (2 * second.count >= kLanes<T> || first.count <= second.count) {
     return MeasureAsGiven(metric, first, second, out, known);
   }
-  // Few columns would leave most lanes idle, and the norms are symmetric.
+  // Few columns would leave most lanes idle. Every norm is symmetric, so measure the transpose.
   struct Swapped : BlockBuffer<T> {};
   const Matrix<T> swapped = Scratch<Swapped>().matrix();
   MeasureAsGiven(metric, second, first, swapped, {});

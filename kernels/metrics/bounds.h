@@ -1,4 +1,4 @@
-// What a norm supplies so that a search can skip pairs: see docs/design.md.
+// What a norm supplies so that a search can prune pairs. nearest/README.md describes the searches.
 #pragma once
 
 #include "kernels/tiles/pack.h"
@@ -9,11 +9,11 @@ inline namespace CDIST_TARGET {
 // Well above the relative error of any distance that cdist gives.
 inline constexpr double kDistanceMargin = 5e-5;
 
-// For the tree: a norm of the gap between a query and a box, which no row in that box is nearer than.
+// For the k-d tree: a norm of the gap from a query to a box that is a lower bound for every row in the box.
 enum class Gap { kNone, kSum, kSquares, kLargest };
 
-// For a glance: calls add(query's features, row's features, parity) for each vector. Two parities make two
-// chains of sums.
+// For the lower-bound scan: calls add(query's vector, row's vector, parity) along the features. The parity
+// alternates, so that the caller can keep two independent sums.
 template <typename T, typename Add>
 CDIST_INLINE void AlongRows(const T* query, const T* row, int64_t features, Add add) {
   int64_t i = 0;
@@ -28,26 +28,26 @@ CDIST_INLINE void AlongRows(const T* query, const T* row, int64_t features, Add 
   }
 }
 
-// For the screen: how a metric scores rows that are rounded as in search/rounding.h, and what a score proves.
+// For the quantised filter: how a metric scores quantised rows (nearest/quantise.h), and what a score proves.
 //
-// For rounded rows a' = step q and b', a pair's score is Factor q.b' plus the cost of b'. How far that may be
-// off grows with the `span` of b'. A `reach` is a value of the metric, in whatever units suit the rule for
-// that query. Lengths and scores are in the units of the frames.
+// For quantised rows a' = step q and b', a pair's score is Factor q.b' plus the *cost* of b'. The score's
+// error bound grows with the *slack* of b'. A *reach* is a value of the metric, in units that the rule may
+// choose for each query. Lengths and scores are in the units of the Frame.
 class ScreenRule {
  public:
   struct Setting {
     int64_t features;
-    double absolute;            // Rounding may move a row this much more than its measured error.
-    double scale, query_scale;  // The frames' units in one of the inputs'.
+    double absolute;            // Quantising may move a row this much more than its measured error.
+    double scale, query_scale;  // What the frames multiply x2 and the queries by.
     double centre_length;
   };
 
   struct Query {
-    float step, square, error;  // Of a', and how far that is from a.
-    double centre_product;      // With x2's centre, unless the rule MovesQueries.
+    float step, square, error;  // The step and squared length of a', and |a - a'|.
+    double centre_product;      // a . x2's centre, unless the rule MovesQueries.
   };
 
-  // No row matters whose score is above this polynomial of its span.
+  // A row is ruled out if its score is above this polynomial of its slack.
   struct Bound {
     float constant = std::numeric_limits<float>::max(), linear = 0, quadratic = 0;
 
@@ -59,30 +59,29 @@ class ScreenRule {
 
   virtual ~ScreenRule() = default;
 
-  // Whether the queries are moved by x2's centre too.
+  // Whether x2's centre is subtracted from the queries too.
   virtual bool MovesQueries() const = 0;
-  // Whether a row's place decides its distances. Any other is left to the full search.
+  // Whether a row's distances follow from its coordinates. Other rows are left to brute force.
   virtual bool HasPlace(const Rows&, int64_t /*row*/) const { return true; }
 
-  // Comes before the rest. Returns whether the screen can be of any use.
+  // Must be called before the methods below. Returns whether the scores can rule out any row.
   virtual bool Fit(const Setting& setting) = 0;
 
-  // Turns some rows' squared lengths into their costs, and their errors into their spans. An infinite square
-  // stays.
+  // Turns x2's squared lengths into costs and its errors into slacks, in place. An infinite square stays.
   virtual void SetCosts(int64_t /*count*/, float* /*squares*/, float* /*errors*/) {}
-  // NaN gives the query up.
+  // NaN means that the query cannot be scored.
   virtual float Factor(const Query& query) const = 0;
 
-  // No row with at most that score and span is farther.
+  // An upper bound for every row with at most that score and that slack.
   virtual double ReachOfScore(const Query& query, double score, double span) const = 0;
-  // From the metric's own units. It may be NaN or inf for no limit.
+  // Converts from the metric's own units. A value of NaN or inf sets no limit.
   virtual double ReachOfValue(const Query& query, double value) const = 0;
-  // The reach is finite.
+  // The bound that every row within a finite reach meets.
   virtual Bound BoundFor(const Query& query, double reach) const = 0;
 
   // Whether that reach also rules out every row that is not finite, or is longer than `longest`.
   virtual bool RulesOutLonger(const Query& query, double reach, double longest) const = 0;
-  // Whether a query whose k-th distance is this is answered.
+  // Whether a query whose k-th distance is `limit` is proved to need none of the rows that were not scored.
   virtual bool Certifies(double limit) const = 0;
 };
 

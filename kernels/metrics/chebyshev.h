@@ -10,7 +10,7 @@ inline namespace CDIST_TARGET {
 
 struct Chebyshev : NormDefaults {
   using NormDefaults::NormDefaults;
-  static constexpr bool kHasCurve = false;  // It is flat between its corners.
+  static constexpr bool kHasCurve = false;  // The norm is piecewise linear.
 
   static bool Serves(Metric metric) { return std::isinf(metric.p); }
 

@@ -1,5 +1,4 @@
-// The cosine distance of unit rows. Its derivatives are left as those of the squares: measured_rows.h halves
-// them.
+// The cosine distance of unit rows. The derivatives are those of the squares, which measured_rows.h halves.
 #pragma once
 
 #include "kernels/metrics/euclidean.h"
@@ -33,7 +32,7 @@ void ToCosines(const Rows& first, const Rows& second, Matrix<T> values) {
   }
 }
 
-// No more than the squared distances from a unit query to the unit rows of kLanes others.
+// Estimates of the squared distances from a unit query to kLanes rows, which are normalised on the fly.
 template <typename T>
 Vector<T> RoughSquaresOfUnits(const T* query, const T* const* rows, int64_t features) {
   using V = Vector<T>;
@@ -51,7 +50,7 @@ Vector<T> RoughSquaresOfUnits(const T* query, const T* const* rows, int64_t feat
   return is_in_range ? 2 * (1 - error - cosine) : V{};
 }
 
-// A zero row is at 1 from every row, which is not the distance of where it lies.
+// A zero row is at distance 1 from every row, which its coordinates do not show, so it cannot be scored.
 template <typename T>
 struct CosineScreen : EuclideanScreen<T> {
   using EuclideanScreen<T>::EuclideanScreen;

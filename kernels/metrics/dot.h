@@ -1,4 +1,4 @@
-// The negated inner product. Its error is relative to the sum of the products' magnitudes.
+// The negated inner product, whose error is relative to the sum of the products' magnitudes.
 #pragma once
 
 #include <cmath>
@@ -9,14 +9,14 @@
 namespace cdist {
 inline namespace CDIST_TARGET {
 
-// What is promised, as a share of that sum. It is three times the roundings that Dot::Sum can make in float.
+// The promised relative error: three times what the roundings of Dot::Sum can add up to in float.
 template <typename T>
 inline constexpr double kDotError = sizeof(T) == 4 ? 1e-5 : 1e-12;
 
-// With x2 moved by its centre c, -a.b is -a.(b - c) plus a constant of the query. So a query is not moved,
-// and a score and a reach are in units of its length. Rounding b then moves a pair's value by b's error,
-// which its cost takes off. Rounding a moves it by a share of |b - c|, which is the span, and cdist's own
-// error is a share of |b|. A long row thus leaves only its own value in doubt.
+// With x2 centred on c, -a.b is -a.(b - c) plus a constant of the query. So queries are not centred, and
+// scores and reaches are in units of the query's length. Quantising b moves a value by at most b's error,
+// which b's cost subtracts. Quantising a moves it by a fraction of |b - c|, the slack, and cdist's own error
+// is a fraction of |b|. So a long row loosens only its own bound.
 template <typename T>
 class DotScreen : public ScreenRule {
  public:
@@ -24,13 +24,13 @@ class DotScreen : public ScreenRule {
 
   bool Fit(const Setting& setting) override {
     const double smallest = std::numeric_limits<T>::min();
-    const double flushed = 4 * std::sqrt(setting.features) * smallest;  // Rounding drops denormal features.
+    const double flushed = 4 * std::sqrt(setting.features) * smallest;  // Quantising drops denormals.
     const double of_centre = kDotError<T> + setting.features * std::numeric_limits<double>::epsilon();
     constant_ = setting.absolute + flushed * setting.scale + of_centre * setting.centre_length;
     query_error_ = setting.absolute + flushed * setting.query_scale;
     scale_ = (long double)setting.scale * setting.query_scale;
-    underflow_ = setting.features * smallest * scale_;  // Of cdist's own products.
-    return constant_ < 1 && underflow_ < 1;             // Otherwise every row would be in doubt.
+    underflow_ = setting.features * smallest * scale_;  // What cdist's own products may lose.
+    return constant_ < 1 && underflow_ < 1;             // Otherwise no row could be ruled out.
   }
 
   void SetCosts(int64_t count, float* squares, float* errors) override {
@@ -66,21 +66,21 @@ class DotScreen : public ScreenRule {
  private:
   static double Length(const Query& query) { return std::sqrt(double(query.square)); }
 
-  // The spare parts cover the roundings of a score in float, and that a may be a quarter longer than a'.
+  // The constants cover a score's roundings in float, and that a may be a quarter longer than a'.
   double Share(const Query& query) const {
     return 1.001 * (query.error + query_error_) / Length(query) + 1.3 * kDotError<T> + 2e-6;
   }
   double Constant(const Query& query) const { return 1.3 * constant_ + underflow_ / Length(query); }
 
   double constant_ = 0, query_error_ = 0, underflow_ = 0;
-  long double scale_ = 0;  // Of a product, which may be beyond a double.
-  float roughest_ = 0;     // The largest share of a span that is error.
+  long double scale_ = 0;  // The scale of a product, which may overflow a double.
+  float roughest_ = 0;     // The largest ratio of a row's error to its slack.
 };
 
 struct Dot : NormDefaults {
   using NormDefaults::NormDefaults;
   static constexpr bool kHasScreen = true, kTiesWithoutFiniteQuery = false;
-  static constexpr Denormals kGlanceDenormals = Denormals::kKeep;  // One may meet a huge value.
+  static constexpr Denormals kGlanceDenormals = Denormals::kKeep;  // A denormal may multiply a huge value.
 
   static bool Serves(Metric metric) { return metric.kind == &kDot; }
   bool HasBoundedSlope() const { return false; }
@@ -168,7 +168,7 @@ struct Dot : NormDefaults {
  private:
   template <typename T>
   static bool HoldsOnlyFinite(int64_t rows, int64_t columns, Matrix<T> values) {
-    using Magnitudes = Mask<Vector<T>>;  // As integers they keep their order, and NaN is above them all.
+    using Magnitudes = Mask<Vector<T>>;  // As integers, magnitudes keep their order, and NaN is highest.
     Magnitudes largest = {};
     for (int64_t row = 0; row < rows; ++row) {
       for (int64_t i = 0; i < columns; i += kLanes<T>)
@@ -177,7 +177,7 @@ struct Dot : NormDefaults {
     return LaneBits(largest >= Magnitudes(Splat(kInfinity<T>))) == 0;
   }
 
-  // Products may overflow although their sum does not. Scaled down, none does.
+  // Products may overflow although their sum does not, so results that are not finite are redone scaled down.
   template <typename T>
   static void Rescue(const Rows& first, const Rows& second, Matrix<T> out) {
     constexpr int kShift = kBias<T> * 5 / 8;
@@ -186,7 +186,7 @@ struct Dot : NormDefaults {
     Sweep(Sum(), first.Scaled(-kShift), second.Scaled(-kShift), scaled, {Denormals::kMayFlush});
     UpdateBlock(first.Height(), second.count, out, scaled,
                 [unit = TwoTo<T>(kShift)](Vector<T> plain, Vector<T> small) {
-                  // A NaN may only be that of an infinity against a value that was scaled to 0.
+                  // A scaled NaN may come from inf times a value that was scaled to 0, so it is not used.
                   return ((Abs(plain) < kInfinity<T>) | (small != small)) ? plain : small * unit * unit;
                 });
   }

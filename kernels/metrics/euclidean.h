@@ -1,9 +1,9 @@
 // p = 2, as fast as a matrix product and as accurate as summing the squared differences.
 //
-// A pair is *far* if its squared distance is a large enough share of |a|^2 + |b|^2. Then |a|^2 + |b|^2 - 2
-// a.b cannot cancel, and it takes half the arithmetic. Any other pair is *near*, and sums its differences.
-// Which of the two a pair is, and so its result, depends on its two rows alone: the rest of the block only
-// decides the quickest way to find out.
+// A pair is *far* if its squared distance is a large enough fraction of |a|^2 + |b|^2. Then the expansion
+// |a|^2 + |b|^2 - 2 a.b cannot cancel, and takes half the arithmetic. Any other pair is *near*, and sums its
+// differences. That choice, and so the result, depends on the pair's two rows alone. The rest of the block
+// only decides which formula is tried first.
 #pragma once
 
 #include "kernels/metrics/euclidean_bounds.h"
@@ -18,7 +18,7 @@ struct Euclidean : NormDefaults {
 
   static bool Serves(Metric metric) { return metric.p == 2; }
 
-  // For near pairs. It does not scale, so it may overflow or underflow: Measure looks for that afterwards.
+  // For near pairs. The sum is unscaled, so Measure checks afterwards for overflow and underflow.
   struct Sum : SumDefaults {
     static constexpr bool kFindsExtremes = true;
     bool squared;
@@ -35,12 +35,12 @@ struct Euclidean : NormDefaults {
     }
   };
 
-  // d / y, for a y that is neither tiny nor huge. With `squared` it is 2 d, for any y.
+  // d / y, for a y that is neither tiny nor huge. With `squared` the derivative is 2 d, for any y.
   struct Slope : SlopeDefaults {
     static constexpr bool kIsAlwaysFinite = false;
     bool squared;
 
-    // Beside such a y, a denormal is negligible.
+    // Beside a moderate y, a denormal is negligible.
     Denormals denormals() const { return squared ? Denormals::kKeep : Denormals::kMayFlush; }
 
     template <typename V>
@@ -57,7 +57,7 @@ struct Euclidean : NormDefaults {
   struct Curve : Slope {
     static constexpr bool kHasTangents = true;
 
-    Denormals denormals() const { return Denormals::kKeep; }  // Its y may be tiny.
+    Denormals denormals() const { return Denormals::kKeep; }  // Here y may be tiny.
 
     template <typename V>
     CDIST_INLINE V Prepare(V ty, V y) const {
@@ -73,8 +73,8 @@ struct Euclidean : NormDefaults {
   template <typename T>
   void Measure(const Rows& first, const Rows& second, const KnownLengths<T>& known, Matrix<T> out) const;
 
-  // Writes values whose square roots are the distances, for a caller that needs few of those. Returns false
-  // if some square is out of range, and then the values are of no use.
+  // Writes values whose square roots are exactly the distances, for a caller that needs few roots. Returns
+  // false, and leaves the values unusable, if any square is out of range.
   template <typename T>
   static bool MeasureBeforeRoots(const Rows& first, const Rows& second, const KnownLengths<T>& known,
                                  Matrix<T> out);

@@ -7,16 +7,15 @@ namespace cdist {
 inline namespace CDIST_TARGET {
 namespace {
 
-// A sum of squares of at least 2^-kTrustedExponent has lost nothing that matters to underflow. Scaling the
-// rows by 2^kRescueShift brings every smaller distance into range, and the inverse does so for every larger
-// one.
+// A sum of squares of at least 2^-kTrustedExponent has lost nothing significant to underflow. Scaling rows by
+// 2^kRescueShift brings every smaller distance into range, and by its inverse every larger one.
 template <typename T>
 constexpr int kTrustedExponent = sizeof(T) == 4 ? 80 : 900;
 template <typename T>
 constexpr int kRescueShift = sizeof(T) == 4 ? 100 : 900;
 
-// A far pair's square may be off by this many roundings, each of 2^-24 in float: that is 0.97e-5. A root
-// halves the error, to 0.68e-5, which leaves room for the sum of a gradient that divides by it.
+// A far pair's square may be off by this many roundings of 2^-24 each in float, which is 0.97e-5. A root
+// halves the larger allowance to 0.68e-5, which leaves room for the sum of a gradient that divides by it.
 constexpr int kUnitsOfSquares = 160, kUnitsBeforeRoots = 224;
 
 // A bit for each lane of a vector.
@@ -28,10 +27,10 @@ struct Buffers {
   alignas(64) T squares[2][kMaxBlock], errors[2][kMaxBlock];  // Of the first rows and the second.
   BlockBuffer<T> other;
   LaneSet<T> near[kMaxBlock / kLanes<T>][kMaxBlock + 64];  // By vector of columns, and then by row.
-  bool all_were_near = false;  // In this thread's last block: a hint, which changes no result.
+  bool all_were_near = false;  // In this thread's last block. Only a hint: it changes no result.
 };
 
-// The policy for far pairs. It marks a near one with -1.
+// The Sum for far pairs, by the matrix product. A near pair's result is -1.
 template <typename T>
 struct Product : SumDefaults {
   using V = Vector<T>;
@@ -39,7 +38,7 @@ struct Product : SumDefaults {
   static constexpr int64_t kChunk = kProductChunk, kPlainSlabs = kPlainProductSlabs;
   static constexpr bool kFindsExtremes = true;
   bool squared, are_paired;
-  Buffers<T>& buffers;  // Whose errors have become limits.
+  Buffers<T>& buffers;  // FindLimits has turned their errors into limits.
 
   struct Sums {
     V lengths, limit;  // The pair is far if its square is above the limit.
@@ -107,8 +106,8 @@ bool HasValuesBetween(T low, T high, const Rows& rows) {
   return LaneBits(found) != 0;
 }
 
-// x 2^shift for a shift far below zero. A multiplication would be slow where the result is denormal, but such
-// a result's bits are an integer that an addition can round.
+// x 2^shift for a very negative shift. Multiplying would be slow where the result is denormal, so such a
+// result's bits, which are an integer, are rounded by an addition instead.
 template <typename V, typename T = Lane<V>>
 CDIST_INLINE V ScaleDown(V x, int shift) {
   const V smallest_normal = PowerOfTwo(Splat<T>(1 - kBias<T> - shift));
@@ -142,7 +141,7 @@ class EuclideanBlock {
       zeros += LaneBits(y == 0) != 0;
     });
     if (LaneBits(lowest < trusted) != 0) return true;
-    // Only beside a tiny value can a difference square to zero. With few zeros, comparing rows is quicker.
+    // A difference squares to 0 only if a value is tiny. With few zeros, comparing the rows is quicker.
     const bool are_few = zeros <= first_.count + second_.count;
     return (are_few || HasValues(0, TwoTo<T>(kFractionBits<T> + 2 - kBias<T> / 2))) && !AreZerosOfCopies();
   }
@@ -201,7 +200,7 @@ class EuclideanBlock {
     }
   }
 
-  // Sets each result to choose(result, its counterpart in `other`).
+  // Sets each result to choose(result, its counterpart in other_).
   template <typename Choose>
   void Merge(Choose choose) const {
     UpdateBlock(first_.Height(), second_.count, out_, other_, choose);
@@ -213,7 +212,7 @@ class EuclideanBlock {
     return MeasureEveryPair(sum_.squared, first, second, to);
   }
 
-  // Turns the rows' errors into their parts of a pair's limit, and returns their largest square.
+  // Turns each row's error into its term of a pair's limit, and returns the rows' largest square.
   T FindLimits(const Rows& rows, Lengths<T> known, int side) const {
     T *squares = buffers_.squares[side], *errors = buffers_.errors[side];
     const T largest = GetLengths(rows, known, {squares, errors}), trusted = TwoTo<T>(-kTrustedExponent<T>);
@@ -245,7 +244,7 @@ class EuclideanBlock {
     const Extremes<T> range = Multiply(product, first_, second_, out_);
     if (LaneBits(range.low < 0) == 0) return {};
     buffers_.all_were_near = LaneBits(range.high > 0) == 0;
-    // Spare lanes repeat the last column, so one of the near pairs is real.
+    // Spare lanes repeat the last column, so at least one near pair is real.
     ListedPairs& near = Scratch<ListedPairs>();
     if (ListNearPairs(near)) return MeasureListed(near);
     const Extremes<T> near_range = SumDifferences(other_);
@@ -259,7 +258,7 @@ class EuclideanBlock {
       return !(out_[first_.is_paired ? 0 : pair.first][pair.second] < trusted) ||
              AreCopies(pair.first, pair.second);
     };
-    // This spares Rescue a look at the whole block.
+    // Checking the few listed pairs here saves Rescue a pass over the whole block.
     if (LaneBits(range.low < Trusted()) != 0 &&
         std::all_of(pairs.places, pairs.places + pairs.count, is_trusted)) {
       range.low = Splat(kInfinity<T>);
@@ -267,7 +266,7 @@ class EuclideanBlock {
     return range;
   }
 
-  // Judged from the summed differences, with a margin for the rounding errors of both ways.
+  // Judges from the summed differences, with a margin for the rounding errors of both formulas.
   bool AreSurelyNear(const Product<T>& product) const {
     V excess = Splat<T>(-1);
     const FloatMode mode(Denormals::kMayFlush);
@@ -278,8 +277,8 @@ class EuclideanBlock {
     return LaneBits(excess > 0) == 0;
   }
 
-  // A few columns at a time, whose rows then stay in the first cache. It fails if the pairs are so many that
-  // measuring all is quicker.
+  // Lists a vector of columns at a time, so that their rows stay in the L1 cache. Returns false if so many
+  // pairs are near that measuring the whole block is quicker.
   bool ListNearPairs(ListedPairs& pairs) const {
     constexpr unsigned kSetBits = 8 * sizeof(LaneSet<T>), kRowsAtOnce = 64 / kSetBits;
     constexpr uint64_t kInEachSet = UINT64_MAX / ((1 << kSetBits) - 1);

@@ -1,4 +1,4 @@
-// How a search rules rows out at p = 2.
+// The bounds by which a search prunes rows at p = 2.
 #pragma once
 
 #include <cmath>
@@ -8,8 +8,8 @@
 namespace cdist {
 inline namespace CDIST_TARGET {
 
-// Sums of squared differences from a query to kLanes rows, each off by under M units in its last place.
-// Underflow only lowers them.
+// Sums of squared differences from a query to kLanes rows. Each is off by fewer units in the last place than
+// there are features, and underflow only lowers it.
 template <typename T>
 Vector<T> RoughSquares(const T* query, const T* const* rows, int64_t features) {
   using V = Vector<T>;
@@ -22,7 +22,7 @@ Vector<T> RoughSquares(const T* query, const T* const* rows, int64_t features) {
   return SumLanes(squares);
 }
 
-// No more than the squares that cdist would give for these rough ones, which may have overflowed.
+// Lower bounds on the squares that cdist would give, from rough ones, which may have overflowed.
 template <typename V, typename T = Lane<V>>
 V BelowSquares(V rough, int64_t features) {
   using Limits = std::numeric_limits<T>;
@@ -30,16 +30,15 @@ V BelowSquares(V rough, int64_t features) {
   return Max(V{}, Min(Splat(Limits::max() / 2), rough) * share - Limits::min());
 }
 
-// A score is |b'|^2 - 2 a'.b', which is |a' - b'|^2 - |a'|^2. A span is a row's error, and a reach a
-// distance.
+// A score is |b'|^2 - 2 a'.b' = |a' - b'|^2 - |a'|^2. A slack is a row's error, and a reach is a distance.
 //
-// By the triangle inequality, rounding moves a distance by at most both rows' errors. In float, a score and
-// its bound are together off by under 64 * 2^-24 (|a'|^2 + |a' - b'|^2). Noise is the first part of that, and
-// kGrowth covers the second, and cdist's own error.
+// By the triangle inequality, quantising moves a distance by at most the sum of both rows' errors. In float,
+// a score and its bound are together off by under 64 * 2^-24 (|a'|^2 + |a' - b'|^2). Noise covers the first
+// term of that, and kGrowth covers the second and cdist's own error.
 template <typename T>
 class EuclideanScreen : public ScreenRule {
  public:
-  // Unless it is `squared` the metric is d, and otherwise d^2 / square_per_unit.
+  // The metric is d^2 / square_per_unit if `squared`, and otherwise d.
   EuclideanScreen(bool squared, double square_per_unit)
       : squared_(squared), square_per_unit_(square_per_unit) {}
 
@@ -50,7 +49,7 @@ class EuclideanScreen : public ScreenRule {
     const double lost_to_underflow =
         squared_ ? std::sqrt(smallest) : 4 * std::sqrt(setting.features) * smallest;
     absolute_ = 2 * setting.absolute + lost_to_underflow * setting.scale, scale_ = setting.scale;
-    return absolute_ <= 0x1p-6;  // Otherwise the distances underflow, and would all be in doubt.
+    return absolute_ <= 0x1p-6;  // Otherwise distances underflow, and no row could be ruled out.
   }
 
   float Factor(const Query& query) const override { return -2 * query.step; }

@@ -1,6 +1,6 @@
-// The distance kernels. docs/design.md explains how they fit together.
+// The arguments that every distance kernel takes.
 //
-// They compute in double if x1 or y is float64, and otherwise in float. Derivatives are written in that type.
+// Kernels compute in double if x1 or y is float64, and otherwise in float. Derivatives have that dtype.
 #pragma once
 
 #include "kernels/metrics/metric.h"
@@ -13,7 +13,7 @@ struct Distances {
   Metric metric;
   Pairs pairs;
   Array x1, x2, y;
-  bool normalises_x2 = false;  // The metric measures unit rows, and x2's are made so a block at a time.
+  bool normalises_x2 = false;  // x2 is not yet in unit rows: the reduction normalises each block.
 
   Rows X1Rows(const Origin& origin) const { return {x1, pairs.features, origin.x1, pairs.rows}; }
   Rows X2Rows(const Origin& origin) const { return {x2, pairs.features, origin.x2, pairs.x2_rows}; }

@@ -8,9 +8,9 @@ namespace cdist {
 inline namespace CDIST_TARGET {
 namespace {
 
-// A partial sum of products is at most half the sum of the squares of both rows' features so far. So each
-// rounding on the way to |a|^2 + |b|^2 - 2 a.b costs at most one unit for each square that it covers. These
-// are the roundings that cover a feature, by its place in a slab. They average 21.
+// A partial sum of products is at most half the sum of both rows' squares so far. So each rounding on the way
+// to |a|^2 + |b|^2 - 2 a.b costs at most one unit for each square that it covers. This table counts the
+// roundings that cover a feature, by the feature's place in a slab. The average is 21.
 template <typename T>
 constexpr auto kRoundings = [] {
   constexpr int kChunks = kMaxSlab / kProductChunk, kUnfused = kVectorBytes == 16;
@@ -24,21 +24,21 @@ constexpr auto kRoundings = [] {
   return roundings;
 }();
 
-// One of the vectors of doubles that `x` fills.
+// Converts the low or high half of `x` to doubles. If x holds doubles already, `half` must be 0.
 template <typename V>
 CDIST_INLINE Vector<double> Widen(V x, int part) {
   Vector<Lane<V>, kLanes<double>> lanes;
   std::memcpy(&lanes, reinterpret_cast<const char*>(&x) + part * sizeof lanes, sizeof lanes);
 #ifdef __AVX512F__
   if constexpr (std::is_same_v<Lane<V>, float>)
-    return _mm512_cvtps_pd(lanes);  // GCC would convert it in two.
+    return _mm512_cvtps_pd(lanes);  // GCC would convert in two halves.
 #elif defined(__AVX2__)
   if constexpr (std::is_same_v<Lane<V>, float>) return _mm256_cvtps_pd(lanes);
 #endif
   return __builtin_convertvector(lanes, Vector<double>);
 }
 
-// The squares are summed in double, so that a float has only its last rounding.
+// The squares are summed in double, so that a float result is rounded only once.
 template <typename T>
 void MeasureLengths(const Rows& rows, Lengths<T> lengths) {
   using V = Vector<T>;
@@ -66,7 +66,7 @@ void MeasureLengths(const Rows& rows, Lengths<T> lengths) {
         };
         int64_t i = 0;
         for (; i + kWidth <= count; i += kWidth) {
-          // This is the first look at the rows, so it waits for memory.
+          // This is the first pass over the rows, so it is bound by memory.
           PrefetchAhead(sources[lane] + i, ahead);
           add(Load(sources[lane] + i), i);
         }

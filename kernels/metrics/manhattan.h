@@ -8,7 +8,7 @@ inline namespace CDIST_TARGET {
 
 struct Manhattan : NormDefaults {
   using NormDefaults::NormDefaults;
-  static constexpr bool kHasCurve = false;  // It is flat between its corners.
+  static constexpr bool kHasCurve = false;  // The norm is piecewise linear.
 
   static bool Serves(Metric metric) { return metric.p == 1; }
 

@@ -1,5 +1,5 @@
-// The rows that the kernels measure: the caller's own, or for some metrics a normalised copy. Then this also
-// supplies the chain rule, so that derivatives are those by the caller's rows.
+// The rows that the kernels measure: the caller's own, or for some metrics a normalised copy. For a copy,
+// this class also applies the chain rule, so that derivatives are taken by the caller's rows.
 #pragma once
 
 #include <memory>
@@ -10,7 +10,7 @@ namespace cdist {
 
 class MeasuredRows {
  public:
-  // If x2 `is_read_once`, it is not copied, and only a row reduction may run the job.
+  // An x2 that `is_read_once` is not copied, and then only ReduceRows may run the job.
   MeasuredRows(const Distances& job, const Tensor& x1, const Tensor& x2, bool is_read_once = false);
 
   const Distances& job() const { return job_; }
@@ -18,7 +18,7 @@ class MeasuredRows {
   // Turns gradients by job()'s rows into those by the originals.
   void PullBack(InputArrays dx) const;
 
-  // Each takes the derivatives by job()'s rows, and gives those by the originals.
+  // The callbacks compute derivatives by job()'s rows. These methods turn them into those by the originals.
   using AddGradient = std::function<void(InputArrays dx)>;
   void Tangent(InputArrays t, const std::function<void(InputArrays t)>& write) const;
   void Curvature(InputArrays t, InputArrays dx, const std::function<void(InputArrays t)>& add,

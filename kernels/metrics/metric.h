@@ -1,12 +1,12 @@
-// The kinds of metric, with what the entry points must know of each. The rest is in its norm: vector/norms.
+// The kinds of metric, with the traits that entry points need. The arithmetic is in each kind's norm.
 #pragma once
 
 namespace cdist {
 
 struct MetricKind {
-  const char* flag;                 // The attribute that selects it. Exported files hold this name.
-  bool is_signed = false;           // Its values may be negative.
-  bool is_square = false;           // It is a multiple of a squared Euclidean distance.
+  const char* flag;                 // The attribute that selects the kind. Exported files hold it.
+  bool is_signed = false;           // Values may be negative.
+  bool is_square = false;           // A multiple of a squared Euclidean distance.
   bool measures_unit_rows = false;  // See measured_rows.h.
 };
 

@@ -1,7 +1,7 @@
 // Any p, by vector logarithms and exponentials.
 //
-// It sums in units of the pair's largest difference, so that no power overflows or underflows. A first sweep
-// leaves that difference in the output, as the anchor of the second.
+// The sum is in units of the pair's largest difference, so that no power overflows or underflows. A first
+// pass leaves that difference in the output, where the second pass reads it as its `aux` value.
 #pragma once
 
 #include "kernels/metrics/chebyshev.h"
@@ -9,10 +9,10 @@
 namespace cdist {
 inline namespace CDIST_TARGET {
 
-// A denormal distance has too few digits, so it reaches a slope that takes powers as -(y 2^kDenormalShift).
+// A denormal distance y has too few digits, so a Derivative with powers receives -(y 2^kDenormalShift).
 inline constexpr int kDenormalShift = 64;
 
-// The distance, from a sum of powers, the term that the largest difference added to it, and 1 / p.
+// The distance, given a sum of powers, the largest difference, that difference's term in the sum, and 1 / p.
 template <typename V, typename T = Lane<V>>
 CDIST_INLINE V RootOfPowers(V sum, V largest, V largest_term, T inverse) {
   const V log_root = Min(Log2Ratio(Split(sum), Split(largest_term)) * inverse, Splat<T>(4 * kBias<T>));

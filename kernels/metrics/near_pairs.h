@@ -1,8 +1,7 @@
-// Sums of squared differences, for rows long enough to be worth a product: see euclidean.h.
+// Sums of squared differences, for the near pairs of rows long enough for the product: see euclidean.h.
 //
-// For listed pairs, lanes hold different features of one pair, unlike in sweep.h. So rows need no packing,
-// and a pair costs little more alone than in a full block. A full block adds in the same order, and so gives
-// the same bits.
+// For listed pairs, lanes hold different features of one pair, unlike in tiles/microkernel.h. So rows need no
+// packing, and a lone pair costs little more than one in a full block. Both add in one order, for equal bits.
 #pragma once
 
 #include "kernels/tiles/microkernel.h"
@@ -21,13 +20,13 @@ struct ListedPairs {
   int64_t count;
 };
 
-// Both take roots unless `squared`, and return the range of their results. Neither scales its rows.
+// Both functions take roots unless `squared`, and return their results' range. Neither rescues overflow.
 
 // Writes whole vectors.
 template <typename T>
 Extremes<T> MeasureEveryPair(bool squared, const Rows& first, const Rows& second, Matrix<T> out);
 
-// There is at least one pair.
+// The list must not be empty.
 template <typename T>
 Extremes<T> MeasureListedPairs(bool squared, const Rows& first, const Rows& second, ListedPairs& pairs,
                                Matrix<T> out);

@@ -6,7 +6,7 @@ namespace cdist {
 inline namespace CDIST_TARGET {
 namespace {
 
-// A slab of each row, in whole vectors that end in zeros.
+// A slab of each row, padded with zeros to whole vectors.
 template <typename T>
 struct StagedRows {
   const T* starts[kMaxBlock];
@@ -27,7 +27,7 @@ constexpr int kTileRows = kTiles.difference.rows, kTilePanels = 2;
 template <typename T>
 struct Buffers {
   StagedRows<T> first, second;
-  Vector<T> panels[kNearSlab * kMaxBlock / kLanes<T>];  // A tile's are side by side.
+  Vector<T> panels[kNearSlab * kMaxBlock / kLanes<T>];  // One tile's panels are interleaved.
 };
 
 template <typename T>
@@ -115,8 +115,8 @@ class NearPairs {
     sweep::Conclude(sum_, pass, row, height, columns, strip);
   }
 
-  // Of every kStep-th feature from `first` on. It adds in the order of SumListed: each lane's share of a row,
-  // and then the tree of SumLanes.
+  // Sums every kStep-th feature from `first`. The additions follow the order of SumListed: first the features
+  // that would share a lane, and then the tree of SumLanes.
   template <int kStep>
   CDIST_INLINE void SumTile(const T* const* rows, const V* panels, int64_t first,
                             V (&sums)[kTileRows * kTilePanels]) const {
@@ -163,7 +163,7 @@ class NearPairs {
     return SumLanes(sums);
   }
 
-  // Adds a slab's sums to the totals at that place. After the last slab it returns the results.
+  // Adds a slab's sums to the totals at `place`. After the last slab, returns the distances.
   CDIST_INLINE V Conclude(V sums, int64_t place) {
     if (slab_.count < first_.features) {
       sweep::Accumulate(sum_, sums, slab_.first == 0, sums_.totals.values + place,

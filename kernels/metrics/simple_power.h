@@ -1,4 +1,4 @@
-// p of 1.5, 3 and 4, whose powers need only products and a square root. Otherwise they are as minkowski.h.
+// p of 1.5, 3 and 4, whose powers need only products and a square root. The scaling is that of minkowski.h.
 #pragma once
 
 #include "kernels/metrics/minkowski.h"
@@ -18,8 +18,8 @@ struct SimplePower : Minkowski {
     using V = Vector<T>;
     static constexpr Tile kTile = kTiles.simple_power;
 
-    // An exact scale, for which Finish makes up, and a difference below which all are as good as zero.
-    // Raising them to that keeps their powers from being denormal, and slow.
+    // `scale` is a power of two, which Finish undoes. Smaller differences are raised to `negligible`, which
+    // changes no sum and keeps their powers from being denormal, and so slow.
     struct Unit {
       V scale, negligible;
     };
@@ -45,7 +45,7 @@ struct SimplePower : Minkowski {
   struct Slope : SlopeDefaults {
     static constexpr bool kIsAlwaysFinite = false;
 
-    Denormals denormals() const { return Denormals::kMayFlush; }  // Beside such a y they are negligible.
+    Denormals denormals() const { return Denormals::kMayFlush; }  // Negligible beside such a y.
 
     template <typename V>
     CDIST_INLINE V Of(V d, V) const {

@@ -14,7 +14,7 @@ struct TabledPower : Minkowski {
 
   static bool Serves(Metric metric) { return PowerTable::kExists && metric.p > 1 && metric.p < 3; }
 
-  // It does not scale. It marks with -1 a pair whose sum may have lost a term, or overflowed.
+  // An unscaled sum. A pair whose sum may have lost a term or overflowed gets the result -1.
   struct Sum : SumDefaults {
     static constexpr Tile kTile = kTiles.simple_power;
     static constexpr int64_t kChunk = kTabledChunk;
@@ -32,7 +32,7 @@ struct TabledPower : Minkowski {
     CDIST_INLINE V Add(V sum, V a, V b, V) const { return sum + power(a - b); }
 
     CDIST_INLINE V Finish(V sum, V) const {
-      // The exponent's share of the root is taken apart, since it would crowd out the mantissa's digits.
+      // The root of the exponent is taken separately, since one logarithm would lose the mantissa's digits.
       const Parts<V> parts = Split(sum);
       const V log_mantissa = Log2Ratio<V>({parts.mantissa, V{}}, {Splat(1.f), V{}});
       const V rest = MulAdd(parts.exponent, Splat(inverse_rest), log_mantissa * inverse);
@@ -44,10 +44,10 @@ struct TabledPower : Minkowski {
 
   // sign(d) |d|^(p - 1) / y^(p - 1), for a y within a factor of 2^kShift of 1.
   struct Slope : SlopeDefaults {
-    static constexpr int kShift = 24;  // It makes denormal differences normal.
+    static constexpr int kShift = 24;  // Scaling by 2^kShift makes denormal differences normal.
     static constexpr bool kTakesPowers = true, kIsAlwaysFinite = false;
     PowerTable power;
-    bool is_steep;  // Then a denormal's slope is below 2^-63. Otherwise no power is denormal.
+    bool is_steep;  // If so, a denormal's derivative is below 2^-63. If not, no power is denormal.
 
     explicit Slope(double p) : power(PowerTableFor<kShift>(p - 1)), is_steep(p > 1.7) {}
 
@@ -86,7 +86,7 @@ struct TabledPower : Minkowski {
   template <typename T>
   static constexpr bool kServes = PowerTable::kExists && std::is_same_v<T, float>;
 
-  // They are usually few: equal rows, or padding.
+  // Redoes the pairs that Sum marked with -1. They are usually few: equal rows, or padding.
   template <typename T>
   void MeasureMarked(const Rows& first, const Rows& second, Matrix<T> out) const {
     PairList list;

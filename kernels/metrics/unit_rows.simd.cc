@@ -13,7 +13,7 @@ namespace {
 using V = Vector<double>;
 constexpr int kWidth = kLanes<double>;
 
-// One row, with zeros to the end of a whole number of vectors.
+// One row, padded with zeros to whole vectors.
 class Row {
  public:
   explicit Row(int64_t features) : features_(features), values_(RoundUp(features, kWidth)) {}
@@ -36,7 +36,7 @@ class Row {
   double Dot(const Row& other) const {
     V sums[4] = {};
     for (int64_t i = 0; i < features_; i += kWidth) {
-      // Rotating four sums hides the time that each takes.
+      // Four rotating sums hide the latency of MulAdd.
       const V sum = MulAdd((*this)[i], other[i], sums[0]);
       sums[0] = sums[1], sums[1] = sums[2], sums[2] = sums[3], sums[3] = sum;
     }
@@ -47,7 +47,7 @@ class Row {
     return std::all_of(values_.begin(), values_.end(), [](double value) { return value == 0; });
   }
 
-  // In two factors, since it may be out of range.
+  // Kept as two factors, since their product may be out of range.
   struct InverseLength {
     double scale, rest;
 

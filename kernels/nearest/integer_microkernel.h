@@ -1,4 +1,4 @@
-// The screen's tile: scores of pairs, from exact products of their rounded rows.
+// The quantised filter's microkernel: scores of pairs, from exact integer products of quantised rows.
 #pragma once
 
 #include "kernels/nearest/quantise.h"
@@ -8,12 +8,12 @@ inline namespace CDIST_TARGET {
 
 using Integers = Vector<int32_t>;
 
-// Each lane of `a` and `b` holds two 16-bit integers. Adds both their products to that lane of the sum.
+// Each lane of `a` and `b` holds two 16-bit integers. Adds both products to that lane of the sum.
 template <bool kHasVnni>
 CDIST_INLINE Integers AddShortProducts(Integers sum, Integers a, Integers b) {
 #if defined(__AVX512F__)
   if constexpr (kHasVnni) {
-    // In assembly, so that one instruction does not need a target of its own.
+    // Assembly, so that one instruction does not need a target of its own.
     asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
     return sum;
   }
@@ -28,7 +28,7 @@ CDIST_INLINE Integers AddShortProducts(Integers sum, Integers a, Integers b) {
   return sum;
 }
 
-// x86 multiplies signed bytes by unsigned ones.
+// x86 multiplies signed bytes by unsigned ones, so x2's bytes are stored with an offset.
 #ifdef __x86_64__
 inline constexpr uint32_t kByteOffset = 128;
 #else
@@ -42,7 +42,7 @@ inline constexpr uint32_t kByteOffset = 0;
 
 bool HasByteProducts();
 
-// Likewise for four bytes, of which those of `b` are kByteOffset too high. It needs HasByteProducts.
+// Likewise for four 8-bit integers, with kByteOffset added to those of `b`. Requires HasByteProducts().
 CDIST_INLINE Integers AddByteProducts(Integers sum, [[maybe_unused]] Integers a,
                                       [[maybe_unused]] Integers b) {
 #if defined(__AVX512F__)
@@ -57,7 +57,7 @@ CDIST_INLINE Integers AddByteProducts(Integers sum, [[maybe_unused]] Integers a,
 
 inline constexpr int kStripRows = kTiles.screen.rows, kTileColumns = kTiles.screen.panels * kPanelRows;
 
-// A few queries against a block of x2. ScreenRule says what a score is.
+// One row of tiles: a few queries, and their scores against a block of x2. ScoreRule defines a score.
 struct Strip {
   const int32_t* words[kStripRows];
   int32_t corrections[kStripRows];

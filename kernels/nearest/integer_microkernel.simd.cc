@@ -56,7 +56,7 @@ bool HasByteProducts() {
 #if defined(__AVX512F__)
   return __builtin_cpu_supports("avx512vnni");
 #elif defined(CDIST_AVX_VNNI)
-  static const bool has_them = [] {  // Clang 14 has no name for it.
+  static const bool has_them = [] {  // Clang 14's builtin lacks AVX-VNNI.
     unsigned features = 0, others;
     return __get_cpuid_count(7, 1, &features, &others, &others, &others) && (features & 1 << 4) != 0;
   }();

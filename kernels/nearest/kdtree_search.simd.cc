@@ -1,4 +1,4 @@
-// The nearest rows in a tree over x2. Queries that lie together walk it as one vector.
+// k-nearest-neighbour search in a k-d tree over x2, for a packet of nearby queries at a time.
 #include "kernels/kdtree/traversal.h"
 #include "kernels/nearest/lane_lists.h"
 #include "kernels/nearest/search.h"
@@ -34,7 +34,7 @@ class NearestInLanes {
       Tighten();
       walk_.Run(lanes);
     }
-    // The rows that are not in the tree could tie with an infinite distance.
+    // Rows that are not finite are not in the tree, and could tie with an infinite k-th distance.
     const auto has_limit = (V(lists_.LastKeys()) < kInfinity<T>) | (radii_ < kInfinity<T>);
     const unsigned answered = tree_.not_finite.empty() ? lanes : lanes & LaneBits(has_limit);
     for (int lane = 0; lane < band.queries.count; ++lane) {
@@ -50,7 +50,7 @@ class NearestInLanes {
   CDIST_INLINE unsigned Wants(int64_t cell, V sum) {
     const unsigned lanes = LanesAtOrBelow(sum, reach_);
     if (lanes == 0 || LanesAtOrBelow(sum, well_within_) != 0) return lanes;
-    // At best the cell about ties with the last row, and then its lowest index decides.
+    // The node can at best about tie with the k-th row, so its lowest index decides.
     const Keys least = Keys(probe_.gauge.Least(sum));
     const auto comes_first = KeyOf<T>(tree_.LowestIndex(cell)) < lists_.LastIndices();
     return lanes & LaneBits((comes_first ? least - 1 : least) < last_keys_);
@@ -65,7 +65,7 @@ class NearestInLanes {
   }
 
  private:
-  // So far away that a query's differences from all rows round alike, or a zero row for the cosine.
+  // Lanes whose query is so distant that all its differences round alike, or is a cosine's zero row.
   unsigned TiesWithEveryRow() const {
     unsigned lanes = probe_.gauge.metric.p < 1 ? 0 : UINT32_MAX;  // A smaller p subtracts in double.
     for (int64_t i = 0; i < probe_.gauge.features(); ++i) {
@@ -75,8 +75,7 @@ class NearestInLanes {
     return probe_.gauge.ZeroRows(probe_.queries()) | lanes;
   }
 
-  // Scattered flags each miss the cache. So it lists those that matter, and reads them with no branch
-  // between.
+  // Each scattered flag misses the cache, so the needed ones are listed first and then read without branches.
   void VisitAdmitted(SpatialOrder::Cell leaf) {
     V found[kLeafRows];
     KeyOf<T> rows[kLeafRows], admitted[kLeafRows] = {};

@@ -6,9 +6,9 @@
 namespace cdist {
 inline namespace CDIST_TARGET {
 
-// Both kinds hold the keys of distances that are neither negative nor NaN. kNoKey offers a lane nothing.
+// Both classes hold keys of distances that are neither negative nor NaN. Pushing kNoKey skips a lane.
 
-// Sorted lists, side by side. A row enters all of them at once, without a branch.
+// A sorted list in each lane. A row is inserted into all lists at once, without a branch.
 template <typename T>
 class LaneLists {
   using Keys = Vector<KeyOf<T>>;
@@ -21,7 +21,7 @@ class LaneLists {
 
   CDIST_INLINE void Offer(Keys key, KeyOf<T> row) {
     const Keys index = Splat(row), just_below = key - 1;
-    Keys next_key = key, next_index = index;  // What a place takes, if it changes.
+    Keys next_key = key, next_index = index;  // What moves into place i, if that changes.
     used_ = std::min(used_ + 1, k_);
     for (int64_t i = 0, used = used_; i < used; ++i) {
       const Keys held = keys_[i], held_index = indices_[i];
@@ -43,7 +43,7 @@ class LaneLists {
   int64_t k_, used_;
 };
 
-// The same for a large k.
+// The same interface for a large k, with a Reservoir for each lane.
 template <typename T>
 class LaneReservoirs {
   using Keys = Vector<KeyOf<T>>;

@@ -1,3 +1,4 @@
+// The lower-bound scan: bounds each distance from rows as they lie in memory, without packing them.
 #include "kernels/nearest/search.h"
 
 namespace cdist {

@@ -4,9 +4,8 @@
 
 namespace cdist {
 
-// Which of a query's pairs nearest returns.
 struct Wanted {
-  Filter filter;  // Which leaves each query's own row in.
+  Filter filter;  // Never excludes self: see Search::k.
   bool excludes_self, is_largest;
   Radii radii;
 };

@@ -1,14 +1,15 @@
-// nearest: chooses a shortcut, and measures every pair for the queries that it leaves.
+// nearest: chooses an algorithm, and uses brute force for the queries that it leaves unanswered.
 #include "kernels/nearest/search.h"
 
 namespace cdist {
 namespace {
 
+// Brute force, as a row reduction, with the lower-bound scan as its Prune.
 template <typename T>
 struct Nearest : ReductionDefaults {
   struct State {
     Neighbours<T> found;
-    int64_t blocks_to_skip;  // Before the next glance.
+    int64_t blocks_to_skip;  // Before the next lower-bound scan.
   };
 
   const Search& search;
@@ -22,7 +23,7 @@ struct Nearest : ReductionDefaults {
   }
 
   int64_t Narrow(const Band& band, int64_t* indices, int64_t count, State& state) const {
-    constexpr int64_t kRest = 15;  // After a glance that did not pay.
+    constexpr int64_t kRest = 15;  // Blocks to skip after a scan that pruned too little.
     if (AreSettled(band, state.found)) return 0;
     if (--state.blocks_to_skip >= 0 || search.WayFor(band.queries.count) != kGlance) return count;
     const int64_t left = Glance(search.job, band, state.found, indices, count);
@@ -45,7 +46,7 @@ struct Nearest : ReductionDefaults {
   }
 };
 
-// How far a query must look if all finite rows tie for it: to the k-th of those.
+// A query that ties with all finite rows needs only the first k of them. Returns how many rows hold those.
 template <typename T>
 int64_t RowsToKthFinite(const Search& search, Origin origin) {
   const Rows x2 = search.job.X2Rows(origin);

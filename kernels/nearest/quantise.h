@@ -1,7 +1,7 @@
-// Rows in 8-bit or 16-bit integers, for the screen, with how far that moves each.
+// Scalar quantisation of rows to 8-bit or 16-bit integers, with each row's quantisation error.
 //
-// A row is centred and scaled to x, and then rounded to x' = step q, where q is integers. In 8 bits the
-// largest is 127. In 16, |q| is about kRoundedLength, so that no product of two rows overflows 32 bits.
+// A row is centred and scaled to x, and then quantised to x' = step q, with integer q. In 8 bits the largest
+// |q_i| is 127. In 16 bits |q| is about kQuantisedLength, so that no product of two rows overflows int32.
 #pragma once
 
 #include <cmath>
@@ -15,10 +15,10 @@ inline namespace CDIST_TARGET {
 
 inline constexpr int kPanelRows = kLanes<float>;
 inline constexpr float kRoundedLength = 32000;
-// A shorter row is rounded to 0. A longer one, or one that is not finite, gets a square of inf.
+// A row below kShortest quantises to 0. One above kLongest, or not finite, gets a square of inf.
 inline constexpr float kShortest = 0x1p-40, kLongest = 0x1p60;
 
-// The centre and the scale, from the medians of a sample. A poor choice costs only speed.
+// The centre and scale that rows are quantised in, from a sample's medians. A poor choice costs only speed.
 template <typename T>
 struct Frame {
   Frame(const Rows& sample, bool is_centred);
@@ -27,9 +27,9 @@ struct Frame {
   T scale;  // A power of two.
 };
 
-enum class Digits { kBytes = 1, kShorts = 2 };  // In bytes.
+enum class Digits { kBytes = 1, kShorts = 2 };  // The value is the size in bytes.
 
-// In panels of kPanelRows rows. A panel has one vector for each word of a row's integers.
+// Stored in panels of kPanelRows rows. A panel has one vector for each 32-bit word of a row.
 class RoundedRows {
  public:
   RoundedRows(int64_t rows, int64_t features, Digits digits)
@@ -38,19 +38,19 @@ class RoundedRows {
         panels_(CeilDiv(rows, kPanelRows)),
         vectors_(new Vector<int32_t>[panels_ * (words_per_row + 4)]) {}
 
-  // Rounds at most kPanelRows rows, or none, into the panel that starts at `row`. Spare lanes get a square of
-  // inf. Unless they `are_queries`, bytes are stored kByteOffset too high. The `next` rows are prefetched.
+  // Quantises up to kPanelRows rows into the panel that starts at `row`, and prefetches the `next` rows.
+  // Spare lanes get a square of inf. Unless the rows `are_queries`, 8-bit integers get kByteOffset added.
   template <typename T>
   void Fill(int64_t row, const Rows& rows, const Rows& next, const Frame<T>& frame, bool are_queries);
 
-  // A row's first word. The next is kPanelRows further on.
+  // A row's first word. Its next word is kPanelRows further on.
   int32_t* Words(int64_t row) const { return At(row / kPanelRows * words_per_row) + row % kPanelRows; }
-  // What takes that offset out of a query's products.
+  // What to add to a query's products to cancel kByteOffset.
   int32_t* Corrections(int64_t row) const { return At(panels_ * words_per_row) + row; }
   float* Steps(int64_t row) const {
     return reinterpret_cast<float*>(Corrections(panels_ * kPanelRows + row));
   }
-  // For x2, ScreenRule::SetCosts turns these two into costs and spans.
+  // For x2, ScoreRule::SetCosts turns these two into costs and slacks.
   float* Squares(int64_t row) const { return Steps(panels_ * kPanelRows + row); }  // |x'|^2
   float* Errors(int64_t row) const {
     return Squares(panels_ * kPanelRows + row);

@@ -8,7 +8,7 @@ namespace cdist {
 inline namespace CDIST_TARGET {
 namespace {
 
-// Or 0, for none. It reorders them.
+// Returns 0 if no value is finite. Reorders the values.
 template <typename T>
 T MedianOfFinite(T* values, int64_t count) {
   count = std::remove_if(values, values + count, [](T value) { return !std::isfinite(value); }) - values;
@@ -18,8 +18,7 @@ T MedianOfFinite(T* values, int64_t count) {
 
 using Floats = Vector<float>;
 
-// Writes a row as x, with zeros to the end of its last vector. Gives each lane's sum of squares, and its
-// peak.
+// Writes a centred, scaled row to x, padded with zeros. Returns each lane's sum of squares and largest size.
 template <typename T>
 CDIST_INLINE std::pair<Floats, Floats> Centre(const T* row, int64_t features, const Frame<T>& frame,
                                               float* x) {
@@ -45,8 +44,8 @@ CDIST_INLINE std::pair<Floats, Floats> Centre(const T* row, int64_t features, co
   return {squares, Floats(peaks)};
 }
 
-// Writes the integers nearest to x times the factor, and returns the sums of their squared errors. A word
-// takes one from each of kParts stretches of the row, so that nothing moves between lanes.
+// Writes the integers nearest to x * factor, and returns each lane's sum of squared errors. The row is cut
+// into kPerWord runs, and a word takes one integer from each, so that nothing moves between lanes.
 template <int kParts>
 CDIST_INLINE Floats Round(const float* x, int64_t words, float factor, float* to) {
   using Bits = Vector<uint32_t>;
@@ -107,7 +106,7 @@ void RoundedRows::Fill(int64_t row, const Rows& rows, const Rows& next, const Fr
     if (!is_ready) ReadFloats(rows.x, rows.Offset(i), features, &buffers.converted[i * features]);
     sources[i] = is_ready ? rows.x.As<T>() + rows.Offset(i) : &buffers.converted[i * features];
   }
-  // Spread over both passes, so that memory is never idle.
+  // The prefetches are spread over both passes, so that memory is never idle.
   const auto look_ahead = [&](int64_t turn) {
     if (turn % 2 == 0 && turn / 2 < next.count) Prefetch(next.Part(turn / 2, 1));
   };
@@ -128,7 +127,7 @@ void RoundedRows::Fill(int64_t row, const Rows& rows, const Rows& next, const Fr
     errors[i] = has_bytes ? Round<4>(x, words_per_row, factor[i], words)
                           : Round<2>(x, words_per_row, factor[i], words);
   }
-  // Words pass for floats, since packing only moves them.
+  // The words are typed as floats, which is safe because packing only moves them.
   int32_t* const panel = Words(row);
   PackPanels({{buffers.words.data(), DType::kFloat32}, stride, 0, kPanelRows}, {0, words_per_row},
              reinterpret_cast<float*>(panel));
@@ -146,7 +145,7 @@ void RoundedRows::Fill(int64_t row, const Rows& rows, const Rows& next, const Fr
   Store(Squares(row), length < kLongest ? step * step * __builtin_convertvector(square - excess, Floats)
                                         : Splat(kInfinity<float>));
   std::fill(Squares(row + rows.count), Squares(row + kPanelRows), kInfinity<float>);
-  // The spare parts cover the roundings of x itself, of the step, and of this sum.
+  // The constants cover the roundings of x itself, of the step, and of this sum.
   Store(Errors(row), is_rounded ? Sqrt(SumLanes(errors)) * step * 1.001f + length * 0x1p-21f : Floats{});
 }
 

@@ -1,4 +1,5 @@
-// Scores every pair in integers, keeps a shortlist for each query, and measures only those.
+// The quantised filter: scores every pair in 8-bit or 16-bit integers, keeps a shortlist of candidates for
+// each query, and re-ranks only those by their exact distances.
 #include <numeric>
 
 #include "kernels/nearest/rerank.h"
@@ -9,11 +10,11 @@ namespace cdist {
 inline namespace CDIST_TARGET {
 namespace {
 
-// The admitted rows of x2, a few neighbours at a time in a scattered order. Then sorted rows behave as
-// shuffled ones do: bounds tighten early, and so does a query learn that the screen cannot serve it.
+// Yields the kept rows of x2 in short runs, in a scattered order. Sorted data then behaves as if shuffled:
+// bounds tighten early, and a query that the scores cannot serve fails early.
 class ScatteredRows {
  public:
-  // The last run, which may be short, also comes last.
+  // The last run, which may be short, is also yielded last.
   ScatteredRows(const Search& search, Origin origin, const ScreenRule& rule, int64_t run)
       : x2_{search.job.x2, search.job.pairs.features, origin.x2, search.job.pairs.x2_rows},
         mask_(search.filter.X2Rows(origin)),
@@ -27,7 +28,7 @@ class ScatteredRows {
 
   bool has_ended() const { return left_ == 0; }
 
-  // Replaces `rows` with at most `most` more.
+  // Replaces `rows` with the next rows, at most `most`.
   void Take(int64_t most, std::vector<int32_t>& rows) {
     rows.clear();
     for (; left_ > 0 && int64_t(rows.size()) + run_ <= most; --left_, next_ = (next_ + step_) % runs_) {
@@ -46,14 +47,15 @@ class ScatteredRows {
   int64_t left_, step_, next_;
 };
 
-// Some rows of x2, rounded.
+// The rows of x2 that are held in quantised form at one time.
 struct RoundedPart {
   RoundedRows rounded;
-  std::vector<int32_t> rows = {};  // With a vector to spare.
+  std::vector<int32_t> rows = {};  // Their indices, and one vector of padding.
   int64_t size = 0;
-  bool has_met_unrounded = false;  // In this part or an earlier one: a row that is too long, or not finite.
+  bool has_met_unrounded = false;  // Some row so far was too long to quantise, or not finite.
 };
 
+// A band of quantised queries, with their shortlists.
 template <typename T>
 class ScreenedBand {
  public:
@@ -100,15 +102,15 @@ class ScreenedBand {
     }
   }
 
-  // The best few rows' true distances halve the doubt, and so rule out most of the others. Returns how many
-  // queries it answered.
+  // Re-ranks in two rounds. The exact distances of the best-scored few remove their quantisation error from
+  // the bound, which then rules out most other candidates. Returns how many queries were answered.
   int64_t Answer(bool has_unrounded_rows, const KnownLengths<T>& known, Outcome* outcomes) {
     Neighbours<T> found;
     found.Start(search_, band_);
     ListedOffers<T> offers(search_, band_, known, found);
-    // If k rows fill over half of their vectors, the spare lanes are free, and take the next best rows.
+    // If k rows fill over half of their vectors, the next best rows take the spare lanes at no cost.
     const int64_t k = settings_.k, lanes = RoundUp(k, kLanes<T>), most = 2 * k > lanes ? lanes : k + 1;
-    const int64_t fewest = std::max(k, most - 2);  // A rank is quicker to find within a range.
+    const int64_t fewest = std::max(k, most - 2);  // FindRank is quicker given a range.
     for (int64_t query : live_) {
       lists_[query].Close(has_unrounded_rows);
       if (lists_[query].has_failed()) continue;
@@ -187,7 +189,7 @@ class ScreenedBand {
   const std::unique_ptr<int32_t[]> storage_;
   std::vector<float> factors_;
   std::vector<Shortlist> lists_;
-  std::vector<int64_t> live_;  // The queries that have not failed.
+  std::vector<int64_t> live_;  // The queries whose shortlists have not overflowed.
 };
 
 template <typename T>
@@ -198,13 +200,13 @@ class Screen {
 
   void Answer(const Rows& queries, const KnownLengths<T>& known, Outcome* outcomes) {
     if (!rule_->Fit(Setting())) return;
-    // With one part, a band ends in the task that starts it.
+    // If x2 is one segment, a band's state lives only within its task, so all queries can go at once.
     const int64_t query_bytes = 4 * Shortlist::kWordsPerPlace * settings_.Capacity() +
                                 int(digits_) * pairs_.features + sizeof(Shortlist);
     const int64_t fitting = std::max<int64_t>(kScreenQueryBytes / query_bytes, 1), threads = ThreadCount();
     const int64_t most =
         pairs_.x2_rows + run_ <= part_rows_ ? queries.count : EvenPart(queries.count, fitting, 1);
-    // Several tasks for each thread, but not so low that reading x2 would take longer than scoring it.
+    // Several bands for each thread, but each with enough queries that scoring x2 outweighs reading it.
     const int64_t shared =
         std::max(CeilDiv(most, 4 * threads), std::min(CeilDiv(most, threads), kScreenBand / 4));
     const int64_t height = RoundUp(std::min({kScreenBand, shared, CeilDiv(fitting, threads)}), kStripRows);
@@ -249,13 +251,13 @@ class Screen {
     std::atomic<int64_t> failures_ahead = 0;
     do {
       Round(x2);
-      // Not even for the best of queries.
+      // Give up if unquantised rows could not be ruled out even for a query at the centre with a reach of 0.
       if (part_.has_met_unrounded && !rule_->RulesOutLonger({}, 0, kLongest)) return;
       const double cycles = 0.03 * (pairs_.features + 8) * height * part_.size;
       ParallelFor(bands.size(), cycles, [&](int64_t begin, int64_t end) {
         for (int64_t index = begin; index < end; ++index) {
           auto& band = bands[index];
-          // If bytes have failed most queries so far, the rest go straight to 16 bits.
+          // If 8 bits have failed most queries so far, the rest go straight to 16 bits.
           if (!band && x2.has_ended() && digits_ == Digits::kBytes && failures_ahead > 0) continue;
           if (!band)
             band.reset(new ScreenedBand<T>(search_, {origin_, queries.Part(index * height, height)},
@@ -302,7 +304,7 @@ class Screen {
       *rule_, search_.k(),
       MostInDoubt({pairs_.rows, pairs_.x2_rows, pairs_.features, search_.k()}, digits_ == Digits::kBytes)};
   const int64_t run_ = search_.filter.IsPerPair() ? kMaxBlock : 16;  // A pair mask is read in long runs.
-  // Few queries would wait for a large part to come back from memory.
+  // With few queries a large segment would not repay its trip to memory and back.
   const int64_t part_bytes_ =
       std::clamp(pairs_.rows * kScreenPartBytes / 256, kScreenPartBytes / 8, kScreenPartBytes);
   const int64_t part_rows_ =
@@ -326,7 +328,7 @@ void SearchByScreen(const Search& search, Origin origin, Outcome* outcomes) {
     const KnownLengths<T> of_queries =
         has_lengths ? KnownLengths<T>(x1.Part(first, kListed)) : KnownLengths<T>();
     known.first = of_queries.second;
-    // Those that bytes leave in too much doubt get a second try.
+    // Queries that keep too many candidates in 8 bits are tried again in 16.
     for (const Digits digits : {Digits::kBytes, Digits::kShorts}) {
       std::vector<int64_t> open;
       for (int64_t row = first; row < std::min(first + kListed, x1.count); ++row) {

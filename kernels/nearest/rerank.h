@@ -1,4 +1,4 @@
-// cdist's own distances for the rows that a screen leaves.
+// Re-ranking: cdist's own distances for the candidates that the quantised filter leaves.
 #pragma once
 
 #include "kernels/nearest/search.h"
@@ -6,15 +6,14 @@
 namespace cdist {
 inline namespace CDIST_TARGET {
 
-// Measures pairs of a query and a row of x2 a list at a time, so that a few rows of each query fill the
-// lanes.
+// Measures (query, row) pairs a list at a time, so that a few candidates of each query still fill the lanes.
 template <typename T>
 class ListedOffers {
  public:
   ListedOffers(const Search& search, const Band& band, const KnownLengths<T>& known, Neighbours<T>& found)
       : search_(search), band_(band), known_(known), found_(found) {}
 
-  // Each query's rows come together.
+  // Each query's candidates must be added consecutively.
   void Add(int64_t query, int64_t row) {
     const bool is_new = count_ > 0 && queries_[count_ - 1] != query;
     if (count_ == kMaxBlock || (is_new && count_ > kMaxBlock - 2 * kLanes<T>)) Flush();
@@ -46,7 +45,7 @@ class ListedOffers {
   }
 
  private:
-  // Rows of one query that fill most of a vector are measured by themselves, which spares packing that query.
+  // A query with over half a vector of candidates gets its own block, which saves packing the query.
   int64_t EndOfPiece(int64_t begin) const {
     const auto fills_vector = [&](int64_t i) {
       return i + kLanes<T> / 2 < count_ && queries_[i + kLanes<T> / 2] == queries_[i];

@@ -1,4 +1,4 @@
-// One query's k best candidates, for a large k: they are appended, and cut back when they have tripled.
+// One query's k best candidates, for a large k: an unsorted buffer, cut back to about k whenever it triples.
 #pragma once
 
 #include "kernels/nearest/sorted_list.h"
@@ -12,14 +12,14 @@ class Reservoir {
   static constexpr int64_t kGrowth = 3;
 
  public:
-  // It will be offered no more than `most` candidates.
+  // At most `most` candidates will be pushed.
   void Start(int64_t k, int64_t most) {
     k_ = k, count_ = 0, limit_ = kNoKey<Key>;
     keys_.resize(std::min(kGrowth * k + kMaxBlock, most) + kLanes<T>);
     indices_.resize(keys_.size());
   }
 
-  // It takes no squares, and only keys below `ceiling`.
+  // Takes the keys below `ceiling`. The distances must not be squares.
   void Offer(const Offered<T>& offered, Key ceiling) {
     // A tie matters only if its index could be the lower.
     const Key limit = std::min<Key>(limit_ - offered.are_in_order, ceiling - 1);
@@ -53,13 +53,13 @@ class Reservoir {
     for (int64_t i = 0; i < other.count_; ++i) Add(other.keys_[i], other.indices_[i]);
   }
 
-  // kNoKey until it has k.
+  // An upper bound on the k-th key, or kNoKey until there are k candidates.
   Key Limit() {
     if (count_ >= (limit_ == kNoKey<Key> ? k_ : k_ + k_ / 4)) Cut();
     return limit_;
   }
 
-  // Gives k, best first, with vacant ones for those that are missing.
+  // Writes the k best in order, padded with kVacant.
   void Sort(std::vector<Candidate<T>>& sorted) {
     if (count_ > k_ + k_ / 8) Cut();
     sorted.resize(count_);
@@ -68,7 +68,7 @@ class Reservoir {
   }
 
  private:
-  // With about one in each bucket, little is left for comparisons to do.
+  // A bucket sort with about one key in each bucket, so that insertion sort has little left to do.
   void SortByBuckets(Candidate<T>* sorted) const {
     constexpr int64_t kMostInserted = 32, kMostBuckets = 1 << 16;
     const Key* keys = keys_.data();
@@ -107,7 +107,7 @@ class Reservoir {
     count_ = kept, limit_ = rank.key;
   }
 
-  // The highest index that is among the best k, of those at this key.
+  // The highest index among the best k candidates that have exactly this key.
   int64_t LastTie(Rank<Key> rank) const {
     std::vector<int64_t> ties;
     for (int64_t i = 0; i < count_; ++i) {
@@ -121,7 +121,7 @@ class Reservoir {
   std::vector<Key> keys_;
   std::vector<int64_t> indices_;
   int64_t k_, count_;
-  Key limit_;  // At least k are at or below it.
+  Key limit_;  // At least k keys are <= this.
 };
 
 }  // namespace CDIST_TARGET

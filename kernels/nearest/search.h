@@ -1,4 +1,4 @@
-// What every way of searching fills: the k nearest rows so far, for each of some queries.
+// What all of nearest's algorithms share: the search's options, and the top k rows of each query so far.
 #pragma once
 
 #include "kernels/nearest/integer_microkernel.h"
@@ -13,7 +13,7 @@ struct Search : Wanted {
   const Distances& job;
   int64_t* picks;
 
-  // To leave a query's own row out, one more is found, and that row is dropped at the end.
+  // For exclude_self, one extra row is found, and Write drops the query's own.
   int64_t k() const { return job.pairs.columns + excludes_self; }
   bool UsesLists() const { return k() <= kMostInList; }
   bool KeysAreBits() const { return !is_largest && !job.metric.kind->is_signed; }
@@ -27,7 +27,7 @@ struct Search : Wanted {
                      is_largest ? Bounds{} : WithNorm(job.metric, bounds));
   }
 
-  // The places of a tree's results lie scattered.
+  // A k-d tree answers queries out of order, so their outputs lie scattered.
   void PrefetchResults(const Origin& origin, int64_t row) const {
     const int64_t offset = origin.y + row * job.pairs.columns;
     PrefetchToWrite(job.y, offset, job.pairs.columns),
@@ -51,7 +51,7 @@ struct Search : Wanted {
         const Candidate<T> found = found_at(next++);
         const T distance =
             FromKey<T>(is_negated && found.key <= ToKey(kInfinity<T>) ? -found.key : found.key);
-        // A square may have passed whose root is just beyond the radius.
+        // A row may have passed by its square, although its root is just beyond the radius.
         const bool is_vacant = found.key == kVacant<T>.key || distance > radius;
         distances[i] = !is_vacant ? distance : is_negated ? -kInfinity<T> : kInfinity<T>;
         indices[first + i] = is_vacant ? -1 : found.index;
@@ -61,39 +61,39 @@ struct Search : Wanted {
   }
 };
 
-// It holds keys. For the farthest rows those are negated, and then it has no limits.
+// The k best rows so far of a band's queries, as keys. For `largest` keys are negated, and Limit is invalid.
 template <typename T>
 class Neighbours {
  public:
   void Start(const Search& search, const Band& band);
 
-  // Squares will do only if the search TakesSquares.
+  // The distances may be squares only if the search TakesSquares.
   void Offer(int64_t query, const Offered<T>& offered) {
     if (!search_->KeysAreBits()) ToKeys(query, offered);
     OfferKeys(query, offered);
   }
 
-  // No farther row is wanted. Without a radius it is NaN until k have been offered.
+  // No farther row can enter. Without a radius, NaN until k rows have been pushed.
   T Limit(int64_t query) {
     const T kth = Kth(query), radius = reaches_[query].radius;
     return kth < radius || std::isnan(radius) ? kth : radius;
   }
 
-  // At least k rows are as near, or it is NaN.
+  // An upper bound on the k-th distance, or NaN.
   T Kth(int64_t query) { return FromKey<T>(KthKey(query)); }
 
-  // Whether its list is full of the best value that there is, so that no later row can enter.
+  // Whether the query already has k rows at the best possible value, so that no later row can enter.
   bool IsSettled(int64_t query) { return search_->UsesLists() && KthKey(query) == best_key_; }
 
   void Merge(const Neighbours& other);
 
-  // It ends that query's search.
+  // Writes the query's results. No more rows may be pushed for it.
   void Write(const Band& band, int64_t query);
 
  private:
   struct Reach {
     T radius;
-    KeyOf<T> ceilings[2];  // What the key of a distance, and of its square, must be below to count.
+    KeyOf<T> ceilings[2];  // Exclusive limits on the key of a distance, and on that of its square.
   };
 
   SortedList<T> ListOf(int64_t query) { return {&lists_[query * search_->k()], search_->k()}; }
@@ -118,19 +118,18 @@ class Neighbours {
 
 enum class Outcome : uint8_t { kOpen, kAnswered, kTiesWithEveryRow };
 
-// The screen and the tree search one batch entry, and mark the queries that they answer. They leave any for
-// which the data defeats them, and any whose k-th distance is not finite. None serves the farthest rows.
+// The quantised filter and the k-d tree search one batch entry, and mark the queries that they answer. They
+// leave open any that they cannot prune for, or whose k-th distance is not finite. Neither serves `largest`.
 
-// For many queries: integer products of rounded rows.
+// For many queries.
 template <typename T>
 void SearchByScreen(const Search& search, Origin origin, Outcome* outcomes);
 
-// For few features: boxes round rows that lie together.
+// For few features.
 template <typename T>
 void SearchByTree(const Search& search, Origin origin, Outcome* outcomes);
 
-// For a few queries: sums along each row of x2 where it lies.
-// It drops the rows that are beyond every query's limit, and returns how many are left.
+// For a few queries. Drops the rows that are beyond every query's limit, and returns how many remain.
 template <typename T>
 int64_t Glance(const Distances& job, const Band& band, Neighbours<T>& found, int64_t* indices, int64_t count);
 

@@ -1,4 +1,4 @@
-// The rows of x2 that one query's scores have not ruled out.
+// One query's candidates: the rows of x2 that their scores have not ruled out.
 #pragma once
 
 #include "kernels/nearest/integer_microkernel.h"
@@ -7,14 +7,14 @@
 namespace cdist {
 inline namespace CDIST_TARGET {
 
-// What is the same for every query of a screen.
+// What all shortlists of one search share.
 struct ListSettings {
   const ScreenRule& rule;
   int64_t k;
-  int64_t most_in_doubt;  // Measuring more rows than this one by one would not pay.
+  int64_t most_in_doubt;  // Re-ranking more rows than this would not pay.
 
   int64_t RoomAfterCut() const { return k + 8; }
-  // The vector that brings on a cut, and the one that FindRank writes after it, need places too.
+  // Includes the vector whose push triggers a cut, and the vector that FindRank writes after the end.
   int64_t Capacity() const { return most_in_doubt + RoomAfterCut() + 2 * kPanelRows; }
 };
 
@@ -23,14 +23,14 @@ struct Scored {
   const float *scores, *spans;
   const int32_t* rows;
   int64_t count;
-  float widest;  // Of the spans.
+  float widest;  // The largest slack.
 };
 
 class Shortlist {
  public:
   static constexpr int kWordsPerPlace = 3;
 
-  // `storage` has that many words for each place of the capacity.
+  // `storage` has kWordsPerPlace * settings.Capacity() words.
   Shortlist(const ListSettings& settings, const ScreenRule::Query& query, int32_t* storage)
       : settings_(settings),
         query_(query),
@@ -41,7 +41,7 @@ class Shortlist {
   const ScreenRule::Bound& bound() const { return bound_; }
   bool has_failed() const { return has_failed_; }
 
-  // No row beyond this value of the metric is wanted. It may be NaN.
+  // Rules out the rows beyond this value of the metric. NaN sets no limit.
   void LimitTo(double value) { Tighten(settings_.rule.ReachOfValue(query_, value)); }
 
   void Offer(const Scored& block) {
@@ -50,15 +50,14 @@ class Shortlist {
     Scan(block);
   }
 
-  // After the last offer.
+  // Call after the last Push.
   void Close(bool has_unrounded_rows) {
     if (!has_failed_ && count_ > settings_.k) Cut(settings_.k);
     if (has_unrounded_rows && !has_failed_ && count_ >= settings_.k) TightenByScores(settings_.k);
     has_failed_ |= has_unrounded_rows && !settings_.rule.RulesOutLonger(query_, reach_, kLongest);
   }
 
-  // Removes the rows that score best, from `fewest` to `most` of them but for ties, and passes each to
-  // `take`.
+  // Removes the `fewest` to `most` best-scored rows, or more if they tie, and passes each to `take`.
   template <typename Take>
   void TakeBest(int64_t fewest, int64_t most, Take take) {
     const int32_t highest = count_ > most ? FindRank(places_.keys, count_, fewest, most).key : INT32_MAX;
@@ -82,7 +81,7 @@ class Shortlist {
   static constexpr int kSeeds = 64;
 
   struct Places {
-    int32_t *keys, *rows;  // The keys are of the scores.
+    int32_t *keys, *rows;  // The keys are those of the scores.
     float* spans;
 
     // Writes the chosen lanes from `place` on, and returns where they end.
@@ -96,8 +95,8 @@ class Shortlist {
 
   static unsigned FirstBits(int64_t count) { return (1u << std::min<int64_t>(count, kPanelRows)) - 1; }
 
-  // The lowest scores of some groups of columns are of different rows. So k of those give a bound at once,
-  // which spares the list most of the rows that would come and go.
+  // The minima of kSeeds disjoint sets of columns belong to different rows. So the k-th lowest gives a bound
+  // at once, which keeps out most rows that would enter the list only to be cut.
   void Seed(const Scored& block) {
     if (settings_.k > kSeeds / 2 || block.count < 2 * kSeeds) return;
     int32_t keys[kSeeds + kPanelRows];
@@ -113,7 +112,7 @@ class Shortlist {
   }
 
   void Scan(const Scored block) {
-    // Most vectors have no row that passes. They are told apart without a branch.
+    // Most vectors have no row that passes, so the others are first listed without a branch.
     const Vector<float> loosest = Splat(bound_.At(block.widest));
     int32_t hopeful[kScreenColumns / kPanelRows], *end = hopeful;
     for (int32_t i = 0, count = block.count; i < count; i += kPanelRows) {
@@ -163,7 +162,7 @@ class Shortlist {
     });
   }
 
-  // `stays` gives a bit for each of a vector of places.
+  // Compacts the list. stays(i) gives a bit for each place in the vector that starts at i.
   template <typename Stays>
   CDIST_INLINE void Keep(Stays stays) {
     int64_t kept = 0;

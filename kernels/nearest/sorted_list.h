@@ -22,23 +22,23 @@ struct Candidate {
   }
 };
 
-// An empty place, which is worse than any candidate. Its key reads as a NaN.
+// An empty place, which is worse than any candidate. As a float its key is a NaN.
 template <typename T>
 inline constexpr Candidate<T> kVacant{kNoKey<KeyOf<T>>, INT64_MAX};
 
-// What is offered to a query's list or reservoir has become keys, in place.
+// TopK::Push has already turned the distances into keys, in place.
 template <typename T>
 KeyOf<T>* KeysOf(const Offered<T>& offered) {
   return reinterpret_cast<KeyOf<T>*>(offered.values);
 }
 
-// Above every square that has the same root.
+// A value above every square that rounds to the same root.
 template <typename T>
 T AboveSquare(T square) {
   return square * (1 + 4 * std::numeric_limits<T>::epsilon()) + std::numeric_limits<T>::min();
 }
 
-// Best first, in k places that start out vacant.
+// A view of k candidates, best first, which start as kVacant.
 template <typename T>
 class SortedList {
   using Key = KeyOf<T>;
@@ -53,14 +53,14 @@ class SortedList {
     return is_better;
   }
 
-  // In place of the last.
+  // Inserts the candidate, and drops the last one.
   void Insert(Candidate<T> candidate) {
     Candidate<T>* place = list_ + k_ - 1;
     for (; place > list_ && candidate < place[-1]; --place) *place = place[-1];
     *place = candidate;
   }
 
-  // Only keys below `ceiling` count. Most rows need no closer look than their minimum.
+  // Takes the keys below `ceiling`. Usually the block's minimum shows that none can enter.
   void Offer(const Offered<T>& offered, Key ceiling) {
     const Key* keys = KeysOf(offered);
     const int64_t count = offered.count;
@@ -74,12 +74,12 @@ class SortedList {
     if (lanes_below(Min(even, odd)) == 0) return;
     if (offered.are_squares && offered.are_in_order && Root(Lowest(Min(even, odd))) >= list_[k_ - 1].key)
       return;
-    // The lanes' minima are different columns, so k of them rule out everything above them.
+    // The lanes' minima are different columns, so the k-th lowest of them bounds the k-th best.
     if (__builtin_popcount(lanes_below(even) | lanes_below(odd) << kLanes<T>) > k_) {
       const Key kth = KthLowest(even, odd);
       bound = std::min(bound, (offered.are_squares ? BitCast<Key>(AboveSquare(BitCast<T>(kth))) : kth) + 1);
     }
-    // A list that is still filling takes many at once. Otherwise few pass, unless they tie.
+    // A list that is still filling merges candidates in batches. A full one gets few, so inserts them singly.
     const bool is_filling = !offered.are_in_order || list_[k_ - 1].index == kVacant<T>.index;
     const int64_t batch = is_filling && k_ > 2 ? kBatch : 1;
     Candidate<T> waiting[kBatch + kMostInList];
@@ -115,8 +115,8 @@ class SortedList {
     for (int64_t i = 0; i < count; ++i) Offer(candidates[i]);
   }
 
-  // A candidate's place is the number that are better, which takes no branch. It fails only on a tie
-  // among indices that a Key cannot hold.
+  // A branchless rank sort: a candidate's place is the number of better ones. Returns false only if keys tie
+  // and an index does not fit in a Key.
   bool MergeByCounting(Candidate<T>* all, int64_t count) {
     for (int64_t i = 0; i < k_ && list_[i].index != kVacant<T>.index; ++i) all[count++] = list_[i];
     Key keys[64 + 2 * kLanes<T>], places[64] = {};
@@ -141,7 +141,7 @@ class SortedList {
     return true;
   }
 
-  // Adds to each place the number of candidates i that precede(i, first) it, a vector from `first` at a time.
+  // Adds to each place how many candidates precede its own. precedes(i, first) compares i with a vector.
   template <typename Precedes>
   CDIST_INLINE static void Count(Key* places, int64_t count, Precedes precedes) {
     for (int64_t first = 0; first < count; first += 2 * kLanes<T>) {
@@ -153,13 +153,13 @@ class SortedList {
     }
   }
 
-  // One instruction, with mask registers or without.
+  // Adds 1 in the marked lanes, in one instruction with or without mask registers.
   CDIST_INLINE static Keys Tally(Keys counts, Keys is_counted) {
     if constexpr (kVectorBytes == 64) return is_counted ? counts + 1 : counts;
     return counts - is_counted;
   }
 
-  // What a value must be below to matter. A tie matters only if its index could be the lower.
+  // The exclusive limit on an incoming key. A tie can enter only if its index could be the lower.
   Key Bound(const Offered<T>& offered) const {
     const Key worst = list_[k_ - 1].key;
     if (worst == kNoKey<Key>) return worst;

@@ -1,4 +1,4 @@
-// Which pairs count in a reduction over each row's distances.
+// The filter: which pairs count in a search or a row reduction.
 #pragma once
 
 #include <cmath>
@@ -8,7 +8,7 @@
 
 namespace cdist {
 
-// Which rows of one input count in one batch entry: those that both flags admit. A step may be 0.
+// Which rows of one input count in one batch entry: those with both flags set. A step of 0 broadcasts.
 struct RowMask {
   static constexpr uint8_t kAlways = 1;
 
@@ -23,8 +23,8 @@ struct RowMask {
   }
 };
 
-// A pair mask that is broadcast along the rows of either input is read as a mask of the other's rows, since
-// those can be left out whole.
+// A pair mask that is broadcast along one input is read as a mask of the other input's rows, because masked
+// rows need not be measured at all.
 class Filter {
  public:
   Filter(const Pairs& pairs, const uint8_t* x2_mask, const uint8_t* pair_mask, bool excludes_self = false)
@@ -43,7 +43,7 @@ class Filter {
     return steps_.column == 0 ? RowMask{{PairsOf(origin, 0), steps_.row}} : RowMask{};
   }
 
-  // Whether it says more than X2Rows and Queries do. Then PairsOf has a flag for each row of x2.
+  // Whether the mask varies along both inputs. Only then does PairsOf give a flag for each row of x2.
   bool IsPerPair() const { return steps_.row != 0 && steps_.column != 0; }
 
   const uint8_t* PairsOf(const Origin& origin, int64_t query) const {
@@ -58,12 +58,12 @@ class Filter {
   Pairs::Steps steps_;
 };
 
-// The scalar side operand, with a value for each query.
+// Each query's radius, read from the side operand kScalar.
 struct Radii {
   const double* values;  // NaN sets no limit.
   int64_t step;
 
-  // Rounded down, so that it admits the same distances.
+  // Rounded down to T, so that exactly the same distances lie within the radius.
   template <typename T>
   T Of(const Origin& origin, int64_t query) const {
     const double radius = values[origin.sides[kScalar] + query * step];

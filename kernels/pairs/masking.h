@@ -6,7 +6,7 @@
 namespace cdist {
 inline namespace CDIST_TARGET {
 
-// Replaces the values whose flag is 0. It reads and writes whole vectors.
+// Replaces the values whose flag is 0 with `left_out`. Reads and writes whole vectors.
 template <typename T>
 CDIST_INLINE void ReplaceWhereZero(const uint8_t* flags, int64_t count, T left_out, T* values) {
   for (int64_t i = 0; i < count; i += kLanes<T>) {
@@ -14,8 +14,8 @@ CDIST_INLINE void ReplaceWhereZero(const uint8_t* flags, int64_t count, T left_o
   }
 }
 
-// Replaces the values of the rows of x2 at `indices`, at most kMaxBlock, whose flags are 0. It may also
-// replace the rest of the last vector.
+// Replaces values[i] with `left_out` where flags[indices[i]] is 0, for at most kMaxBlock values. The rest of
+// the last vector may be replaced too.
 template <typename T, typename Index>
 void ApplyFlags(const uint8_t* flags, const Index* indices, int64_t count, bool are_consecutive, T left_out,
                 T* values) {
@@ -27,7 +27,7 @@ void ApplyFlags(const uint8_t* flags, const Index* indices, int64_t count, bool 
   ReplaceWhereZero(gathered + in_place, count - in_place, left_out, values + in_place);
 }
 
-// Each query's flags lie too far from the next one's for the processor to see them coming.
+// Successive queries' flags lie too far apart for the hardware prefetcher.
 CDIST_INLINE void PrefetchFlags(const uint8_t* first, int64_t count) {
   for (int64_t i = 0; i < count; i += 64) __builtin_prefetch(first + i, 0, 2);
   __builtin_prefetch(first + count - 1, 0, 2);

@@ -47,7 +47,7 @@ class AxisWalk {
   AxisWalk(const Shape& shape, size_t rank, int64_t mapped, int64_t extent)
       : shape_(shape.empty() ? Shape(rank, 1) : Align(shape, rank, mapped)), extent_(extent) {}
 
-  // Returns the step along the axis, which is 0 if the operand is broadcast. Otherwise it also sets `size`.
+  // Returns the step along the axis, or 0 if the operand is broadcast. Only a real step also sets `size`.
   int64_t Step(int axis, int64_t& size) {
     if (shape_[axis] == 1) return 0;
     size = shape_[axis];
@@ -93,8 +93,8 @@ Pairs::Pairs(Layout layout, const Shape& x1, const Shape& x2, int64_t mapped, co
 
 bool Pairs::JoinAsRows(const Batch::Axis& axis) {
   if (axis.step.x1 == 0 || axis.step.x2 != 0) return false;
-  // Each side operand must run on from one entry's last row to the next one's first. Only the pair mask and a
-  // radius can differ by row, and for a single row any step of those does.
+  // Each side operand must continue from one entry's last row to the next entry's first. Only the pair mask
+  // and a radius can vary by row, and with one row in each entry they continue at any step.
   auto steps = side_steps;
   if (rows == 1) steps[kPairMask].row = axis.step.sides[kPairMask];
   if (rows == 1 && layout == Layout::kPicked) steps[kScalar].row = axis.step.sides[kScalar];
@@ -116,8 +116,7 @@ Block Pairs::BlockAt(Origin origin, int64_t row, int64_t max_rows, int64_t colum
   const int64_t end = std::min(column + max_columns, columns);
   Block block{origin, row, std::min(max_rows, rows - row), column, end - column};
   if (layout == Layout::kAbove) {
-    // A pair that is left below the diagonal mirrors one above it, so the block's range of values is no
-    // wider.
+    // The block may keep pairs below the diagonal. They mirror real pairs, so they add no new extremes.
     block.column = std::max(column, row);
     block.rows = std::min(block.rows, end - 1 - row);
     block.columns = block.rows > 0 ? end - block.column : 0;
@@ -143,7 +142,7 @@ void Pairs::ForEachListOfPicks(Origin origin, int64_t begin, int64_t end,
       list.first[count] = origin.x1 + row, list.second[count] = origin.x2 + picks[offset + column];
     }
     block.columns = count;
-    // A list has no gaps in y, so it ends at an empty place.
+    // A list must be contiguous in y, so a pick of -1 ends it.
     const bool has_ended = column < columns || count + columns > ListLength() || row + 1 == end;
     if (has_ended && count > 0) visit(block), block.columns = 0;
   }
@@ -169,7 +168,7 @@ void Pairs::ForEachList(double cycles, const std::function<void(const Block&)>& 
       if (list.is_consecutive) list.first[0] = list.second[0] = first, index = last;
       for (int64_t count = 0; index < last; ++index, --run, count += pairs) {
         x1 += inner.step.x1, x2 += inner.step.x2;
-        if (run == 0) {  // Of entries along the innermost axis.
+        if (run == 0) {  // The innermost axis has wrapped round.
           const Origin origin = batch.Locate(index);
           x1 = origin.x1, x2 = origin.x2, run = inner.size - index % inner.size;
         }
@@ -195,7 +194,7 @@ void Pairs::ForEachBlock(double cycles, int threads, const std::function<void(co
   constexpr double kBlockOverhead = 300, kWorthSplitting = 200'000;
   if (Count() == 0) return;
   if (IsThin()) return ForEachList(cycles, visit);
-  // A block on the diagonal measures a square of pairs to keep a triangle, so it must be low.
+  // A block on the diagonal measures a square to keep a triangle, so pdist's blocks have few rows.
   const int64_t max_rows = layout == Layout::kPicked  ? 1
                            : layout == Layout::kAbove ? std::min(RoundUp(CeilDiv(rows, 8), 32), kMaxBlock)
                                                       : kMaxBlock;
@@ -212,7 +211,7 @@ void Pairs::ForEachBlock(double cycles, int threads, const std::function<void(co
   const int64_t down = CeilDiv(rows, height), across = CeilDiv(columns, width);
   ParallelFor(count(), cost(), [&](int64_t begin, int64_t end) {
     for (int64_t index = begin; index < end; ++index) {
-      // Long rows go down the columns, to keep x2's part in cache. Short ones go across, to write y in order.
+      // With many features, go down y to keep x2's rows in cache. With few, go across to write y in order.
       const int64_t cell = index % (down * across);
       const int64_t i = features < kFewFeatures ? cell / across : cell % down,
                     j = features < kFewFeatures ? cell % across : cell / down;

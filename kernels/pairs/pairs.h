@@ -11,11 +11,10 @@
 
 namespace cdist {
 
-// The operands that have a value for each pair, usually by broadcasting. The scalar is a radius or a
-// temperature.
+// Side operands have a value for each pair, usually by broadcasting. kScalar is a radius or a temperature.
 enum SideOperand { kX2Mask, kPairMask, kScalar, kLogWeights, kSideCount };
 
-// Each broadcasts to [..., P, R], and has those two dimensions. One that an operator lacks is empty.
+// Each shape broadcasts to [..., P, R] and has both those axes. An absent operand's shape is empty.
 using SideShapes = std::array<Shape, kSideCount>;
 
 // Where one batch entry starts: a row of x1 and of x2, and an element of y and of each side operand.
@@ -44,9 +43,9 @@ struct Batch {
 
   int64_t Count() const;
   Origin Locate(int64_t index) const;
-  // It becomes part of the outermost axis, if it continues that.
+  // Appends an axis, or merges it into the outermost one if the two are contiguous.
   void AddOuter(const Axis& axis);
-  // The axes along which exactly these inputs vary.
+  // The axes along which x1 varies if and only if `x1`, and likewise x2.
   Batch Varying(bool x1, bool x2) const;
 };
 
@@ -55,10 +54,10 @@ struct Rows {
   Array x;
   int64_t features, first, count;
   const int64_t* picks = nullptr;  // Relative to `first`.
-  int shift = 0;                   // Values are read times 2^shift. Those that would overflow saturate.
-  bool is_paired = false;  // Each meets only the row in the same place of the other set: see PairList.
+  int shift = 0;                   // Values are read times 2^shift, saturating on overflow.
+  bool is_paired = false;          // Row i meets only row i of the other side: see PairList.
 
-  // Of the block in which these are the first rows.
+  // The height of a block that has these as its first rows.
   int64_t Height() const { return is_paired ? 1 : count; }
 
   int64_t Index(int64_t row) const { return first + (picks != nullptr ? picks[row] : row); }
@@ -69,13 +68,13 @@ struct Rows {
 
   Rows Scaled(int more) const { return {x, features, first, count, picks, shift + more, is_paired}; }
 
-  // Those at the given places. `storage` has room for their picks.
+  // The rows at the given places. `storage` receives their picks.
   Rows Select(const int64_t* places, int64_t size, int64_t* storage) const {
     for (int64_t i = 0; i < size; ++i) storage[i] = picks != nullptr ? picks[places[i]] : places[i];
     return {x, features, first, size, storage, shift};
   }
 
-  // At most `limit` of them, from `row`.
+  // At most `limit` rows, starting at `row`.
   Rows Part(int64_t row, int64_t limit) const {
     const int64_t rest = std::min(limit, count - row);
     if (picks != nullptr) return {x, features, first, rest, picks + row, shift};
@@ -83,17 +82,17 @@ struct Rows {
   }
 };
 
-// The rows at these ascending places after `first`. Consecutive ones are read in place, which is quicker.
+// The rows at these ascending offsets from `first`. Consecutive rows get no picks, so are read in place.
 inline Rows RowsAt(Array x, int64_t features, int64_t first, const int64_t* places, int64_t count) {
   const bool has_gaps = places[count - 1] - places[0] >= count;
   return has_gaps ? Rows{x, features, first, count, places} : Rows{x, features, first + places[0], count};
 }
 
-// Pairs that follow each other in y, by their rows in all of x1 and x2. Where batch entries are too small to
-// fill a vector, such a list stands in for a block of one row.
+// Pairs that are consecutive in y, as row numbers in all of x1 and x2. Where batch entries are too small to
+// fill a vector, a list of their pairs is measured as a block of one row.
 struct PairList {
   int64_t first[kMaxListed], second[kMaxListed];
-  bool is_consecutive = false;  // On both sides. Then only the first places are filled.
+  bool is_consecutive = false;  // Both sides count up by 1, so only first[0] and second[0] are set.
 };
 
 // A rectangle of pairs within one batch entry, or a list whose first pair is at origin.y.
@@ -102,13 +101,13 @@ struct Block {
   int64_t row, rows, column, columns;
   const PairList* list = nullptr;
   const int64_t *row_picks = nullptr,
-                *column_picks = nullptr;  // In place of the ranges, for the layout kReduced.
+                *column_picks = nullptr;  // In kReduced, these may replace the ranges.
 
   int64_t Row(int64_t i) const { return row_picks != nullptr ? row_picks[i] : row + i; }
   int64_t Column(int64_t i) const { return column_picks != nullptr ? column_picks[i] : column + i; }
 };
 
-// The part of a block's row that y holds: `count` columns from `column`, stored from `offset`.
+// What y stores of one row of a block: `count` columns from `column`, at `offset`.
 struct Run {
   int64_t column, count, offset;
 };
@@ -122,7 +121,7 @@ enum class Layout {
 
 struct Pairs {
   // `mapped` is as in base/shape.h, and `picks` has the shape of y. Unless `keeps_entries`, batch entries
-  // that share their other side may be joined into one.
+  // that share one input may be joined into a single entry.
   Pairs(Layout layout, const Shape& x1, const Shape& x2, int64_t mapped, const Tensor* picks = nullptr,
         const SideShapes& sides = SideShapes(), bool keeps_entries = false);
 
@@ -131,7 +130,7 @@ struct Pairs {
   int64_t rows, columns, x2_rows, features;
   const int64_t* picks;
 
-  // In elements, from one row of x1 to the next, and from one row of x2 to the next. They may be 0.
+  // A side operand's strides in elements, by row of x1 and by row of x2. A stride of 0 broadcasts.
   struct Steps {
     int64_t row, column;
   };
@@ -140,8 +139,8 @@ struct Pairs {
   int64_t CountPerEntry() const { return layout == Layout::kAbove ? rows * (rows - 1) / 2 : rows * columns; }
   int64_t Count() const { return CountPerEntry() * batch.Count(); }
 
-  // The block of at most that size at that place, less what it can shed of pairs that y does not hold.
-  // It may be left with no columns.
+  // The block of at most that size at that position, trimmed of rows and columns that y does not store. The
+  // result may have no columns.
   Block BlockAt(Origin origin, int64_t row, int64_t max_rows, int64_t column, int64_t max_columns) const;
 
   Run RunOf(const Block& block, int64_t block_row) const {
@@ -173,17 +172,17 @@ struct Pairs {
     return {x2, features, block.origin.x2, block.columns, picks + RunOf(block, 0).offset};
   }
 
-  // Long rows go fewer at a time, to stay in the first cache.
+  // Lists of long rows are shorter, to stay in the L1 cache.
   int64_t ListLength() const { return features < kFewFeatures ? kMaxListed : kColumnUnit; }
 
-  // Whether so many pairs are better put in a list than made a block of their own.
+  // Whether this many pairs are cheaper in a list than as a block of their own.
   bool SuitsAList(int64_t pairs) const;
 
   // Visits, in order, the picks of rows [begin, end) of one batch entry, as lists.
   void ForEachListOfPicks(Origin origin, int64_t begin, int64_t end,
                           const std::function<void(const Block&)>& visit) const;
 
-  // Whether the batch entries are so many and so small that ForEachList is the way to visit them.
+  // Whether the batch has several entries, each so small that ForEachList should visit them.
   bool IsThin() const {
     const bool stores_all = layout == Layout::kAll || layout == Layout::kAbove;
     return stores_all && batch.Count() > 1 && SuitsAList(CountPerEntry());
@@ -192,20 +191,20 @@ struct Pairs {
   // Visits lists of whole batch entries, in parallel.
   void ForEachList(double cycles, const std::function<void(const Block&)>& visit) const;
 
-  // Visits the batch entries by number. Threads share a large one, so that only one is indexed at a time.
+  // Visits the batch entries by number: small ones in parallel, large ones serially, to bound memory.
   void ForEachEntry(const std::function<void(int64_t)>& visit) const;
 
   // Visits the blocks in parallel. They are sized for `threads`, and `cycles` is a rough cost of one pair.
   void ForEachBlock(double cycles, int threads, const std::function<void(const Block&)>& visit) const;
 
  private:
-  // Against one x2, a batch of x1 is just more rows, which makes for fuller blocks. Against one row, a batch
-  // of x2 is just more columns. Each returns whether it could take the axis in.
+  // A batch of x1 against one x2 is just more rows, which makes fuller blocks. A batch of x2 against one
+  // query is just more columns. Each method returns whether it could absorb the axis.
   bool JoinAsRows(const Batch::Axis& axis);
   bool JoinAsColumns(const Batch::Axis& axis);
 };
 
-// The size, a multiple of `unit`, that cuts `count` into the fewest parts of at most `limit`, and evenly.
+// The size, a multiple of `unit`, that cuts `count` evenly into the fewest ranges of at most `limit`.
 inline int64_t EvenPart(int64_t count, int64_t limit, int64_t unit) {
   return std::min(RoundUp(CeilDiv(count, CeilDiv(count, limit)), unit), limit);
 }

@@ -1,9 +1,7 @@
-// The derivatives of the lengths of radius_graph's edges, by the positions and the cells. They answer in
-// double.
+// The gradient and the Hessian-vector product of the edges' lengths, by positions and cells, in double.
 //
-// For an edge's vector v, of direction u, and the change t in v along the tangents, the length changes by
-// u.t. The gradient by v is dy u, and that changes by dy (t - u u.t) / |v|. An edge of length 0 has none of
-// these.
+// Let v be an edge's vector, u its direction and t its tangent. The length's JVP is u.t, the gradient by v is
+// dy u, and the HVP is dy (t - u u.t) / |v|. All three are 0 for an edge of length 0.
 #include <cmath>
 #include <numeric>
 
@@ -21,7 +19,7 @@ struct Edge {
 
 using Values = std::vector<double>;
 
-// Of a vector that has been multiplied by `scale`. The inverse is 0 for a length of 0.
+// The inverse length of a vector that has been multiplied by `scale`, or 0 for a zero vector.
 struct EdgeLength {
   double inverse, scale;
 };
@@ -41,7 +39,7 @@ class Geometry {
     for (int64_t i = 0; i < features_; ++i) to[i] += offset[i];
   }
 
-  // Reads the vector at a size near 1, so that no product with it leaves the range. Most are there already.
+  // Reads the edge's vector, scaled to a length near 1 if need be, so that no product with it overflows.
   EdgeLength ReadScaled(const Edge& edge, Values& v) const {
     ReadVector(edge, v.data());
     double square = Square(v), scale = 1;
@@ -70,9 +68,8 @@ struct Saved {
   Tensor x, batch, cell, edges, shifts, dy;
 };
 
-// Calls pull(place, edge, dy, length, v, spare), which turns a scaled v into what the edge adds to its
-// neighbour. Stripes of edges have sums of their own, which are added in order, so the threads do not change
-// the bits.
+// Calls term(place, edge, dy, length, v, spare), which turns the scaled vector v into the edge's term for its
+// neighbour. Each partition of the edges has private sums, added in order, so threads change no bit.
 template <typename Pull>
 void SumPulls(const Saved& in, const Tensor& dx, const Tensor& dcell, const Settings& settings, Pull pull) {
   constexpr int64_t kMostStripesOfEdges = 16;
@@ -150,7 +147,7 @@ void LaunchCurvature(const Tensors& tensors, const Settings& settings) {
              tangents.ReadVector(edge, t.data());
              const double ty = rest.ty.As<double>()[place] =
                  std::inner_product(v.begin(), v.end(), t.begin(), 0.0) * inverse;
-             // Where dy / |v| is out of range, the tangent takes the scale.
+             // If dy / |v| is out of range, the scale is applied to the tangent instead.
              const double first = std::isnormal(dy * inverse * scale) || dy == 0 ? 1 : scale;
              const double weight = dy * inverse * (first == 1 ? scale : 1);
              for (size_t i = 0; i < v.size(); ++i)

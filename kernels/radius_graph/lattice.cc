@@ -10,24 +10,24 @@ namespace {
 
 double ScaleOf(const Triple& a) { return ScaleFor(Largest(a)); }
 
-// The same directions, at sizes whose products are in range.
+// Scales each row to a size near 1, so that products of rows neither overflow nor underflow.
 Basis Normalised(const Basis& rows) {
   return {Times(rows[0], ScaleOf(rows[0])), Times(rows[1], ScaleOf(rows[1])),
           Times(rows[2], ScaleOf(rows[2]))};
 }
 
-// NaN is not.
+// False if any component is NaN.
 bool IsWithin(const Triple& a, double most) {
   return std::abs(a[0]) <= most && std::abs(a[1]) <= most && std::abs(a[2]) <= most;
 }
 
-// The part of `a` that is perpendicular to `b`, which may be zero.
+// The component of `a` that is perpendicular to `b`, which may be zero.
 Triple Across(const Triple& a, const Triple& b) {
   const double share = InnerProduct(b, b) > 0 ? InnerProduct(a, b) / InnerProduct(b, b) : 0;
   return {a[0] - share * b[0], a[1] - share * b[1], a[2] - share * b[2]};
 }
 
-// The part of a row that is perpendicular to both others.
+// The component of a row that is perpendicular to both other rows.
 Triple Height(const Basis& rows, int row) {
   const Triple &next = rows[(row + 1) % 3], &last = rows[(row + 2) % 3];
   return Across(Across(rows[row], next), Across(last, next));
@@ -54,7 +54,7 @@ Lattice::Lattice(const Basis& cell, const std::vector<Triple>& points) : rows_(c
     double low = INFINITY, high = -INFINITY;
     for (const Triple& point : points)
       low = std::min(low, Coordinate(row, point)), high = std::max(high, Coordinate(row, point));
-    // Far from the origin, the points are better moved: they would be rounded more coarsely.
+    // Centre the home cell on the points, unless they lie far out, where they would round more coarsely.
     if (high - low < 2 && std::abs(low) < 16) middle_[row] = (low + high) / 2;
   }
   if (std::count(rows_.begin(), rows_.end(), Triple{}) > 0) return;
@@ -65,6 +65,7 @@ Lattice::Lattice(const Basis& cell, const std::vector<Triple>& points) : rows_(c
   radius_of_one_ = std::isnormal(volume) ? unit * std::cbrt(volume) : INFINITY;
 }
 
+// Greedy lattice reduction: subtracts other rows from each row for as long as that shortens it.
 void Lattice::Reduce() {
   for (bool has_changed = true; has_changed;) {
     has_changed = false;
@@ -95,7 +96,7 @@ bool Lattice::Shorten(int row, Triple counts) {
 }
 
 Shift Lattice::InGivenVectors(const Triple& counts) const {
-  constexpr double kMost = (1 << 30) - 1;  // So that the difference of two fits too.
+  constexpr double kMost = (1 << 30) - 1;  // So that the difference of two shifts fits in int32.
   const Triple given = Moved({}, counts, counts_);
   if (!IsWithin(given, kMost)) {
     Refuse("RadiusGraph", "every position in 'x' must lie within 2^30 cells of the origin.");
@@ -109,7 +110,7 @@ Shift Lattice::Home(const Triple& point) const {
   return InGivenVectors({-std::round(at[0]), -std::round(at[1]), -std::round(at[2])});
 }
 
-// The rounding of a long row may span countless short ones, in which no position is that uncertain.
+// The rounding adds at most one cell, since a long row's error could span countless short rows.
 Triple Lattice::Margins(double reach, double rounding) const {
   Triple margins;
   for (int i = 0; i < 3; ++i) margins[i] = reach * per_length_[i] + std::min(rounding * per_length_[i], 1.0);
@@ -136,7 +137,7 @@ void Lattice::AppendImages(const Triple& point, const Triple& margins, std::vect
   std::sort(shifts.begin() + first, shifts.end());
 }
 
-// No place is farther from an image than half the diagonal, so the images' own regions cover a smaller ball.
+// Every point of space is within half a diagonal of an image, so the images' cells cover the smaller ball.
 double Lattice::FewestImagesWithin(double reach) const {
   const double ratio = std::max(reach - Length(RowLengths(rows_)) / 2, 0.0) / radius_of_one_;
   return ratio * ratio * ratio;

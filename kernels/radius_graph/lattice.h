@@ -1,4 +1,4 @@
-// A periodic cell in up to three dimensions, and the images of a point that lie near it.
+// A periodic lattice in up to three dimensions, and the images of a point that lie near its home cell.
 #pragma once
 
 #include <algorithm>
@@ -19,7 +19,7 @@ inline double InnerProduct(const Triple& a, const Triple& b) {
   return a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
 }
 
-// start + counts @ rows. Negating both negates it exactly, so an edge and its reverse have one length.
+// start + counts @ rows. Negating start and counts negates this exactly, so reversed edges are equally long.
 template <typename Counts>
 inline Triple Moved(const Triple& start, const Counts& counts, const Basis& rows) {
   const auto along = [&](int i) {
@@ -43,7 +43,7 @@ inline double ScaleFor(double size) {
   return size;
 }
 
-// Even where its square overflows or underflows.
+// The Euclidean length, even where its square overflows or underflows.
 inline double Length(const Triple& a) {
   const double square = InnerProduct(a, a);
   if (square > 0x1p-900 && square < INFINITY) return std::sqrt(square);
@@ -53,28 +53,27 @@ inline double Length(const Triple& a) {
 
 inline Triple RowLengths(const Basis& rows) { return {Length(rows[0]), Length(rows[1]), Length(rows[2])}; }
 
-// The share of a box's volume that the rows span, among those that are not zero. It is NaN unless they are
-// finite.
+// The volume of the nonzero rows over the product of their lengths: 1 if orthogonal, NaN if not finite.
 double Independence(const Basis& cell);
 
-// For a very skewed cell it works in short, nearly perpendicular vectors of the same lattice, so that it
-// costs no more. Shifts always count the caller's own vectors. The rows' sizes may be any distance apart.
+// A very skewed cell is reduced to a short, nearly orthogonal basis, so that it needs no more images than a
+// square one. Shifts always count the caller's own vectors. The rows' lengths may differ by any factor.
 class Lattice {
  public:
-  // The cell's rows that are not zero are independent. The home cell is placed to hold the points, if it can.
+  // The nonzero rows must be independent. The home cell is placed round the points, if they fit in one.
   Lattice(const Basis& cell, const std::vector<Triple>& points);
 
-  // What takes the point into the home cell.
+  // The shift that takes the point into the home cell.
   Shift Home(const Triple& point) const;
 
-  // How many cells along each row cover `reach`, and an error of `rounding` in the positions.
+  // How many cells along each row cover the distance `reach`, plus a position error of `rounding`.
   Triple Margins(double reach, double rounding) const;
   // Appends, in ascending order, the shifts that bring the point within those margins of the home cell.
   void AppendImages(const Triple& point, const Triple& margins, std::vector<Shift>& shifts) const;
 
-  // Of one point, round any other. It is 0 unless all three directions repeat.
+  // A lower bound on one point's images within `reach` of any other. 0 unless all three axes are periodic.
   double FewestImagesWithin(double reach) const;
-  // Each of the points has at least `count` neighbours within this distance.
+  // A distance within which each of `points` points has at least `count` neighbours.
   double ReachOfSoMany(int64_t count, int64_t points) const;
 
  private:
@@ -86,10 +85,10 @@ class Lattice {
   Shift InGivenVectors(const Triple& counts) const;
 
   Basis rows_, duals_;  // A dual's product with a point is the point's coordinate along that row.
-  Triple middle_ = {}, per_length_;  // The home cell's coordinates, and the duals' lengths.
-  // That of a ball that holds one image of a point on average, or inf if that gives no bound.
+  Triple middle_ = {}, per_length_;  // The home cell's centre, and the duals' lengths.
+  // The radius of a ball with the cell's volume, or inf if the volume is missing or out of range.
   double radius_of_one_ = INFINITY;
-  Basis counts_ = {{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}};  // Of the given vectors, in each of rows_.
+  Basis counts_ = {{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}};  // rows_ = counts_ @ the given cell.
 };
 
 }  // namespace cdist

@@ -1,4 +1,4 @@
-// One periodic graph, as an ordinary ball query of its atoms against their images round the home cell.
+// One periodic system, as an ordinary ball query of its atoms against their images near the home cell.
 #pragma once
 
 #include "kernels/ball_query/ball_search.h"
@@ -7,11 +7,11 @@
 namespace cdist {
 inline namespace CDIST_TARGET {
 
-// Moving a position rounds it, so the query reaches a little further, and a pair that has been moved is
-// measured again in double from the caller's own positions. The images are in the order of the edges.
+// Shifting a position rounds it, so the search uses a slightly larger radius, and Refine measures each
+// shifted pair again in double from the caller's positions. Images are in edge order: by atom, then shift.
 //
-// Lengths come in three units, which are powers of two apart. The *geometry's* are the caller's, except at
-// the ends of double's range. The *query's* bring the radius near 1, as far as the positions then fit T.
+// Lengths come in three units, powers of two apart. *Geometry* units are the caller's, except near the ends
+// of double's range. *Query* units bring the radius near 1, as far as the positions then still fit in T.
 template <typename T>
 class Crystal {
   using Limits = std::numeric_limits<T>;
@@ -31,7 +31,7 @@ class Crystal {
     if (most < INT64_MAX) radius_ = std::min(radius_, lattice.ReachOfSoMany(most, atoms.count));
     const Triple margins = lattice.Margins(radius_ + Doubt(0), MoveHome(lattice));
     const double expected = atoms.count * (1 + 2 * margins[0]) * (1 + 2 * margins[1]) * (1 + 2 * margins[2]);
-    // Each thread lists the balls of a vector of atoms at a time.
+    // Estimate the memory. Each thread holds the balls of one packet of atoms at a time.
     const double in_ball = atoms.count * lattice.FewestImagesWithin(radius_);
     const double listed = std::min<double>(atoms.count, kLanes<T> * ThreadCount()) * in_ball;
     const double edges = atoms.count * std::min<double>(in_ball, most);
@@ -47,7 +47,7 @@ class Crystal {
         for (double value : Moved(points_[atom], shift, cell_)) places.push_back(value * to_query_);
       }
     }
-    // Moving an atom by as many as 2^30 cells rounds it too, and a scaled position may underflow.
+    // Shifting an atom by up to 2^30 cells adds rounding error, and a scaled position may underflow.
     const double moved = InnerProduct(RowLengths(cell_), WidestShifts());
     for (double& reach : reaches) {
       const double doubt = (Doubt(reach) + kRoundingOfMoves * moved) * to_query_ + Limits::min();
@@ -55,8 +55,8 @@ class Crystal {
     }
   }
 
-  // Drops the images that are no neighbours, and the centre itself. Any that are not listed are sure.
-  // The distances return to the caller's units.
+  // Drops the centre itself, and listed images that prove to be beyond the radius. Members that were counted
+  // but not listed lie within sure_reaches, so they need no check. Converts distances to the caller's units.
   void Refine(int32_t centre, Ball<T>& ball) const {
     const int32_t* const owners = owners_.data();
     const bool is_home = is_home_[centre];
@@ -89,9 +89,9 @@ class Crystal {
     return {shift[0] - home[0], shift[1] - home[1], shift[2] - home[2]};
   }
 
-  // These are in the query's units.
-  std::vector<T> centres, places;  // Three values for each atom, and for each image.
-  // Of each atom: how far its query reaches, and within what an image is a neighbour however it was rounded.
+  // The next four are in query units.
+  std::vector<T> centres, places;  // Three coordinates for each atom, and for each image.
+  // Each atom's search radius, and the radius within which an image is a neighbour despite any rounding.
   std::vector<double> reaches, sure_reaches;
 
  private:
@@ -106,7 +106,7 @@ class Crystal {
     return {double(a), double(b), double(c)};
   }
 
-  // Leaves room for sums of 2^30 cells, and for the reciprocals of the rows. Sets the radius.
+  // Scales so that sums of 2^30 cells, and the reciprocals of the rows, stay in range. Sets radius_.
   void ScaleGeometry(double radius) {
     double farthest = 0, longest = 0, shortest = INFINITY;
     for (const Triple& point : points_) farthest = std::max(farthest, Largest(point));
@@ -121,17 +121,17 @@ class Crystal {
       for (Triple& row : cell_) row = Times(row, scale);
     }
     from_geometry_ = 1 / scale;
-    // Beyond these bounds an edge does not fit T, or its shift int32, or there is none.
+    // A longer edge would not fit in T, or its shift in int32. With no periodic axis, none is longer.
     radius_ = std::min(std::min<double>(radius, Limits::max()) * scale,
                        longest > 0 ? 0x1p1022 : 4 * (farthest * scale));
   }
 
-  // How far rounding to T can move an edge on the radius, for a centre so far from the origin.
+  // How much rounding to T can change an edge as long as the radius, for a centre `length` from the origin.
   double Doubt(double length) const {
     return 8 * Limits::epsilon() * (length + radius_) + Limits::denorm_min() / from_geometry_;
   }
 
-  // Leaves each centre's distance from the origin in `reaches`. Returns how far a move may round a position.
+  // Wraps the centres into the home cell, with their lengths in `reaches`. Returns a shift's rounding error.
   double MoveHome(const Lattice& lattice) {
     double farthest = 0, cells = 0;
     centres.reserve(3 * points_.size()), homes_.reserve(points_.size()), reaches.reserve(points_.size());
@@ -159,12 +159,12 @@ class Crystal {
 
   Basis cell_;
   std::vector<Triple> points_;
-  std::vector<Shift> homes_, shifts_;  // Of each atom, and of each image.
-  std::vector<int32_t> owners_;  // Each image's atom, inverted unless that stays where the caller put it.
-  std::vector<bool> is_home_;    // Unlike the shifts, these stay in cache.
-  const T limit_;                // In the caller's units.
-  T trusted_;                    // A shorter distance of the query's may have lost digits to underflow.
-  double radius_, from_geometry_, to_query_;  // The geometry's radius, and factors for its lengths.
+  std::vector<Shift> homes_, shifts_;  // By atom, and by image.
+  std::vector<int32_t> owners_;        // Each image's atom, or ~atom if the image has been shifted.
+  std::vector<bool> is_home_;          // Whether homes_[atom] is zero, compact enough to stay in cache.
+  const T limit_;                      // The radius, in the caller's units.
+  T trusted_;                          // A shorter distance in query units may have lost digits to underflow.
+  double radius_, from_geometry_, to_query_;  // The radius in geometry units, and factors from those.
 };
 
 }  // namespace CDIST_TARGET

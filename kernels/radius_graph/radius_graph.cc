@@ -27,7 +27,7 @@ void RefuseSize(const char* what) {
 
 namespace {
 
-// A cell whose rows were dependent before they were rounded is singular too.
+// The tolerance also refuses a cell whose rows were dependent until they were rounded to their dtype.
 void CheckCells(const Cells& cells, DType dtype) {
   for (const Basis& cell : cells.bases) {
     if (!(Independence(cell) > (dtype == DType::kFloat64 ? 1e-14 : 5e-7))) {
@@ -62,7 +62,7 @@ GraphSearch ReadSearch(const Atoms& atoms, const Cells& cells, const Tensor& rad
   return search;
 }
 
-// `size` is (0, E): the shape of a tensor that tells the next kernel's inference the number of edges.
+// Writes (0, E) to `size`. A tensor of that shape then tells the next kernel's inference the edge count.
 void LaunchCount(const Tensors& tensors, const Settings& settings) {
   struct Rest {
     Tensor radius, ends, size;

@@ -1,4 +1,4 @@
-// radius_graph. It runs twice: to count the edges, and then to write them where MindSpore has made room.
+// radius_graph runs twice: to count the edges, and then to write them into outputs of that size.
 #pragma once
 
 #include <vector>
@@ -10,18 +10,18 @@
 
 namespace cdist {
 
-// How every kernel's inputs start. Whether the last two are given is an attribute.
+// The first inputs of every kernel here. The attributes has_batch and has_cell say which are real.
 struct Atoms {
   Tensor x, batch, cell;
 };
 
-// Each atom's cell, or its tangent, or where its gradient goes.
+// The unit cells, or their tangents, and the cell that each atom belongs to.
 class Cells {
  public:
   Cells(const Atoms& atoms, const Tensor& cell, const Settings& settings);
 
   bool empty() const { return bases.empty(); }
-  // It may be out of range.
+  // Unchecked: the caller must test the number against bases.size().
   int64_t NumberOf(int64_t atom) const { return numbers_ == nullptr ? 0 : numbers_[atom]; }
 
   std::vector<Basis> bases;
@@ -31,21 +31,22 @@ class Cells {
 };
 
 struct GraphSearch {
+  // One molecule, cloud or periodic structure: a range of atoms with the same value in `batch`.
   struct Graph {
     int64_t first, count;
-    const Basis* cell;  // Or null.
+    const Basis* cell;  // Null unless the system is periodic.
   };
 
   Tensor x;
   std::vector<Graph> graphs;
   double radius;
-  int64_t most;  // Neighbours of each centre.
+  int64_t most;  // The most neighbours of one centre.
 };
 
 [[noreturn]] void RefuseSize(const char* what);
 
 struct EdgeList {
-  const int64_t* ends;  // Of each centre's edges.
+  const int64_t* ends;  // Where each centre's edges end.
   Tensor edges, distances, shifts;
 };
 

@@ -1,4 +1,4 @@
-// radius_graph: each graph is a ball query, of its atoms against themselves or against their nearby images.
+// radius_graph: each system is a ball query of its atoms, against themselves or their periodic images.
 #include "kernels/radius_graph/radius_graph.h"
 
 #include <atomic>
@@ -11,12 +11,12 @@ namespace {
 
 constexpr const char* kName = "RadiusGraph";
 
-// One centre's edges. In a crystal the members are images.
+// One centre's edges. In a periodic system the ball's members are images.
 template <typename T>
 struct Star {
   int64_t centre;
   const Ball<T>& ball;
-  int64_t first;  // Of the graph's atoms.
+  int64_t first;  // The system's first atom.
   const Crystal<T>* crystal = nullptr;
 };
 
@@ -26,12 +26,12 @@ class GraphFinder {
   using Member = typename Ball<T>::Member;
 
  public:
-  // `list` is where the edges will go. Without one, a ball may hold only its count.
+  // `list` is where the edges will go. If it is null, only each ball's count is valid.
   GraphFinder(const GraphSearch& search, const EdgeList* list, std::function<void(const Star<T>&)> take)
       : search_(search), list_(list), take_(take) {}
 
   void Run() const {
-    constexpr int64_t kSharedAtoms = 1024;  // Threads share a larger graph.
+    constexpr int64_t kSharedAtoms = 1024;  // Threads share a larger system, and take smaller ones whole.
     const std::vector<Graph>& graphs = search_.graphs;
     if (!AreFinite<T>({search_.x, features_, 0, search_.x.Size(-2)})) {
       Refuse(kName, "every position in 'x' must be finite.");
@@ -52,7 +52,7 @@ class GraphFinder {
 
   void Find(const Graph& graph) const {
     if (graph.cell != nullptr) return FindPeriodic(graph);
-    // A search for the nearest costs no more for a wide radius, but takes room for all k of every atom.
+    // A k-nearest search costs no more for a wide radius, but needs memory for k neighbours of every atom.
     const bool is_capped = search_.most < graph.count - 1;
     if (is_capped && (search_.most <= kMostInLanes || std::isinf(search_.radius))) return FindNearest(graph);
     const auto take = [&](const Origin&, int64_t centre, Ball<T>& ball) {
@@ -116,7 +116,7 @@ class GraphFinder {
     balls.Run({}, graph.count, images);
   }
 
-  // Ties go to the earlier member.
+  // Applies max_neighbours. Ties go to the lower index.
   void KeepNearest(Ball<T>& ball) const {
     if (ball.count <= search_.most) return;
     ball.count = search_.most;
@@ -164,7 +164,7 @@ class GraphFinder {
 
 template <typename T>
 void CountIn(const GraphSearch& search, int64_t* counts) {
-  constexpr int64_t kFew = 64;  // So few for each atom are not worth a shared count.
+  constexpr int64_t kFew = 64;  // Smaller counts skip the shared total, which threads contend for.
   const bool has_shifts = !search.graphs.empty() && search.graphs[0].cell != nullptr;
   const double edge_bytes = 16 + Info(search.x.dtype).size + has_shifts * 4 * search.x.Size(-1);
   std::atomic<int64_t> total = 0;

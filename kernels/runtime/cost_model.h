@@ -1,4 +1,4 @@
-// Which way of doing a job pays at its sizes. None changes a result. docs/design.md describes the searches.
+// The cost model: which algorithm is fastest at given sizes. No choice changes a distance or a neighbour.
 #pragma once
 
 #include <algorithm>
@@ -10,7 +10,7 @@
 
 namespace cdist {
 
-// A list packs both rows of every pair. A block has a fixed cost, and packs a whole vector of rows.
+// A PairList packs both rows of every pair. A block has a fixed cost, and packs a whole vector of rows.
 inline bool ListPays(int64_t pairs, int64_t features) {
   return pairs * (features + 8) <= 300 + 10 * features;
 }
@@ -19,23 +19,23 @@ struct SearchSizes {
   int64_t queries, rows, features, k;
 };
 
-// It needs enough queries to repay ordering x2. What a query meets more than doubles with each feature.
+// A k-d tree needs enough queries to repay building it, and prunes less than half as well with each feature.
 inline bool TreePays(const SearchSizes& sizes) {
   if (sizes.features == 0 || sizes.features > kMostTreeFeatures || sizes.rows > kMostIndexedRows)
     return false;
   if (sizes.queries < 128 || sizes.queries > kMostIndexedRows) return false;
   if (sizes.rows < sizes.k * (sizes.k > kMostInLanes ? 32 : 4)) return false;
-  // With more features the screen is a rival, and queries share a walk only if they lie densely too.
+  // Past 3 features the quantised filter competes, and a packet prunes well only if its queries are dense.
   const double growth = std::pow(3, std::max<int64_t>(sizes.features - 3, 0));
   return sizes.rows >= 32 * growth && sizes.queries >= 100 * growth;
 }
 
-// Without one, a ball has no list to keep sorted, so it takes more rows to repay a tree.
+// Brute force keeps no sorted list for a ball query, so a tree needs more rows to beat it.
 inline bool TreePaysForBalls(const SearchSizes& sizes) {
   return TreePays({sizes.queries, sizes.rows / 4, sizes.features, 1}) && sizes.rows <= kMostIndexedRows;
 }
 
-// It also takes a temperature at which no more than this share of the pairs adds anything.
+// softmin's tree also needs a temperature at which at most this fraction of the pairs is significant.
 inline constexpr double kMostWeightyShare = 0.2;
 inline bool TreeMayPayForSoftmin(const SearchSizes& sizes) {
   return sizes.queries * sizes.rows >= 1 << 22 &&
@@ -48,27 +48,27 @@ inline bool TreePaysForSampling(int64_t rows, int64_t features) {
          features <= kMostTreeFeatures;
 }
 
-// Of x2's rows beforehand: if each will be on several shortlists, and they take only a few megabytes.
+// Precomputing x2's lengths pays if each row will be on several shortlists, and they take a few megabytes.
 inline bool FindingLengthsPays(const SearchSizes& sizes) {
   return sizes.queries * sizes.k >= 2 * sizes.rows && sizes.rows <= kMostKnownLengths;
 }
 
-// It needs enough queries to repay rounding x2, and enough of x2 to repay each query's shortlist.
+// The quantised filter needs enough queries to repay quantising x2, and enough rows to repay re-ranking.
 inline bool ScreenPays(const SearchSizes& sizes, bool in_bytes) {
   if (sizes.features < (in_bytes ? 16 : 4) || sizes.features > kMostScreenedFeatures) return false;
   const double queries = in_bytes ? 24 + 2048 / sizes.features : 80;
-  const double cold = FindingLengthsPays(sizes) ? 0 : sizes.features / 10;  // A long row comes from memory.
+  const double cold = FindingLengthsPays(sizes) ? 0 : sizes.features / 10;  // Re-ranked rows miss the cache.
   const double rows = (40 + cold) * (sizes.k + 5) * (sizes.features + 64) / (sizes.features + 8);
   return queries * sizes.rows + rows * sizes.queries < double(sizes.queries) * sizes.rows;
 }
 
-// Past this many rows, the next way is quicker than measuring them one by one. Many queries get less room.
+// With more candidates, the next algorithm is quicker than re-ranking. Many queries get less room each.
 inline int64_t MostInDoubt(const SearchSizes& sizes, bool in_bytes) {
   const int64_t room = in_bytes ? std::clamp<int64_t>((1 << 19) / sizes.queries, 256, 1024) : 128;
   return sizes.k + std::min(sizes.k + room, 16 + sizes.rows / (in_bytes ? 16 : 64));
 }
 
-// With so few queries, nothing would repay packing a row.
+// With so few queries, packing the rows of x2 would cost more than scanning them in place.
 inline bool GlancePays(const SearchSizes& sizes) {
   return sizes.queries <= kMostGlancing && sizes.features >= 16 * sizes.queries &&
          sizes.features <= kMostScreenedFeatures;
@@ -76,9 +76,9 @@ inline bool GlancePays(const SearchSizes& sizes) {
 
 enum Way { kTree, kScreen, kGlance, kEveryPair };
 
-// The ways that a search has the bounds for.
+// Which bounds the search's norm has, and what the processor can multiply.
 struct Bounds {
-  bool of_boxes, of_screen;  // A norm that has a screen has a glance too.
+  bool of_boxes, of_screen;  // of_scores covers the quantised filter and the lower-bound scan.
   bool has_byte_products;
 };
 
@@ -89,8 +89,8 @@ inline Way ChooseWay(const SearchSizes& sizes, Bounds bounds) {
   return bounds.of_screen && GlancePays(sizes) ? kGlance : kEveryPair;
 }
 
-// What each way has achieved in this process: the queries that the tree and the screen answered, and the rows
-// that a glance ruled out. Nothing else could show a test that one was really taken.
+// For tests, which cannot otherwise see that an algorithm ran: the queries that the k-d tree and the
+// quantised filter have answered in this process, and the rows that the lower-bound scan has pruned.
 extern "C" [[gnu::visibility("default")]] std::atomic<int64_t> shortcut_counts[kEveryPair];
 
 }  // namespace cdist

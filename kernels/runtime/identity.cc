@@ -1,4 +1,4 @@
-// Copies its first input. The others are there for a gradient rule: see ops/framework/rules.py.
+// An identity on the first input. Only a gradient rule uses the others: see ops/framework/rules.py.
 #include <cstring>
 
 #include "base/boundary.h"

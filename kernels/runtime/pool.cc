@@ -22,7 +22,7 @@
 namespace cdist {
 namespace {
 
-// Small, because MindSpore's own threads spin on the same cores, and may hold up any of ours.
+// Ranges are short because MindSpore's own threads spin on the same cores, and may stall any worker.
 constexpr double kRangeCycles = 100'000;
 
 // Waking a thread takes tens of microseconds, and a kernel's steps follow each other faster than that.
@@ -47,14 +47,14 @@ struct Job {
     try {
       for (int64_t begin; (begin = next.fetch_add(step)) < count;) body(begin, std::min(begin + step, count));
     } catch (...) {
-      // Only the first to fail sees a value below this mark.
+      // Only the first thread to fail sees a value below kFailed.
       constexpr int64_t kFailed = INT64_MAX / 2;
       if (next.exchange(kFailed) < kFailed) error = std::current_exception();
     }
   }
 };
 
-// The process's, not the calling thread's: MindSpore may have pinned that to one core.
+// The process's affinity, because MindSpore may have pinned the calling thread to one core.
 cpu_set_t ProcessAffinity() {
   cpu_set_t cpus;
   CPU_ZERO(&cpus);
@@ -62,8 +62,7 @@ cpu_set_t ProcessAffinity() {
   return cpus;
 }
 
-// OMP_NUM_THREADS as the process received it, or 0. getenv will not do: MindSpore sets the variable for
-// itself.
+// OMP_NUM_THREADS as the process inherited it, or 0. getenv would see the value that MindSpore sets itself.
 int InheritedLimit() {
   const std::string prefix = "OMP_NUM_THREADS=";
   std::ifstream environment("/proc/self/environ");
@@ -77,10 +76,10 @@ std::atomic<int> thread_limit = InheritedLimit();
 
 class Pool {
  public:
-  // Never destroyed: its threads sleep until the process ends.
+  // The pool is never destroyed: its threads sleep until the process ends.
   static Pool& Get() {
     static std::atomic<Pool*> current;
-    // A forked child has none of the threads, and perhaps a locked mutex, so it starts afresh.
+    // A forked child has no workers, and perhaps a locked mutex, so it gets a new pool.
     [[maybe_unused]] static const int registered =
         pthread_atfork(nullptr, nullptr, [] { current = nullptr; });
     Pool* pool = current;
@@ -117,7 +116,7 @@ class Pool {
         CPU_ZERO(&worker_cpus_);
       }
     } catch (const std::system_error&) {
-      // A container may allow no more threads. Those that exist do the job, and the next one tries again.
+      // A container may forbid more threads. The existing ones do this job, and the next job tries again.
     }
   }
 
@@ -142,7 +141,7 @@ class Pool {
     }
   }
 
-  // Linux likes to wake a thread on its waker's core, where it would wait for the very job it should share.
+  // Linux tends to wake a thread on its waker's core, where the worker would wait behind the caller.
   void KeepWorkersOff(int cpu) {
     cpu_set_t cpus = ProcessAffinity();
     if (CPU_COUNT(&cpus) > 1) CPU_CLR(cpu, &cpus);
@@ -158,7 +157,7 @@ class Pool {
   std::atomic<uint64_t> posted_{0};
   std::mutex mutex_;
   std::condition_variable job_posted_, helper_left_;
-  std::vector<Job*> jobs_;  // Those that may have ranges left.
+  std::vector<Job*> jobs_;  // Jobs that may have ranges left.
 };
 
 }  // namespace

@@ -33,7 +33,7 @@ std::string RequestedName() {
   return name == nullptr ? "" : name;
 }
 
-// A name from another architecture caps nothing, so that one setting can serve a mixed cluster.
+// Another architecture's name is accepted and ignored, so that one setting can serve a mixed cluster.
 std::string ProblemWith(const std::string& name) {
   for (const char* known : {"", "baseline", "avx2", "avx512", "neon"}) {
     if (name == known) return "";
@@ -63,7 +63,7 @@ Target ActiveTarget() {
   return target;
 }
 
-// Empty if there is none. Python asks first, since it cannot catch what ActiveTarget throws.
+// An error message, or "". Python asks this first, because it cannot catch what ActiveTarget throws.
 CDIST_EXPORT const char* InstructionSetProblem() {
   thread_local std::string problem;
   problem = ProblemWith(RequestedName());

@@ -1,21 +1,21 @@
 // Chooses an instruction set at run time.
 //
-// Each file in vector/ is compiled once for each target, and defines that target's specialisation of a
-// `template <Target>` function. OnTarget calls the one that suits this processor.
+// A .simd.cc file is compiled once for each target, and defines that target's specialisation of a `template
+// <Target>` function. OnTarget calls the one that suits this processor.
 #pragma once
 
 #include <type_traits>
 
 namespace cdist {
 
-// Narrowest first, and named as in targets.json.
+// Narrowest first, and named as in cpp_build.py.
 #ifdef __x86_64__
 enum class Target { baseline, avx2, avx512 };
 #else
 enum class Target { neon };
 #endif
 
-// The widest that the processor has, or a narrower one named by MINDSPORE_CDIST_ISA.
+// The widest target that the processor has, or a narrower one named by MINDSPORE_CDIST_ISA.
 Target ActiveTarget();
 
 template <Target kTarget>

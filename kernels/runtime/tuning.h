@@ -1,5 +1,4 @@
-// Every block and tile size of the CPU kernels. Those marked "bits" change results; the rest change only
-// speed.
+// Every block and tile size. Those marked "bits" change the rounding of results, and the rest only speed.
 #pragma once
 
 #include <cstdint>
@@ -8,52 +7,52 @@ namespace cdist {
 
 // Forward blocks.
 inline constexpr int64_t kMaxBlock = 256;           // The most rows, and the most columns.
-inline constexpr int64_t kRowUnit = 8;              // Heights are multiples: whole tiles on most targets.
+inline constexpr int64_t kRowUnit = 8;              // Block heights are multiples, to fill whole tiles.
 inline constexpr int64_t kColumnUnit = 32;          // Likewise for widths.
-inline constexpr int64_t kFewFeatures = 32;         // With fewer, the time goes to the output.
+inline constexpr int64_t kFewFeatures = 32;         // With fewer, writing the output dominates.
 inline constexpr int64_t kStreamedBytes = 4 << 20;  // A larger output does not stay in cache.
 inline constexpr int64_t kMaxListed = 128;          // Pairs in a list (bits of the derivatives).
 
 // Sums over features (bits).
 inline constexpr int64_t kMaxSlab = 128;          // Features packed at a time, and the longest plain sum.
 inline constexpr int64_t kProductChunk = 32;      // The longest plain sum of products, which may cancel.
-inline constexpr int64_t kPlainProductSlabs = 8;  // The sum of more slabs of products is compensated.
-inline constexpr int64_t kNearSlab = 256;         // The features of a near pair that one vector sums.
+inline constexpr int64_t kPlainProductSlabs = 8;  // A sum over more slabs of products is compensated.
+inline constexpr int64_t kNearSlab = 256;         // Features of a near pair that are summed at a time.
 inline constexpr int64_t kPowerChunk = 16;        // The longest plain sum of general powers.
-inline constexpr int64_t kTabledChunk = 32;       // And of tabled ones.
-inline constexpr int64_t kFewestForProduct = 32;  // With fewer features, a product saves too little.
+inline constexpr int64_t kTabledChunk = 32;       // Likewise of tabled powers.
+inline constexpr int64_t kFewestForProduct = 32;  // With fewer, the matrix product saves too little.
 
 // Backward blocks (bits of the derivatives).
-inline constexpr int64_t kMaxShareColumns = 128;    // A vector of each stays in the first cache.
-inline constexpr int64_t kGradientChunk = 32;       // Columns in a row's plain sum.
+inline constexpr int64_t kMaxShareColumns = 128;    // A vector for each column fits in the L1 cache.
+inline constexpr int64_t kGradientChunk = 32;       // The longest plain sum over columns.
 inline constexpr int64_t kFeatureUnit = 32;         // Threads split the features at multiples of this.
 inline constexpr int64_t kMostPlainAdditions = 16;  // More blocks' sums than this are compensated.
 inline constexpr int64_t kMostStripes = 64;         // Enough tasks for any number of threads.
-inline constexpr int64_t kSpareElements = 2 << 20;  // The stripes' private sums may always take this many.
-inline constexpr int kTangentThreads = 8;           // A tangent's blocks are sized for these, on any machine.
+inline constexpr int64_t kSpareElements = 2 << 20;  // Private copies of a gradient may always be this large.
+inline constexpr int kTangentThreads = 8;           // A JVP's blocks are sized for this many on any machine.
 
 // Row reductions.
-inline constexpr int64_t kBandValues = 1 << 16;  // What a band of queries may keep, to stay in cache.
-inline constexpr int64_t kFixedTasks = 32;       // For few queries, on any machine (bits of softmin).
+inline constexpr int64_t kBandValues = 1 << 16;  // The most state of one band, to stay in cache.
+inline constexpr int64_t kFixedTasks = 32;       // Tasks for few queries, on any machine (bits of softmin).
 inline constexpr int64_t kSkippingBand = 64;     // Queries that skip the same rows (bits of softmin).
 
 // Searches.
-inline constexpr int64_t kMostInList = 33;  // More, with the query's own row, are kept in a reservoir.
-inline constexpr int64_t kMostIndexedRows = INT32_MAX;  // The screen and the tree use 32 bits.
+inline constexpr int64_t kMostInList = 33;  // A larger k takes a reservoir instead of a sorted list.
+inline constexpr int64_t kMostIndexedRows = INT32_MAX;  // The quantised filter and the tree index in 32 bits.
 inline constexpr int64_t kMostKnownLengths = 1 << 18;
-inline constexpr int64_t kSmallEntryValues = 1 << 18;  // A thread indexes a smaller batch entry alone.
+inline constexpr int64_t kSmallEntryValues = 1 << 18;  // One thread searches a smaller batch entry alone.
 inline constexpr int64_t kMostTreeFeatures = 12;
 inline constexpr int kMostCodeBits = 12;  // Levels of a tree that one counting sort orders.
-inline constexpr int64_t kLeafRows = 32;  // The most in a leaf of a tree that is searched.
+inline constexpr int64_t kLeafRows = 32;  // The most rows in a leaf, for searches.
 inline constexpr int64_t kSampledLeafRows = 128;
-inline constexpr int64_t kMostInLanes = 100;             // A tree's queries keep more in reservoirs.
-inline constexpr int64_t kMostGathered = 2048;           // Rows that wait to be dealt out to their balls.
-inline constexpr int64_t kScreenColumns = 1024;          // The most rows of x2 in a block of the screen,
-inline constexpr int64_t kScreenBlockBytes = 320 << 10;  // which stays in the second cache.
+inline constexpr int64_t kMostInLanes = 100;             // In a k-d tree, a larger k takes reservoirs.
+inline constexpr int64_t kMostGathered = 2048;           // Rows that a packet of ball queries buffers.
+inline constexpr int64_t kScreenColumns = 1024;          // The most rows of x2 that are scored as one block.
+inline constexpr int64_t kScreenBlockBytes = 320 << 10;  // Such a block fits in the L2 cache.
 inline constexpr int64_t kScreenBand = 192;              // The most queries in a task.
-inline constexpr int64_t kScreenPartBytes = 8 << 20;     // Of rounded rows of x2 at a time.
-inline constexpr int64_t kScreenQueryBytes = 8 << 20;    // What queries may keep from one part to the next.
-inline constexpr int64_t kMostGlancing = 4;              // So few queries read each row of x2 where it lies.
+inline constexpr int64_t kScreenPartBytes = 8 << 20;     // Quantised rows of x2 that are held at a time.
+inline constexpr int64_t kScreenQueryBytes = 8 << 20;    // Queries' state that is kept between segments.
+inline constexpr int64_t kMostGlancing = 4;              // The most queries of a lower-bound scan.
 inline constexpr int64_t kMostScreenedFeatures = 16384;
 
 // Elementwise operators.
@@ -68,7 +67,7 @@ inline constexpr int kPanelsOfOneRow = 4;
 
 struct TileSizes {
   Tile difference, product, simple_power, general_power, tangent, general_tangent, screen;
-  // A backward tile keeps one vector of features, and of its sum, for this many rows.
+  // A backward tile keeps one vector of features, and one of sums, for this many rows.
   int gradient_rows, curvature_rows, general_rows;
 };
 

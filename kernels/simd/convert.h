@@ -10,7 +10,7 @@ inline namespace CDIST_TARGET {
 template <typename T>
 inline constexpr DType kDTypeOf = sizeof(T) == 4 ? DType::kFloat32 : DType::kFloat64;
 
-// T is float or double, and the array holds any of the four floats. Narrowing rounds once, to nearest even.
+// T is float or double, and the array has any float dtype. Narrowing rounds once, to nearest even.
 
 template <typename T>
 void ReadFloats(Array from, int64_t offset, int64_t count, T* to);

@@ -56,14 +56,14 @@ CDIST_INLINE Halves ToFloat16(Floats x) {
 }
 #endif
 
-// Rounds towards zero and marks an inexact result in its last bit, so that rounding again to a half type
-// gives what rounding once would.
+// Rounding to odd: truncates, and sets the last bit if inexact. Rounding the result again to a half type then
+// equals rounding x once.
 float RoundToOdd(double x) {
   const float nearest = float(x);
   return BitCast<float>((BitCast<uint32_t>(nearest) - (std::abs(nearest) > std::abs(x))) | (nearest != x));
 }
 
-// Runs convert(from, to), which takes kCount elements, over any count.
+// Runs convert(from, to), which takes exactly kCount elements, over any count.
 template <typename From, typename To, typename Convert>
 CDIST_INLINE void Map(const From* from, int64_t count, To* to, Convert convert) {
   if (count >= kCount) {

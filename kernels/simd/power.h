@@ -12,7 +12,7 @@ template <typename T>
 inline constexpr int kFractionBits = std::numeric_limits<T>::digits - 1;
 template <typename T>
 inline constexpr int kBias = std::numeric_limits<T>::max_exponent - 1;
-// From here to twice this, floats are exactly the integers, and their low bits count up.
+// From this value to twice it, the floats are exactly the integers, and their low bits count up.
 template <typename T>
 inline constexpr T kIntegersOnly = T(1ull << kFractionBits<T>);
 
@@ -24,7 +24,7 @@ CDIST_INLINE V Round(V x) {
   return x + T(1.5) * kIntegersOnly<T> - T(1.5) * kIntegersOnly<T>;
 }
 
-// 2^n for an integer n. It is 0 at -kBias, and inf at kBias + 1.
+// 2^n for an integer n. Gives 0 at -kBias, and inf at kBias + 1.
 template <typename V, typename T = Lane<V>>
 CDIST_INLINE V PowerOfTwo(V n) {
   return V(Bits<V>(n + (kIntegersOnly<T> + kBias<T>)) << kFractionBits<T>);
@@ -85,7 +85,7 @@ CDIST_INLINE V Polynomial(V x, const std::array<Lane<V>, kTerms>& coefficients) 
   return value;
 }
 
-// log2(a / b), where the quotient itself might underflow. It is exactly 0 for a = b.
+// log2(a / b), even where the quotient would underflow. Exactly 0 for a = b.
 template <typename V, typename T = Lane<V>>
 CDIST_INLINE V Log2Ratio(const Parts<V>& a, const Parts<V>& b) {
   // ln(a / b) = 2 atanh(s) = 2 (s + s^3 / 3 + ...) for s = (a - b) / (a + b), and mantissas give |s| < 1/3.
@@ -98,7 +98,7 @@ CDIST_INLINE V Log2Ratio(const Parts<V>& a, const Parts<V>& b) {
   return MulAdd(s, Polynomial(s * s, kSeries), a.exponent - b.exponent);
 }
 
-// 2^x for |x| <= 1/2. It is exactly 1 at 0.
+// 2^x for |x| <= 1/2. Exactly 1 at 0.
 template <typename V, typename T = Lane<V>>
 CDIST_INLINE V Exp2NearZero(V x) {
   static constexpr auto kSeries = [] {
@@ -110,7 +110,7 @@ CDIST_INLINE V Exp2NearZero(V x) {
   return Polynomial(x, kSeries);
 }
 
-// 2^x, or 0 where that is nearly denormal, and so slow to multiply.
+// 2^x, or 0 where the result is nearly denormal, and so slow to multiply.
 template <typename V, typename T = Lane<V>>
 CDIST_INLINE V Exp2(V x) {
   x = x > T(2 - kBias<T>) ? Min(x, Splat<T>(kBias<T> + 1)) : Splat<T>(-kBias<T>);
@@ -118,14 +118,13 @@ CDIST_INLINE V Exp2(V x) {
   return Exp2NearZero(x - n) * PowerOfTwo(n);
 }
 
-// A ratio of at most 1, given by its logarithm, to some power. Rounding may have taken the ratio past 1,
-// which a huge exponent would blow up.
+// ratio^exponent. The ratio is clamped to 1, since a huge exponent would blow up a rounding error above that.
 template <typename V>
 CDIST_INLINE V PowerOfRatio(V log2_ratio, Lane<V> exponent) {
   return Exp2(Min(log2_ratio, V{}) * exponent);
 }
 
-// An exponent as T. It stays finite, because it may be multiplied by a logarithm of zero.
+// Converts an exponent to T, clamped to be finite because it may multiply a logarithm that is 0.
 template <typename T>
 T FiniteExponent(double exponent) {
   return T(exponent < std::numeric_limits<T>::max() ? exponent : std::numeric_limits<T>::max());

@@ -1,6 +1,6 @@
 // |x|^q for one q, with no logarithm: a polynomial of the mantissa, times table entries for the exponent.
 //
-// A table is one vector, so it takes a few of the exponent's bits. That needs floats in 8 lanes or more.
+// Each table is one vector, indexed by a few bits of the exponent, so the method needs 8 lanes or more.
 #pragma once
 
 #include <algorithm>
@@ -38,8 +38,8 @@ class PowerTable {
     Interpolate(q);
   }
 
-  // It takes 0 and denormals for the smallest exponent, and inf and NaN for the largest. It may give 0 below
-  // 2^(-63 - shift) or for a power below 2^-78, and inf from 2^(65 - shift) or for a power above 2^100.
+  // Treats 0 and denormals as the smallest exponent, and inf and NaN as the largest. May return 0 for x below
+  // 2^(-63 - shift) or a power below 2^-78, and inf for x from 2^(65 - shift) or a power above 2^100.
   CDIST_INLINE V operator()(V x) const {
     V scale = LookUp(0, x);
     CDIST_UNROLL
@@ -59,7 +59,7 @@ class PowerTable {
 #endif
   }
 
-  // (1.5 + x)^q for |x| <= 1/2, through Chebyshev's points, by Newton's divided differences.
+  // Interpolates (1.5 + x)^q for |x| <= 1/2 at the Chebyshev nodes, by Newton's divided differences.
   void Interpolate(double q) {
     double points[kTerms], differences[kTerms], sums[kTerms] = {};
     for (int i = 0; i < kTerms; ++i) {
@@ -81,7 +81,7 @@ class PowerTable {
   std::array<float, kTerms> coefficients_;
 };
 
-// This thread's last table for that shift, made again if q has changed.
+// This thread's cached table for that shift, rebuilt when q changes.
 template <int kShift>
 const PowerTable& PowerTableFor(double q) {
   struct Known {

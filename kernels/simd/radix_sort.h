@@ -1,4 +1,4 @@
-// Puts rows that a tree has found back in index order, with no branch that depends on them.
+// An LSD radix sort, which puts rows that a tree has found back in index order without branching on them.
 #pragma once
 
 #include <algorithm>
@@ -9,7 +9,7 @@
 namespace cdist {
 inline namespace CDIST_TARGET {
 
-// Each word holds an index below `limit`, from that bit up. Returns which of the two arrays has them sorted.
+// Sorts by the index below `limit` that each word holds from `first_bit` up. Returns `words` or `spare`.
 template <typename Word>
 const Word* SortByDigits(Word* words, int64_t count, int first_bit, int64_t limit, Word* spare) {
   const int most_digit_bits = count < 1024 ? 8 : 11,

@@ -9,8 +9,7 @@ namespace cdist {
 template <Target>
 void ReadDoubles(Array floats, int64_t count, double* to);
 
-// A scalar, or under vmap several. A Python float comes as its bits in an int64, which mixed precision leaves
-// alone.
+// Reads a whole tensor. An int64 holds the bits of a Python float, which hides it from mixed precision.
 inline std::vector<double> ReadScalars(const Tensor& scalars) {
   const Array floats{scalars.data, scalars.dtype == DType::kInt64 ? DType::kFloat64 : scalars.dtype};
   std::vector<double> values(ElementCount(scalars.shape));

@@ -1,4 +1,4 @@
-// Selection by counting, which vectorises, and which no order of the keys can slow down.
+// Selection by bisection and counting, which vectorises and has no bad input order.
 #pragma once
 
 #include <array>
@@ -8,11 +8,11 @@
 namespace cdist {
 inline namespace CDIST_TARGET {
 
-// An integer that sorts as a float does, with NaN last. For one that is not negative it is its bits.
+// A *key* is an integer that sorts as its float does, with NaN last. A non-negative float's key is its bits.
 template <typename T>
 using KeyOf = Lane<Mask<Vector<T>>>;
 
-// From the bits of a float, or of a vector of them, to the key, and back. Both zeros get the key 0.
+// Maps the bits of a float, or of a vector, to the key, and also back. Both zeros get the key 0.
 template <typename Key, typename Bits>
 CDIST_INLINE Bits FlipNegative(Bits bits) {
   return bits < 0 ? std::numeric_limits<Key>::min() - (bits | std::numeric_limits<Key>::min()) : bits;
@@ -31,8 +31,7 @@ CDIST_INLINE T FromKey(KeyOf<T> key) {
 template <typename Key>
 inline constexpr Key kNoKey = std::numeric_limits<Key>::max();
 
-// A bit for each of the first `count` values, at most 64, that is at or below the limit. It reads whole
-// vectors.
+// A bit for each of the first `count` values (at most 64) that is <= `limit`. Reads whole vectors.
 template <typename T>
 CDIST_INLINE uint64_t LanesAtOrBelow(const T* values, int64_t count, T limit) {
   uint64_t lanes = 0;
@@ -41,12 +40,12 @@ CDIST_INLINE uint64_t LanesAtOrBelow(const T* values, int64_t count, T limit) {
   return lanes & UINT64_MAX >> (64 - count);
 }
 
-// The lanes whose bits are set, in order, and then anything.
+// Compress: moves the lanes whose bits are set to the front, in order. The other lanes are unspecified.
 CDIST_INLINE Vector<int32_t> ChosenFirst(Vector<int32_t> x, unsigned chosen) {
 #if defined(__AVX512F__)
   return Vector<int32_t>(_mm512_mask_compress_epi32(__m512i(x), chosen, __m512i(x)));
 #elif defined(__AVX2__)
-  static constexpr auto kSources = [] {  // A digit for each lane.
+  static constexpr auto kSources = [] {  // Three bits for each lane.
     std::array<int32_t, 256> sources = {};
     for (int bits = 1; bits < 256; ++bits)
       sources[bits] = sources[bits & (bits - 1)] << 3 | __builtin_ctz(bits);
@@ -64,11 +63,11 @@ CDIST_INLINE Vector<int32_t> ChosenFirst(Vector<int32_t> x, unsigned chosen) {
 template <typename Key>
 struct Rank {
   Key key;
-  int64_t count;  // Of the keys at or below it.
+  int64_t count;  // How many keys are <= `key`.
 };
 
-// A key of rank `fewest` to `most`. If ties leave none, it is that of the smallest rank above them.
-// It overwrites the vector after the last key.
+// Finds a threshold with `fewest` to `most` keys at or below it. If ties rule that out, the count is the
+// smallest possible above `most`. Overwrites one vector after the last key.
 template <typename Key>
 Rank<Key> FindRank(Key* keys, int64_t count, int64_t fewest, int64_t most) {
   using V = Vector<Key>;
@@ -80,7 +79,7 @@ Rank<Key> FindRank(Key* keys, int64_t count, int64_t fewest, int64_t most) {
   Store(keys + count, Splat(kNoKey<Key>));
   Key low = Lowest(lowest);
   Rank<Key> high{Key(~Lowest(~highest)), count};
-  if (most == 1) high.key = low + (low < high.key);  // One count then ends the search.
+  if (most == 1) high.key = low + (low < high.key);  // The minimum then takes only one count.
   while (low < high.key && high.count > most) {
     const Key middle = (low & high.key) + ((low ^ high.key) >> 1);
     int64_t rank = 0;

@@ -1,6 +1,6 @@
 // Vectors of the target's native width, in GCC's and Clang's vector extensions.
 //
-// Contraction is off in the build, so every rounding is written here: that is what makes results invariant.
+// The build turns FMA contraction off, so every rounding is explicit, and no result depends on inlining.
 #pragma once
 
 #ifdef __x86_64__
@@ -22,8 +22,7 @@
 // For loops over the vectors of a tile, which only stay in registers when fully unrolled.
 #define CDIST_UNROLL _Pragma("GCC unroll 32")
 
-// Each target has its own namespace, or the linker would keep one target's copy of an inline function for
-// all.
+// Each target has its own namespace, or the linker would keep one target's inline functions for all.
 namespace cdist {
 inline namespace CDIST_TARGET {
 
@@ -84,7 +83,7 @@ CDIST_INLINE void Store(Lane<V>* to, V vector) {
   std::memcpy(to, &vector, sizeof vector);
 }
 
-// Subtracting zero, unlike adding it, keeps the sign of -0, so the compiler drops it.
+// Subtracting zero, unlike adding it, preserves -0, so the compiler can drop the operation.
 template <typename T>
 CDIST_INLINE Vector<T> Splat(T value) {
   return value - Vector<T>{};
@@ -116,8 +115,7 @@ CDIST_INLINE V Max(V a, V b) {
   return a > b ? a : b;
 }
 
-// MulAdd is a * b + c, fused on every target but the baseline. LaneBits has bit i set where lane i of a mask
-// is negative.
+// MulAdd is a * b + c, fused on every target but the baseline. LaneBits (movemask) packs a mask's sign bits.
 #if defined(__AVX512F__)
 CDIST_INLINE Vector<float> MulAdd(Vector<float> a, Vector<float> b, Vector<float> c) {
   return _mm512_fmadd_ps(a, b, c);
@@ -125,7 +123,7 @@ CDIST_INLINE Vector<float> MulAdd(Vector<float> a, Vector<float> b, Vector<float
 CDIST_INLINE Vector<double> MulAdd(Vector<double> a, Vector<double> b, Vector<double> c) {
   return _mm512_fmadd_pd(a, b, c);
 }
-// Two Newton steps from an estimate: the instruction's result, in a quarter of its time.
+// Two Newton steps from an estimate give the same result as vsqrtps, in a quarter of the time.
 CDIST_INLINE Vector<float> Sqrt(Vector<float> x) {
   constexpr int kKeepZeroAndInfinity = 0x00100100;  // A nibble for each class of x: 1 passes x through.
   const Vector<float> estimate = _mm512_rsqrt14_ps(x), rough = x * estimate, half = 0.5f * estimate;
@@ -173,7 +171,7 @@ CDIST_INLINE unsigned LaneBits(Mask<Vector<double>> mask) {
 }
 #endif
 
-// LaneBits(a <= b), which GCC would take from a mask register to a vector and back.
+// LaneBits(a <= b), without GCC's round trip from a mask register through a vector.
 template <typename V>
 CDIST_INLINE unsigned LanesAtOrBelow(V a, V b) {
 #ifdef __AVX512F__
@@ -184,7 +182,7 @@ CDIST_INLINE unsigned LanesAtOrBelow(V a, V b) {
   return LaneBits(a <= b);
 }
 
-// `to` is aligned. Other threads are only sure to see such stores after EndStreams.
+// A non-temporal store to aligned memory. Other threads are only sure to see it after EndStreams.
 template <typename V>
 CDIST_INLINE void StorePastCache(Lane<V>* to, V vector) {
 #if defined(__AVX512F__)
@@ -204,7 +202,7 @@ CDIST_INLINE void EndStreams() {
 #endif
 }
 
-// The first `count` elements, which may be none or all, and then zeros. It reads no others.
+// Loads the first `count` elements, for any count, and zeros the other lanes. Reads no other memory.
 template <typename T>
 CDIST_INLINE Vector<T> LoadFirst(const T* from, int64_t count) {
   if (count >= kLanes<T>) return Load(from);
@@ -218,7 +216,7 @@ CDIST_INLINE Vector<T> LoadFirst(const T* from, int64_t count) {
   return vector;
 }
 
-// A byte for each lane of a vector of T. GCC would widen them one by one.
+// Widens one byte into each lane of a vector of T. GCC would widen them one by one.
 template <typename T>
 CDIST_INLINE Mask<Vector<T>> LoadBytes(const uint8_t* from) {
   using Wide = Mask<Vector<T>>;
@@ -238,7 +236,7 @@ CDIST_INLINE Mask<Vector<T>> LoadBytes(const uint8_t* from) {
 #endif
 }
 
-// The first `count` lanes, which may be all. It writes nothing else.
+// Stores the first `count` lanes, which may be all. Writes no other memory.
 template <typename V, typename T = Lane<V>>
 CDIST_INLINE void StoreFirst(T* to, int64_t count, V vector) {
   if (count >= kLanes<T>) return Store(to, vector);
@@ -252,7 +250,7 @@ CDIST_INLINE void StoreFirst(T* to, int64_t count, V vector) {
 #endif
 }
 
-// In a tree, whose depth is the logarithm of kCount, a power of two. It overwrites the terms.
+// Pairwise summation of kCount vectors, a power of two. Overwrites the terms.
 template <typename V, int kCount>
 CDIST_INLINE V SumPairwise(V (&terms)[kCount]) {
   CDIST_UNROLL
@@ -263,8 +261,7 @@ CDIST_INLINE V SumPairwise(V (&terms)[kCount]) {
   return terms[0];
 }
 
-// Kahan's sum, whose error does not grow with the number of terms. `excess` is what rounding has added so
-// far.
+// Kahan summation, whose error does not grow with the count. `excess` is the compensation term.
 template <typename V>
 CDIST_INLINE void AddCompensated(V term, V& total, V& excess) {
   const V corrected = term - excess, before = total;
@@ -303,7 +300,7 @@ CDIST_INLINE Integers Numbered(std::integer_sequence<int, kLane...>) {
   return Integers{kLane...};
 }
 
-// 0, 1, 2 and so on, as wide as T.
+// 0, 1, 2 and so on, in integer lanes as wide as T.
 template <typename T>
 CDIST_INLINE Mask<Vector<T>> LaneNumbers() {
   return Numbered<Mask<Vector<T>>>(std::make_integer_sequence<int, kLanes<T>>());
@@ -340,7 +337,7 @@ CDIST_INLINE void SwapBlocks(V (&rows)[kRows], std::integer_sequence<int, kLane.
   if constexpr (kSide > 1) SwapBlocks<kSide / 2>(rows, lanes);
 }
 
-// With fewer rows than lanes, it transposes each of the squares that lie side by side.
+// With fewer rows than lanes, transposes each of the squares that lie side by side.
 template <typename V, int kRows>
 CDIST_INLINE void Transpose(V (&rows)[kRows]) {
   SwapBlocks<kRows / 2>(rows, std::make_integer_sequence<int, kLanes<Lane<V>>>());
@@ -359,7 +356,7 @@ CDIST_INLINE V FoldRows(V* rows, Join join, std::integer_sequence<int, kLane...>
   return rows[0];
 }
 
-// Lane i joins the lanes of rows[i], in the same tree for every i. It overwrites the rows.
+// Lane i of the result reduces the lanes of rows[i], in the same order for every i. Overwrites the rows.
 template <typename V, typename Join>
 CDIST_INLINE V JoinLanes(V* rows, Join join) {
   return FoldRows<kLanes<Lane<V>> / 2>(rows, join, std::make_integer_sequence<int, kLanes<Lane<V>>>());

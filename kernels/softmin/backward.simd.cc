@@ -1,17 +1,17 @@
-// softmin's gradients, and their changes along tangents. With w a pair's share of its row's sum, y changes by
-// w for each unit of the distance, by -T w for the bias, and by sum w (log w - b) for the temperature. Each
-// block is measured again.
+// softmin's backward pass: the gradient and the Hessian-vector product. Each block is measured again, and the
+// saved sums give each pair's softmax probability w. The derivative of y is w by the pair's distance, -T w by
+// its bias b, and sum w (log w - b) by the temperature T.
 #include "kernels/softmin/ordered_sums.h"
 #include "kernels/softmin/tangents.h"
 
 namespace cdist {
 namespace {
 
-// Of one block. A pair's pull is dy w in a gradient, and in a curvature the change in that.
+// Per-column values of one block. A pair's *coefficient* is dy w in a gradient, and its JVP in an HVP.
 template <typename T>
 struct Columns {
   alignas(kVectorBytes) T biases[kMaxShareColumns];
-  // Sums over its queries: of the pulls, of those times log w, and in a curvature of dy w.
+  // Sums over the block's queries: of coefficients, of coefficients times log w, and in an HVP of dy w.
   alignas(kVectorBytes) T pulls[kMaxShareColumns] = {}, entropies[kMaxShareColumns] = {},
                           weights[kMaxShareColumns] = {};
   int64_t indices[kMaxShareColumns];
@@ -51,7 +51,7 @@ class Backward {
   void SumCurvature(const SoftminArrays& t, Array ty) {
     const Changes<T> changes(operands_, t);
     ForEachShareOf(4, [&](const Share& share, PairValues<T>& values, Columns<T>& columns) {
-      struct Ratios : BlockBuffer<T> {};  // Of each weight's change to the weight.
+      struct Ratios : BlockBuffer<T> {};  // Each weight's JVP over the weight.
       const Matrix<T> ratios = Scratch<Ratios>().matrix(), weights = values.weights.matrix(),
                       of_distances = values.ty.matrix();
       const Block& block = share.block;
@@ -60,7 +60,7 @@ class Backward {
       FindTangents(job_, block, t.x, values.y.matrix(), of_distances);
       T of_rows[kMaxBlock];
       ReadByQuery(ty, block, of_rows);
-      // The rows of a square come with tangents that are smaller by this, and so must the weights' changes.
+      // The tangents of unit rows arrive scaled by `unit`, so the weights' JVPs must be scaled alike.
       const T rate = operands_.TemperatureOf(block.origin).rate,
               unit = 1 / WithNorm(job_.metric, [](auto norm) { return norm.kSquarePerUnit; });
       Weigh<true>(block, values, columns, [&](int64_t row, int64_t column, V weight, V log_share) {
@@ -87,7 +87,7 @@ class Backward {
   }
 
  private:
-  // Calls visit(share, values, columns) with the distances measured, and then writes the side gradients.
+  // Calls visit(task, values, columns) with each block's distances, then writes dbias and dtemperature.
   template <typename Visit>
   void ForEachShareOf(double passes, Visit visit) {
     const KnownLengths<T> known(job_);
@@ -130,7 +130,7 @@ class Backward {
     const RowMask query_mask = softmin_.filter.Queries(block.origin);
     const Temperature temperature = operands_.TemperatureOf(block.origin);
     double dy[kMaxBlock];
-    AnchoredSum sums[kMaxBlock];  // Scattered ones are fetched together.
+    AnchoredSum sums[kMaxBlock];  // Copied first, so that scattered cache misses overlap.
     ReadByQuery(dy_, block, dy);
     for (int64_t row = 0; row < block.rows; ++row) sums[row] = softmin_.sums[block.origin.y + block.Row(row)];
     for (int64_t row = 0; row < block.rows; ++row) {
@@ -156,7 +156,7 @@ class Backward {
 
   void LeaveOutPairs(const Block& block, int64_t row, const Columns<T>& columns, T* distances) const {
     const Filter& filter = softmin_.filter;
-    if (filter.IsPerPair()) {  // Then nothing is skipped, and the block is two ranges.
+    if (filter.IsPerPair()) {  // A pair mask turns skipping off, so the block has no picks.
       const auto flags = [&](int64_t query) { return filter.PairsOf(block.origin, block.row + query); };
       PrefetchFlags(flags(std::min(row + kRowUnit, block.rows - 1)) + block.column, block.columns);
       ApplyFlags(flags(row), columns.indices, block.columns, /*are_consecutive=*/true, LeftOut<T>(),
@@ -174,7 +174,7 @@ class Backward {
     const Block& block = share.block;
     if (share.first_feature > 0) return;
     const double temperature = operands_.TemperatureOf(block.origin).value;
-    // Without weight, a bias or its tangent may be anything.
+    // A weight of 0 must give 0 even if the bias or its tangent is inf or NaN.
     const auto times = [](double weight, T value) { return weight == 0 ? 0 : weight * value; };
     if (wants_bias_) {
       const int64_t step = job_.pairs.side_steps[kLogWeights].column;

@@ -1,4 +1,4 @@
-// softmin as a row reduction.
+// softmin's forward pass: an online log-sum-exp, as a row reduction.
 #include "kernels/softmin/skipping.h"
 
 namespace cdist {
@@ -7,7 +7,7 @@ namespace {
 template <typename T, Terms kTerms>
 class LogSumExp : public ReductionDefaults {
   using V = Vector<T>;
-  static constexpr bool kHasBias = kTerms != Terms::kPlain;  // If only one of zeros.
+  static constexpr bool kHasBias = kTerms != Terms::kPlain;  // kExtreme reads zeros if there is no bias.
 
  public:
   static constexpr bool kNeedsFixedSpans = true;
@@ -16,7 +16,7 @@ class LogSumExp : public ReductionDefaults {
     std::vector<AnchoredSum> rows;
     Temperature temperature;
     std::vector<T> biases;  // Of the block.
-    bool has_bad_bias;      // NaN or inf.
+    bool has_bad_bias;      // The block has a bias of NaN or inf.
   };
 
   LogSumExp(const SoftminJob& softmin, const SoftminOperands<T>& operands)
@@ -49,7 +49,7 @@ class LogSumExp : public ReductionDefaults {
     for (int64_t i = 0; state.has_bad_bias && i < count; ++i) {
       if (!std::isfinite(biases[i]) && !IsLeftOut(distances[i])) sum.sum = NAN;
     }
-    // A distance of -inf is like a bias of inf.
+    // A distance of -inf gives NaN, as a bias of inf does.
     for (int64_t i = 0; is_signed_ && i < count; i += kLanes<T>) {
       if (LaneBits(Load(distances + i) == -kInfinity<T>) != 0) sum.sum = NAN;
     }
@@ -58,7 +58,7 @@ class LogSumExp : public ReductionDefaults {
       const T* first = std::find_if(distances, distances + count, [](T d) { return d < kInfinity<T>; });
       if (first < distances + count) sum = pair_at(first - distances);
     }
-    // Far from the anchor, exponents are too coarse to show the heaviest pair at once.
+    // Far from the anchor, exponents are too coarse to single out the largest, so re-anchoring may repeat.
     Peak highest = FindHighest({sum, state.temperature, biases}, distances, count);
     for (int64_t turn = 0; highest.exponent > kMostAboveAnchor && turn < count; ++turn) {
       const int64_t place = Find(highest.exponent, {sum, state.temperature, biases}, distances);
@@ -96,7 +96,7 @@ class LogSumExp : public ReductionDefaults {
   };
 
   static Peak FindHighest(const Exponent<T, kTerms> exponent, const T* distances, int64_t count) {
-    const Mask<V> nan = Mask<V>(Splat(std::numeric_limits<T>::quiet_NaN()));  // No distance is another one.
+    const Mask<V> nan = Mask<V>(Splat(std::numeric_limits<T>::quiet_NaN()));  // Distances hold only this NaN.
     V highest[2] = {Splat(-kInfinity<T>), Splat(-kInfinity<T>)};
     Mask<V> is_nan = {};
     for (int64_t column = 0; column < count; column += kLanes<T>) {
@@ -122,7 +122,7 @@ class LogSumExp : public ReductionDefaults {
     return Total(sum);
   }
 
-  // The new anchor is the heavier, but for rounding.
+  // The new anchor's term is the larger, up to rounding, so the factor is clamped to 1.
   static AnchoredSum Reanchored(const AnchoredSum& sum, const AnchoredSum& anchor, Temperature temperature) {
     const double exponent = ExponentOf<T>(sum, anchor, temperature.value);
     const double factor = sum.sum == 0 ? 0 : std::exp(std::fmin(exponent, 0));

@@ -1,4 +1,4 @@
-// softmin's tangent, as a row reduction.
+// softmin's Jacobian-vector product, as a row reduction.
 #include "kernels/softmin/tangents.h"
 
 namespace cdist {

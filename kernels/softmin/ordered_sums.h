@@ -1,8 +1,7 @@
-// Sums that any stripe of a backward pass may add to, such as the gradient of a bias.
+// Deterministic sums that any partition of the backward pass may add to, such as the gradient of a bias.
 //
-// Each stripe has private sums for just the runs of elements that it touches. They join the totals in the
-// order of the stripes, as soon as that allows. So the bits do not depend on the threads, and only a few
-// stripes' sums exist at a time.
+// Each partition has private sums for only the runs of elements that it touches. They join the totals in the
+// order of the partitions, as early as possible. So the thread count changes no bit, and few exist at a time.
 #pragma once
 
 #include <cstdint>
@@ -16,7 +15,7 @@ class OrderedSums {
  public:
   explicit OrderedSums(int64_t size) : totals_(size) {}
 
-  // The stripe's own sums for `count` elements from `first`. They stay valid until its next call.
+  // The partition's private sums for `count` elements from `first`, valid until it calls Run again.
   double* Run(int64_t stripe, int64_t first, int64_t count) {
     const std::lock_guard lock(mutex_);
     std::vector<double>& run = waiting_[stripe].runs[first];
@@ -34,12 +33,12 @@ class OrderedSums {
     }
   }
 
-  // Once every stripe has ended.
+  // Complete once every partition has ended.
   const std::vector<double>& totals() const { return totals_; }
 
  private:
   struct Stripe {
-    std::map<int64_t, std::vector<double>> runs;  // By their first element.
+    std::map<int64_t, std::vector<double>> runs;  // Keyed by first element.
     bool has_ended = false;
   };
 

@@ -1,4 +1,4 @@
-// With few features and a low temperature, most pairs add nothing, and a tree shows which.
+// With few features and a low temperature most terms are negligible, and a k-d tree finds which to skip.
 #pragma once
 
 #include "kernels/engine/partition.h"
@@ -9,27 +9,26 @@
 namespace cdist {
 inline namespace CDIST_TARGET {
 
-// Whether boxes of rows are likely to add nothing: no pair's exponent, from its row's heaviest, is above
-// `lowest`. It depends on the data alone.
+// Whether most pairs are likely to have an exponent below `lowest`, relative to their query's largest. The
+// answer depends on the data alone, so the thread count changes no bit.
 template <typename T>
 bool SkippingPays(const SoftminJob& softmin, const SoftminOperands<T>& operands, T lowest);
 
-// Of one batch entry. No row of a box has an exponent above that of the box's least distance and highest
-// bias. Against any real pair of the same query, that shows which boxes can be left out.
+// The trees of one batch entry. A box's least distance and highest bias bound the exponents of all its rows.
+// If that bound is far enough below any real pair of a query, the query can skip the box.
 template <typename T>
 class Skipping {
  public:
   Skipping(const SoftminJob& softmin, const SoftminOperands<T>& operands, Origin origin, T lowest);
 
-  // Appends the rows that matter to some query of a band. Unless the sums `are_known`, it looks for heavy
-  // pairs.
+  // Appends the rows that some query of the band needs. Unless the sums `are_known`, finds anchors first.
   void Gather(const Band& band, bool are_known, std::vector<uint32_t>& rows) const;
 
-  // What is left of a block whose ranges are places in the two orders, given the sums. Its picks go in
-  // `storage`.
+  // Takes a block whose ranges are places in the two trees' orders, and returns its significant rows and
+  // columns as picks in `storage`. The sums must be known.
   Block Narrow(const Block& block, int64_t (&storage)[2][kMaxBlock]) const;
 
-  // Readies Narrow.
+  // Must be called before Prune.
   void OrderAnchors();
 
   const Tree<T>& queries() const { return queries_; }
@@ -38,7 +37,7 @@ class Skipping {
   template <typename Gauge>
   class Seeker;
 
-  // For a vector of queries, a pair of each.
+  // One pair for each query of a packet.
   struct Anchors {
     Vector<T> distances, biases;
   };
@@ -49,7 +48,7 @@ class Skipping {
   template <typename Gauge>
   CDIST_INLINE unsigned LanesThatFeel(const Gauge& gauge, const Anchors& anchors, Vector<T> sum,
                                       T bias) const {
-    // As Exponent forms it, where every step rounds monotonically.
+    // The same operations as in Exponent, each of which rounds monotonically, so the bound is exact.
     const Vector<T> exponent =
         MulAdd(anchors.distances - gauge.Least(sum), Splat(rate_), bias - anchors.biases);
     return LanesAtOrBelow(Splat(lowest_), exponent);
@@ -60,11 +59,11 @@ class Skipping {
   const Origin origin_;
   const T rate_, lowest_;
   const Tree<T> queries_, rows_;
-  std::vector<T> biases_, highest_biases_;           // In the rows' order, and of each cell.
+  std::vector<T> biases_, highest_biases_;           // By place in the tree, and by node.
   std::vector<T> anchor_distances_, anchor_biases_;  // In the queries' order.
 };
 
-// Offers a reduction only the rows that gather(band, indices) appends for each band of queries, in any order.
+// A row reduction over only the rows that gather(band, indices) appends, in any order, for each band.
 // `cycles` is a rough cost of one query.
 template <typename T, typename Reduction, typename Gather>
 void ReduceGathered(const Distances& job, const Filter& filter, const Reduction& reduction, Origin origin,
@@ -91,7 +90,7 @@ void ReduceGathered(const Distances& job, const Filter& filter, const Reduction&
   });
 }
 
-// As ReduceRows, but for the pairs that may have an exponent above `lowest`.
+// ReduceRows, over only the pairs that may have an exponent above `lowest`.
 template <typename T, typename Reduction>
 void ReduceWeightyPairs(const SoftminJob& softmin, const SoftminOperands<T>& operands,
                         const Reduction& reduction, T lowest, bool are_sums_known) {
@@ -108,7 +107,7 @@ void ReduceWeightyPairs(const SoftminJob& softmin, const SoftminOperands<T>& ope
   });
 }
 
-// As ForEachShare, but for the pairs whose shares may not underflow.
+// ForEachBackwardTask, over only the pairs whose probabilities may not underflow.
 template <typename T>
 void ForEachWeightyShare(const SoftminJob& softmin, const SoftminOperands<T>& operands, double cycles,
                          InputArrays dx, const std::function<void(const Share&)>& visit,

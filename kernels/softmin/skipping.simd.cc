@@ -19,7 +19,7 @@ bool SkippingPays(const SoftminJob& softmin, const SoftminOperands<T>& operands,
     return false;
   if (operands.HasBadBias()) return false;
 
-  // From a sample of the first batch entry, spread evenly but out of step with any lattice.
+  // Estimate from a sample of the first batch entry. Golden-ratio steps avoid aliasing with gridded data.
   const auto sample = [](int64_t count, int64_t wanted, auto is_admitted) {
     std::vector<int64_t> picks;
     for (uint32_t i = 0; i < 4 * wanted && int64_t(picks.size()) < wanted; ++i) {
@@ -48,7 +48,7 @@ bool SkippingPays(const SoftminJob& softmin, const SoftminOperands<T>& operands,
   return pays;
 }
 
-// Finds a pair of each query that is nearly its heaviest. Any pair would be right, so its costs may be rough.
+// Finds for each query a pair whose term is nearly the largest. Any pair is valid, so costs may be rough.
 template <typename T>
 template <typename Gauge>
 class Skipping<T>::Seeker {
@@ -79,7 +79,7 @@ class Skipping<T>::Seeker {
   }
 
   void Visit(SpatialOrder::Cell leaf) {
-    // Lanes that it cannot serve lose nothing by looking too.
+    // Every lane looks at every row, since that costs no more than masking lanes out.
     probe_.MeasureLeaf(
         leaf, Splat(kInfinity<T>), [&](int64_t place, V, V distances) __attribute__((always_inline)) {
           const T bias = owner_.biases_[place];
@@ -110,7 +110,7 @@ Skipping<T>::Skipping(const SoftminJob& softmin, const SoftminOperands<T>& opera
       operands_(operands),
       origin_(origin),
       rate_(operands.TemperatureOf(origin).rate),
-      lowest_(lowest - 1),  // A denormal distance may read as 0, which is less than a temperature.
+      lowest_(lowest - 1),  // The 1 covers a denormal distance read as 0, which is below any T.
       queries_(softmin.job.X1Rows(origin), softmin.filter.Queries(origin), kLeafRows),
       rows_(softmin.job.X2Rows(origin), {{AdmittedRows().data(), 1}}, kLeafRows),
       biases_(rows_.size()) {
@@ -133,7 +133,7 @@ std::vector<uint8_t> Skipping<T>::AdmittedRows() const {
   return flags;
 }
 
-// A row that is NaN feels every pair, and one without a pair feels none.
+// The anchor's distance and bias. A NaN query gets inf, to need every pair, and an empty one -inf, for none.
 template <typename T>
 std::pair<T, T> Skipping<T>::KnownAnchor(int64_t query) const {
   const AnchoredSum& sum = softmin_.sums[origin_.y + query];
@@ -159,7 +159,7 @@ void Skipping<T>::Gather(const Band& band, bool are_known, std::vector<uint32_t>
     for (int64_t i = 0; !are_known && i < vectors; ++i)
       anchors[i] = seeker.Find({origin_, band.queries.Part(i * kLanes<T>, kLanes<T>)});
     const auto panel = [&](int64_t i) { return InLanes<T>{panels + i * features * kLanes<T>, kLanes<T>}; };
-    // `active` has a bit for each vector that feels the cell's parent.
+    // `active` has a bit for each packet of queries that needs the node's parent.
     const auto append = [&](const auto& self, int64_t cell, uint32_t active) -> void {
       for (uint32_t left = active; left != 0; left &= left - 1) {
         const int i = __builtin_ctz(left);
@@ -195,15 +195,14 @@ void Skipping<T>::OrderAnchors() {
   }
 }
 
-// In each order, the rows that are not finite come after the tree's. Only a query that is NaN feels those of
-// x2.
+// In both orders, rows that are not finite follow the tree's. Only a NaN query needs such rows of x2.
 template <typename T>
 Block Skipping<T>::Narrow(const Block& block, int64_t (&storage)[2][kMaxBlock]) const {
   const int64_t begin = block.column, end = begin + block.columns,
                 ordered = std::min(block.row + block.rows, queries_.size());
   Block left{origin_, 0, 0, 0, 0, nullptr, storage[0], storage[1]};
   bool is_felt[kMaxShareColumns] = {}, feels_all = false;
-  int64_t cells[kMaxShareColumns], cell_count = 0;  // Which together hold the block's columns.
+  int64_t cells[kMaxShareColumns], cell_count = 0;  // Nodes that together cover the block's columns.
   const auto cover = [&](const auto& self, int64_t cell) -> void {
     const SpatialOrder::Cell own = rows_.cells[cell];
     if (own.end <= begin || own.begin >= end) return;
@@ -259,7 +258,7 @@ void ForEachWeightyShare(const SoftminJob& softmin, const SoftminOperands<T>& op
   Pairs one_entry = pairs;
   one_entry.batch = {};
   std::atomic<int64_t> stripes = 0;
-  // In turn, since entries may add to the same rows.
+  // Entries run serially, since they may add to the same rows.
   for (int64_t entry = 0; entry < pairs.batch.Count(); ++entry) {
     const Origin origin = pairs.batch.Locate(entry);
     const int64_t earlier = stripes;

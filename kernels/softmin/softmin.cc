@@ -48,7 +48,7 @@ void LaunchSoftmin(const Tensors& tensors, const Settings& settings) {
   WithSoftmin(First<FilteredInputs>(tensors), rest.bias, rest.y, rest.sums, settings, measure);
 }
 
-// How the derivatives' inputs start.
+// The first inputs of every derivative.
 struct Saved {
   FilteredInputs in;
   Tensor bias, sums;
@@ -68,7 +68,7 @@ struct OfOperands {
   }
 };
 
-// The distances are measured again, in the derivatives' type.
+// y is null, so that the distances are measured again, in the derivatives' dtype.
 template <typename Run>
 void WithSaved(const Tensors& tensors, const Settings& settings, Run run) {
   const Saved saved{First<FilteredInputs>(tensors), tensors[5], tensors[6]};
@@ -82,7 +82,7 @@ OfOperands OperandsAt(const Tensors& tensors, int place) {
   return {tensors[place], tensors[place + 1], tensors[place + 2], tensors[place + 3]};
 }
 
-// Then come dy, and the gradients.
+// The saved tensors are followed by dy and the gradients.
 void LaunchGrad(const Tensors& tensors, const Settings& settings) {
   const OfOperands out = Last<OfOperands>(tensors);
   out.Clear();
@@ -93,7 +93,7 @@ void LaunchGrad(const Tensors& tensors, const Settings& settings) {
   });
 }
 
-// Then come the tangents, and ty.
+// The saved tensors are followed by the tangents and ty.
 void LaunchTangent(const Tensors& tensors, const Settings& settings) {
   const OfOperands given = OperandsAt(tensors, kSavedCount);
   WithSaved(tensors, settings, [&](const Saved& saved, const SoftminJob& softmin, const MeasuredRows& rows) {
@@ -105,7 +105,7 @@ void LaunchTangent(const Tensors& tensors, const Settings& settings) {
   });
 }
 
-// Then come the tangents, dy, ty, and the changes in the gradients.
+// The saved tensors are followed by the tangents, dy, ty and the Hessian-vector products.
 void LaunchCurvature(const Tensors& tensors, const Settings& settings) {
   const OfOperands given = OperandsAt(tensors, kSavedCount), out = Last<OfOperands>(tensors);
   const Tensor &dy = tensors[kSavedCount + 4], &ty = tensors[kSavedCount + 5];
@@ -123,7 +123,7 @@ void LaunchCurvature(const Tensors& tensors, const Settings& settings) {
   });
 }
 
-// Files of format version 2 hold it where a second derivative belongs, without the operands that one needs.
+// MindIR files of format version 2 call this for a second derivative, without the operands that one needs.
 void RefuseSecondOrder(const Tensors&, const Settings&) {
   Refuse("Softmin",
          "a second derivative is missing from this file, which an older release wrote. Export it again.");

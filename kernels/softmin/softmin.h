@@ -1,22 +1,22 @@
-// softmin: y = -T log(sum exp(b - d / T)) over each row's admitted pairs.
+// softmin: y = -T log(sum exp(b - d / T)) over the pairs of each query that the filter keeps.
 #pragma once
 
 #include "kernels/metrics/job.h"
 
 namespace cdist {
 
-// One row's sum so far, and at the end what the backward pass needs of it. Exponents are taken relative to
-// one pair that is nearly the heaviest, the anchor. So nothing overflows, and a large d / T or b costs that
-// pair no digits in either pass.
+// One query's running sum, which is saved for the backward pass. Exponents are taken relative to the
+// *anchor*, a pair whose term is nearly the largest. So nothing overflows, and a large d / T or b costs the
+// anchor no digits in either pass.
 struct AnchoredSum {
   double distance, bias;  // The anchor's.
-  double sum;             // It is 0 while there is no anchor, and NaN once a pair has been.
+  double sum;             // 0 while there is no anchor, and NaN once any term was NaN.
 };
 
 struct SoftminJob {
   const Distances& job;  // In the layout kReduced.
   Filter filter;
-  Tensor bias;  // It has no data if there is none.
+  Tensor bias;  // The data is null without a bias.
   const std::vector<double>& temperatures;
   AnchoredSum* sums;  // Shaped as y.
 };
@@ -25,14 +25,13 @@ struct SoftminJob {
 template <Target>
 void MeasureSoftmin(const SoftminJob& softmin);
 
-// An array for each operand that has a derivative: gradients, or tangents. Either of the last two has no data
-// if it is not wanted.
+// A gradient or a tangent for each differentiable operand. The last two have null data if not wanted.
 struct SoftminArrays {
   InputArrays x;
   Tensor temperature, bias;
 };
 
-// The rest read the sums, and are as in distance.h. Gradients start as zeros.
+// The derivatives are as in engine/derivatives.h, and read the saved sums.
 
 template <Target>
 void GradientOfSoftmin(const SoftminJob& softmin, Array dy, const SoftminArrays& gradients);

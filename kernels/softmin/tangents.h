@@ -1,4 +1,4 @@
-// How softmin's pairs change along tangents of its operands, which the tangent and the curvature share.
+// The tangents of softmin's pairs, which the JVP and the Hessian-vector product share.
 #pragma once
 
 #include "kernels/engine/block_derivatives.h"
@@ -7,8 +7,8 @@
 namespace cdist {
 inline namespace CDIST_TARGET {
 
-// With w a pair's share of its row's sum, y changes along the tangents by the mean of u = td - T tb + tT (log
-// w - b), weighted by w. A share itself changes by w (ty - u) / T.
+// With w a pair's probability, let u = td - T tb + tT (log w - b), where td, tb and tT are the tangents of
+// its distance, its bias and T. Then ty is the sum of w u, and the tangent of w is w (ty - u) / T.
 template <typename T>
 class Changes {
   using V = Vector<T>;
@@ -16,7 +16,7 @@ class Changes {
  public:
   // For some rows of x2, in whole vectors.
   struct Columns {
-    alignas(kVectorBytes) T of_biases[kMaxBlock], offsets[kMaxBlock];  // tb, and what u takes from b and tb.
+    alignas(kVectorBytes) T of_biases[kMaxBlock], offsets[kMaxBlock];  // tb, and -T tb - tT b.
     T of_temperature;
 
     CDIST_INLINE V OfPairs(const T* of_distances, int64_t column, V log_shares) const {
@@ -49,7 +49,7 @@ class Changes {
   const std::vector<T> of_temperatures_, of_biases_;
 };
 
-// The changes in a block's distances.
+// Writes the JVP of a block's distances to `tangents`.
 template <typename T>
 void FindTangents(const Distances& job, const Block& block, InputArrays t, Matrix<T> distances,
                   Matrix<T> changes) {

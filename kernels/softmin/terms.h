@@ -1,4 +1,4 @@
-// The terms of a row's sum, which both passes must compute alike.
+// The terms of a query's sum, which the forward and backward passes must compute alike.
 #pragma once
 
 #include <cmath>
@@ -9,11 +9,10 @@
 namespace cdist {
 inline namespace CDIST_TARGET {
 
-// A pair becomes the anchor if its exponent is above this. With so much room, that is rare.
+// A pair becomes the anchor only if its exponent is above this, so that re-anchoring is rare.
 inline constexpr double kMostAboveAnchor = 4;
 
-// A smaller exponent adds nothing to a sum. A billion such terms are together below the error that is
-// promised.
+// Terms with a smaller exponent are dropped. A billion of them together are below the promised error.
 template <typename T>
 inline constexpr T kNegligible = sizeof(T) == 4 ? -36 : -60;
 
@@ -21,7 +20,7 @@ inline constexpr T kNegligible = sizeof(T) == 4 ? -36 : -60;
 template <typename T>
 inline constexpr T kUnderflow = sizeof(T) == 4 ? -87 : -708;
 
-// e^z, if that is a normal number.
+// e^z, valid only where the result is a normal number.
 template <typename V, typename T = Lane<V>>
 CDIST_INLINE V ExpOf(V z) {
   const V log2_e = Splat<T>(1 / kLn2), rounder = Splat(T(1.5) * kIntegersOnly<T>);
@@ -42,11 +41,11 @@ struct Temperature {
   double value, rate;  // T, and 1 / T.
 };
 
-// What the exponents of a call are made of. They are extreme if 1 / T, or a difference of two biases, is out
-// of range. Those are formed one at a time, in a wider type.
+// How a call forms its exponents. kExtreme is for a 1 / T or a difference of biases that is out of range, and
+// works one lane at a time in a wider type.
 enum class Terms { kPlain, kBiased, kExtreme };
 
-// A row's exponents, relative to its anchor.
+// A query's exponents, relative to its anchor.
 template <typename T, Terms kTerms>
 class Exponent {
   using V = Vector<T>;
@@ -77,7 +76,7 @@ class Exponent {
   const T* const biases_;
 };
 
-// What the passes read of the operands, in the type that they compute in.
+// The temperatures and biases, in the type that the passes compute in.
 template <typename T>
 class SoftminOperands {
  public:
@@ -122,16 +121,16 @@ class SoftminOperands {
   Terms terms_;
 };
 
-// Calls use(column, weight, log of the share) for each vector of one row's pairs, given the row's sum. A
-// weight is `scale` times the share. Both are 0 for a pair that adds nothing.
+// Calls use(column, weight, log of the probability) for each vector of one query's pairs, given its sum. A
+// weight is `scale` times the probability. Both are 0 for a pair that is dropped.
 template <Terms kTerms, bool kWantsLogs, typename T, typename Use>
 CDIST_INLINE void ForEachWeight(const AnchoredSum& sum, double scale, Temperature temperature,
                                 const T* distances, const T* biases, int64_t count, Use use) {
   using V = Vector<T>;
   const Exponent<T, kTerms> exponent(sum, temperature, biases);
   const T factor = scale / sum.sum, log_sum = kWantsLogs ? std::log(T(sum.sum)) : 0;
-  // A share that adds nothing to the sum may yet be scaled up, as by the slope of a weight's logarithm. So
-  // only those are dropped that would underflow, alone or times the factor.
+  // A probability that is negligible in the sum may be scaled up later, as by the derivative of a logarithm.
+  // So only those are dropped that would underflow, alone or times the factor.
   const int power = std::min(int(BitCast<UnsignedOf<T>>(std::abs(factor)) >> kFractionBits<T>) - kBias<T>, 0);
   const T lowest = std::min(kNegligible<T>, kUnderflow<T> - T(kLn2) * power);
   for (int64_t column = 0; column < count; column += kLanes<T>) {
@@ -140,7 +139,7 @@ CDIST_INLINE void ForEachWeight(const AnchoredSum& sum, double scale, Temperatur
   }
 }
 
-// Calls use(a constant for those terms). Only the forward pass has a way of its own for plain ones.
+// Calls use(terms as a constant). kPlain becomes kBiased, since only the forward pass specialises it.
 template <typename Use>
 CDIST_INLINE void WithTerms(Terms terms, Use use) {
   terms == Terms::kExtreme ? use(std::integral_constant<Terms, Terms::kExtreme>())

@@ -1,4 +1,4 @@
-// AVX-512's product of bfloat16 values, which takes two features in each lane.
+// AVX-512's bfloat16 dot product, which takes two features in each lane.
 #pragma once
 
 #include "kernels/tiles/pack.h"
@@ -7,17 +7,17 @@ namespace cdist {
 inline namespace CDIST_TARGET {
 
 #ifdef __AVX512F__
-// It was measured to pay only on AMD's processors.
+// The instruction was measured to be faster only on AMD's processors.
 inline bool UsesBFloat16Products() { return __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd"); }
 
-// As two MulAdds that flush denormals, of the high halves first.
+// Equals two MulAdds that flush denormals, with the high halves first.
 CDIST_INLINE Vector<float> AddBFloat16Products(Vector<float> sum, Vector<float> a, Vector<float> b) {
-  // In assembly, so that one instruction does not need a target of its own.
+  // Assembly, so that one instruction does not need a target of its own.
   asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
   return sum;
 }
 
-// A slab of bfloat16 rows as rows of words, which pass for floats. The earlier feature is the high half.
+// Packs a slab of bfloat16 rows two to a 32-bit word, typed as float. The earlier feature is the high half.
 inline std::pair<Rows, Slab> TwoInEachWord(const Rows& rows, Slab slab, float* buffer) {
   const int64_t words = CeilDiv(slab.count, 2);
   for (int64_t row = 0; row < rows.count; ++row) {

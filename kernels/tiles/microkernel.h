@@ -1,4 +1,4 @@
-// The tile engine: reduces over the features of every pair in a block.
+// The GEMM-style microkernel: reduces over the features of every pair in a block, a register tile at a time.
 //
 // Lanes hold different pairs, never different features of one pair. So each pair is summed in the same order
 // wherever it falls, and its result depends on its two rows alone.
@@ -11,7 +11,7 @@
 namespace cdist {
 inline namespace CDIST_TARGET {
 
-// One value for each pair of a block. The padding keeps the rows of a tile out of each other's cache sets.
+// One value for each pair of a block. The padding keeps a tile's rows out of each other's cache sets.
 template <typename T>
 struct BlockBuffer {
   static constexpr int64_t kStride = kMaxBlock + 64 / sizeof(T);
@@ -45,11 +45,11 @@ struct SweepOptions {
 
 namespace sweep {
 
-// Index 0 is the inputs, and 1 their tangents, or room for a policy to arrange them.
+// Index 0 holds the inputs. Index 1 holds their tangents, or is the buffer for a policy's Arrange.
 template <typename T>
 struct Buffers {
   alignas(64) T rows[2][kMaxBlock * kMaxSlab], panels[2][kMaxBlock * kMaxSlab];
-  BlockBuffer<T> totals, errors;  // Of the slabs so far.
+  BlockBuffer<T> totals, errors;  // The Kahan sums of the slabs so far.
 };
 
 template <typename T>
@@ -78,11 +78,11 @@ CDIST_INLINE void Accumulate(const Sum& policy, V sum, bool is_first, T* totals,
   Store(errors, excess);
 }
 
-// The sums of a few rows of a block over one slab.
+// The sums of one row of tiles, over one slab.
 template <typename T>
 using StripSums = T[kMaxTileRows][kMaxBlock];
 
-// kRows rows against kPanels panels, with the sums in registers. Paired rows are in panels too.
+// The inner loop: kRows rows against kPanels panels, with the sums in registers. Paired rows are packed too.
 template <int kRows, int kPanels, bool kArePaired = false, typename Sum, typename T>
 [[gnu::noinline]] void Tiles(const Sum policy, const Pass<T>& pass, int64_t row, int64_t begin, int64_t end,
                              StripSums<T>& strip) {
@@ -101,7 +101,7 @@ template <int kRows, int kPanels, bool kArePaired = false, typename Sum, typenam
     int64_t feature = 0;
     do {
       const int64_t chunk = feature, chunk_end = std::min(chunk + Sum::kChunk, features);
-      // During each chunk, the output under one of the panels can arrive from memory.
+      // Each chunk prefetches the output under one of the panels.
       if (features >= kFewFeatures) {
         const int64_t panel = chunk / Sum::kChunk % kPanels;
         CDIST_UNROLL
@@ -135,7 +135,7 @@ template <int kRows, int kPanels, bool kArePaired = false, typename Sum, typenam
   }
 }
 
-// Adds the strip's sums to the totals, and after the last slab turns those into results.
+// Adds a row of tiles to the totals, and after the last slab turns those into results.
 template <typename Sum, typename T>
 [[gnu::noinline]] void Conclude(const Sum policy, Pass<T>& pass, int64_t row, int rows, int64_t columns,
                                 StripSums<T>& strip) {
@@ -166,7 +166,7 @@ template <typename Sum, typename T>
   pass.extremes = extremes;
 }
 
-// Takes rows kRows at a time, and returns the first that is left over.
+// Does kRows rows at a time, and returns the first row that is left over.
 template <int kRows, typename Sum, typename T>
 int64_t Strips(const Sum& policy, Pass<T>& pass, int64_t row, int64_t rows, int64_t columns) {
   static_assert(kRows <= kMaxTileRows);
@@ -183,8 +183,8 @@ int64_t Strips(const Sum& policy, Pass<T>& pass, int64_t row, int64_t rows, int6
 
 }  // namespace sweep
 
-// Writes out[i][j] for each row i of `first` and j of `second`, in whole vectors. For paired rows it
-// writes out[0][j] for row j of both.
+// Writes out[i][j] for each row i of `first` and j of `second`, in whole vectors. For paired rows, writes
+// out[0][j] for row j of both.
 template <typename Sum, typename T>
 Extremes<T> Sweep(const Sum& policy, const Rows& first, const Rows& second, Matrix<T> out,
                   const SweepOptions& options = {}) {

@@ -1,4 +1,4 @@
-// Brings a slab of some rows' features into the type and the order that a tile reads.
+// Packing: converts a slab of some rows to the type and the layout that a microkernel reads.
 #pragma once
 
 #include "kernels/pairs/pairs.h"
@@ -7,6 +7,7 @@
 namespace cdist {
 inline namespace CDIST_TARGET {
 
+// A range of features.
 struct Slab {
   int64_t first, count;
 };
@@ -20,16 +21,15 @@ struct Matrix {
   Matrix From(int64_t row) const { return {data + row * stride, stride}; }
 };
 
-// Multiplies whole vectors of values by 2^shift. Those that would overflow saturate, and denormal results are
-// 0.
+// Multiplies whole vectors of values by 2^shift. Overflow saturates, and denormal results become 0.
 template <typename T>
 void Scale(T* values, int64_t count, int shift);
 
-// The slab, row by row: in place if that needs no conversion, or else in `buffer`, of kMaxSlab a row.
+// The slab as a row-major matrix: in place if possible, or else in `buffer`, which holds kMaxSlab a row.
 template <typename T>
 Matrix<const T> Stage(const Rows& rows, Slab slab, T* buffer);
 
-// Copies one row's slab, and fills its last vector with zeros. It ignores the shift.
+// Copies one row's slab, and pads its last vector with zeros. Ignores rows.shift.
 template <typename T>
 CDIST_INLINE void ReadPadded(const Rows& rows, int64_t row, Slab slab, T* to) {
   const int64_t offset = rows.Offset(row) + slab.first;
@@ -42,7 +42,7 @@ CDIST_INLINE void ReadPadded(const Rows& rows, int64_t row, Slab slab, T* to) {
   }
 }
 
-// Where each lane finds the slab of its row, of at most kLanes rows. The last row fills spare lanes.
+// Points sources[lane] at the slab of each of at most kLanes rows. Spare lanes repeat the last row.
 template <typename T>
 CDIST_INLINE void StageLanes(const Rows& rows, Slab slab, T* buffer, const T* (&sources)[kLanes<T>]) {
   const bool is_picked_in_place = rows.picks != nullptr && rows.x.dtype == kDTypeOf<T> && rows.shift == 0;
@@ -58,19 +58,19 @@ CDIST_INLINE void StageLanes(const Rows& rows, Slab slab, T* buffer, const T* (&
   }
 }
 
-// Asks for the memory that a pass will reach soon. It may lie past the array's end, hence the integer.
+// The address is formed as an integer, because it may lie past the end of the array.
 CDIST_INLINE void PrefetchAhead(const void* place, int64_t bytes = 2048) {
   __builtin_prefetch(reinterpret_cast<const char*>(uintptr_t(place) + bytes));
 }
 
-// Asks for the start of some elements that are about to be written.
+// Prefetches the first kilobyte of some elements that are about to be written.
 CDIST_INLINE void PrefetchToWrite(Array to, int64_t offset, int64_t count) {
   const int64_t size = Info(to.dtype).size, bytes = std::min<int64_t>(count * size, 1024);
   for (int64_t byte = 0; count > 0 && byte < bytes + 63; byte += 64)
     PrefetchAhead(to.data, offset * size + std::min(byte, bytes - 1));
 }
 
-// Asks for these rows to be brought into the second cache.
+// Prefetches these rows into the L2 cache.
 inline void Prefetch(const Rows& rows) {
   const int64_t size = Info(rows.x.dtype).size;
   for (int64_t row = 0; row < rows.count; ++row) {
@@ -83,7 +83,7 @@ inline void Prefetch(const Rows& rows) {
 template <typename T>
 bool AreFinite(const Rows& rows);
 
-// The slab as panels of kLanes rows, each panel holding one vector a feature. The last row fills spare lanes.
+// Packs the slab as panels: kLanes rows, with one vector for each feature. Spare lanes repeat the last row.
 template <typename T>
 void PackPanels(const Rows& rows, Slab slab, T* panels);
 

@@ -7,7 +7,7 @@ inline namespace CDIST_TARGET {
 namespace {
 
 #ifdef __AVX2__
-// Packs the features from `feature` on, four at a time, and returns where it ended.
+// Packs the features from `feature` to `end`, four at a time, and returns `end`.
 CDIST_INLINE int64_t PackQuads(const float* const* sources, int64_t feature, int64_t end, float* panel) {
   for (; feature < end; feature += 4) {
     const Vector<int32_t, 4> is_used = Vector<int32_t, 4>{0, 1, 2, 3} < int32_t(end - feature);
@@ -36,7 +36,7 @@ CDIST_INLINE int64_t PackQuads(const float* const* sources, int64_t feature, int
 
 template <typename T>
 void Scale(T* values, int64_t count, int shift) {
-  // Through Split, because multiplying a denormal is slow.
+  // Adds to the exponent, because multiplying a denormal is slow.
   using V = Vector<T>;
   for (int64_t i = 0; i < count; i += kLanes<T>) {
     const V x = Load(values + i), magnitude = Abs(x);
@@ -71,7 +71,7 @@ void PackPanels(const Rows& rows, Slab slab, T* panels) {
     const T* sources[kWidth];
     StageLanes(rows.Part(row, kWidth), slab, buffer, sources);
     if (slab.count < kWidth && (rows.picks == nullptr || rows.is_paired)) {
-      // Short rows of thin batches are read once, and would each wait for memory.
+      // Thin batches read each short row once, so without a prefetch every row waits for memory.
       PrefetchAhead(sources[0]), PrefetchAhead(sources[kWidth / 2]);
     }
     T* panel = panels + row * slab.count;
@@ -99,7 +99,7 @@ void PackPanels(const Rows& rows, Slab slab, T* panels) {
 template <typename T>
 bool AreFinite(const Rows& rows) {
   alignas(kVectorBytes) T values[kMaxChunk + kLanes<T>];
-  Vector<T> zeros = {};  // Or NaN.
+  Vector<T> zeros = {};  // x - x is 0, or NaN if x is not finite.
   for (int64_t first = 0, size = rows.count * rows.features; first < size; first += kMaxChunk) {
     const int64_t count = std::min(kMaxChunk, size - first);
     ReadFloats(rows.x, rows.Offset(0) + first, count, values);

@@ -27,7 +27,7 @@ class Problem {
  public:
   explicit Problem(int seed) : random_(seed) {
     const bool is_double = dtype_ == DType::kFloat64;
-    // The extremes reach the passes that rescue squares, and the slopes of denormal distances.
+    // The extreme scales reach the rescue of squares, and the derivatives of denormal distances.
     const double tiny = is_double ? 1e-310 : 1e-39, huge = is_double ? 1e200 : 1e25;
     const bool is_plain = dtype_ == DType::kFloat16 || squared_;
     scale_ = is_plain ? 1 : random_.OneOf({1.0, 1.0, 1.0, 1.0, tiny, 1 / huge, huge});
@@ -148,7 +148,7 @@ class Problem {
         random_.Expect("empty place", n, y[n], INFINITY);
         continue;
       }
-      // Denormal doubles are lifted, or this reference would lose their digits.
+      // Denormal doubles are scaled up, or this reference would lose their digits.
       const double lift = scale_ < 1 ? 0x1p100 : 1;
       for (int64_t k = 0; k < features_; ++k) d[k] = (x1_[i + k] - x2[j + k]) * lift;
       // Where p=inf ties depends on how the differences were rounded.

@@ -18,7 +18,7 @@ extern "C" Entry Cdist, Pdist, Nearest, NearestAmong, BallQuery, FarthestPoints,
     SoftminCurvature, DiagFlat, DiagFlatGrad, FloorDiv;
 extern "C" const char* InstructionSet();
 
-// Its own conversions, so that the kernels' are checked too.
+// A tensor with its own dtype conversions, so that the kernels' conversions are checked too.
 class Buffer {
  public:
   Buffer(DType dtype, Shape shape) : dtype(dtype), shape(shape), bytes(size() * Info(dtype).size, 0x7b) {}

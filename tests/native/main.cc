@@ -28,7 +28,7 @@ void CheckPool(int seed) {
   random.Expect("exceptions", 0, caught, 1);
 }
 
-// Large enough to be written past the cache, in rows that start anywhere in a cache line.
+// An output large enough for non-temporal stores, in rows that start anywhere in a cache line.
 void CheckStreamedOutput() {
   Random random(0);
   Buffer x1 = random.Filled(DType::kFloat32, {1031, 1}), x2 = random.Filled(DType::kFloat32, {1029, 1});

@@ -11,13 +11,13 @@ struct Sizes {
   int64_t rows, columns, features, k;
 };
 
-// The smallest that each way of searching takes, since an emulator runs them too.
+// The smallest sizes that reach each algorithm, since an emulator runs them too.
 constexpr Sizes kSizes[] = {
-    {290, 600, 3, 1},    // The tree.
-    {130, 2300, 37, 2},  // The screen.
-    {2, 3000, 35, 3},    // A glance.
+    {290, 600, 3, 1},    // The k-d tree.
+    {130, 2300, 37, 2},  // The quantised filter.
+    {2, 3000, 35, 3},    // The lower-bound scan.
     {3, 2000, 2, 90},    // Reservoirs.
-    {170, 700, 1, 6},    // The tree, with longer lists.
+    {170, 700, 1, 6},    // The k-d tree, with longer lists.
 };
 
 enum Kind { kPlain, kLattice, kUlpsApart, kShell, kOutliers, kMixedScales, kDenormal, kNotFinite, kKinds };

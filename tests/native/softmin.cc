@@ -38,7 +38,7 @@ void CheckSoftmin(int seed) {
       if (x2_mask[j] == 0 || mask[i * mask.shape[1] + j % mask.shape[1]] == 0) continue;
       double d = 0;
       for (int64_t k = 0; k < features; ++k) d += std::pow(x1[i * features + k] - x2[j * features + k], 2);
-      // With the features' share, no exponent is below double's range.
+      // The offset of 0.75 for each feature keeps every exponent within double's range.
       if (!excludes_self || i != j) sum += terms[j] = std::exp(bias[j] + (features * 0.75 - d) / t);
     }
     random.Expect("softmin", i, y[i], features * 0.75 - t * std::log(sum), tolerance * t);
@@ -59,7 +59,7 @@ void CheckSoftmin(int seed) {
   for (int64_t j = 0; j < columns; ++j) random.Expect("dbias", j, dbias[j], by_bias[j], tolerance * rows * t);
 }
 
-// Cold and large enough to skip pairs. On a line of even steps, each query feels one row, half a step away.
+// Cold and large enough to skip pairs. The rows lie evenly on a line, and only one matters to each query.
 void CheckSkipping() {
   constexpr int64_t kRows = 2048;
   Random random(0);

@@ -1,4 +1,4 @@
-// The screen's tile against plain sums. It runs with no operating system under Bochs, which has VNNI.
+// The integer microkernel against plain sums. Runs with no operating system under Bochs, which has VNNI.
 #include "kernels/nearest/integer_microkernel.h"
 
 namespace {
@@ -28,12 +28,12 @@ template <typename Integer>
 void Fill(const RoundedRows& rows, int64_t count, int64_t features, int largest, int offset) {
   for (int64_t row = 0; row < count; ++row) {
     for (int64_t i = 0; i < features; ++i) At<Integer>(rows, row, i) = Between(-largest, largest) + offset;
-    // Powers of two, and no squares, so that only the conversion to float rounds.
+    // Steps are powers of two and squares are 0, so that only the conversion to float rounds.
     *rows.Steps(row) = 1 << Between(0, 3), *rows.Squares(row) = 0;
   }
 }
 
-// The features fill whole words.
+// `features` must fill whole 32-bit words.
 template <typename OfQuery, typename OfRow>
 bool ScoresAreRight(int64_t features, int largest) {
   constexpr Digits kDigits{sizeof(OfQuery)};
