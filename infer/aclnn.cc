@@ -17,7 +17,7 @@ Shape CdistShape(const Shapes& inputs, const Settings&) {
   return AllPairsShape("Cdist", inputs[0], inputs[1]);
 }
 Shape CdistBackwardShape(const Shapes& inputs, const Settings&) { return inputs[1]; }
-Shape CarriedShape(const Shapes& inputs, const Settings&) { return inputs[3]; }
+Shape ShapeOfY(const Shapes& inputs, const Settings&) { return inputs[3]; }
 Shape ProductShape(const Shapes& inputs, const Settings&) {
   if (!HasRank(inputs[0]) || !HasRank(inputs[1])) return {kUnknownSize, kUnknownSize, kUnknownSize};
   return {inputs[0][0], inputs[0][1], inputs[1][2]};
@@ -69,7 +69,7 @@ CDIST_EXPORT_ACLNN(aclnnDiagFlat, 1, MatrixShape, In, int64_t)
 CDIST_EXPORT_ACLNN(aclnnFloorDivide, 2, QuotientShape, In, In)
 
 // Takes (x1, x2, picks, y, p) and copies y. Only the gradient rule uses the rest: see ops/ascend/attach.py.
-CDIST_EXPORT_INFERENCE(aclnnAbs, 4, CarriedShape, FirstType)
+CDIST_EXPORT_INFERENCE(aclnnAbs, 4, ShapeOfY, FirstType)
 CDIST_EXPORT int aclnnAbsGetWorkSpaceSize(void* function, std::vector<void*> inputs,
                                           std::vector<void*> outputs, uint64_t* workspace_size,
                                           aclOpExecutor** executor) {

@@ -165,21 +165,21 @@ Shapes GradShapes(const Shapes& inputs, const Settings& settings) {
   return {inputs[0], inputs[1]};
 }
 
-Shape TangentShape(const Shapes& inputs, const Settings& settings) {
+Shape JvpShape(const Shapes& inputs, const Settings& settings) {
   CheckSaved(inputs, settings);
   CheckLike("DistanceGrad", inputs[4], inputs[0]);
   CheckLike("DistanceGrad", inputs[5], inputs[1]);
   return inputs[3];
 }
 
-Shapes CurvatureShapes(const Shapes& inputs, const Settings& settings) {
-  const Shape y = TangentShape(inputs, settings);
+Shapes HvpShapes(const Shapes& inputs, const Settings& settings) {
+  const Shape y = JvpShape(inputs, settings);
   CheckLike("DistanceGrad", inputs[6], y);
   CheckLike("DistanceGrad", inputs[7], y);
   return {inputs[0], inputs[1]};
 }
 
-DType TangentType(const DTypes& inputs, const Settings&) {
+DType JvpType(const DTypes& inputs, const Settings&) {
   CheckFloat("DistanceGrad", "x1", inputs[0]);
   CheckFloat("DistanceGrad", "x2", inputs[1]);
   if (inputs[2] != DType::kInt64) {
@@ -190,7 +190,7 @@ DType TangentType(const DTypes& inputs, const Settings&) {
 }
 
 DTypes GradTypes(const DTypes& inputs, const Settings& settings) {
-  return DTypes(2, TangentType(inputs, settings));
+  return DTypes(2, JvpType(inputs, settings));
 }
 
 }  // namespace
@@ -198,8 +198,8 @@ DTypes GradTypes(const DTypes& inputs, const Settings& settings) {
 CDIST_EXPORT_INFERENCE(Cdist, 2, CdistShape, CdistType)
 CDIST_EXPORT_INFERENCE(Pdist, 1, PdistShape, PdistType)
 CDIST_EXPORT_INFERENCE(DistanceGrad, 5, GradShapes, GradTypes)
-CDIST_EXPORT_INFERENCE(DistanceTangent, 6, TangentShape, TangentType)
-CDIST_EXPORT_INFERENCE(DistanceCurvature, 8, CurvatureShapes, GradTypes)
+CDIST_EXPORT_INFERENCE(DistanceTangent, 6, JvpShape, JvpType)
+CDIST_EXPORT_INFERENCE(DistanceCurvature, 8, HvpShapes, GradTypes)
 CDIST_EXPORT_INFERENCE(DistanceThirdOrder, 1, FirstShape, FirstType)
 
 }  // namespace cdist

@@ -52,19 +52,19 @@ Shapes GradShapes(const Shapes& inputs, const Settings& settings) {
 }
 
 // Inputs 7 to 10 are the tangents.
-Shape TangentShape(const Shapes& inputs, const Settings& settings) {
+Shape JvpShape(const Shapes& inputs, const Settings& settings) {
   const Shapes operands = OperandShapes(inputs);
   for (size_t i = 0; i < operands.size(); ++i) CheckLike("Softmin", inputs[7 + i], operands[i]);
   return CheckSaved(inputs, settings);
 }
 
 // Inputs 7 to 10 are the tangents, 11 is dy and 12 is ty.
-Shapes CurvatureShapes(const Shapes& inputs, const Settings& settings) {
-  for (int i : {11, 12}) CheckLike("Softmin", inputs[i], TangentShape(inputs, settings));
+Shapes HvpShapes(const Shapes& inputs, const Settings& settings) {
+  for (int i : {11, 12}) CheckLike("Softmin", inputs[i], JvpShape(inputs, settings));
   return OperandShapes(inputs);
 }
 
-DType TangentType(const DTypes& inputs, const Settings& settings) {
+DType JvpType(const DTypes& inputs, const Settings& settings) {
   const bool in_double = SoftminTypes(inputs, settings)[0] == DType::kFloat64 || inputs[0] == DType::kFloat64;
   CheckDType("Softmin", "sums", inputs[6], DType::kInt64);
   for (size_t i = 7; i < inputs.size(); ++i) CheckFloat("Softmin", "gradient", inputs[i]);
@@ -72,15 +72,15 @@ DType TangentType(const DTypes& inputs, const Settings& settings) {
 }
 
 DTypes GradTypes(const DTypes& inputs, const Settings& settings) {
-  return DTypes(4, TangentType(inputs, settings));
+  return DTypes(4, JvpType(inputs, settings));
 }
 
 }  // namespace
 
 CDIST_EXPORT_INFERENCE(Softmin, 6, SoftminShapes, SoftminTypes)
 CDIST_EXPORT_INFERENCE(SoftminGrad, 8, GradShapes, GradTypes)
-CDIST_EXPORT_INFERENCE(SoftminTangent, 11, TangentShape, TangentType)
-CDIST_EXPORT_INFERENCE(SoftminCurvature, 13, CurvatureShapes, GradTypes)
+CDIST_EXPORT_INFERENCE(SoftminTangent, 11, JvpShape, JvpType)
+CDIST_EXPORT_INFERENCE(SoftminCurvature, 13, HvpShapes, GradTypes)
 CDIST_EXPORT_INFERENCE(SoftminSecondOrder, 1, FirstShape, FirstType)
 
 }  // namespace cdist

@@ -15,8 +15,8 @@ void LaunchBallQuery(const Tensors& tensors, const Settings& settings) {
   const SearchOperands search("BallQuery", in, {out.y, out.picks}, settings);
   if (ElementCount(out.y.shape) == 0) return;
   const MeasuredRows rows({search.metric, search.pairs, in.x1, in.x2, out.y}, in.x1, in.x2);
-  const Balls balls{in.FilterFor(search.pairs, search.excludes_self), search.radii(),
-                    settings.Flag("pad_with_first")};
+  const BallOptions balls{in.FilterFor(search.pairs, search.excludes_self), search.radii(),
+                          settings.Flag("pad_with_first")};
   OnTarget([&](auto target) {
     FindInBalls<target>(rows.job(), balls, out.picks.As<int64_t>(), out.counts.As<int64_t>());
   });

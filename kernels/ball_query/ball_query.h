@@ -4,7 +4,7 @@
 
 namespace cdist {
 
-struct Balls {
+struct BallOptions {
   Filter filter;
   Radii radii;
   bool pads_with_first;
@@ -12,6 +12,6 @@ struct Balls {
 
 // Writes y, the picks and a count for each query.
 template <Target>
-void FindInBalls(const Distances& job, const Balls& balls, int64_t* picks, int64_t* counts);
+void FindInBalls(const DistanceJob& job, const BallOptions& balls, int64_t* picks, int64_t* counts);
 
 }  // namespace cdist

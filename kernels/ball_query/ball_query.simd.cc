@@ -10,7 +10,7 @@ namespace {
 
 // The brute-force ball query, as a row reduction.
 template <typename T>
-struct InBalls : ReductionDefaults {
+struct BruteForceBalls : ReductionDefaults {
   struct State {
     std::vector<Ball<T>> balls;
     T radii[kMaxBlock];
@@ -29,13 +29,13 @@ struct InBalls : ReductionDefaults {
     }
   }
 
-  void Offer(int64_t row, const Offered<T>& offered, State& state) const {
+  void Push(int64_t row, const Incoming<T>& incoming, State& state) const {
     Ball<T>& ball = state.balls[row];
     uint64_t lanes[kMaxBlock / 64];
     const int64_t kept = ball.first.size();
-    for (int64_t first = 0; first < offered.count; first += 64) {
-      lanes[first / 64] = LanesAtOrBelow(offered.values + first, std::min<int64_t>(64, offered.count - first),
-                                         state.radii[row]);
+    for (int64_t first = 0; first < incoming.count; first += 64) {
+      lanes[first / 64] = LanesAtOrBelow(incoming.values + first,
+                                         std::min<int64_t>(64, incoming.count - first), state.radii[row]);
       ball.count += __builtin_popcountll(lanes[first / 64]);
     }
     ball.first.resize(std::min(ball.count, search.most));
@@ -43,7 +43,7 @@ struct InBalls : ReductionDefaults {
     for (int64_t first = 0; next < end; first += 64) {
       for (uint64_t left = lanes[first / 64]; left != 0 && next < end; left &= left - 1) {
         const int64_t place = first + __builtin_ctzll(left);
-        *next++ = {offered.indices[place], offered.values[place]};
+        *next++ = {incoming.indices[place], incoming.values[place]};
       }
     }
   }
@@ -65,18 +65,18 @@ struct InBalls : ReductionDefaults {
 };
 
 // The k-d tree's ball query: gathers the rows in any ball of a packet, sorts them once, and scatters them.
-template <typename T, typename Gauge>
-class BallsInLanes {
+template <typename T, typename BoxDistance>
+class BallPacket {
   using V = Vector<T>;
 
  public:
-  BallsInLanes(const BallSearch<T>& search, const Tree<T>& tree, const Gauge& gauge)
-      : search_(search), tree_(tree), probe_(tree, gauge) {}
+  BallPacket(const BallSearch<T>& search, const KdTree<T>& tree, const BoxDistance& box_distance)
+      : search_(search), tree_(tree), packet_(tree, box_distance) {}
 
   void Answer(const Band& band) {
     band_ = &band;
-    if (search_.expect) search_.expect(band);
-    probe_.Start(band.queries);
+    if (search_.prefetch) search_.prefetch(band);
+    packet_.Start(band.queries);
     radii_ = unlisted_ = Splat(-kInfinity<T>), own_ = Indices{} - 1, counts_ = Indices{};
     for (int lane = 0; lane < band.queries.count; ++lane) {
       radii_[lane] = search_.radii.template Of<T>(band.origin, band.RowInEntry(lane));
@@ -88,11 +88,11 @@ class BallsInLanes {
     // Compared as keys, since denormals may be flushed during the traversal.
     highest_keys_ = FirstLanes<T>(band.queries.count) ? Indices(Abs(radii_)) : Indices{} - 1;
     {
-      const FloatMode mode(Gauge::kDenormals);
-      reach_ = highest_keys_ >= 0 ? probe_.gauge.Reach(radii_) : Splat<T>(-1);
+      const FloatMode mode(BoxDistance::kDenormals);
+      reach_ = highest_keys_ >= 0 ? packet_.box_distance.Reach(radii_) : Splat<T>(-1);
       Gather(0);
     }
-    Deal();
+    Scatter();
     for (int lane = 0; lane < band.queries.count; ++lane) {
       balls_[lane].count = counts_[lane];
       search_.take(band.origin, band.RowInEntry(lane), balls_[lane]);
@@ -103,27 +103,27 @@ class BallsInLanes {
   using Indices = Mask<V>;
 
   struct Gathered {
-    V distances[kMostGathered];
-    uint32_t lanes[kMostGathered];     // A bit for each ball that holds the row.
-    uint64_t order[2][kMostGathered];  // The row's index in the high half, and its place here in the low.
+    V distances[kMaxGathered];
+    uint32_t lanes[kMaxGathered];     // A bit for each ball that holds the row.
+    uint64_t order[2][kMaxGathered];  // The row's index in the high half, and its place here in the low.
   };
 
-  void Gather(int64_t cell) {
-    for (; LanesAtOrBelow(probe_.ToCell(cell), reach_) != 0; cell += tree_.cells[cell].to_second) {
-      if (tree_.cells[cell].is_leaf()) return Visit(tree_.cells[cell]);
-      Gather(cell + 1);
+  void Gather(int64_t node) {
+    for (; LanesAtOrBelow(packet_.ToNode(node), reach_) != 0; node += tree_.nodes[node].to_second) {
+      if (tree_.nodes[node].is_leaf()) return Visit(tree_.nodes[node]);
+      Gather(node + 1);
     }
   }
 
-  void Visit(SpatialOrder::Cell leaf) {
-    if (size_ + kLeafRows > kMostGathered) Deal();
+  void Visit(KdOrder::Node leaf) {
+    if (size_ + kLeafRows > kMaxGathered) Scatter();
     const bool is_per_pair = search_.filter.IsPerPair(), lists = search_.most > 0;
     int64_t size = size_;
     Indices counts = counts_;
-    probe_.MeasureLeaf(leaf, reach_, [&](int64_t place, V, V distances) __attribute__((always_inline)) {
+    packet_.MeasureLeaf(leaf, reach_, [&](int64_t place, V, V distances) __attribute__((always_inline)) {
       const KeyOf<T> row = tree_.IndexAt(place);
       Indices keys = own_ == row ? Splat(kNoKey<KeyOf<T>>) : Indices(distances);
-      if (is_per_pair) keys = Admitted(keys, row);
+      if (is_per_pair) keys = ApplyPairMask(keys, row);
       counts = keys <= highest_keys_ ? counts + 1 : counts;
       if (!lists) return;
       const unsigned lanes = LanesAtOrBelow(keys, highest_keys_) & ~LanesAtOrBelow(keys, Indices(unlisted_));
@@ -135,7 +135,7 @@ class BallsInLanes {
     size_ = size, counts_ = counts;
   }
 
-  Indices Admitted(Indices keys, int64_t row) const {
+  Indices ApplyPairMask(Indices keys, int64_t row) const {
     for (unsigned lanes = LanesAtOrBelow(keys, highest_keys_); lanes != 0; lanes &= lanes - 1) {
       const int lane = __builtin_ctz(lanes);
       if (!search_.filter.PairsOf(band_->origin, band_->RowInEntry(lane))[row]) keys[lane] = kNoKey<KeyOf<T>>;
@@ -143,18 +143,17 @@ class BallsInLanes {
     return keys;
   }
 
-  void Deal() {
+  void Scatter() {
     using Member = typename Ball<T>::Member;
     if (size_ == 0) return;
     const int64_t size = std::exchange(size_, 0);
     const uint64_t* order = gathered_.order[0];
-    if (search_.sorts)
-      order = SortByDigits(gathered_.order[0], size, 32, tree_.rows.count, gathered_.order[1]);
-    int32_t lanes[kMostGathered + 64];
+    if (search_.sorts) order = RadixSort(gathered_.order[0], size, 32, tree_.rows.count, gathered_.order[1]);
+    int32_t lanes[kMaxGathered + 64];
     for (int64_t i = 0; i < size; ++i) lanes[i] = gathered_.lanes[uint32_t(order[i])];
     std::fill_n(lanes + size, 64, 0);
     for (int lane = 0; lane < band_->queries.count; ++lane) {
-      Member found[kMostGathered], *next = found;
+      Member found[kMaxGathered], *next = found;
       for (int64_t first = 0; first < size && next - found < search_.most; first += 64) {
         uint64_t held = 0;
         CDIST_UNROLL
@@ -173,8 +172,8 @@ class BallsInLanes {
   }
 
   const BallSearch<T>& search_;
-  const Tree<T>& tree_;
-  Probe<T, Gauge> probe_;
+  const KdTree<T>& tree_;
+  Packet<T, BoxDistance> packet_;
   const Band* band_;
   V radii_, unlisted_, reach_;
   Indices highest_keys_, own_, counts_;
@@ -184,44 +183,45 @@ class BallsInLanes {
 };
 
 template <typename T>
-void SearchTree(const InBalls<T>& reduction, Origin origin, int64_t query_count) {
+void SearchTree(const BruteForceBalls<T>& reduction, Origin origin, int64_t query_count) {
   const BallSearch<T>& search = reduction.search;
-  const Distances& job = search.job;
+  const DistanceJob& job = search.job;
   const Rows x1{job.x1, job.pairs.features, origin.x1, query_count};
-  const Tree<T> tree({job.x2, x1.features, origin.x2, reduction.x2_rows}, search.filter.X2Rows(origin),
-                     kLeafRows);
+  const KdTree<T> tree({job.x2, x1.features, origin.x2, reduction.x2_rows}, search.filter.X2Rows(origin),
+                       kLeafRows);
   // The tree lacks rows that are not finite, so queries with an infinite radius use brute force.
-  const RowMask admitted = search.filter.Queries(origin);
+  const RowMask kept = search.filter.Queries(origin);
   std::vector<uint8_t> is_bounded(query_count);
   for (int64_t row = 0; row < query_count; ++row) {
-    is_bounded[row] = admitted.Admits(row) && search.radii.template Of<T>(origin, row) < kInfinity<T>;
+    is_bounded[row] = kept.Keeps(row) && search.radii.template Of<T>(origin, row) < kInfinity<T>;
   }
-  std::optional<SpatialOrder> own_order;
-  const SpatialOrder& queries = OrderOfQueries(x1, {{is_bounded.data(), 1}}, tree, own_order);
+  std::optional<KdOrder> own_order;
+  const KdOrder& queries = OrderOfQueries(x1, {{is_bounded.data(), 1}}, tree, own_order);
   std::vector<int64_t> infinite, masked;
-  for (int64_t row : queries.masked) (admitted.Admits(row) ? infinite : masked).push_back(row);
+  for (int64_t row : queries.masked) (kept.Keeps(row) ? infinite : masked).push_back(row);
 
   ReduceChosen<T>(job, search.filter, reduction, origin, infinite, reduction.x2_rows);
   ReduceChosen<T>(job, search.filter, reduction, origin, masked, 0);
   ReduceChosen<T>(job, search.filter, reduction, origin, queries.not_finite, 0);
-  WithGauge<T>(job.metric, x1.features, [&](auto gauge) {
+  WithBoxDistance<T>(job.metric, x1.features, [&](auto box_distance) {
     ParallelFor(CeilDiv(queries.size(), kLanes<T>), kLanes<T> * 300, [&](int64_t begin, int64_t end) {
-      BallsInLanes<T, decltype(gauge)> balls(search, tree, gauge);
+      BallPacket<T, decltype(box_distance)> balls(search, tree, box_distance);
       int64_t picks[kLanes<T>];
       for (int64_t place = begin * kLanes<T>; place < end * kLanes<T>; place += kLanes<T>) {
         balls.Answer({origin, queries.RowsAt(place, kLanes<T>, picks)});
       }
     });
   });
-  shortcut_counts[kTree] += queries.size();
+  shortcut_counts[kKdTree] += queries.size();
 }
 
 }  // namespace
 
 template <typename T>
 void BallSearch<T>::Run(Origin origin, int64_t queries, int64_t x2_rows) const {
-  const InBalls<T> reduction{{}, *this, x2_rows};
-  if (GapOf(job.metric) != Gap::kNone && TreePaysForBalls({queries, x2_rows, job.pairs.features, 1})) {
+  const BruteForceBalls<T> reduction{{}, *this, x2_rows};
+  if (BoxNormOf(job.metric) != BoxNorm::kNone &&
+      TreePaysForBalls({queries, x2_rows, job.pairs.features, 1})) {
     return SearchTree(reduction, origin, queries);
   }
   ReduceRows<T>(job, filter, reduction, {{}, origin, queries, x2_rows}, {});
@@ -235,7 +235,7 @@ template struct BallSearch<double>;
 namespace {
 
 template <typename T>
-void FindIn(const Distances& job, const Balls& balls, int64_t* picks, int64_t* counts) {
+void FindIn(const DistanceJob& job, const BallOptions& balls, int64_t* picks, int64_t* counts) {
   const Pairs& pairs = job.pairs;
   const int64_t k = pairs.columns;
   const auto write = [&](const Origin& origin, int64_t query, Ball<T>& ball) {
@@ -256,13 +256,13 @@ void FindIn(const Distances& job, const Balls& balls, int64_t* picks, int64_t* c
     }
     counts[offset / k] = ball.count;
   };
-  const auto expect = [&](const Band& band) {
+  const auto prefetch = [&](const Band& band) {
     for (int64_t query = 0; query < band.queries.count; ++query) {
       const int64_t offset = band.origin.y + band.RowInEntry(query) * k;
       PrefetchToWrite({picks, DType::kInt64}, offset, k), PrefetchToWrite(job.y, offset, k);
     }
   };
-  const BallSearch<T> search{job, balls.filter, balls.radii, k, write, expect};
+  const BallSearch<T> search{job, balls.filter, balls.radii, k, write, prefetch};
   pairs.ForEachEntry(
       [&](int64_t entry) { search.Run(pairs.batch.Locate(entry), pairs.rows, pairs.x2_rows); });
 }
@@ -270,7 +270,7 @@ void FindIn(const Distances& job, const Balls& balls, int64_t* picks, int64_t* c
 }  // namespace
 
 template <>
-void FindInBalls<kTarget>(const Distances& job, const Balls& balls, int64_t* picks, int64_t* counts) {
+void FindInBalls<kTarget>(const DistanceJob& job, const BallOptions& balls, int64_t* picks, int64_t* counts) {
   (job.InDouble() ? FindIn<double> : FindIn<float>)(job, balls, picks, counts);
 }
 

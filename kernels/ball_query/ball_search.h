@@ -24,14 +24,14 @@ struct Ball {
 
 template <typename T>
 struct BallSearch {
-  const Distances& job;
+  const DistanceJob& job;
   Filter filter;
   Radii radii;
   int64_t most;  // Members to keep of each ball.
   // Called once for each query, on any thread. The callback may change the ball.
   std::function<void(const Origin&, int64_t query, Ball<T>&)> take;
   // May be called shortly before `take`, to prefetch outputs that lie scattered.
-  std::function<void(const Band&)> expect = {};
+  std::function<void(const Band&)> prefetch = {};
   bool sorts = true;  // If false, members come in any order, and `most` must be large enough for all.
   // Members within these radii may be counted without being listed.
   std::optional<Radii> unlisted = {};

@@ -6,6 +6,6 @@ namespace cdist {
 
 // Writes y, in the layouts kAll and kAbove.
 template <Target>
-void Measure(const Distances& job);
+void Measure(const DistanceJob& job);
 
 }  // namespace cdist

@@ -7,7 +7,7 @@ namespace cdist {
 namespace {
 
 template <typename T>
-void MeasureIn(const Distances& job) {
+void MeasureIn(const DistanceJob& job) {
   const Pairs& pairs = job.pairs;
   // With few features there is too little arithmetic to hide reading y before it is overwritten.
   const bool prefers_streaming = pairs.features < kFewFeatures && IsStreamed<T>(pairs, job.y);
@@ -29,7 +29,7 @@ void MeasureIn(const Distances& job) {
 }  // namespace
 
 template <>
-void Measure<kTarget>(const Distances& job) {
+void Measure<kTarget>(const DistanceJob& job) {
   job.InDouble() ? MeasureIn<double>(job) : MeasureIn<float>(job);
 }
 

@@ -22,7 +22,7 @@ struct Side {
 template <typename T>
 struct Buffers {
   Side<T, kMaxBlock> first;
-  Side<T, kMaxShareColumns> second;
+  Side<T, kMaxTaskColumns> second;
 };
 
 template <typename T, int64_t kStride>
@@ -143,7 +143,7 @@ template <bool kSkipsZeros, typename Term, typename T>
 void SumSlab(const Term& term, PairValues<T>& values, Buffers<T>& buffers, int64_t rows, int64_t columns,
              int64_t features) {
   constexpr int kRows = Term::kTakesPowers   ? kTiles.general_rows
-                        : Term::kHasTangents ? kTiles.curvature_rows
+                        : Term::kHasTangents ? kTiles.hvp_rows
                                              : kTiles.gradient_rows;
   const FloatMode mode(term.denormals());
   for (int64_t feature = 0; feature < features; feature += kLanes<T>) {
@@ -181,13 +181,13 @@ template <typename Term, typename T>
 
 // Adds one task's terms to the gradients. `term` is a Derivative, or a SecondDerivative, which reads `t`.
 template <typename Term, typename T>
-void AddTerms(const Term& term, const Distances& job, const Share& share, PairValues<T>& values,
+void AddTerms(const Term& term, const DistanceJob& job, const BackwardTask& task, PairValues<T>& values,
               InputArrays t = {}) {
   auto& buffers = Scratch<backward::Buffers<T>>();
-  const Rows first = job.pairs.FirstRows(job.x1, share.block),
-             second = job.pairs.SecondRows(job.x2, share.block);
-  for (int64_t start = share.first_feature; start < share.end_feature; start += kMaxSlab) {
-    const Slab slab{start, std::min(kMaxSlab, share.end_feature - start)};
+  const Rows first = job.pairs.FirstRows(job.x1, task.block),
+             second = job.pairs.SecondRows(job.x2, task.block);
+  for (int64_t start = task.first_feature; start < task.end_feature; start += kMaxSlab) {
+    const Slab slab{start, std::min(kMaxSlab, task.end_feature - start)};
     bool is_unsafe = false;
     const auto read = [&](const Rows& rows, auto& to) {
       backward::ReadSlab(rows, slab, to);
@@ -204,11 +204,11 @@ void AddTerms(const Term& term, const Distances& job, const Share& share, PairVa
         is_unsafe ? backward::SumSlab<!Term::kIsAlwaysFinite, Term, T> : backward::SumSlab<false, Term, T>;
     first.is_paired ? backward::WeighPairs(term, values, buffers, first.count, slab.count)
                     : sum(term, values, buffers, first.count, second.count, slab.count);
-    Rows dx1 = first.In(share.dx.first), dx2 = second.In(share.dx.second);
-    dx1.first -= share.start.x1, dx2.first -= share.start.x2;
-    backward::AddSlab(buffers.first.sums, values.unit, dx1, share.excess.first, slab);
+    Rows dx1 = first.In(task.dx.first), dx2 = second.In(task.dx.second);
+    dx1.first -= task.start.x1, dx2.first -= task.start.x2;
+    backward::AddSlab(buffers.first.sums, values.unit, dx1, task.excess.first, slab);
     backward::AddSlab(first.is_paired && Term::kIsOfDifferences ? buffers.first.sums : buffers.second.sums,
-                      -values.unit, dx2, share.excess.second, slab);
+                      -values.unit, dx2, task.excess.second, slab);
   }
 }
 

@@ -19,21 +19,21 @@ struct PairValues {
 
 // Adds the gradient of the weighted sum of a task's distances.
 template <typename T>
-void AddSlopes(const Distances& job, const Share& share, PairValues<T>& values);
+void AddBlockGradient(const DistanceJob& job, const BackwardTask& task, PairValues<T>& values);
 
 // Replaces a block's distances with their Jacobian-vector product along `t`.
 template <typename T>
-void ToTangents(const Distances& job, const Block& block, InputArrays t, Matrix<T> y);
+void BlockJvp(const DistanceJob& job, const Block& block, InputArrays t, Matrix<T> y);
 
 // Adds the Hessian-vector product of that sum along `t`, given the JVP in values.ty. For a Euclidean norm it
 // can add a gradient in the same pass, whose weights are values.weights times `more`.
 template <typename T>
-void AddCurves(const Distances& job, const Share& share, InputArrays t, PairValues<T>& values,
-               Matrix<T> more = {});
+void AddBlockHvp(const DistanceJob& job, const BackwardTask& task, InputArrays t, PairValues<T>& values,
+                 Matrix<T> more = {});
 
 // Measures denormal distances again on scaled rows: see kDenormalShift.
 template <typename T>
-void RescaleDenormals(const Distances& job, const Block& block, Matrix<T> y) {
+void RescaleDenormals(const DistanceJob& job, const Block& block, Matrix<T> y) {
   struct Scaled : BlockBuffer<T> {};
   const Matrix<T> scaled = Scratch<Scaled>().matrix();
   MeasureBlock(job.metric, job.pairs.FirstRows(job.x1, block).Scaled(kDenormalShift),
@@ -45,14 +45,15 @@ void RescaleDenormals(const Distances& job, const Block& block, Matrix<T> y) {
 
 // Calls `use` with the Derivative that suits a block whose distances are `y`.
 template <typename T, typename Use>
-void WithSlope(const Distances& job, const Block& block, Matrix<T> y, const BlockRange<T>& range, Use use) {
-  const auto prepare_and_use = [&](auto slope) {
+void WithDerivative(const DistanceJob& job, const Block& block, Matrix<T> y, const BlockRange<T>& range,
+                    Use use) {
+  const auto prepare_and_use = [&](auto derivative) {
     const bool has_denormals = LaneBits(range.distances.low < std::numeric_limits<T>::min()) != 0;
-    if (slope.kTakesPowers && has_denormals) RescaleDenormals(job, block, y);
-    use(slope);
+    if (derivative.kTakesPowers && has_denormals) RescaleDenormals(job, block, y);
+    use(derivative);
   };
   WithNorm(job.metric, [&](auto norm) {
-    if constexpr (decltype(norm)::kHasSlope) norm.WithSlope(range, prepare_and_use);
+    if constexpr (decltype(norm)::kHasDerivative) norm.WithDerivative(range, prepare_and_use);
   });
 }
 
@@ -70,7 +71,8 @@ void ReadBlock(const Pairs& pairs, const Block& block, Array from, Matrix<T> to)
 
 // A block's distances in T, in whole vectors: read from y if it has that dtype, or else measured again.
 template <typename T>
-void ReadDistances(const Distances& job, const Block& block, Matrix<T> y, const KnownLengths<T>& known = {}) {
+void ReadDistances(const DistanceJob& job, const Block& block, Matrix<T> y,
+                   const KnownLengths<T>& known = {}) {
   const Pairs& pairs = job.pairs;
   if (job.y.data != nullptr && job.y.dtype == kDTypeOf<T>) return ReadBlock(pairs, block, job.y, y);
   MeasureBlock(job.metric, pairs.FirstRows(job.x1, block), pairs.SecondRows(job.x2, block), y, known);

@@ -64,30 +64,30 @@ void LaunchGrad(const Tensors& tensors, const Settings& settings) {
   saved.rows().PullBack({in.dx1, in.dx2});
 }
 
-void LaunchTangent(const Tensors& tensors, const Settings& settings) {
+void LaunchJvp(const Tensors& tensors, const Settings& settings) {
   struct Rest {
     Tensor t1, t2, ty;
   };
   const Rest in = Last<Rest>(tensors);
   Clear(in.ty);
   const Saved saved(tensors, settings);
-  saved.rows().Tangent({in.t1, in.t2}, [&](InputArrays t) {
-    OnTarget([&](auto target) { Tangent<target>(saved.rows().job(), t, in.ty); });
+  saved.rows().Jvp({in.t1, in.t2}, [&](InputArrays t) {
+    OnTarget([&](auto target) { Jvp<target>(saved.rows().job(), t, in.ty); });
   });
 }
 
-void LaunchCurvature(const Tensors& tensors, const Settings& settings) {
+void LaunchHvp(const Tensors& tensors, const Settings& settings) {
   struct Rest {
     Tensor t1, t2, dy, ty, dx1, dx2;
   };
   const Rest in = Last<Rest>(tensors);
   Clear(in.dx1), Clear(in.dx2);
   const Saved saved(tensors, settings);
-  const Distances& job = saved.rows().job();
+  const DistanceJob& job = saved.rows().job();
   const InputArrays dx{in.dx1, in.dx2};
-  saved.rows().Curvature(
+  saved.rows().Hvp(
       {in.t1, in.t2}, dx,
-      [&](InputArrays t) { OnTarget([&](auto target) { Curvature<target>(job, t, in.dy, in.ty, dx); }); },
+      [&](InputArrays t) { OnTarget([&](auto target) { Hvp<target>(job, t, in.dy, in.ty, dx); }); },
       [&](InputArrays g) { OnTarget([&](auto target) { Gradient<target>(job, in.dy, g); }); });
 }
 
@@ -98,8 +98,8 @@ void RefuseThirdOrder(const Tensors&, const Settings&) {
 }  // namespace
 
 CDIST_EXPORT_KERNEL(DistanceGrad, LaunchGrad)
-CDIST_EXPORT_KERNEL(DistanceTangent, LaunchTangent)
-CDIST_EXPORT_KERNEL(DistanceCurvature, LaunchCurvature)
+CDIST_EXPORT_KERNEL(DistanceTangent, LaunchJvp)
+CDIST_EXPORT_KERNEL(DistanceCurvature, LaunchHvp)
 CDIST_EXPORT_KERNEL(DistanceThirdOrder, RefuseThirdOrder)
 
 }  // namespace cdist

@@ -9,14 +9,14 @@ namespace cdist {
 
 // The vector-Jacobian product: dx = J' dy.
 template <Target>
-void Gradient(const Distances& job, Array dy, InputArrays dx);
+void Gradient(const DistanceJob& job, Array dy, InputArrays dx);
 
 // The Jacobian-vector product: ty = J t.
 template <Target>
-void Tangent(const Distances& job, InputArrays t, Array ty);
+void Jvp(const DistanceJob& job, InputArrays t, Array ty);
 
 // The Hessian-vector product: dx = the derivative of J' dy along t, given ty = J t.
 template <Target>
-void Curvature(const Distances& job, InputArrays t, Array dy, Array ty, InputArrays dx);
+void Hvp(const DistanceJob& job, InputArrays t, Array dy, Array ty, InputArrays dx);
 
 }  // namespace cdist

@@ -13,9 +13,9 @@ struct WeightRange {
 // A Gaussian kernel or a softmax gives denormal weights, which are slow to multiply, so such a block is
 // scaled up by a power of two. No block is scaled down, which would lose its small weights.
 template <typename T>
-WeightRange NormaliseWeights(bool has_bounded_slope, const Block& block, PairValues<T>& values) {
+WeightRange NormaliseWeights(bool is_bounded, const Block& block, PairValues<T>& values) {
   using V = Vector<T>;
-  constexpr int kComfortable = kBias<T> / 2, kLargestAfter = kBias<T> * 3 / 8, kMostShift = kBias<T> - 1;
+  constexpr int kComfortable = kBias<T> / 2, kLargestAfter = kBias<T> * 3 / 8, kMaxShift = kBias<T> - 1;
   Extremes<T> finite;
   V largest = {};
   for (int64_t row = 0; row < block.rows; ++row) {
@@ -31,8 +31,7 @@ WeightRange NormaliseWeights(bool has_bounded_slope, const Block& block, PairVal
   if (LaneBits(finite.high > 0) == 0) return {{}, has_infinity};
   const int low = std::ilogb(Lowest(finite.low)), high = std::ilogb(Lowest(-finite.high));
   // An unbounded derivative may be huge, so scaling its weights up could overflow.
-  const int shift =
-      low < -kComfortable && has_bounded_slope ? std::clamp(kLargestAfter - high, 0, kMostShift) : 0;
+  const int shift = low < -kComfortable && is_bounded ? std::clamp(kLargestAfter - high, 0, kMaxShift) : 0;
   if (shift > 0) {
     for (int64_t row = 0; row < block.rows; ++row) Scale(values.weights[row], block.columns, shift);
     values.unit = TwoTo<T>(-shift);
@@ -44,14 +43,14 @@ WeightRange NormaliseWeights(bool has_bounded_slope, const Block& block, PairVal
 }  // namespace
 
 template <typename T>
-void AddSlopes(const Distances& job, const Share& share, PairValues<T>& values) {
+void AddBlockGradient(const DistanceJob& job, const BackwardTask& task, PairValues<T>& values) {
   using V = Vector<T>;
-  const Block& block = share.block;
+  const Block& block = task.block;
   const Matrix<T> weights = values.weights.matrix(), y = values.y.matrix();
-  const bool has_bounded_slope = WithNorm(job.metric, [](auto norm) { return norm.HasBoundedSlope(); });
+  const bool is_bounded = WithNorm(job.metric, [](auto norm) { return norm.HasBoundedDerivative(); });
   const Extremes<T> distances =
-      SlopeNeedsDistance(job.metric) ? MarkIdlePairs(block, y, weights) : Extremes<T>();
-  const WeightRange weight_range = NormaliseWeights(has_bounded_slope, block, values);
+      DerivativeNeedsDistance(job.metric) ? MarkIdlePairs(block, y, weights) : Extremes<T>();
+  const WeightRange weight_range = NormaliseWeights(is_bounded, block, values);
   if (weight_range.has_infinity && job.metric.squared) {
     // A user's sqrt sends a weight of inf back to a squared distance of 0, whose gradient must stay 0.
     ReadDistances(job, block, y);
@@ -59,35 +58,35 @@ void AddSlopes(const Distances& job, const Share& share, PairValues<T>& values) 
       return ((square == 0) & (Abs(weight) == kInfinity<T>)) ? V{} : weight;
     });
   }
-  WithSlope(job, block, y, {distances, weight_range.finite}, [&](auto slope) {
+  WithDerivative(job, block, y, {distances, weight_range.finite}, [&](auto derivative) {
     UpdateBlock(block.rows, block.columns, weights, y,
-                [&](V weight, V distance) { return slope.Weigh(weight, distance); });
-    AddTerms(slope, job, share, values);
+                [&](V weight, V distance) { return derivative.Weigh(weight, distance); });
+    AddTerms(derivative, job, task, values);
   });
 }
 
-template void AddSlopes(const Distances&, const Share&, PairValues<float>&);
-template void AddSlopes(const Distances&, const Share&, PairValues<double>&);
+template void AddBlockGradient(const DistanceJob&, const BackwardTask&, PairValues<float>&);
+template void AddBlockGradient(const DistanceJob&, const BackwardTask&, PairValues<double>&);
 
 }  // namespace CDIST_TARGET
 
 namespace {
 
 template <typename T>
-void GradientIn(const Distances& job, Array dy, InputArrays dx) {
-  ForEachShare(job.pairs, 2 * CyclesPerPair(job), dx, [&](const Share& share) {
+void GradientIn(const DistanceJob& job, Array dy, InputArrays dx) {
+  ForEachBackwardTask(job.pairs, 2 * CyclesPerPair(job), dx, [&](const BackwardTask& task) {
     auto& values = Scratch<PairValues<T>>();
-    if (SlopeNeedsDistance(job.metric)) ReadDistances(job, share.block, values.y.matrix());
-    ReadBlock(job.pairs, share.block, dy, values.weights.matrix());
-    AddSlopes(job, share, values);
+    if (DerivativeNeedsDistance(job.metric)) ReadDistances(job, task.block, values.y.matrix());
+    ReadBlock(job.pairs, task.block, dy, values.weights.matrix());
+    AddBlockGradient(job, task, values);
   });
 }
 
 }  // namespace
 
 template <>
-void Gradient<kTarget>(const Distances& job, Array dy, InputArrays dx) {
-  if (!HasSlope(job.metric) || job.pairs.features == 0) return;
+void Gradient<kTarget>(const DistanceJob& job, Array dy, InputArrays dx) {
+  if (!HasDerivative(job.metric) || job.pairs.features == 0) return;
   (job.InDouble() ? GradientIn<double> : GradientIn<float>)(job, dy, dx);
 }
 

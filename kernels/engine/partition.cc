@@ -11,31 +11,31 @@ namespace {
 // One input's blocks: each of the batch entries that only this input has, cut into ranges of `size` rows.
 struct InputBlocks {
   Batch batch;
-  int64_t length, part;
+  int64_t length, size;
 
-  int64_t Parts() const { return CeilDiv(length, part); }
-  int64_t Count() const { return batch.Count() * Parts(); }
-  Origin Entry(int64_t index) const { return batch.Locate(index / Parts()); }
-  int64_t Start(int64_t index) const { return index % Parts() * part; }
+  int64_t Ranges() const { return CeilDiv(length, size); }
+  int64_t Count() const { return batch.Count() * Ranges(); }
+  Origin Entry(int64_t index) const { return batch.Locate(index / Ranges()); }
+  int64_t Start(int64_t index) const { return index % Ranges() * size; }
 };
 
 // Returns a power of two, to divide evenly among threads. `other_rows` counts one group's copied rows.
-int64_t CountStripes(const Pairs& pairs, double cycles, int64_t groups, int64_t other_rows) {
+int64_t CountPartitions(const Pairs& pairs, double cycles, int64_t groups, int64_t other_rows) {
   constexpr double kWorthATask = 200'000;
   const int64_t pairs_per_row = pairs.Count() / (groups * other_rows);
   const int64_t copy_size = groups * other_rows * std::max<int64_t>(pairs.features, 1);
   // The copies may take kSpareElements, or half the size of the stored distances, or else three gradients.
   const int64_t spare = pairs.layout == Layout::kReduced ? 3 * copy_size + kSpareElements : pairs.Count() / 2;
   const int64_t limit = std::min({
-      kMostStripes / groups,
-      int64_t(std::min(cycles * pairs.Count() / groups / kWorthATask, double(kMostStripes))),
+      kMaxPartitions / groups,
+      int64_t(std::min(cycles * pairs.Count() / groups / kWorthATask, double(kMaxPartitions))),
       // A copy must receive many additions to repay summing it. The first few copies need fewer.
       std::max(pairs_per_row / 256, std::min<int64_t>(pairs_per_row / 32, 4)),
       1 + std::max(spare, kSpareElements) / copy_size,
   });
-  int64_t stripes = 1;
-  while (2 * stripes <= limit) stripes *= 2;
-  return stripes;
+  int64_t partitions = 1;
+  while (2 * partitions <= limit) partitions *= 2;
+  return partitions;
 }
 
 // Sums in double, so that the number of copies does not show in the error.
@@ -76,13 +76,13 @@ class LazyZeros {
 };
 
 // The blocks, by group and partition. Batch entries in different groups have no row in common.
-class Stripes {
+class Partitions {
  public:
-  Stripes(const Pairs& pairs, double cycles)
+  Partitions(const Pairs& pairs, double cycles)
       : pairs_(pairs),
         groups_(pairs.batch.Varying(true, true)),
         first_{pairs.batch.Varying(true, false), pairs.rows, pairs.layout == Layout::kPicked ? 1 : kMaxBlock},
-        second_{pairs.batch.Varying(false, true), pairs.columns, kMaxShareColumns} {
+        second_{pairs.batch.Varying(false, true), pairs.columns, kMaxTaskColumns} {
     const int64_t first_rows = first_.batch.Count() * pairs.rows;
     const int64_t second_rows = second_.batch.Count() * pairs.x2_rows;
     // Under vmap, entries may differ in a side operand alone. Then x1 is partitioned, and x2 is copied.
@@ -92,13 +92,13 @@ class Stripes {
     owned_rows_ = cuts_first_ ? first_rows : second_rows;
     copied_rows_ = cuts_first_ ? second_rows : first_rows;
     for (const Batch::Axis& axis : repeats.axes) second_.batch.axes.push_back(axis);
-    count_ = CountStripes(pairs, cycles, groups(), copied_rows_);
+    count_ = CountPartitions(pairs, cycles, groups(), copied_rows_);
 
     // Every partition gets the same number of ranges.
     auto [cut, other] = cuts_first_ ? std::tie(first_, second_) : std::tie(second_, first_);
-    const int64_t parts = RoundUp(cut.Parts(), CeilDiv(count_, cut.batch.Count()));
-    cut.part = std::min(cut.part, RoundUp(CeilDiv(cut.length, parts), 4));
-    other.part = EvenPart(other.length, other.part, 4);
+    const int64_t ranges = RoundUp(cut.Ranges(), CeilDiv(count_, cut.batch.Count()));
+    cut.size = std::min(cut.size, RoundUp(CeilDiv(cut.length, ranges), 4));
+    other.size = EvenSize(other.length, other.size, 4);
   }
 
   int64_t groups() const { return groups_.Count(); }
@@ -119,10 +119,10 @@ class Stripes {
   }
 
   template <typename Visit>
-  void ForEachBlock(int64_t group, int64_t stripe, Visit visit) const {
+  void ForEachBlock(int64_t group, int64_t partition, Visit visit) const {
     const Origin origin = groups_.Locate(group);
     const auto [cut, other] = cuts_first_ ? std::tie(first_, second_) : std::tie(second_, first_);
-    const int64_t begin = stripe * cut.Count() / count_, end = (stripe + 1) * cut.Count() / count_;
+    const int64_t begin = partition * cut.Count() / count_, end = (partition + 1) * cut.Count() / count_;
     if (pairs_.layout == Layout::kPicked && pairs_.SuitsAList(pairs_.columns) && other.Count() == 1) {
       // As blocks these would have one row each, so they are visited as lists.
       for (int64_t own = begin; own < end;) {
@@ -143,7 +143,7 @@ class Stripes {
  private:
   Block BlockAt(Origin group, int64_t i, int64_t j) const {
     const Origin origin = group.Plus(first_.Entry(i)).Plus(second_.Entry(j));
-    return pairs_.BlockAt(origin, first_.Start(i), first_.part, second_.Start(j), second_.part);
+    return pairs_.BlockAt(origin, first_.Start(i), first_.size, second_.Start(j), second_.size);
   }
 
   const Pairs& pairs_;
@@ -154,53 +154,55 @@ class Stripes {
 };
 
 template <typename T>
-void ForEachShareIn(const Pairs& pairs, double cycles, InputArrays dx,
-                    const std::function<void(const Share&)>& visit, const EndStripe& end_stripe) {
-  const Stripes stripes(pairs, cycles);
-  const int64_t all_stripes = stripes.groups() * stripes.count();
+void ForEachTaskIn(const Pairs& pairs, double cycles, InputArrays dx,
+                   const std::function<void(const BackwardTask&)>& visit, const EndPartition& end_partition) {
+  const Partitions partitions(pairs, cycles);
+  const int64_t all_partitions = partitions.groups() * partitions.count();
 
   // No sum runs across features, so splitting them to suit the thread count changes no bit.
-  const int64_t wanted_splits = CeilDiv(std::max(4 * (ThreadCount() - 1), 1), all_stripes);
+  const int64_t wanted_splits = CeilDiv(std::max(4 * (ThreadCount() - 1), 1), all_partitions);
   const int64_t features = std::max<int64_t>(pairs.features, 1);  // Without features, softmin still has work.
-  const int64_t span = RoundUp(CeilDiv(features, wanted_splits), kFeatureUnit);
-  const int64_t splits = CeilDiv(features, span), tasks = all_stripes * splits;
+  const int64_t width = RoundUp(CeilDiv(features, wanted_splits), kFeatureUnit);
+  const int64_t splits = CeilDiv(features, width), tasks = all_partitions * splits;
 
   // Partition 0 adds to the gradient itself.
-  const int64_t copy_count = stripes.count() - 1, copy_size = stripes.CopySize();
+  const int64_t copy_count = partitions.count() - 1, copy_size = partitions.CopySize();
   const std::unique_ptr<T[]> copies(new T[copy_count * copy_size]);
   Clear({{copies.get(), dx.first.dtype}, {copy_count, copy_size}});
 
-  const LazyZeros<T> owned_excess(stripes.AdditionsToOwned() > kMostPlainAdditions ? stripes.OwnedSize() : 0);
+  const LazyZeros<T> owned_excess(partitions.AdditionsToOwned() > kMaxPlainAdditions ? partitions.OwnedSize()
+                                                                                     : 0);
   const LazyZeros<T> copied_excess(
-      stripes.AdditionsToCopy() > kMostPlainAdditions ? stripes.count() * copy_size : 0);
+      partitions.AdditionsToCopy() > kMaxPlainAdditions ? partitions.count() * copy_size : 0);
 
   ParallelFor(tasks, 1000 + cycles * pairs.Count() / tasks, [&](int64_t begin, int64_t end) {
-    for (int64_t task = begin; task < end; ++task) {
-      const int64_t stripe = task / splits % stripes.count(), feature = task % splits * span;
+    for (int64_t index = begin; index < end; ++index) {
+      const int64_t partition = index / splits % partitions.count(), feature = index % splits * width;
       InputArrays targets = dx, excess = dx;
-      stripes.Owned(excess).data = owned_excess.From(0);
-      stripes.Copied(excess).data = copied_excess.From(stripe * copy_size);
-      if (stripe > 0) stripes.Copied(targets).data = &copies[(stripe - 1) * copy_size];
-      stripes.ForEachBlock(task / splits / stripes.count(), stripe, [&](const Block& block) {
-        visit({block, feature, std::min(feature + span, pairs.features), targets, excess, task / splits});
+      partitions.Owned(excess).data = owned_excess.From(0);
+      partitions.Copied(excess).data = copied_excess.From(partition * copy_size);
+      if (partition > 0) partitions.Copied(targets).data = &copies[(partition - 1) * copy_size];
+      partitions.ForEachBlock(index / splits / partitions.count(), partition, [&](const Block& block) {
+        visit({block, feature, std::min(feature + width, pairs.features), targets, excess, index / splits});
       });
-      if (end_stripe && feature == 0) end_stripe(task / splits);
+      if (end_partition && feature == 0) end_partition(index / splits);
     }
   });
-  if (copy_count > 0) AddCopies(copies.get(), copy_count, copy_size, stripes.Copied(dx).As<T>());
+  if (copy_count > 0) AddCopies(copies.get(), copy_count, copy_size, partitions.Copied(dx).As<T>());
 }
 
 }  // namespace
 
-void ForEachShare(const Pairs& pairs, double cycles, InputArrays dx,
-                  const std::function<void(const Share&)>& visit, const EndStripe& end_stripe) {
+void ForEachBackwardTask(const Pairs& pairs, double cycles, InputArrays dx,
+                         const std::function<void(const BackwardTask&)>& visit,
+                         const EndPartition& end_partition) {
   if (pairs.Count() == 0 || pairs.x2_rows == 0) return;
   if (pairs.IsThin() &&
       pairs.batch.Varying(true, true).Count() == pairs.batch.Count()) {  // No entries share a row.
     return pairs.ForEachList(cycles, [&](const Block& list) { visit({list, 0, pairs.features, dx, {}}); });
   }
-  const auto run = dx.first.dtype == DType::kFloat64 ? ForEachShareIn<double> : ForEachShareIn<float>;
-  run(pairs, cycles, dx, visit, end_stripe);
+  const auto run = dx.first.dtype == DType::kFloat64 ? ForEachTaskIn<double> : ForEachTaskIn<float>;
+  run(pairs, cycles, dx, visit, end_partition);
 }
 
 }  // namespace cdist

@@ -12,20 +12,21 @@ namespace cdist {
 // A block, the features [first_feature, end_feature) to do, and the gradients to add to. A gradient that
 // takes many additions has an `excess` array for AddCompensated, so that its error does not grow with the
 // number of rows. For any other gradient that array is null.
-struct Share {
+struct BackwardTask {
   Block block;
   int64_t first_feature, end_feature;
   InputArrays dx, excess;
   // Numbered from 0. For any one feature, a partition's tasks run serially in a fixed order.
-  int64_t stripe = 0;
+  int64_t partition = 0;
   Origin start = {};  // The batch entry at which `dx` and `excess` start.
 };
 
 // Called once for each partition, after its last task of feature 0. Thin batches have no partitions.
-using EndStripe = std::function<void(int64_t stripe)>;
+using EndPartition = std::function<void(int64_t partition)>;
 
 // `dx` is float32 or float64, and starts as zeros. `cycles` is a rough cost of one pair.
-void ForEachShare(const Pairs& pairs, double cycles, InputArrays dx,
-                  const std::function<void(const Share&)>& visit, const EndStripe& end_stripe = {});
+void ForEachBackwardTask(const Pairs& pairs, double cycles, InputArrays dx,
+                         const std::function<void(const BackwardTask&)>& visit,
+                         const EndPartition& end_partition = {});
 
 }  // namespace cdist

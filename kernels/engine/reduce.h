@@ -44,7 +44,7 @@ CDIST_INLINE T LeftOut() {
 
 // One query's distances to some rows of x2.
 template <typename T>
-struct Offered {
+struct Incoming {
   T* values;  // Dropped pairs, and the last vector's padding, are LeftOut. Push may overwrite them.
   const int64_t* indices;
   int64_t count;
@@ -57,14 +57,14 @@ struct ReductionDefaults {
   int64_t ValuesPerRow() const { return 1; }
 
   // Set if the result depends on where x2 is split. The splits then follow the shapes, not the thread count.
-  static constexpr bool kNeedsFixedSpans = false;
+  static constexpr bool kNeedsFixedSplits = false;
 
   // Whether Push accepts squared Euclidean distances, which saves the roots.
   bool TakesSquares() const { return false; }
 
   // May drop rows of x2 that cannot matter to the band, before they are measured. Returns how many remain.
   template <typename State>
-  int64_t Narrow(const Band&, int64_t* /*indices*/, int64_t count, State&) const {
+  int64_t Prune(const Band&, int64_t* /*indices*/, int64_t count, State&) const {
     return count;
   }
 
@@ -85,8 +85,8 @@ struct Scope {
 
 // Measures a block, and returns whether it holds squares, which it may only if `wants_squares`.
 template <typename T>
-bool MeasureToOffer(Metric metric, const Rows& first, const Rows& second, const KnownLengths<T>& known,
-                    bool wants_squares, Matrix<T> values) {
+bool MeasureToPush(Metric metric, const Rows& first, const Rows& second, const KnownLengths<T>& known,
+                   bool wants_squares, Matrix<T> values) {
   const bool are_squares = wants_squares && IsEuclidean(metric) && !metric.squared &&
                            Euclidean::MeasureBeforeRoots(first, second, known, values);
   if (!are_squares) MeasureBlock(metric, first, second, values, known);
@@ -98,21 +98,21 @@ namespace reduce {
 
 // A task takes a band of `height` queries. If there are too few bands for the threads, x2 is split too.
 struct Plan {
-  int64_t height, spans;
+  int64_t height, splits;
 };
 
-inline Plan PlanTasks(const Scope& scope, int64_t values_per_row, bool fixes_spans) {
+inline Plan PlanTasks(const Scope& scope, int64_t values_per_row, bool fixes_splits) {
   const int64_t entries = scope.batch.Count(), wanted_tasks = std::max(8 * (ThreadCount() - 1), 1);
   // Each split fills a fresh state, which only pays if the split is much longer than that state.
-  int64_t most_spans = std::max<int64_t>(scope.x2_rows / (kMaxBlock * (values_per_row + 1)), 1);
-  if (fixes_spans)
-    most_spans = std::min(most_spans, CeilDiv(kFixedTasks, entries * CeilDiv(scope.rows, kColumnUnit)));
-  const int64_t wanted_bands = CeilDiv(wanted_tasks, entries * most_spans);  // In each batch entry.
+  int64_t most_splits = std::max<int64_t>(scope.x2_rows / (kMaxBlock * (values_per_row + 1)), 1);
+  if (fixes_splits)
+    most_splits = std::min(most_splits, CeilDiv(kFixedTasks, entries * CeilDiv(scope.rows, kColumnUnit)));
+  const int64_t wanted_bands = CeilDiv(wanted_tasks, entries * most_splits);  // In each batch entry.
   const int64_t tallest = std::min({kMaxBlock, RoundUp(CeilDiv(scope.rows, wanted_bands), kRowUnit),
                                     CeilDiv(kBandValues, values_per_row)});
-  const int64_t height = EvenPart(scope.rows, tallest, kRowUnit);
-  const int64_t wanted_spans = CeilDiv(wanted_tasks, entries * CeilDiv(scope.rows, height));
-  return {height, fixes_spans ? most_spans : std::min(wanted_spans, most_spans)};
+  const int64_t height = EvenSize(scope.rows, tallest, kRowUnit);
+  const int64_t wanted_splits = CeilDiv(wanted_tasks, entries * CeilDiv(scope.rows, height));
+  return {height, fixes_splits ? most_splits : std::min(wanted_splits, most_splits)};
 }
 
 template <typename T>
@@ -125,23 +125,23 @@ Rows Normalised(const Rows& rows, std::vector<T>& storage) {
 
 // Starts a band's state, and then measures, masks and pushes blocks of x2.
 template <typename T, typename Reduction>
-class Offerer {
+class BlockPusher {
  public:
-  Offerer(const Distances& job, const Filter& filter, const KnownLengths<T>& known, const Band& band,
-          const Reduction& reduction, typename Reduction::State& state)
+  BlockPusher(const DistanceJob& job, const Filter& filter, const KnownLengths<T>& known, const Band& band,
+              const Reduction& reduction, typename Reduction::State& state)
       : job_(job), filter_(filter), known_(known), band_(band), reduction_(reduction), state_(state) {
     reduction.Start(band, state);
   }
 
   // The indices must ascend, and exceed those of earlier calls.
-  void Offer(const int64_t* indices, int64_t count) {
+  void Push(const int64_t* indices, int64_t count) {
     const Rows& first = band_.queries;
     const Matrix<T> values = Scratch<BlockBuffer<T>>().matrix();
     const RowMask query_mask = filter_.Queries(band_.origin);
     Rows second = RowsAt(job_.x2, first.features, band_.origin.x2, indices, count);
     const bool are_consecutive = second.picks == nullptr;
     if (job_.normalises_x2) second = Normalised(second, units_);
-    are_squares_ = MeasureToOffer(job_.metric, first, second, known_, are_squares_, values);
+    are_squares_ = MeasureToPush(job_.metric, first, second, known_, are_squares_, values);
     reduction_.Prepare(band_, indices, count, values, state_);
     for (int64_t row = 0; row < first.count; ++row) {
       if (filter_.IsPerPair()) {
@@ -152,12 +152,12 @@ class Offerer {
         ApplyFlags(flags(row), indices, count, are_consecutive, LeftOut<T>(), values[row]);
       }
       const int64_t own = band_.RowInEntry(row);
-      if (!query_mask.Admits(own)) continue;
+      if (!query_mask.Keeps(own)) continue;
       if (filter_.excludes_self && own >= indices[0] && own <= indices[count - 1]) {
         const int64_t place = PlaceOf(own, indices, count);
         if (indices[place] == own) values[row][place] = LeftOut<T>();
       }
-      reduction_.Offer(row, {values[row], indices, count, are_squares_, /*are_in_order=*/true}, state_);
+      reduction_.Push(row, {values[row], indices, count, are_squares_, /*are_in_order=*/true}, state_);
     }
   }
 
@@ -169,7 +169,7 @@ class Offerer {
     return place;
   }
 
-  const Distances& job_;
+  const DistanceJob& job_;
   const Filter& filter_;
   const KnownLengths<T>& known_;
   const Band& band_;
@@ -181,9 +181,9 @@ class Offerer {
 
 // Pushes rows [next, end) of x2 to the queries of a band.
 template <typename T, typename Reduction>
-void Scan(const Distances& job, const Filter& filter, const KnownLengths<T>& known, const Band& band,
-          int64_t next, int64_t end, const Reduction& reduction, typename Reduction::State& state) {
-  Offerer<T, Reduction> offerer(job, filter, known, band, reduction, state);
+void PushRange(const DistanceJob& job, const Filter& filter, const KnownLengths<T>& known, const Band& band,
+               int64_t next, int64_t end, const Reduction& reduction, typename Reduction::State& state) {
+  BlockPusher<T, Reduction> pusher(job, filter, known, band, reduction, state);
   const RowMask x2_mask = filter.X2Rows(band.origin);
   int64_t indices[kMaxBlock];
   while (next < end) {
@@ -192,22 +192,22 @@ void Scan(const Distances& job, const Filter& filter, const KnownLengths<T>& kno
       const int64_t kept = count;
       for (; next < end && count < kMaxBlock; ++next) {
         indices[count] = next;
-        count += x2_mask.Admits(next);
+        count += x2_mask.Keeps(next);
       }
-      if (count > kept) count = kept + reduction.Narrow(band, indices + kept, count - kept, state);
+      if (count > kept) count = kept + reduction.Prune(band, indices + kept, count - kept, state);
     }
-    if (count > 0) offerer.Offer(indices, count);
+    if (count > 0) pusher.Push(indices, count);
   }
 }
 
 }  // namespace reduce
 
 template <typename T, typename Reduction>
-void ReduceRows(const Distances& job, const Filter& filter, const Reduction& reduction, const Scope& scope,
+void ReduceRows(const DistanceJob& job, const Filter& filter, const Reduction& reduction, const Scope& scope,
                 const KnownLengths<T>& known) {
   using State = typename Reduction::State;
-  const reduce::Plan plan = reduce::PlanTasks(scope, reduction.ValuesPerRow(), Reduction::kNeedsFixedSpans);
-  const int64_t height = plan.height, spans = plan.spans, span = CeilDiv(scope.x2_rows, spans);
+  const reduce::Plan plan = reduce::PlanTasks(scope, reduction.ValuesPerRow(), Reduction::kNeedsFixedSplits);
+  const int64_t height = plan.height, splits = plan.splits, width = CeilDiv(scope.x2_rows, splits);
   const int64_t down = CeilDiv(scope.rows, height), bands = scope.batch.Count() * down;
   const auto band_at = [&](int64_t index) {
     const Origin origin = scope.origin.Plus(scope.batch.Locate(index / down));
@@ -218,22 +218,23 @@ void ReduceRows(const Distances& job, const Filter& filter, const Reduction& red
                             : Rows{job.x1, features, origin.x1 + row, count}};
   };
 
-  std::vector<State> parts(spans > 1 ? bands * spans : 0);
+  std::vector<State> partials(splits > 1 ? bands * splits : 0);
   const double state_cycles = 50.0 * height * reduction.ValuesPerRow();
-  const double cycles = CyclesPerPair(job) * (height + kRowUnit) * span + state_cycles;
-  ParallelFor(bands * spans, cycles, [&](int64_t begin, int64_t end) {
+  const double cycles = CyclesPerPair(job) * (height + kRowUnit) * width + state_cycles;
+  ParallelFor(bands * splits, cycles, [&](int64_t begin, int64_t end) {
     State whole;
     for (int64_t task = begin; task < end; ++task) {
-      const Band band = band_at(task / spans);
-      const int64_t first = task % spans * span, last = std::min(first + span, scope.x2_rows);
-      reduce::Scan(job, filter, known, band, first, last, reduction, spans > 1 ? parts[task] : whole);
-      if (spans == 1) reduction.Write(band, whole);
+      const Band band = band_at(task / splits);
+      const int64_t first = task % splits * width, last = std::min(first + width, scope.x2_rows);
+      reduce::PushRange(job, filter, known, band, first, last, reduction,
+                        splits > 1 ? partials[task] : whole);
+      if (splits == 1) reduction.Write(band, whole);
     }
   });
-  ParallelFor(parts.size() / spans, state_cycles * spans, [&](int64_t begin, int64_t end) {
+  ParallelFor(partials.size() / splits, state_cycles * splits, [&](int64_t begin, int64_t end) {
     for (int64_t band = begin; band < end; ++band) {
-      State* states = &parts[band * spans];
-      for (int64_t later = 1; later < spans; ++later) reduction.Merge(states[later], states[0]);
+      State* states = &partials[band * splits];
+      for (int64_t later = 1; later < splits; ++later) reduction.Merge(states[later], states[0]);
       reduction.Write(band_at(band), states[0]);
     }
   });
@@ -241,14 +242,14 @@ void ReduceRows(const Distances& job, const Filter& filter, const Reduction& red
 
 // Reduces these ascending queries of one batch entry over the first `x2_rows` rows.
 template <typename T, typename Reduction>
-void ReduceChosen(const Distances& job, const Filter& filter, const Reduction& reduction, Origin origin,
+void ReduceChosen(const DistanceJob& job, const Filter& filter, const Reduction& reduction, Origin origin,
                   const std::vector<int64_t>& queries, int64_t x2_rows) {
   if (queries.empty()) return;
   ReduceRows<T>(job, filter, reduction, {{}, origin, int64_t(queries.size()), x2_rows, queries.data()}, {});
 }
 
 template <typename T, typename Reduction>
-void ReduceRows(const Distances& job, const Filter& filter, const Reduction& reduction) {
+void ReduceRows(const DistanceJob& job, const Filter& filter, const Reduction& reduction) {
   ReduceRows(job, filter, reduction, Scope::Whole(job.pairs), KnownLengths<T>(job));
 }
 

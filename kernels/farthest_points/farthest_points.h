@@ -5,7 +5,7 @@
 namespace cdist {
 
 struct Sampling {
-  const Distances& job;  // x1 and x2 are the same rows.
+  const DistanceJob& job;  // x1 and x2 are the same rows.
   Filter filter;
   const int64_t* starts;  // Indexed as the side operand kScalar.
   int64_t k;

@@ -15,21 +15,22 @@ void SampleEntry(const Sampling& sampling, Origin origin, int64_t* indices) {
   const RowMask mask = sampling.filter.X2Rows(origin);
   const auto first_that = [&](auto suits) {
     int64_t row = 0;
-    while (row < rows.count && !(mask.Admits(row) && suits(row))) ++row;
+    while (row < rows.count && !(mask.Keeps(row) && suits(row))) ++row;
     return row;
   };
-  const auto is_finite = [&](int64_t row) { return AreFinite<T>(rows.Part(row, 1)); };
+  const auto is_finite = [&](int64_t row) { return AreFinite<T>(rows.Slice(row, 1)); };
   std::fill_n(indices, sampling.k, -1);
   int64_t start = sampling.starts[origin.sides[kScalar]], count = 0;
-  if (!mask.Admits(start)) start = first_that([](int64_t) { return true; });
+  if (!mask.Keeps(start)) start = first_that([](int64_t) { return true; });
   if (start == rows.count) return;
   if (!is_finite(start)) indices[count++] = start, start = first_that(is_finite);
 
   if (start < rows.count && count < sampling.k) {
     Picks picks{indices + count, 0, sampling.k - count};
     picks.Add(start);
-    const bool takes_tree = GapOf(metric) != Gap::kNone && TreePaysForSampling(rows.count, rows.features);
-    if (!picks.is_full()) (takes_tree ? SampleByTree<T> : SampleLazily<T>)(metric, rows, mask, picks);
+    const bool takes_tree =
+        BoxNormOf(metric) != BoxNorm::kNone && TreePaysForSampling(rows.count, rows.features);
+    if (!picks.is_full()) (takes_tree ? SampleByKdTree<T> : SampleLazily<T>)(metric, rows, mask, picks);
     count += picks.count;
   }
   if (count == sampling.k) return;
@@ -37,7 +38,7 @@ void SampleEntry(const Sampling& sampling, Origin origin, int64_t* indices) {
   for (int64_t i = 0; i < count; ++i) is_picked[indices[i]] = true;
   for (const bool wants_finite : {true, false}) {  // First duplicates of picks, then rows with inf or NaN.
     for (int64_t row = 0; row < rows.count && count < sampling.k; ++row) {
-      if (mask.Admits(row) && !is_picked[row] && is_finite(row) == wants_finite) indices[count++] = row;
+      if (mask.Keeps(row) && !is_picked[row] && is_finite(row) == wants_finite) indices[count++] = row;
     }
   }
 }

@@ -8,57 +8,57 @@ namespace cdist {
 inline namespace CDIST_TARGET {
 namespace {
 
-template <typename T, typename Gauge>
-class TreeSampler {
+template <typename T, typename BoxDistance>
+class KdTreeSampler {
   using V = Vector<T>;
   using Indices = Mask<V>;
 
  public:
-  TreeSampler(const Tree<T>& tree, const Gauge& gauge)
+  KdTreeSampler(const KdTree<T>& tree, const BoxDistance& box_distance)
       : tree_(tree),
-        gauge_(gauge),
+        box_distance_(box_distance),
         least_(tree.size() + kLanes<T>, ToKey(kInfinity<T>)),
         indices_(tree.size() + kLanes<T>),
-        farthest_(tree.cells.size(), {{0, 0}, kInfinity<T>}) {
+        farthest_(tree.nodes.size(), {{0, 0}, kInfinity<T>}) {
     std::copy_n(tree.indices(), tree.size(), indices_.begin());
   }
 
   // Takes in a pick, and returns the farthest row that is left.
-  Remote<KeyOf<T>> Pick(int64_t index) {
+  FarRow<KeyOf<T>> Pick(int64_t index) {
     pick_ = index;
-    ReadFloats(tree_.rows.x, tree_.rows.Offset(index), gauge_.features(), values_);
-    const FloatMode mode(Gauge::kDenormals);
+    ReadFloats(tree_.rows.x, tree_.rows.Offset(index), box_distance_.features(), values_);
+    const FloatMode mode(BoxDistance::kDenormals);
     Update(0);
     return farthest_[0].row;
   }
 
  private:
   struct Farthest {
-    Remote<KeyOf<T>> row;
+    FarRow<KeyOf<T>> row;
     T reach;  // A pick whose sum to the box is larger changes nothing in the node.
   };
 
   InEveryLane<T> pick() const { return {values_, 1}; }
 
-  void Update(int64_t cell) {
-    const SpatialOrder::Cell own = tree_.cells[cell];
-    if (own.is_leaf()) return UpdateLeaf(cell, own);
-    const int64_t first = cell + 1, second = cell + own.to_second;
-    const T to_first = gauge_.ToBox(pick(), tree_.Box(first))[0],
-            to_second = gauge_.ToBox(pick(), tree_.Box(second))[0];
+  void Update(int64_t node) {
+    const KdOrder::Node own = tree_.nodes[node];
+    if (own.is_leaf()) return UpdateLeaf(node, own);
+    const int64_t first = node + 1, second = node + own.to_second;
+    const T to_first = box_distance_.ToBox(pick(), tree_.Box(first))[0],
+            to_second = box_distance_.ToBox(pick(), tree_.Box(second))[0];
     if (to_first <= farthest_[first].reach) Update(first);
     if (to_second <= farthest_[second].reach) Update(second);
-    farthest_[cell] =
+    farthest_[node] =
         farthest_[first + farthest_[second].row.IsBefore(farthest_[first].row) * (second - first)];
   }
 
-  void UpdateLeaf(int64_t cell, SpatialOrder::Cell leaf) {
+  void UpdateLeaf(int64_t node, KdOrder::Node leaf) {
     Indices highest = {};
     KeyOf<T>* const least = least_.data();
     for (int64_t place = leaf.begin; place < leaf.end; place += kLanes<T>) {
-      const V sum = gauge_.Between(pick(), tree_.RowsFrom(place));
-      const bool is_in_doubt = gauge_.IsInDoubt(sum, pick(), tree_.RowsFrom(place));
-      const Indices distances = Indices(is_in_doubt ? MeasureAsCdist(place) : gauge_.Distance(sum));
+      const V sum = box_distance_.Between(pick(), tree_.RowsFrom(place));
+      const bool remeasures = box_distance_.NeedsRemeasuring(sum, pick(), tree_.RowsFrom(place));
+      const Indices distances = Indices(remeasures ? MeasureAsCdist(place) : box_distance_.Distance(sum));
       const Indices before = Load(least + place), is_own = FirstLanes<T>(leaf.end - place);
       const Indices after = Load(&indices_[place]) == KeyOf<T>(pick_) ? Indices{} : Min(distances, before);
       Store(least + place, is_own ? after : before);
@@ -70,44 +70,45 @@ class TreeSampler {
       const Indices ties = (Load(least + place) == key) & FirstLanes<T>(leaf.end - place);
       first = ties ? Min(Load(&indices_[place]), first) : first;
     }
-    farthest_[cell] = {{key, Lowest(first)}, key > 0 ? gauge_.Reach(Splat(BitCast<T>(key)))[0] : T(-1)};
+    farthest_[node] = {{key, Lowest(first)},
+                       key > 0 ? box_distance_.Reach(Splat(BitCast<T>(key)))[0] : T(-1)};
   }
 
   [[gnu::noinline]] V MeasureAsCdist(int64_t place) const {
     const FloatMode mode(Denormals::kKeep);
     int64_t picks[kLanes<T>];
     T distances[kLanes<T>] = {};
-    MeasureBlock<T>(gauge_.metric, tree_.rows.Part(pick_, 1), tree_.RowsAt(place, kLanes<T>, picks),
+    MeasureBlock<T>(box_distance_.metric, tree_.rows.Slice(pick_, 1), tree_.RowsAt(place, kLanes<T>, picks),
                     {distances, kLanes<T>});
     return Load(distances);
   }
 
-  const Tree<T>& tree_;
-  const Gauge gauge_;
+  const KdTree<T>& tree_;
+  const BoxDistance box_distance_;
   std::vector<KeyOf<T>> least_;     // Distances to the picks, as keys, since denormals may be flushed here.
   std::vector<KeyOf<T>> indices_;   // The tree's indices, widened to a lane.
   std::vector<Farthest> farthest_;  // By node.
   int64_t pick_;
-  T values_[kMostTreeFeatures];
+  T values_[kMaxTreeFeatures];
 };
 
 }  // namespace
 
 template <typename T>
-void SampleByTree(Metric metric, const Rows& rows, RowMask mask, Picks& picks) {
-  const Tree<T> tree(rows, mask, kSampledLeafRows);
-  WithGauge<T>(metric, rows.features, [&](auto gauge) {
-    TreeSampler<T, decltype(gauge)> sampler(tree, gauge);
+void SampleByKdTree(Metric metric, const Rows& rows, RowMask mask, Picks& picks) {
+  const KdTree<T> tree(rows, mask, kSampledLeafRows);
+  WithBoxDistance<T>(metric, rows.features, [&](auto box_distance) {
+    KdTreeSampler<T, decltype(box_distance)> sampler(tree, box_distance);
     while (!picks.is_full()) {
-      const Remote<KeyOf<T>> next = sampler.Pick(picks.last());
+      const FarRow<KeyOf<T>> next = sampler.Pick(picks.last());
       if (next.distance == 0) return;
       picks.Add(next.index);
     }
   });
 }
 
-template void SampleByTree<float>(Metric, const Rows&, RowMask, Picks&);
-template void SampleByTree<double>(Metric, const Rows&, RowMask, Picks&);
+template void SampleByKdTree<float>(Metric, const Rows&, RowMask, Picks&);
+template void SampleByKdTree<double>(Metric, const Rows&, RowMask, Picks&);
 
 }  // namespace CDIST_TARGET
 }  // namespace cdist

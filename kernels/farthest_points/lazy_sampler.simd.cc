@@ -9,7 +9,7 @@ namespace {
 
 template <typename T>
 class LazySampler {
-  struct Row : Remote<T> {
+  struct Row : FarRow<T> {
     int64_t seen;  // How many picks `distance` accounts for. Later picks can only lower it.
   };
 
@@ -26,7 +26,7 @@ class LazySampler {
     std::vector<Row> left;
     left.reserve(rows_.count);
     for (int64_t row = 0; row < rows_.count; ++row) {
-      if (row == picks_.last() || !mask.Admits(row) || !AreFinite<T>(rows_.Part(row, 1))) continue;
+      if (row == picks_.last() || !mask.Keeps(row) || !AreFinite<T>(rows_.Slice(row, 1))) continue;
       left.push_back({{kInfinity<T>, row}, 0});
     }
     PickBefore({0, -1}, left.data(), left.data() + left.size());
@@ -35,10 +35,10 @@ class LazySampler {
  private:
   static constexpr int64_t kFewRows = 32;
 
-  bool NeedsLengths() const { return IsEuclidean(metric_) && rows_.features >= kFewestForProduct; }
+  bool NeedsLengths() const { return IsEuclidean(metric_) && rows_.features >= kMinProductFeatures; }
 
   // Picks among these rows while one of them ranks before `rival`, the best bound of all other rows.
-  void PickBefore(const Remote<T> rival, Row* begin, Row* end) {
+  void PickBefore(const FarRow<T> rival, Row* begin, Row* end) {
     const auto is_before = [](const Row& one, const Row& other) { return one.IsBefore(other); };
     while (!picks_.is_full()) {
       end = std::partition(begin, end, [&](const Row& row) { return row.IsBefore(rival); });

@@ -8,11 +8,11 @@ inline namespace CDIST_TARGET {
 
 // A row, with its least distance to the picks.
 template <typename T>
-struct Remote {
+struct FarRow {
   T distance;
   int64_t index;
 
-  bool IsBefore(const Remote& other) const {
+  bool IsBefore(const FarRow& other) const {
     return (distance > other.distance) | ((distance == other.distance) & (index < other.index));
   }
 };
@@ -29,7 +29,7 @@ struct Picks {
 };
 
 template <typename T>
-void SampleByTree(Metric metric, const Rows& rows, RowMask mask, Picks& picks);
+void SampleByKdTree(Metric metric, const Rows& rows, RowMask mask, Picks& picks);
 
 template <typename T>
 void SampleLazily(Metric metric, const Rows& rows, RowMask mask, Picks& picks);

@@ -30,28 +30,28 @@ Chunks::Chunks(const Shape& first, const Shape& second, const Shape& output, int
   const std::vector<Axis> axes =
       MergedAxes({Align(first, output.size(), mapped), Align(second, output.size(), mapped)}, output);
   for (auto axis = axes.begin();; ++axis) {
-    part_ = std::min(axis->size, kMaxChunk / inner_count_);
+    cut_size_ = std::min(axis->size, kMaxChunk / inner_count_);
     for (int i : {0, 1}) {
-      for (int64_t place = inner_count_; place < inner_count_ * part_; ++place) {
+      for (int64_t place = inner_count_; place < inner_count_ * cut_size_; ++place) {
         patterns_[i][place] = patterns_[i][place - inner_count_] + axis->steps[i];
       }
     }
-    if (part_ < axis->size || axis + 1 == axes.end()) {
+    if (cut_size_ < axis->size || axis + 1 == axes.end()) {
       cut_ = *axis;
       outer_.assign(axis + 1, axes.end());
       break;
     }
-    inner_count_ *= part_;
+    inner_count_ *= cut_size_;
   }
-  parts_ = CeilDiv(cut_.size, part_);
-  count_ = ElementCount(output) / (cut_.size * inner_count_) * parts_;
+  cut_count_ = CeilDiv(cut_.size, cut_size_);
+  count_ = ElementCount(output) / (cut_.size * inner_count_) * cut_count_;
 }
 
 Chunk Chunks::At(int64_t index) const {
-  const int64_t first = index % parts_ * part_;
-  index /= parts_;
+  const int64_t first = index % cut_count_ * cut_size_;
+  index /= cut_count_;
   Chunk chunk{(index * cut_.size + first) * inner_count_,
-              std::min(part_, cut_.size - first) * inner_count_,
+              std::min(cut_size_, cut_.size - first) * inner_count_,
               {first * cut_.steps[0], first * cut_.steps[1]}};
   for (const Axis& axis : outer_) {
     for (int i : {0, 1}) chunk.starts[i] += index % axis.size * axis.steps[i];

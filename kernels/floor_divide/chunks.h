@@ -38,7 +38,7 @@ class Chunks {
 
   Axis cut_;
   std::vector<Axis> outer_;  // Innermost first.
-  int64_t inner_count_ = 1, part_, parts_, count_;
+  int64_t inner_count_ = 1, cut_size_, cut_count_, count_;
   std::array<std::array<uint16_t, kMaxChunk>, 2> patterns_{};
 };
 

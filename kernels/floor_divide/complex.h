@@ -16,15 +16,15 @@ inline namespace CDIST_TARGET {
 class ExactSum {
  public:
   void AddProduct(long double x, long double y) {
-    for (long double part : Product(x, y)) Add(part);
+    for (long double term : Product(x, y)) Add(term);
   }
 
   void AddProduct(long double x, long double y, long double z) {
-    for (long double part : Product(x, y)) AddProduct(part, z);
+    for (long double term : Product(x, y)) AddProduct(term, z);
   }
 
-  long double Rounded() const { return std::accumulate(parts_, parts_ + count_, 0.0L); }
-  bool IsNegative() const { return count_ > 0 && parts_[count_ - 1] < 0; }
+  long double Rounded() const { return std::accumulate(terms_, terms_ + count_, 0.0L); }
+  bool IsNegative() const { return count_ > 0 && terms_[count_ - 1] < 0; }
 
  private:
   using Pair = std::array<long double, 2>;
@@ -47,16 +47,16 @@ class ExactSum {
     if (x == 0) return;
     int kept = 0;
     for (int i = 0; i < count_; ++i) {
-      const long double sum = x + parts_[i], taken = sum - x,
-                        lost = (x - (sum - taken)) + (parts_[i] - taken);
-      if (lost != 0) parts_[kept++] = lost;
+      const long double sum = x + terms_[i], taken = sum - x,
+                        lost = (x - (sum - taken)) + (terms_[i] - taken);
+      if (lost != 0) terms_[kept++] = lost;
       x = sum;
     }
-    if (x != 0) parts_[kept++] = x;
+    if (x != 0) terms_[kept++] = x;
     count_ = kept;
   }
 
-  long double parts_[12];  // Enough for two products of two factors and two of three.
+  long double terms_[12];  // Enough for two products of two factors and two of three.
   int count_ = 0;
 };
 

@@ -78,12 +78,12 @@ void DivideIn(DType dtype, const Division& job, double cycles) {
     T* const values = buffers.operands[operand];
     T* const converted = length == chunk.count ? values : buffers.stored;
     if (from.dtype != dtype) ReadChunk(from, start, length, converted);
-    const T* const span = from.dtype == dtype ? from.As<T>() + start : converted;
-    if (length == chunk.count) return span;
+    const T* const source = from.dtype == dtype ? from.As<T>() + start : converted;
+    if (length == chunk.count) return source;
     if (length == 1) {
-      std::fill_n(values, kMaxChunk, T(span[0]));
+      std::fill_n(values, kMaxChunk, T(source[0]));
     } else {
-      for (int64_t i = 0; i < chunk.count; ++i) values[i] = span[pattern[i]];
+      for (int64_t i = 0; i < chunk.count; ++i) values[i] = source[pattern[i]];
     }
     return values;
   };

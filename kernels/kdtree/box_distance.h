@@ -10,16 +10,17 @@ inline namespace CDIST_TARGET {
 // box's sum is a lower bound for its rows. At p = 1, 2 and inf a row's sum is exactly the one cdist forms.
 //
 // Points are functions from a feature to a vector, so either side may vary by lane. kFeatures of 0 means any.
-template <typename T, Gap kGap, int kFeatures>
-class Gauge {
+template <typename T, BoxNorm kNorm, int kFeatures>
+class BoxDistance {
   using V = Vector<T>;
   using Limits = std::numeric_limits<T>;
 
  public:
   // The mode that the norms themselves use. Callers must set it around every method.
-  static constexpr Denormals kDenormals = kGap == Gap::kSquares ? Denormals::kMayFlush : Denormals::kKeep;
+  static constexpr Denormals kDenormals =
+      kNorm == BoxNorm::kSquares ? Denormals::kMayFlush : Denormals::kKeep;
 
-  Gauge(Metric metric, int64_t features) : metric(metric), features_(features) {}
+  BoxDistance(Metric metric, int64_t features) : metric(metric), features_(features) {}
 
   int64_t features() const { return kFeatures > 0 ? kFeatures : features_; }
 
@@ -29,9 +30,9 @@ class Gauge {
     const int64_t count = features();
     _Pragma("GCC unroll 3") for (int64_t i = 0; i < count; ++i) {
       const V gap = first(i) - second(i);
-      sum = kGap == Gap::kSquares ? MulAdd(gap, gap, sum)
-            : kGap == Gap::kSum   ? sum + Abs(gap)
-                                  : Max(sum, Abs(gap));
+      sum = kNorm == BoxNorm::kSquares ? MulAdd(gap, gap, sum)
+            : kNorm == BoxNorm::kSum   ? sum + Abs(gap)
+                                       : Max(sum, Abs(gap));
     }
     return sum;
   }
@@ -43,17 +44,17 @@ class Gauge {
 
   // cdist's own bits, unless NeedsRemeasuring.
   CDIST_INLINE V Distance(V sum) const {
-    if constexpr (kGap != Gap::kSquares) return sum;
+    if constexpr (kNorm != BoxNorm::kSquares) return sum;
     return metric.squared ? Min(sum * unit_, Splat(farthest_)) : Sqrt(sum);
   }
 
   // Whether cdist's result may differ from Distance: for any sum in a range, and below for these very pairs.
-  CDIST_INLINE bool MayBeInDoubt(V lowest, V highest) const {
+  CDIST_INLINE bool MayNeedRemeasuring(V lowest, V highest) const {
     return !is_exact || has_unit_rows_ || OutOfRange(lowest, highest) != 0;
   }
 
   template <typename First, typename Second>
-  CDIST_INLINE bool IsInDoubt(V sum, First first, Second second) const {
+  CDIST_INLINE bool NeedsRemeasuring(V sum, First first, Second second) const {
     if (!is_exact || (ZeroRows(first) | ZeroRows(second)) != 0) return true;
     const unsigned out_of_range = OutOfRange(sum, sum);
     if (out_of_range == 0) return false;
@@ -70,7 +71,7 @@ class Gauge {
 
   // A lower bound on the distance of every pair with at least that sum.
   CDIST_INLINE V Least(V sum) const {
-    if constexpr (kGap == Gap::kSquares) sum = sum < kTrusted ? V{} : Min(sum, Splat(Limits::max() / 2));
+    if constexpr (kNorm == BoxNorm::kSquares) sum = sum < kTrusted ? V{} : Min(sum, Splat(Limits::max() / 2));
     return is_exact ? Distance(sum)
                     : Max(V{}, Min(Distance(sum), Splat(Limits::max())) * (1 - margin_) - Limits::min());
   }
@@ -78,7 +79,7 @@ class Gauge {
   // An upper bound on the sum of every pair within that distance. NaN sets no limit.
   CDIST_INLINE V Reach(V distance) const {
     const V limit = distance * (1 + margin_);
-    const V sum = kGap != Gap::kSquares ? limit : limit * (metric.squared ? Splat(1 / unit_) : limit);
+    const V sum = kNorm != BoxNorm::kSquares ? limit : limit * (metric.squared ? Splat(1 / unit_) : limit);
     return distance < farthest_ ? sum + Limits::min() : Splat(kInfinity<T>);
   }
 
@@ -89,7 +90,7 @@ class Gauge {
   static constexpr T kTrusted = sizeof(T) == 4 ? 0x1p-78 : 0x1p-898;  // Above the range that p = 2 rescues.
 
   CDIST_INLINE static unsigned OutOfRange(V lowest, V highest) {
-    if constexpr (kGap != Gap::kSquares) return 0;
+    if constexpr (kNorm != BoxNorm::kSquares) return 0;
     return LanesAtOrBelow(lowest, Splat(kTrusted)) | LanesAtOrBelow(Splat(kInfinity<T>), highest);
   }
 
@@ -100,18 +101,18 @@ class Gauge {
   const T farthest_ = WithNorm(metric, [](auto norm) { return norm.kFarthest; });
 };
 
-inline Gap GapOf(Metric metric) {
-  return WithNorm(metric, [](auto norm) { return norm.GapToBox(); });
+inline BoxNorm BoxNormOf(Metric metric) {
+  return WithNorm(metric, [](auto norm) { return norm.NormToBox(); });
 }
 
 // Calls use(the metric's BoxDistance). The metric's BoxNorm must not be kNone.
 template <typename T, typename Use>
-void WithGauge(Metric metric, int64_t features, Use use) {
-  const Gap gap = GapOf(metric);
-  if (gap == Gap::kSum) return use(Gauge<T, Gap::kSum, 0>(metric, features));
-  if (gap == Gap::kLargest) return use(Gauge<T, Gap::kLargest, 0>(metric, features));
-  if (features == 3) return use(Gauge<T, Gap::kSquares, 3>(metric, features));
-  use(Gauge<T, Gap::kSquares, 0>(metric, features));
+void WithBoxDistance(Metric metric, int64_t features, Use use) {
+  const BoxNorm gap = BoxNormOf(metric);
+  if (gap == BoxNorm::kSum) return use(BoxDistance<T, BoxNorm::kSum, 0>(metric, features));
+  if (gap == BoxNorm::kLargest) return use(BoxDistance<T, BoxNorm::kLargest, 0>(metric, features));
+  if (features == 3) return use(BoxDistance<T, BoxNorm::kSquares, 3>(metric, features));
+  use(BoxDistance<T, BoxNorm::kSquares, 0>(metric, features));
 }
 
 // Points for BoxDistance: a different one in each lane, or the same one in every lane.

@@ -10,9 +10,9 @@ namespace cdist {
 inline namespace CDIST_TARGET {
 
 // A binary tree in preorder, with the root at 0. Each node is a range of the ordered rows.
-class SpatialOrder {
+class KdOrder {
  public:
-  struct Cell {
+  struct Node {
     uint32_t begin, end;
     uint32_t to_second;  // The children are the next node and the one this much later. 0 in a leaf.
 
@@ -21,7 +21,7 @@ class SpatialOrder {
   };
 
   // `rows` must have no picks. Of identical rows, the nodes may hold only the first `most_copies`.
-  SpatialOrder(const Rows& rows, RowMask mask, int64_t leaf_rows, int64_t most_copies = INT64_MAX);
+  KdOrder(const Rows& rows, RowMask mask, int64_t leaf_rows, int64_t most_copies = INT64_MAX);
 
   // Counts the rows that the mask keeps and that are finite.
   int64_t size() const { return indices_.size(); }
@@ -36,7 +36,7 @@ class SpatialOrder {
   }
 
   const Rows rows;
-  std::vector<Cell> cells;
+  std::vector<Node> nodes;
   std::vector<int64_t> masked, not_finite;  // The other rows, ascending.
 
  private:
@@ -44,11 +44,11 @@ class SpatialOrder {
 };
 
 // Returns x2's order if the queries are the same rows, and otherwise builds one in `storage`.
-inline const SpatialOrder& OrderOfQueries(const Rows& queries, RowMask mask, const SpatialOrder& x2,
-                                          std::optional<SpatialOrder>& storage) {
+inline const KdOrder& OrderOfQueries(const Rows& queries, RowMask mask, const KdOrder& x2,
+                                     std::optional<KdOrder>& storage) {
   bool is_same = queries.x.data == x2.rows.x.data && queries.first == x2.rows.first &&
                  queries.count == x2.rows.count && x2.masked.empty();
-  for (int64_t row = 0; is_same && row < queries.count; ++row) is_same = mask.Admits(row);
+  for (int64_t row = 0; is_same && row < queries.count; ++row) is_same = mask.Keeps(row);
   return is_same ? x2 : storage.emplace(queries, mask, kLeafRows);
 }
 

@@ -6,18 +6,18 @@ namespace cdist {
 inline namespace CDIST_TARGET {
 namespace {
 
-using Cell = SpatialOrder::Cell;
-using Cells = std::vector<Cell>;
+using Node = KdOrder::Node;
+using Nodes = std::vector<Node>;
 
 // Builds the tree by midpoint splits of the widest side. Halving a range's box several times gives each row a
 // Morton-like code, so one counting sort orders all those levels at once. A box that is still crowded, by a
 // cluster or because of an outlier, is divided again within its own tight bounds.
 template <typename T>
-class Divider {
+class Builder {
   using V = Vector<T>;
 
  public:
-  Divider(const Rows& rows, std::vector<uint32_t>& indices, int64_t leaf_rows, int64_t most_copies)
+  Builder(const Rows& rows, std::vector<uint32_t>& indices, int64_t leaf_rows, int64_t most_copies)
       : rows_(rows),
         leaf_rows_(leaf_rows),
         most_copies_(most_copies),
@@ -25,15 +25,15 @@ class Divider {
         sorted_(new uint32_t[indices.size()]),
         codes_(new uint16_t[indices.size()]) {}
 
-  Cells Divide(uint32_t begin, uint32_t end, int depth) const {
-    constexpr int kMostDepth = 16;  // Deeper ranges are not sorted, which costs only speed.
-    Cells cells;
-    if (end - begin <= leaf_rows_ || depth == kMostDepth) return Halve(begin, end, cells), cells;
+  Nodes Divide(uint32_t begin, uint32_t end, int depth) const {
+    constexpr int kMaxDepth = 16;  // Deeper ranges are not sorted, which costs only speed.
+    Nodes nodes;
+    if (end - begin <= leaf_rows_ || depth == kMaxDepth) return Halve(begin, end, nodes), nodes;
     const Box box = Enclose(begin, end);
     if (std::equal(box.low, box.low + rows_.features, box.high)) {
-      return Halve(begin, begin + std::min<int64_t>(end - begin, most_copies_), cells), cells;
+      return Halve(begin, begin + std::min<int64_t>(end - begin, most_copies_), nodes), nodes;
     }
-    const int bits = std::min(63 - __builtin_clzll(end - begin), kMostCodeBits);
+    const int bits = std::min(63 - __builtin_clzll(end - begin), kMaxCodeBits);
     Encode(begin, end, box, bits);
     const std::vector<uint32_t> starts = SortByCodes(begin, end, bits);
 
@@ -41,27 +41,28 @@ class Divider {
     for (int code = 0; code < 1 << bits; ++code) {
       if (starts[code + 1] - starts[code] > leaf_rows_) crowded.push_back(code);
     }
-    std::vector<Cells> parts(crowded.size());
-    ParallelFor(parts.size(), 20.0 * (end - begin) / (parts.size() + 1), [&](int64_t first, int64_t last) {
-      for (int64_t i = first; i < last; ++i) {
-        parts[i] = Divide(starts[crowded[i]], starts[crowded[i] + 1], depth + 1);
-      }
-    });
-    const Cells* next_part = parts.data();
-    cells.reserve(4 * (end - begin) / leaf_rows_);
-    List(starts.data(), 1 << bits, next_part, cells);
-    return cells;
+    std::vector<Nodes> subtrees(crowded.size());
+    ParallelFor(subtrees.size(), 20.0 * (end - begin) / (subtrees.size() + 1),
+                [&](int64_t first, int64_t last) {
+                  for (int64_t i = first; i < last; ++i) {
+                    subtrees[i] = Divide(starts[crowded[i]], starts[crowded[i] + 1], depth + 1);
+                  }
+                });
+    const Nodes* next_subtree = subtrees.data();
+    nodes.reserve(4 * (end - begin) / leaf_rows_);
+    List(starts.data(), 1 << bits, next_subtree, nodes);
+    return nodes;
   }
 
  private:
   struct Box {
-    T low[kMostTreeFeatures], high[kMostTreeFeatures];
+    T low[kMaxTreeFeatures], high[kMaxTreeFeatures];
   };
 
   // Calls visit(place, count, panels) for a few vectors of rows at a time.
   template <typename Visit>
   CDIST_INLINE void ForEachBlock(int64_t begin, int64_t end, Visit visit) const {
-    alignas(kVectorBytes) T panels[kMaxBlock * kMostTreeFeatures];
+    alignas(kVectorBytes) T panels[kMaxBlock * kMaxTreeFeatures];
     int64_t picks[kMaxBlock];
     for (int64_t place = begin; place < end; place += kMaxBlock) {
       const int64_t count = std::min(kMaxBlock, end - place);
@@ -73,7 +74,7 @@ class Divider {
 
   Box Enclose(int64_t begin, int64_t end) const {
     const int64_t features = rows_.features;
-    V low[kMostTreeFeatures], high[kMostTreeFeatures];
+    V low[kMaxTreeFeatures], high[kMaxTreeFeatures];
     std::fill_n(low, features, Splat(kInfinity<T>)), std::fill_n(high, features, Splat(-kInfinity<T>));
     ForEachBlock(begin, end, [&](int64_t, int64_t count, const T* panels) {
       for (int64_t row = 0; row < count; row += kLanes<T>) {
@@ -90,8 +91,8 @@ class Divider {
 
   void Encode(int64_t begin, int64_t end, const Box& box, int bits) const {
     const int64_t features = rows_.features;
-    T halves[kMostTreeFeatures], steps[kMostCodeBits];
-    int64_t sides[kMostCodeBits];
+    T halves[kMaxTreeFeatures], steps[kMaxCodeBits];
+    int64_t sides[kMaxCodeBits];
     for (int64_t i = 0; i < features; ++i) halves[i] = box.high[i] / 2 - box.low[i] / 2;
     for (int bit = 0; bit < bits; ++bit) {
       sides[bit] = std::max_element(halves, halves + features) - halves;
@@ -100,7 +101,7 @@ class Divider {
     const auto encode = [&](int64_t place, int64_t count, const T* panels) {
       uint16_t codes[kMaxBlock];
       for (int64_t row = 0; row < count; row += kLanes<T>) {
-        V low[kMostTreeFeatures];
+        V low[kMaxTreeFeatures];
         for (int64_t i = 0; i < features; ++i) low[i] = Splat(box.low[i]);
         Mask<V> code = {};
         for (int bit = 0; bit < bits; ++bit) {
@@ -131,30 +132,30 @@ class Divider {
   }
 
   // Appends, in preorder, the nodes over this many codes. A crowded code contributes its own subtree.
-  void List(const uint32_t* starts, int codes, const Cells*& next_part, Cells& cells) const {
+  void List(const uint32_t* starts, int codes, const Nodes*& next_subtree, Nodes& nodes) const {
     const uint32_t begin = starts[0], middle = starts[codes / 2], end = starts[codes];
-    if (end - begin <= leaf_rows_) return cells.push_back({begin, end, 0});
+    if (end - begin <= leaf_rows_) return nodes.push_back({begin, end, 0});
     if (codes == 1) {
-      cells.insert(cells.end(), next_part->begin(), next_part->end());
-      ++next_part;
+      nodes.insert(nodes.end(), next_subtree->begin(), next_subtree->end());
+      ++next_subtree;
       return;
     }
-    const size_t own = cells.size();
-    const bool has_two_parts = begin < middle && middle < end;
-    if (has_two_parts) cells.push_back({begin, end, 0});
-    if (begin < middle) List(starts, codes / 2, next_part, cells);
-    if (has_two_parts) cells[own].to_second = cells.size() - own;
-    if (middle < end) List(starts + codes / 2, codes / 2, next_part, cells);
+    const size_t own = nodes.size();
+    const bool has_two_children = begin < middle && middle < end;
+    if (has_two_children) nodes.push_back({begin, end, 0});
+    if (begin < middle) List(starts, codes / 2, next_subtree, nodes);
+    if (has_two_children) nodes[own].to_second = nodes.size() - own;
+    if (middle < end) List(starts + codes / 2, codes / 2, next_subtree, nodes);
   }
 
   // Appends a subtree that halves the range as it stands, without sorting.
-  void Halve(uint32_t begin, uint32_t end, Cells& cells) const {
-    const size_t own = cells.size();
-    cells.push_back({begin, end, 0});
+  void Halve(uint32_t begin, uint32_t end, Nodes& nodes) const {
+    const size_t own = nodes.size();
+    nodes.push_back({begin, end, 0});
     if (end - begin <= leaf_rows_) return;
-    Halve(begin, begin + (end - begin) / 2, cells);
-    cells[own].to_second = cells.size() - own;
-    Halve(begin + (end - begin) / 2, end, cells);
+    Halve(begin, begin + (end - begin) / 2, nodes);
+    nodes[own].to_second = nodes.size() - own;
+    Halve(begin + (end - begin) / 2, end, nodes);
   }
 
   const Rows rows_;
@@ -166,18 +167,18 @@ class Divider {
 
 }  // namespace
 
-SpatialOrder::SpatialOrder(const Rows& rows, RowMask mask, int64_t leaf_rows, int64_t most_copies)
+KdOrder::KdOrder(const Rows& rows, RowMask mask, int64_t leaf_rows, int64_t most_copies)
     : rows(rows), indices_(rows.count) {
   const auto build = [&](auto zero) {
     using T = decltype(zero);
     uint32_t* next = indices_.data();
     for (int64_t first = 0; first < rows.count; first += kMaxBlock) {
-      const Rows block = rows.Part(first, kMaxBlock);
+      const Rows block = rows.Slice(first, kMaxBlock);
       const bool are_finite = AreFinite<T>(block);
       for (int64_t row = first; row < first + block.count; ++row) {
-        if (!mask.Admits(row)) {
+        if (!mask.Keeps(row)) {
           masked.push_back(row);
-        } else if (are_finite || AreFinite<T>(rows.Part(row, 1))) {
+        } else if (are_finite || AreFinite<T>(rows.Slice(row, 1))) {
           *next++ = row;
         } else {
           not_finite.push_back(row);
@@ -185,7 +186,7 @@ SpatialOrder::SpatialOrder(const Rows& rows, RowMask mask, int64_t leaf_rows, in
       }
     }
     indices_.resize(next - indices_.data());
-    cells = Divider<T>(rows, indices_, leaf_rows, most_copies).Divide(0, size(), 0);
+    nodes = Builder<T>(rows, indices_, leaf_rows, most_copies).Divide(0, size(), 0);
   };
   rows.x.dtype == DType::kFloat64 ? build(0.0) : build(0.0f);
 }

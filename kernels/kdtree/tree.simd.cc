@@ -4,15 +4,15 @@ namespace cdist {
 inline namespace CDIST_TARGET {
 
 template <typename T>
-Tree<T>::Tree(const Rows& rows, RowMask mask, int64_t leaf_rows, int64_t most_copies)
-    : SpatialOrder(rows, mask, leaf_rows, most_copies),
+KdTree<T>::KdTree(const Rows& rows, RowMask mask, int64_t leaf_rows, int64_t most_copies)
+    : KdOrder(rows, mask, leaf_rows, most_copies),
       stride_(RoundUp(size(), kLanes<T>) + kLanes<T>),
       columns_(new T[stride_ * rows.features]),
-      boxes_(new T[2 * cells.size() * rows.features]) {
+      boxes_(new T[2 * nodes.size() * rows.features]) {
   const int64_t features = rows.features;
   for (int64_t i = 1; i <= features; ++i) Store(&columns_[i * stride_ - kLanes<T>], Vector<T>{});
   ParallelFor(CeilDiv(size(), kMaxBlock), 2.0 * kMaxBlock * features, [&](int64_t begin, int64_t end) {
-    alignas(kVectorBytes) T panels[kMaxBlock * kMostTreeFeatures];
+    alignas(kVectorBytes) T panels[kMaxBlock * kMaxTreeFeatures];
     int64_t picks[kMaxBlock];
     for (int64_t place = begin * kMaxBlock; place < end * kMaxBlock; place += kMaxBlock) {
       const Rows block = RowsAt(place, kMaxBlock, picks);
@@ -24,21 +24,21 @@ Tree<T>::Tree(const Rows& rows, RowMask mask, int64_t leaf_rows, int64_t most_co
       }
     }
   });
-  ParallelFor(cells.size(), 15.0 * features, [&](int64_t begin, int64_t end) {
-    for (int64_t cell = begin; cell < end; ++cell) {
-      if (cells[cell].is_leaf()) Enclose(cell);
+  ParallelFor(nodes.size(), 15.0 * features, [&](int64_t begin, int64_t end) {
+    for (int64_t node = begin; node < end; ++node) {
+      if (nodes[node].is_leaf()) Enclose(node);
     }
   });
-  for (int64_t cell = cells.size() - 1; cell >= 0; --cell) {
-    if (cells[cell].is_leaf()) continue;
-    const T *first = Box(cell + 1), *second = Box(cell + cells[cell].to_second);
-    T* box = &boxes_[2 * cell * features];
+  for (int64_t node = nodes.size() - 1; node >= 0; --node) {
+    if (nodes[node].is_leaf()) continue;
+    const T *first = Box(node + 1), *second = Box(node + nodes[node].to_second);
+    T* box = &boxes_[2 * node * features];
     for (int64_t i = 0; i < 2 * features; i += 2) {
       box[i] = std::min(first[i], second[i]), box[i + 1] = std::max(first[i + 1], second[i + 1]);
     }
   }
   lowest_indices_ = Summarise<uint32_t>(
-      [&](Cell leaf) {
+      [&](Node leaf) {
         uint32_t lowest = UINT32_MAX;
         for (uint32_t place = leaf.begin; place < leaf.end; ++place)
           lowest = std::min(lowest, IndexAt(place));
@@ -48,13 +48,13 @@ Tree<T>::Tree(const Rows& rows, RowMask mask, int64_t leaf_rows, int64_t most_co
 }
 
 template <typename T>
-void Tree<T>::Enclose(int64_t leaf) {
-  const Cell cell = cells[leaf];
+void KdTree<T>::Enclose(int64_t leaf) {
+  const Node node = nodes[leaf];
   for (int64_t i = 0; i < rows.features; ++i) {
     Vector<T> low = Splat(kInfinity<T>), high = -low;
-    for (int64_t place = cell.begin; place < cell.end; place += kLanes<T>) {
+    for (int64_t place = node.begin; place < node.end; place += kLanes<T>) {
       const Vector<T> x = Load(Column(i) + place);
-      const auto is_own = FirstLanes<T>(cell.end - place);
+      const auto is_own = FirstLanes<T>(node.end - place);
       low = is_own ? Min(x, low) : low, high = is_own ? Max(x, high) : high;
     }
     boxes_[2 * (leaf * rows.features + i)] = Lowest(low);
@@ -62,8 +62,8 @@ void Tree<T>::Enclose(int64_t leaf) {
   }
 }
 
-template class Tree<float>;
-template class Tree<double>;
+template class KdTree<float>;
+template class KdTree<double>;
 
 }  // namespace CDIST_TARGET
 }  // namespace cdist

@@ -11,7 +11,7 @@ void Stream(const T* from, int64_t count, T* to) {
   const int64_t head = std::min<int64_t>(-reinterpret_cast<uintptr_t>(to) / sizeof(T) % kLine, count);
   const int64_t tail = count - (count - head) % kLine;
   std::copy(from, from + head, to);
-  for (int64_t i = head; i < tail; i += kLanes<T>) StorePastCache(to + i, Load(from + i));
+  for (int64_t i = head; i < tail; i += kLanes<T>) StoreNonTemporal(to + i, Load(from + i));
   std::copy(from + tail, from + count, to + tail);
 }
 

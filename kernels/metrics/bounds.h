@@ -10,7 +10,7 @@ inline namespace CDIST_TARGET {
 inline constexpr double kDistanceMargin = 5e-5;
 
 // For the k-d tree: a norm of the gap from a query to a box that is a lower bound for every row in the box.
-enum class Gap { kNone, kSum, kSquares, kLargest };
+enum class BoxNorm { kNone, kSum, kSquares, kLargest };
 
 // For the lower-bound scan: calls add(query's vector, row's vector, parity) along the features. The parity
 // alternates, so that the caller can keep two independent sums.
@@ -33,7 +33,7 @@ CDIST_INLINE void AlongRows(const T* query, const T* row, int64_t features, Add 
 // For quantised rows a' = step q and b', a pair's score is Factor q.b' plus the *cost* of b'. The score's
 // error bound grows with the *slack* of b'. A *reach* is a value of the metric, in units that the rule may
 // choose for each query. Lengths and scores are in the units of the Frame.
-class ScreenRule {
+class ScoreRule {
  public:
   struct Setting {
     int64_t features;
@@ -51,18 +51,18 @@ class ScreenRule {
   struct Bound {
     float constant = std::numeric_limits<float>::max(), linear = 0, quadratic = 0;
 
-    template <typename Spans>
-    CDIST_INLINE Spans At(Spans span) const {
-      return (span * quadratic + linear) * span + constant;
+    template <typename Slacks>
+    CDIST_INLINE Slacks At(Slacks slack) const {
+      return (slack * quadratic + linear) * slack + constant;
     }
   };
 
-  virtual ~ScreenRule() = default;
+  virtual ~ScoreRule() = default;
 
   // Whether x2's centre is subtracted from the queries too.
   virtual bool MovesQueries() const = 0;
   // Whether a row's distances follow from its coordinates. Other rows are left to brute force.
-  virtual bool HasPlace(const Rows&, int64_t /*row*/) const { return true; }
+  virtual bool CanScore(const Rows&, int64_t /*row*/) const { return true; }
 
   // Must be called before the methods below. Returns whether the scores can rule out any row.
   virtual bool Fit(const Setting& setting) = 0;
@@ -73,7 +73,7 @@ class ScreenRule {
   virtual float Factor(const Query& query) const = 0;
 
   // An upper bound for every row with at most that score and that slack.
-  virtual double ReachOfScore(const Query& query, double score, double span) const = 0;
+  virtual double ReachOfScore(const Query& query, double score, double slack) const = 0;
   // Converts from the metric's own units. A value of NaN or inf sets no limit.
   virtual double ReachOfValue(const Query& query, double value) const = 0;
   // The bound that every row within a finite reach meets.

@@ -10,7 +10,7 @@ inline namespace CDIST_TARGET {
 
 struct Chebyshev : NormDefaults {
   using NormDefaults::NormDefaults;
-  static constexpr bool kHasCurve = false;  // The norm is piecewise linear.
+  static constexpr bool kHasSecondDerivative = false;  // The norm is piecewise linear.
 
   static bool Serves(Metric metric) { return std::isinf(metric.p); }
 
@@ -24,7 +24,7 @@ struct Chebyshev : NormDefaults {
     }
   };
 
-  struct Slope : SlopeDefaults {
+  struct Derivative : DerivativeDefaults {
     template <typename V>
     CDIST_INLINE V Of(V d, V y) const {
       return Abs(d) == y ? OneWithSignOf(d) : V{};
@@ -33,12 +33,12 @@ struct Chebyshev : NormDefaults {
 
   template <typename T>
   void Measure(const Rows& first, const Rows& second, const KnownLengths<T>&, Matrix<T> out) const {
-    Sweep(Sum(), first, second, out);
+    RunMicrokernel(Sum(), first, second, out);
   }
 
   template <typename T, typename Use>
-  void WithSlope(const BlockRange<T>&, Use use) const {
-    use(Slope());
+  void WithDerivative(const BlockRange<T>&, Use use) const {
+    use(Derivative());
   }
 };
 

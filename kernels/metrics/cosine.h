@@ -52,10 +52,10 @@ Vector<T> RoughSquaresOfUnits(const T* query, const T* const* rows, int64_t feat
 
 // A zero row is at distance 1 from every row, which its coordinates do not show, so it cannot be scored.
 template <typename T>
-struct CosineScreen : EuclideanScreen<T> {
-  using EuclideanScreen<T>::EuclideanScreen;
+struct CosineScoreRule : EuclideanScoreRule<T> {
+  using EuclideanScoreRule<T>::EuclideanScoreRule;
 
-  bool HasPlace(const Rows& rows, int64_t row) const override { return !IsZeroUnitRow<T>(rows, row); }
+  bool CanScore(const Rows& rows, int64_t row) const override { return !IsZeroUnitRow<T>(rows, row); }
   bool Certifies(double limit) const override { return limit < 1; }
 };
 
@@ -77,14 +77,14 @@ struct Cosine : Euclidean {
   }
 
   template <typename T>
-  static Vector<T> Glance(const Distances& job, const T* query, const T* const* rows) {
+  static Vector<T> LowerBounds(const DistanceJob& job, const T* query, const T* const* rows) {
     const auto rough = job.normalises_x2 ? RoughSquaresOfUnits<T> : RoughSquares<T>;
     return BelowSquares(rough(query, rows, job.pairs.features), job.pairs.features) / T(kSquarePerUnit);
   }
 
   template <typename T>
-  std::unique_ptr<ScreenRule> NewScreenRule() const {
-    return std::make_unique<CosineScreen<T>>(/*squared=*/true, kSquarePerUnit);
+  std::unique_ptr<ScoreRule> NewScoreRule() const {
+    return std::make_unique<CosineScoreRule<T>>(/*squared=*/true, kSquarePerUnit);
   }
 };
 

@@ -18,7 +18,7 @@ inline constexpr double kDotError = sizeof(T) == 4 ? 1e-5 : 1e-12;
 // which b's cost subtracts. Quantising a moves it by a fraction of |b - c|, the slack, and cdist's own error
 // is a fraction of |b|. So a long row loosens only its own bound.
 template <typename T>
-class DotScreen : public ScreenRule {
+class DotScoreRule : public ScoreRule {
  public:
   bool MovesQueries() const override { return false; }
 
@@ -36,18 +36,18 @@ class DotScreen : public ScreenRule {
   void SetCosts(int64_t count, float* squares, float* errors) override {
     for (int64_t i = 0; i < count; ++i) {
       if (!(squares[i] < kInfinity<float>)) continue;
-      const float error = errors[i], span = errors[i] = std::sqrt(squares[i]) + error;
+      const float error = errors[i], slack = errors[i] = std::sqrt(squares[i]) + error;
       squares[i] = -error;
-      if (error > roughest_ * span) roughest_ = error / span;
+      if (error > roughest_ * slack) roughest_ = error / slack;
     }
   }
 
   float Factor(const Query& query) const override {
-    return Share(query) < 0.25 ? -query.step / Length(query) : NAN;
+    return RelativeError(query) < 0.25 ? -query.step / Length(query) : NAN;
   }
 
-  double ReachOfScore(const Query& query, double score, double span) const override {
-    return score + (2 * roughest_ + Share(query)) * span + Constant(query);
+  double ReachOfScore(const Query& query, double score, double slack) const override {
+    return score + (2 * roughest_ + RelativeError(query)) * slack + Constant(query);
   }
 
   double ReachOfValue(const Query& query, double value) const override {
@@ -56,7 +56,7 @@ class DotScreen : public ScreenRule {
 
   Bound BoundFor(const Query& query, double reach) const override {
     const double constant = reach + 0x1p-22 * std::abs(reach) + Constant(query);
-    return std::abs(constant) < 0x1p100 ? Bound{float(constant), float(Share(query))} : Bound{};
+    return std::abs(constant) < 0x1p100 ? Bound{float(constant), float(RelativeError(query))} : Bound{};
   }
 
   // The longest row may well be the best, and any row could tie with a value that overflowed.
@@ -67,7 +67,7 @@ class DotScreen : public ScreenRule {
   static double Length(const Query& query) { return std::sqrt(double(query.square)); }
 
   // The constants cover a score's roundings in float, and that a may be a quarter longer than a'.
-  double Share(const Query& query) const {
+  double RelativeError(const Query& query) const {
     return 1.001 * (query.error + query_error_) / Length(query) + 1.3 * kDotError<T> + 2e-6;
   }
   double Constant(const Query& query) const { return 1.3 * constant_ + underflow_ / Length(query); }
@@ -79,13 +79,13 @@ class DotScreen : public ScreenRule {
 
 struct Dot : NormDefaults {
   using NormDefaults::NormDefaults;
-  static constexpr bool kHasScreen = true, kTiesWithoutFiniteQuery = false;
-  static constexpr Denormals kGlanceDenormals = Denormals::kKeep;  // A denormal may multiply a huge value.
+  static constexpr bool kHasSearchBounds = true, kTiesWithoutFiniteQuery = false;
+  static constexpr Denormals kScanDenormals = Denormals::kKeep;  // A denormal may multiply a huge value.
 
   static bool Serves(Metric metric) { return metric.kind == &kDot; }
-  bool HasBoundedSlope() const { return false; }
-  bool SlopeNeedsDistance() const { return false; }
-  Gap GapToBox() const { return Gap::kNone; }
+  bool HasBoundedDerivative() const { return false; }
+  bool DerivativeNeedsDistance() const { return false; }
+  BoxNorm NormToBox() const { return BoxNorm::kNone; }
 
   struct Sum : SumDefaults {
     static constexpr Tile kTile = kTiles.product;
@@ -102,7 +102,7 @@ struct Dot : NormDefaults {
     }
   };
 
-  struct Slope : SlopeDefaults {
+  struct Derivative : DerivativeDefaults {
     static constexpr bool kIsOfDifferences = false, kIsAlwaysFinite = false;
 
     template <typename V>
@@ -116,7 +116,7 @@ struct Dot : NormDefaults {
     }
   };
 
-  struct Curve : Slope {
+  struct SecondDerivative : Derivative {
     static constexpr bool kHasTangents = true;
 
     template <typename V>
@@ -127,22 +127,22 @@ struct Dot : NormDefaults {
 
   template <typename T>
   void Measure(const Rows& first, const Rows& second, const KnownLengths<T>&, Matrix<T> out) const {
-    Sweep(Sum(), first, second, out);
+    RunMicrokernel(Sum(), first, second, out);
     if (!HoldsOnlyFinite(first.Height(), second.count, out)) Rescue(first, second, out);
   }
 
   template <typename T, typename Use>
-  void WithSlope(const BlockRange<T>&, Use use) const {
-    use(Slope());
+  void WithDerivative(const BlockRange<T>&, Use use) const {
+    use(Derivative());
   }
 
   template <typename T, typename Use>
-  void WithCurve(Use use) const {
-    use(Curve());
+  void WithSecondDerivative(Use use) const {
+    use(SecondDerivative());
   }
 
   template <typename T>
-  static Vector<T> Glance(const Distances& job, const T* query, const T* const* rows) {
+  static Vector<T> LowerBounds(const DistanceJob& job, const T* query, const T* const* rows) {
     using V = Vector<T>;
     using Limits = std::numeric_limits<T>;
     const int64_t features = job.pairs.features;
@@ -156,13 +156,13 @@ struct Dot : NormDefaults {
       products[lane] = product[0] + product[1], sizes[lane] = size[0] + size[1];
     }
     const V size = SumLanes(sizes);
-    const V doubt = size * T(2 * kDotError<T> + features * Limits::epsilon()) + Limits::min();
-    return size < Limits::max() / 2 ? -SumLanes(products) - doubt : Splat(-kInfinity<T>);
+    const V error = size * T(2 * kDotError<T> + features * Limits::epsilon()) + Limits::min();
+    return size < Limits::max() / 2 ? -SumLanes(products) - error : Splat(-kInfinity<T>);
   }
 
   template <typename T>
-  std::unique_ptr<ScreenRule> NewScreenRule() const {
-    return std::make_unique<DotScreen<T>>();
+  std::unique_ptr<ScoreRule> NewScoreRule() const {
+    return std::make_unique<DotScoreRule<T>>();
   }
 
  private:
@@ -183,7 +183,7 @@ struct Dot : NormDefaults {
     constexpr int kShift = kBias<T> * 5 / 8;
     struct Scaled : BlockBuffer<T> {};
     const Matrix<T> scaled = Scratch<Scaled>().matrix();
-    Sweep(Sum(), first.Scaled(-kShift), second.Scaled(-kShift), scaled, {Denormals::kMayFlush});
+    RunMicrokernel(Sum(), first.Scaled(-kShift), second.Scaled(-kShift), scaled, {Denormals::kMayFlush});
     UpdateBlock(first.Height(), second.count, out, scaled,
                 [unit = TwoTo<T>(kShift)](Vector<T> plain, Vector<T> small) {
                   // A scaled NaN may come from inf times a value that was scaled to 0, so it is not used.

@@ -14,7 +14,7 @@ inline namespace CDIST_TARGET {
 
 struct Euclidean : NormDefaults {
   using NormDefaults::NormDefaults;
-  static constexpr bool kIsEuclidean = true, kHasScreen = true;
+  static constexpr bool kIsEuclidean = true, kHasSearchBounds = true;
 
   static bool Serves(Metric metric) { return metric.p == 2; }
 
@@ -36,7 +36,7 @@ struct Euclidean : NormDefaults {
   };
 
   // d / y, for a y that is neither tiny nor huge. With `squared` the derivative is 2 d, for any y.
-  struct Slope : SlopeDefaults {
+  struct Derivative : DerivativeDefaults {
     static constexpr bool kIsAlwaysFinite = false;
     bool squared;
 
@@ -54,7 +54,7 @@ struct Euclidean : NormDefaults {
     }
   };
 
-  struct Curve : Slope {
+  struct SecondDerivative : Derivative {
     static constexpr bool kHasTangents = true;
 
     Denormals denormals() const { return Denormals::kKeep; }  // Here y may be tiny.
@@ -80,25 +80,25 @@ struct Euclidean : NormDefaults {
                                  Matrix<T> out);
 
   template <typename T, typename Use>
-  void WithSlope(const BlockRange<T>& range, Use use) const {
-    metric.squared || range.IsModerate(1) ? use(Slope{{}, metric.squared})
-                                          : Minkowski(metric).WithSlope(range, use);
+  void WithDerivative(const BlockRange<T>& range, Use use) const {
+    metric.squared || range.IsModerate(1) ? use(Derivative{{}, metric.squared})
+                                          : Minkowski(metric).WithDerivative(range, use);
   }
 
   template <typename T, typename Use>
-  void WithCurve(Use use) const {
-    use(Curve{{{}, metric.squared}});
+  void WithSecondDerivative(Use use) const {
+    use(SecondDerivative{{{}, metric.squared}});
   }
 
   template <typename T>
-  static Vector<T> Glance(const Distances& job, const T* query, const T* const* rows) {
+  static Vector<T> LowerBounds(const DistanceJob& job, const T* query, const T* const* rows) {
     const Vector<T> squares = BelowSquares(RoughSquares(query, rows, job.pairs.features), job.pairs.features);
     return job.metric.squared ? squares : Sqrt(squares);
   }
 
   template <typename T>
-  std::unique_ptr<ScreenRule> NewScreenRule() const {
-    return std::make_unique<EuclideanScreen<T>>(metric.squared, kSquarePerUnit);
+  std::unique_ptr<ScoreRule> NewScoreRule() const {
+    return std::make_unique<EuclideanScoreRule<T>>(metric.squared, kSquarePerUnit);
   }
 };
 

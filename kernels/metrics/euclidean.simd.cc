@@ -45,7 +45,7 @@ struct Product : SumDefaults {
     LaneSet<T>* near;
   };
 
-  CDIST_INLINE Sums Anchor(int64_t row, int64_t column, const T*) const {
+  CDIST_INLINE Sums Aux(int64_t row, int64_t column, const T*) const {
     const auto sum = [=](const T(*values)[kMaxBlock]) {
       return (are_paired ? Load(values[0] + column) : Splat(values[0][row])) + Load(values[1] + column);
     };
@@ -76,11 +76,11 @@ Extremes<T> Multiply(const Product<T>& product, const Rows& first, const Rows& s
 #ifdef __AVX512F__
   if constexpr (std::is_same_v<T, float>) {
     if (first.x.dtype == DType::kBFloat16 && UsesBFloat16Products()) {
-      return Sweep(BFloat16Product{product}, first, second, out, {Denormals::kMayFlush});
+      return RunMicrokernel(BFloat16Product{product}, first, second, out, {Denormals::kMayFlush});
     }
   }
 #endif
-  return Sweep(product, first, second, out, {Denormals::kMayFlush});
+  return RunMicrokernel(product, first, second, out, {Denormals::kMayFlush});
 }
 
 template <typename V>
@@ -96,7 +96,7 @@ bool HasValuesBetween(T low, T high, const Rows& rows) {
   for (int64_t row = 0; row < rows.count && LaneBits(found) == 0; ++row) {
     for (int64_t feature = 0; feature < rows.features; feature += kMaxSlab) {
       const int64_t count = std::min(kMaxSlab, rows.features - feature);
-      const T* values = Stage(rows.Part(row, 1), {feature, count}, buffer).data;
+      const T* values = Stage(rows.Slice(row, 1), {feature, count}, buffer).data;
       for (int64_t i = 0; i < count; i += kLanes<T>) {
         const Vector<T> size = Abs(LoadFirst(values + i, count - i));
         found |= (size > low) & (size < high);
@@ -126,7 +126,7 @@ class EuclideanBlock {
 
   // Returns the range of the results that Rescue must look at.
   Extremes<T> Measure() {
-    return first_.features < kFewestForProduct ? SumDifferences(out_) : MeasureFarAndNear();
+    return first_.features < kMinProductFeatures ? SumDifferences(out_) : MeasureFarAndNear();
   }
 
   bool MayHaveUnderflowed(const Extremes<T>& range) const {
@@ -208,7 +208,8 @@ class EuclideanBlock {
 
   Extremes<T> SumDifferences(Matrix<T> to, int shift = 0) const {
     const Rows first = first_.Scaled(shift), second = second_.Scaled(shift);
-    if (first.features < kFewestForProduct) return Sweep(sum_, first, second, to, {Denormals::kMayFlush});
+    if (first.features < kMinProductFeatures)
+      return RunMicrokernel(sum_, first, second, to, {Denormals::kMayFlush});
     return MeasureEveryPair(sum_.squared, first, second, to);
   }
 
@@ -272,7 +273,7 @@ class EuclideanBlock {
     const FloatMode mode(Denormals::kMayFlush);
     ForEachVector([&, out = out_](int64_t row, int64_t column) {
       const V y = Load(out[row] + column), square = product.squared ? y : y * y;
-      excess = Max(square - product.Anchor(row, column, nullptr).limit * T(0.999), excess);
+      excess = Max(square - product.Aux(row, column, nullptr).limit * T(0.999), excess);
     });
     return LaneBits(excess > 0) == 0;
   }

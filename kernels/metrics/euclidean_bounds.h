@@ -26,8 +26,8 @@ Vector<T> RoughSquares(const T* query, const T* const* rows, int64_t features) {
 template <typename V, typename T = Lane<V>>
 V BelowSquares(V rough, int64_t features) {
   using Limits = std::numeric_limits<T>;
-  const T share = 1 - 2 * kDistanceMargin - features * Limits::epsilon();
-  return Max(V{}, Min(Splat(Limits::max() / 2), rough) * share - Limits::min());
+  const T factor = 1 - 2 * kDistanceMargin - features * Limits::epsilon();
+  return Max(V{}, Min(Splat(Limits::max() / 2), rough) * factor - Limits::min());
 }
 
 // A score is |b'|^2 - 2 a'.b' = |a' - b'|^2 - |a'|^2. A slack is a row's error, and a reach is a distance.
@@ -36,10 +36,10 @@ V BelowSquares(V rough, int64_t features) {
 // a score and its bound are together off by under 64 * 2^-24 (|a'|^2 + |a' - b'|^2). Noise covers the first
 // term of that, and kGrowth covers the second and cdist's own error.
 template <typename T>
-class EuclideanScreen : public ScreenRule {
+class EuclideanScoreRule : public ScoreRule {
  public:
   // The metric is d^2 / square_per_unit if `squared`, and otherwise d.
-  EuclideanScreen(bool squared, double square_per_unit)
+  EuclideanScoreRule(bool squared, double square_per_unit)
       : squared_(squared), square_per_unit_(square_per_unit) {}
 
   bool MovesQueries() const override { return true; }
@@ -54,8 +54,8 @@ class EuclideanScreen : public ScreenRule {
 
   float Factor(const Query& query) const override { return -2 * query.step; }
 
-  double ReachOfScore(const Query& query, double score, double span) const override {
-    return (std::sqrt(std::max(score + query.square + Noise(query), 0.0)) + query.error + span + absolute_) *
+  double ReachOfScore(const Query& query, double score, double slack) const override {
+    return (std::sqrt(std::max(score + query.square + Noise(query), 0.0)) + query.error + slack + absolute_) *
            kGrowth;
   }
 

@@ -8,10 +8,10 @@ inline namespace CDIST_TARGET {
 
 struct Hamming : NormDefaults {
   using NormDefaults::NormDefaults;
-  static constexpr bool kHasSlope = false, kHasCurve = false, kTiesWithoutFiniteQuery = false;
+  static constexpr bool kHasDerivative = false, kHasSecondDerivative = false, kTiesWithoutFiniteQuery = false;
 
   static bool Serves(Metric metric) { return metric.p == 0; }
-  Gap GapToBox() const { return Gap::kNone; }
+  BoxNorm NormToBox() const { return BoxNorm::kNone; }
 
   struct Sum : SumDefaults {
     template <typename V>
@@ -22,7 +22,7 @@ struct Hamming : NormDefaults {
 
   template <typename T>
   void Measure(const Rows& first, const Rows& second, const KnownLengths<T>&, Matrix<T> out) const {
-    Sweep(Sum(), first, second, out);
+    RunMicrokernel(Sum(), first, second, out);
   }
 };
 

@@ -9,7 +9,7 @@
 
 namespace cdist {
 
-struct Distances {
+struct DistanceJob {
   Metric metric;
   Pairs pairs;
   Array x1, x2, y;

@@ -25,7 +25,7 @@ class KnownLengths {
  public:
   KnownLengths() = default;
   // Computes the lengths that several blocks will need.
-  explicit KnownLengths(const Distances& job);
+  explicit KnownLengths(const DistanceJob& job);
   // Computes the lengths of these consecutive rows of x2.
   explicit KnownLengths(const Rows& x2);
 

@@ -26,9 +26,9 @@ constexpr auto kRoundings = [] {
 
 // Converts the low or high half of `x` to doubles. If x holds doubles already, `half` must be 0.
 template <typename V>
-CDIST_INLINE Vector<double> Widen(V x, int part) {
+CDIST_INLINE Vector<double> Widen(V x, int half) {
   Vector<Lane<V>, kLanes<double>> lanes;
-  std::memcpy(&lanes, reinterpret_cast<const char*>(&x) + part * sizeof lanes, sizeof lanes);
+  std::memcpy(&lanes, reinterpret_cast<const char*>(&x) + half * sizeof lanes, sizeof lanes);
 #ifdef __AVX512F__
   if constexpr (std::is_same_v<Lane<V>, float>)
     return _mm512_cvtps_pd(lanes);  // GCC would convert in two halves.
@@ -43,26 +43,26 @@ template <typename T>
 void MeasureLengths(const Rows& rows, Lengths<T> lengths) {
   using V = Vector<T>;
   using Wide = Vector<double>;
-  constexpr int kWidth = kLanes<T>, kParts = kWidth / kLanes<double>;
+  constexpr int kWidth = kLanes<T>, kHalves = kWidth / kLanes<double>;
   alignas(kVectorBytes) T buffer[kWidth * kMaxSlab];
   const int64_t ahead = kWidth * rows.features * sizeof(T);
   for (int64_t row = 0; row < rows.count; row += kWidth) {
-    const Rows part = rows.Part(row, kWidth);
-    Wide squares[kWidth], totals[kParts] = {}, excess[kParts] = {};
+    const Rows group = rows.Slice(row, kWidth);
+    Wide squares[kWidth], totals[kHalves] = {}, excess[kHalves] = {};
     V errors[kWidth];
     Store(lengths.errors + row, V{});
     for (int64_t feature = 0; feature < rows.features; feature += kMaxSlab) {
       const int64_t count = std::min(kMaxSlab, rows.features - feature);
       const T* sources[kWidth];
-      StageLanes(part, {feature, count}, buffer, sources);
+      StageLanes(group, {feature, count}, buffer, sources);
       const FloatMode mode(Denormals::kMayFlush);
-      for (int lane = 0; lane < part.count; ++lane) {
-        Wide square[kParts] = {};
+      for (int lane = 0; lane < group.count; ++lane) {
+        Wide square[kHalves] = {};
         V error = {};
         const auto add = [&](V x, int64_t i) {
           error = MulAdd(x * x, Load(&kRoundings<T>[i]), error);
           CDIST_UNROLL
-          for (int j = 0; j < kParts; ++j) square[j] = MulAdd(Widen(x, j), Widen(x, j), square[j]);
+          for (int j = 0; j < kHalves; ++j) square[j] = MulAdd(Widen(x, j), Widen(x, j), square[j]);
         };
         int64_t i = 0;
         for (; i + kWidth <= count; i += kWidth) {
@@ -73,10 +73,10 @@ void MeasureLengths(const Rows& rows, Lengths<T> lengths) {
         if (i < count) add(LoadFirst(sources[lane] + i, count - i), i);
         squares[lane] = SumPairwise(square), errors[lane] = error;
       }
-      for (int lane = part.count; lane < kWidth; ++lane)
+      for (int lane = group.count; lane < kWidth; ++lane)
         squares[lane] = squares[lane - 1], errors[lane] = errors[lane - 1];
       Store(lengths.errors + row, Load(lengths.errors + row) + SumLanes(errors));
-      for (int j = 0; j < kParts; ++j) {
+      for (int j = 0; j < kHalves; ++j) {
         AddCompensated(SumLanes(squares + j * kLanes<double>), totals[j], excess[j]);
         Store(lengths.squares + row + j * kLanes<double>,
               __builtin_convertvector(totals[j], Vector<T, kLanes<double>>));
@@ -100,7 +100,7 @@ Lengths<T> MeasureAllLengths(const Rows& rows, std::unique_ptr<T[]>& storage) {
   storage.reset(new T[2 * padded]);
   const Lengths<T> lengths{storage.get(), storage.get() + padded, rows.first};
   ParallelFor(padded / kWidth, 0.5 * kWidth * rows.features, [&](int64_t begin, int64_t end) {
-    MeasureLengths(rows.Part(begin * kWidth, (end - begin) * kWidth), lengths.From(begin * kWidth));
+    MeasureLengths(rows.Slice(begin * kWidth, (end - begin) * kWidth), lengths.From(begin * kWidth));
   });
   return lengths;
 }
@@ -108,9 +108,9 @@ Lengths<T> MeasureAllLengths(const Rows& rows, std::unique_ptr<T[]>& storage) {
 }  // namespace
 
 template <typename T>
-KnownLengths<T>::KnownLengths(const Distances& job) {
+KnownLengths<T>::KnownLengths(const DistanceJob& job) {
   const Pairs& pairs = job.pairs;
-  if (!IsEuclidean(job.metric) || pairs.features < kFewestForProduct) return;
+  if (!IsEuclidean(job.metric) || pairs.features < kMinProductFeatures) return;
   const int64_t shared = pairs.batch.Varying(true, true).Count();
   const int64_t first_rows = pairs.batch.Varying(true, false).Count() * pairs.rows;
   const int64_t second_rows = pairs.batch.Varying(false, true).Count() * pairs.x2_rows;
@@ -122,7 +122,7 @@ KnownLengths<T>::KnownLengths(const Distances& job) {
 
 template <typename T>
 KnownLengths<T>::KnownLengths(const Rows& x2) {
-  if (x2.features >= kFewestForProduct) second = MeasureAllLengths(x2, storage_[1]);
+  if (x2.features >= kMinProductFeatures) second = MeasureAllLengths(x2, storage_[1]);
 }
 
 template <typename T>

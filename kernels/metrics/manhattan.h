@@ -8,7 +8,7 @@ inline namespace CDIST_TARGET {
 
 struct Manhattan : NormDefaults {
   using NormDefaults::NormDefaults;
-  static constexpr bool kHasCurve = false;  // The norm is piecewise linear.
+  static constexpr bool kHasSecondDerivative = false;  // The norm is piecewise linear.
 
   static bool Serves(Metric metric) { return metric.p == 1; }
 
@@ -19,7 +19,7 @@ struct Manhattan : NormDefaults {
     }
   };
 
-  struct Slope : SlopeDefaults {
+  struct Derivative : DerivativeDefaults {
     template <typename V>
     CDIST_INLINE V Of(V d, V) const {
       return d != 0 ? OneWithSignOf(d) : V{};
@@ -28,12 +28,12 @@ struct Manhattan : NormDefaults {
 
   template <typename T>
   void Measure(const Rows& first, const Rows& second, const KnownLengths<T>&, Matrix<T> out) const {
-    Sweep(Sum(), first, second, out);
+    RunMicrokernel(Sum(), first, second, out);
   }
 
   template <typename T, typename Use>
-  void WithSlope(const BlockRange<T>&, Use use) const {
-    use(Slope());
+  void WithDerivative(const BlockRange<T>&, Use use) const {
+    use(Derivative());
   }
 };
 

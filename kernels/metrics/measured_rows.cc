@@ -12,7 +12,7 @@ Rows AllRows(const Tensor& x) {
 
 }  // namespace
 
-MeasuredRows::MeasuredRows(const Distances& job, const Tensor& x1, const Tensor& x2, bool is_read_once)
+MeasuredRows::MeasuredRows(const DistanceJob& job, const Tensor& x1, const Tensor& x2, bool is_read_once)
     : job_(job), x1_(AllRows(x1)), x2_(AllRows(x2)) {
   if (!job.metric.kind->measures_unit_rows) return;
   job_.x1 = UnitRows(x1_);
@@ -54,14 +54,14 @@ void MeasuredRows::PullBack(InputArrays dx) const {
   });
 }
 
-void MeasuredRows::Tangent(InputArrays t, const std::function<void(InputArrays)>& write) const {
+void MeasuredRows::Jvp(InputArrays t, const std::function<void(InputArrays)>& write) const {
   Storage storage;
   write(PushForward(t, storage));
 }
 
-void MeasuredRows::Curvature(InputArrays t, InputArrays dx, const std::function<void(InputArrays)>& add,
-                             const AddGradient& add_gradient) const {
-  Tangent(t, add);
+void MeasuredRows::Hvp(InputArrays t, InputArrays dx, const std::function<void(InputArrays)>& add,
+                       const AddGradient& add_gradient) const {
+  Jvp(t, add);
   if (!job_.metric.kind->measures_unit_rows) return;
   Storage storage;
   const InputArrays g{Allocate(x1_, storage), Allocate(x2_, storage)};
@@ -69,8 +69,8 @@ void MeasuredRows::Curvature(InputArrays t, InputArrays dx, const std::function<
   Clear({g.second, {x2_.count, x2_.features}});
   add_gradient(g);
   OnTarget([&](auto target) {
-    BendGradient<target>(x1_, g.first, t.first, dx.first);
-    BendGradient<target>(x2_, g.second, t.second, dx.second);
+    PullBackHvp<target>(x1_, g.first, t.first, dx.first);
+    PullBackHvp<target>(x2_, g.second, t.second, dx.second);
   });
 }
 

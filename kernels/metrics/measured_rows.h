@@ -11,18 +11,18 @@ namespace cdist {
 class MeasuredRows {
  public:
   // An x2 that `is_read_once` is not copied, and then only ReduceRows may run the job.
-  MeasuredRows(const Distances& job, const Tensor& x1, const Tensor& x2, bool is_read_once = false);
+  MeasuredRows(const DistanceJob& job, const Tensor& x1, const Tensor& x2, bool is_read_once = false);
 
-  const Distances& job() const { return job_; }
+  const DistanceJob& job() const { return job_; }
 
   // Turns gradients by job()'s rows into those by the originals.
   void PullBack(InputArrays dx) const;
 
   // The callbacks compute derivatives by job()'s rows. These methods turn them into those by the originals.
   using AddGradient = std::function<void(InputArrays dx)>;
-  void Tangent(InputArrays t, const std::function<void(InputArrays t)>& write) const;
-  void Curvature(InputArrays t, InputArrays dx, const std::function<void(InputArrays t)>& add,
-                 const AddGradient& add_gradient) const;
+  void Jvp(InputArrays t, const std::function<void(InputArrays t)>& write) const;
+  void Hvp(InputArrays t, InputArrays dx, const std::function<void(InputArrays t)>& add,
+           const AddGradient& add_gradient) const;
 
  private:
   using Storage = std::vector<std::unique_ptr<char[]>>;
@@ -31,7 +31,7 @@ class MeasuredRows {
   Array UnitRows(const Rows& x);
   InputArrays PushForward(InputArrays t, Storage& storage) const;
 
-  Distances job_;
+  DistanceJob job_;
   const Rows x1_, x2_;
   Storage units_;
 };

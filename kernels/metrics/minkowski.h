@@ -15,9 +15,10 @@ inline constexpr int kDenormalShift = 64;
 // The distance, given a sum of powers, the largest difference, that difference's term in the sum, and 1 / p.
 template <typename V, typename T = Lane<V>>
 CDIST_INLINE V RootOfPowers(V sum, V largest, V largest_term, T inverse) {
-  const V log_root = Min(Log2Ratio(Split(sum), Split(largest_term)) * inverse, Splat<T>(4 * kBias<T>));
+  const V log_root =
+      Min(Log2Ratio(Decompose(sum), Decompose(largest_term)) * inverse, Splat<T>(4 * kBias<T>));
   const V whole = Round(log_root);
-  const Parts<V> unit = Split(largest);
+  const Decomposed<V> unit = Decompose(largest);
   const V distance = TimesPowerOfTwo(unit.mantissa * Exp2NearZero(log_root - whole), unit.exponent + whole);
   return IsPositiveFinite(largest) ? distance : largest;
 }
@@ -27,7 +28,7 @@ struct Minkowski : NormDefaults {
   static constexpr double kCyclesPerFeature = 1;
 
   static bool Serves(Metric) { return true; }
-  bool HasBoundedSlope() const { return metric.p >= 1; }
+  bool HasBoundedDerivative() const { return metric.p >= 1; }
 
   template <typename T>
   struct Sum : SumDefaults {
@@ -38,11 +39,11 @@ struct Minkowski : NormDefaults {
 
     explicit Sum(double p) : p(FiniteExponent<T>(p)), inverse(FiniteExponent<T>(1 / p)) {}
 
-    CDIST_INLINE Parts<V> Prepare(V largest) const { return Split(largest); }
+    CDIST_INLINE Decomposed<V> Prepare(V largest) const { return Decompose(largest); }
 
-    CDIST_INLINE V Add(V sum, V a, V b, const Parts<V>& largest) const {
+    CDIST_INLINE V Add(V sum, V a, V b, const Decomposed<V>& largest) const {
       const V difference = Abs(a - b);
-      return sum + (difference > 0 ? PowerOfRatio(Log2Ratio(Split(difference), largest), p) : V{});
+      return sum + (difference > 0 ? PowerOfRatio(Log2Ratio(Decompose(difference), largest), p) : V{});
     }
 
     CDIST_INLINE V Finish(V sum, V largest) const {
@@ -52,39 +53,39 @@ struct Minkowski : NormDefaults {
 
   // sign(d) (|d| / y)^(p - 1), for any y.
   template <typename T>
-  struct Slope : SlopeDefaults {
+  struct Derivative : DerivativeDefaults {
     using V = Vector<T>;
     static constexpr bool kTakesPowers = true;
     T exponent;
 
-    explicit Slope(double p) : exponent(FiniteExponent<T>(p - 1)) {}
+    explicit Derivative(double p) : exponent(FiniteExponent<T>(p - 1)) {}
 
     CDIST_INLINE static V Power(V d, V y, T exponent) {
-      Parts<V> distance = Split(Abs(y));
+      Decomposed<V> distance = Decompose(Abs(y));
       distance.exponent -= y < 0 ? Splat<T>(kDenormalShift) : V{};
-      return ((d != 0) & (y < kInfinity<T>)) ? PowerOfRatio(Log2Ratio(Split(Abs(d)), distance), exponent)
+      return ((d != 0) & (y < kInfinity<T>)) ? PowerOfRatio(Log2Ratio(Decompose(Abs(d)), distance), exponent)
                                              : V{};
     }
 
     CDIST_INLINE V Of(V d, V y) const { return TimesSign(Power(d, y, exponent), d); }
     CDIST_INLINE V Weigh(V value, V y) const {
-      return y == kInfinity<T> ? V{} : SlopeDefaults::Weigh(value, y);
+      return y == kInfinity<T> ? V{} : DerivativeDefaults::Weigh(value, y);
     }
   };
 
   template <typename T>
-  struct Curve : SlopeDefaults {
+  struct SecondDerivative : DerivativeDefaults {
     using V = Vector<T>;
     static constexpr bool kHasTangents = true, kTakesPowers = true, kIsAlwaysFinite = false;
-    Slope<T> slope;
+    Derivative<T> derivative;
     T exponent;
 
-    explicit Curve(double p) : slope(p), exponent(FiniteExponent<T>(p - 2)) {}
+    explicit SecondDerivative(double p) : derivative(p), exponent(FiniteExponent<T>(p - 2)) {}
 
-    CDIST_INLINE V Weigh(V dy, V y) const { return dy * slope.exponent / y; }
+    CDIST_INLINE V Weigh(V dy, V y) const { return dy * derivative.exponent / y; }
     CDIST_INLINE V Prepare(V ty, V) const { return -ty; }
     CDIST_INLINE V Of(V d, V y, V t, V ty) const {
-      return MulAdd(slope.Of(d, y), ty, slope.Power(d, y, exponent) * t);
+      return MulAdd(derivative.Of(d, y), ty, derivative.Power(d, y, exponent) * t);
     }
   };
 
@@ -100,20 +101,20 @@ struct Minkowski : NormDefaults {
   }
 
   template <typename T, typename Use>
-  void WithSlope(const BlockRange<T>&, Use use) const {
-    use(Slope<T>(metric.p));
+  void WithDerivative(const BlockRange<T>&, Use use) const {
+    use(Derivative<T>(metric.p));
   }
 
   template <typename T, typename Use>
-  void WithCurve(Use use) const {
-    use(Curve<T>(metric.p));
+  void WithSecondDerivative(Use use) const {
+    use(SecondDerivative<T>(metric.p));
   }
 
  private:
   template <typename T>
   void SumPowers(const Rows& first, const Rows& second, Matrix<T> out) const {
-    Sweep(Chebyshev::Sum(), first, second, out);
-    Sweep(Sum<T>(metric.p), first, second, out);
+    RunMicrokernel(Chebyshev::Sum(), first, second, out);
+    RunMicrokernel(Sum<T>(metric.p), first, second, out);
   }
 };
 

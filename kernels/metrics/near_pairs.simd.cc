@@ -40,12 +40,12 @@ class NearPairs {
       : sum_{{}, squared}, first_(first), second_(second) {}
 
   Extremes<T> MeasureAll(Matrix<T> out) {
-    sweep::Pass<T> pass{sums_, out, {}, 0, true, false, first_.features > kNearSlab};
+    microkernel::Pass<T> pass{sums_, out, {}, 0, true, false, first_.features > kNearSlab};
     for (; StageNextSlab(); pass.is_first = false) {
       const FloatMode mode(Denormals::kMayFlush);
       pass.is_last = is_last_;
       for (int64_t column = 0; column < second_.count; column += kTileColumns) Pack(column);
-      for (int64_t row = 0; row < first_.count; row += kTileRows) MeasureStrip(row, pass);
+      for (int64_t row = 0; row < first_.count; row += kTileRows) MeasureTileRow(row, pass);
     }
     return pass.extremes;
   }
@@ -56,7 +56,7 @@ class NearPairs {
       const FloatMode mode(Denormals::kMayFlush);
       for (int64_t next = 0; next < pairs.count; next += kLanes<T>) {
         const ListedPairs::Places* places = pairs.places + next;
-        const V y = Conclude(SumListed(places, pairs.count - next), next);
+        const V y = Epilogue(SumListed(places, pairs.count - next), next);
         for (int lane = 0; is_last_ && lane < kLanes<T>; ++lane) {
           if (next + lane < pairs.count)
             out[first_.is_paired ? 0 : places[lane].first][places[lane].second] = y[lane];
@@ -70,7 +70,7 @@ class NearPairs {
   bool StageNextSlab() {
     if (is_last_) return false;
     const int64_t start = slab_.first + slab_.count;
-    slab_ = {start, std::min(EvenPart(first_.features, kNearSlab, 64 / sizeof(T)), first_.features - start)};
+    slab_ = {start, std::min(EvenSize(first_.features, kNearSlab, 64 / sizeof(T)), first_.features - start)};
     is_last_ = start + slab_.count == first_.features;
     buffers_.first.Stage(first_, slab_), buffers_.second.Stage(second_, slab_);
     return true;
@@ -95,24 +95,24 @@ class NearPairs {
     }
   }
 
-  void MeasureStrip(int64_t row, sweep::Pass<T>& pass) {
+  void MeasureTileRow(int64_t row, microkernel::Pass<T>& pass) {
     const Matrix<T> out = pass.out;
     const int64_t height = std::min<int64_t>(kTileRows, first_.count - row), columns = second_.count;
     const T* rows[kTileRows];
     for (int i = 0; i < kTileRows; ++i)
       rows[i] = buffers_.first.starts[row + std::min<int64_t>(i, height - 1)];
-    alignas(64) sweep::StripSums<T> strip;
+    alignas(64) microkernel::TileRowSums<T> tile_row;
     for (int64_t column = 0; column < columns; column += kTileColumns) {
       V sums[kTileRows * kTilePanels];
       SumTile<1>(rows, PanelsAt(column), 0, sums);
       CDIST_UNROLL
       for (int i = 0; i < kTileRows * kTilePanels; ++i) {
         const int64_t place = column + i % kTilePanels * kLanes<T>;
-        Store(strip[i / kTilePanels] + place, sums[i]);
+        Store(tile_row[i / kTilePanels] + place, sums[i]);
         if (is_last_) PrefetchAhead(out[row], (i / kTilePanels * out.stride + place) * sizeof(T));
       }
     }
-    sweep::Conclude(sum_, pass, row, height, columns, strip);
+    microkernel::Epilogue(sum_, pass, row, height, columns, tile_row);
   }
 
   // Sums every kStep-th feature from `first`. The additions follow the order of SumListed: first the features
@@ -164,10 +164,10 @@ class NearPairs {
   }
 
   // Adds a slab's sums to the totals at `place`. After the last slab, returns the distances.
-  CDIST_INLINE V Conclude(V sums, int64_t place) {
+  CDIST_INLINE V Epilogue(V sums, int64_t place) {
     if (slab_.count < first_.features) {
-      sweep::Accumulate(sum_, sums, slab_.first == 0, sums_.totals.values + place,
-                        sums_.errors.values + place);
+      microkernel::Accumulate(sum_, sums, slab_.first == 0, sums_.totals.values + place,
+                              sums_.errors.values + place);
       if (!is_last_) return sums;
       sums = Load(sums_.totals.values + place);
     }
@@ -179,7 +179,7 @@ class NearPairs {
   const Euclidean::Sum sum_;
   const Rows &first_, &second_;
   Buffers<T>& buffers_ = Scratch<Buffers<T>>();
-  sweep::Buffers<T>& sums_ = Scratch<sweep::Buffers<T>>();
+  microkernel::Buffers<T>& sums_ = Scratch<microkernel::Buffers<T>>();
   Slab slab_{0, 0};
   bool is_last_ = false;
   Extremes<T> range_;

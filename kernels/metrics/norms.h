@@ -32,16 +32,16 @@ inline bool IsEuclidean(Metric metric) {
   return WithNorm(metric, [](auto norm) { return norm.kIsEuclidean; });
 }
 
-inline bool HasSlope(Metric metric) {
-  return WithNorm(metric, [](auto norm) { return norm.kHasSlope; });
+inline bool HasDerivative(Metric metric) {
+  return WithNorm(metric, [](auto norm) { return norm.kHasDerivative; });
 }
 
-inline bool SlopeNeedsDistance(Metric metric) {
-  return WithNorm(metric, [](auto norm) { return norm.SlopeNeedsDistance(); });
+inline bool DerivativeNeedsDistance(Metric metric) {
+  return WithNorm(metric, [](auto norm) { return norm.DerivativeNeedsDistance(); });
 }
 
 // A rough cost of one pair, for sizing tasks.
-inline double CyclesPerPair(const Distances& job) {
+inline double CyclesPerPair(const DistanceJob& job) {
   return (job.pairs.features + 8) * WithNorm(job.metric, [](auto norm) { return norm.kCyclesPerFeature; });
 }
 

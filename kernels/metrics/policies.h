@@ -19,10 +19,10 @@ inline namespace CDIST_TARGET {
 // - NewScoreRule<T>().
 struct NormDefaults {
   static constexpr double kCyclesPerFeature = 0.1;  // Roughly, for sizing tasks.
-  static constexpr bool kHasSlope = true, kHasCurve = true;
+  static constexpr bool kHasDerivative = true, kHasSecondDerivative = true;
   static constexpr bool kIsEuclidean = false;  // Can use KnownLengths and MeasureBeforeRoots.
-  static constexpr bool kHasScreen = false;
-  static constexpr Denormals kGlanceDenormals = Denormals::kMayFlush;
+  static constexpr bool kHasSearchBounds = false;
+  static constexpr Denormals kScanDenormals = Denormals::kMayFlush;
   // Whether a query with inf or NaN is equally far from every finite row, and no nearer to any other row.
   static constexpr bool kTiesWithoutFiniteQuery = true;
   static constexpr double kSquarePerUnit = 1;  // A squared metric is |a - b|^2 over this.
@@ -34,9 +34,11 @@ struct NormDefaults {
   static bool TiesWithEveryRow(const Rows& /*query*/) {
     return false;
   }
-  bool HasBoundedSlope() const { return true; }
-  bool SlopeNeedsDistance() const { return !metric.squared; }
-  Gap GapToBox() const { return metric.p <= 1 ? Gap::kSum : metric.p <= 2 ? Gap::kSquares : Gap::kLargest; }
+  bool HasBoundedDerivative() const { return true; }
+  bool DerivativeNeedsDistance() const { return !metric.squared; }
+  BoxNorm NormToBox() const {
+    return metric.p <= 1 ? BoxNorm::kSum : metric.p <= 2 ? BoxNorm::kSquares : BoxNorm::kLargest;
+  }
 
   Metric metric;
 };
@@ -63,18 +65,18 @@ struct SumDefaults {
 
   // The `aux` for Finish. By default, what the output held before this pass.
   template <typename T>
-  CDIST_INLINE Vector<T> Anchor(int64_t /*row*/, int64_t /*column*/, const T* out) const {
+  CDIST_INLINE Vector<T> Aux(int64_t /*row*/, int64_t /*column*/, const T* out) const {
     return Load(out);
   }
 
   // The `aux` for Add, computed once for all features from what the output held.
   template <typename V>
-  CDIST_INLINE V Prepare(V anchor) const {
-    return anchor;
+  CDIST_INLINE V Prepare(V aux) const {
+    return aux;
   }
 
   template <typename V>
-  CDIST_INLINE V Finish(V sum, V /*anchor*/) const {
+  CDIST_INLINE V Finish(V sum, V /*aux*/) const {
     return WithOneNaN(sum);
   }
 };
@@ -91,7 +93,7 @@ struct SumDefaults {
 //
 // Where the metric is not a function of differences, each input has its own term. Then Of(other) is the
 // derivative by one input, given the other input's feature, or in a SecondDerivative that feature's tangent.
-struct SlopeDefaults {
+struct DerivativeDefaults {
   static constexpr bool kIsOfDifferences = true;
   static constexpr bool kTakesPowers = false;  // Of is slow and needs most registers, so tiles are small.
   static constexpr bool kHasTangents = false;  // True for a SecondDerivative.
@@ -115,7 +117,7 @@ template <typename T>
 struct BlockRange {
   Extremes<T> distances;  // Other than 0 and inf.
   Exponents weights;
-  bool is_for_tangents = false;  // A JVP weighs sums whose sizes are not known.
+  bool is_for_jvp = false;  // A JVP weighs sums whose sizes are not known.
 
   // Whether y^power takes at most half of the exponent range, and can divide any weight with room to spare.
   bool IsModerate(int power) const {

@@ -26,7 +26,7 @@ struct SimplePower : Minkowski {
 
     CDIST_INLINE Unit Prepare(V largest) const {
       constexpr int kBelow = (kBias<T> - 6) / (kTwiceP == 8 ? 4 : 3);
-      const V limit = Splat<T>(kBias<T> - 1), exponent = Min(Max(Split(largest).exponent, -limit), limit);
+      const V limit = Splat<T>(kBias<T> - 1), exponent = Min(Max(Decompose(largest).exponent, -limit), limit);
       return {PowerOfTwo(-exponent), PowerOfTwo(Max(exponent - T(kBelow), -limit - 1))};
     }
 
@@ -42,7 +42,7 @@ struct SimplePower : Minkowski {
   };
 
   // sign(d) |d|^(p - 1) / y^(p - 1), for a y that is neither tiny nor huge.
-  struct Slope : SlopeDefaults {
+  struct Derivative : DerivativeDefaults {
     static constexpr bool kIsAlwaysFinite = false;
 
     Denormals denormals() const { return Denormals::kMayFlush; }  // Negligible beside such a y.
@@ -60,13 +60,13 @@ struct SimplePower : Minkowski {
 
   template <typename T>
   void Measure(const Rows& first, const Rows& second, const KnownLengths<T>&, Matrix<T> out) const {
-    Sweep(Chebyshev::Sum(), first, second, out);
-    Sweep(Sum<T>(), first, second, out);
+    RunMicrokernel(Chebyshev::Sum(), first, second, out);
+    RunMicrokernel(Sum<T>(), first, second, out);
   }
 
   template <typename T, typename Use>
-  void WithSlope(const BlockRange<T>& range, Use use) const {
-    range.IsModerate((kTwiceP - 1) / 2) ? use(Slope()) : Minkowski::WithSlope(range, use);
+  void WithDerivative(const BlockRange<T>& range, Use use) const {
+    range.IsModerate((kTwiceP - 1) / 2) ? use(Derivative()) : Minkowski::WithDerivative(range, use);
   }
 };
 

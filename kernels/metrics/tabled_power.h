@@ -33,23 +33,24 @@ struct TabledPower : Minkowski {
 
     CDIST_INLINE V Finish(V sum, V) const {
       // The root of the exponent is taken separately, since one logarithm would lose the mantissa's digits.
-      const Parts<V> parts = Split(sum);
-      const V log_mantissa = Log2Ratio<V>({parts.mantissa, V{}}, {Splat(1.f), V{}});
-      const V rest = MulAdd(parts.exponent, Splat(inverse_rest), log_mantissa * inverse);
-      const V whole = Round(MulAdd(parts.exponent, Splat(inverse), rest));
-      const V root = Exp2NearZero(MulAdd(parts.exponent, Splat(inverse), -whole) + rest) * PowerOfTwo(whole);
+      const Decomposed<V> decomposed = Decompose(sum);
+      const V log_mantissa = Log2Ratio<V>({decomposed.mantissa, V{}}, {Splat(1.f), V{}});
+      const V rest = MulAdd(decomposed.exponent, Splat(inverse_rest), log_mantissa * inverse);
+      const V whole = Round(MulAdd(decomposed.exponent, Splat(inverse), rest));
+      const V root =
+          Exp2NearZero(MulAdd(decomposed.exponent, Splat(inverse), -whole) + rest) * PowerOfTwo(whole);
       return ((sum >= lowest) & (sum < 0x1p100f)) ? root : Splat(-1.f);
     }
   };
 
   // sign(d) |d|^(p - 1) / y^(p - 1), for a y within a factor of 2^kShift of 1.
-  struct Slope : SlopeDefaults {
+  struct Derivative : DerivativeDefaults {
     static constexpr int kShift = 24;  // Scaling by 2^kShift makes denormal differences normal.
     static constexpr bool kTakesPowers = true, kIsAlwaysFinite = false;
     PowerTable power;
     bool is_steep;  // If so, a denormal's derivative is below 2^-63. If not, no power is denormal.
 
-    explicit Slope(double p) : power(PowerTableFor<kShift>(p - 1)), is_steep(p > 1.7) {}
+    explicit Derivative(double p) : power(PowerTableFor<kShift>(p - 1)), is_steep(p > 1.7) {}
 
     Denormals denormals() const { return is_steep ? Denormals::kMayFlush : Denormals::kKeep; }
 
@@ -62,7 +63,7 @@ struct TabledPower : Minkowski {
   template <typename T>
   void Measure(const Rows& first, const Rows& second, const KnownLengths<T>& known, Matrix<T> out) const {
     if constexpr (kServes<T>) {
-      const Extremes<T> range = Sweep(Sum(metric.p), first, second, out, {Denormals::kMayFlush});
+      const Extremes<T> range = RunMicrokernel(Sum(metric.p), first, second, out, {Denormals::kMayFlush});
       if (LaneBits(range.high > 0) != 0) {
         if (LaneBits(range.low < 0) != 0) MeasureMarked(first, second, out);
         return;
@@ -72,14 +73,14 @@ struct TabledPower : Minkowski {
   }
 
   template <typename T, typename Use>
-  void WithSlope(const BlockRange<T>& range, Use use) const {
+  void WithDerivative(const BlockRange<T>& range, Use use) const {
     if constexpr (kServes<T>) {
-      constexpr float kLimit = 1 << Slope::kShift;
+      constexpr float kLimit = 1 << Derivative::kShift;
       const bool is_within =
           LaneBits((range.distances.low < 1 / kLimit) | (range.distances.high > kLimit)) == 0;
-      if (is_within && range.IsModerate(2) && !range.is_for_tangents) return use(Slope(metric.p));
+      if (is_within && range.IsModerate(2) && !range.is_for_jvp) return use(Derivative(metric.p));
     }
-    Minkowski::WithSlope(range, use);
+    Minkowski::WithDerivative(range, use);
   }
 
  private:

@@ -19,6 +19,6 @@ void ProjectHalved(const Rows& x, Array v, Array out);
 // The chain rule of a Hessian-vector product. g is the gradient of the squares by u, and `dx` holds their HVP
 // along J t / 2. On return `dx` holds the cosine's HVP by x along t.
 template <Target>
-void BendGradient(const Rows& x, Array g, Array t, Array dx);
+void PullBackHvp(const Rows& x, Array g, Array t, Array dx);
 
 }  // namespace cdist

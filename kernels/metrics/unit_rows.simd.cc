@@ -78,7 +78,7 @@ void MarkIfZero(T& first_value, bool is_zero) {
 }
 
 template <typename Visit>
-void InParts(const Rows& x, Visit visit) {
+void ForEachRange(const Rows& x, Visit visit) {
   ParallelFor(x.count, 60 + 2 * x.features, visit);
 }
 
@@ -87,7 +87,7 @@ void InParts(const Rows& x, Visit visit) {
 template <>
 void Normalise<kTarget>(const Rows& x, Array units) {
   if (x.features == 0) return;
-  InParts(x, [&](int64_t begin, int64_t end) {
+  ForEachRange(x, [&](int64_t begin, int64_t end) {
     Row u(x.features);
     for (int64_t row = begin; row < end; ++row) {
       u.Read(x.x, x.Offset(row));
@@ -102,7 +102,7 @@ void Normalise<kTarget>(const Rows& x, Array units) {
 
 template <>
 void ProjectHalved<kTarget>(const Rows& x, Array vectors, Array out) {
-  InParts(x, [&](int64_t begin, int64_t end) {
+  ForEachRange(x, [&](int64_t begin, int64_t end) {
     Row u(x.features), v(x.features);
     for (int64_t row = begin; row < end; ++row) {
       v.Read(vectors, x.Offset(row));
@@ -119,22 +119,22 @@ void ProjectHalved<kTarget>(const Rows& x, Array vectors, Array out) {
 }
 
 template <>
-void BendGradient<kTarget>(const Rows& x, Array gradients, Array tangents, Array dx) {
-  InParts(x, [&](int64_t begin, int64_t end) {
-    Row u(x.features), g(x.features), t(x.features), change(x.features);
+void PullBackHvp<kTarget>(const Rows& x, Array gradients, Array tangents, Array dx) {
+  ForEachRange(x, [&](int64_t begin, int64_t end) {
+    Row u(x.features), g(x.features), t(x.features), hvp(x.features);
     for (int64_t row = begin; row < end; ++row) {
       const int64_t offset = x.Offset(row);
-      g.Read(gradients, offset), change.Read(dx, offset);
-      if (g.IsZero() && change.IsZero()) continue;
+      g.Read(gradients, offset), hvp.Read(dx, offset);
+      if (g.IsZero() && hvp.IsZero()) continue;
       u.Read(x.x, offset), t.Read(tangents, offset);
       const Row::InverseLength inverse = u.Normalise();
-      const double ug = u.Dot(g), ut = u.Dot(t), radial = g.Dot(t) - 3 * ug * ut, along = u.Dot(change);
-      change.Set([&](int64_t i) {
+      const double ug = u.Dot(g), ut = u.Dot(t), radial = g.Dot(t) - 3 * ug * ut, along = u.Dot(hvp);
+      hvp.Set([&](int64_t i) {
         // J itself changes along t by -((u.g) t + (u.t) g + radial u) / |x|^2.
-        const V turn = inverse.Times(0.5 * (ug * t[i] + ut * g[i] + radial * u[i]));
-        return inverse.rest == 0 ? V{} : inverse.Times(change[i] - along * u[i] - turn);
+        const V of_jacobian = inverse.Times(0.5 * (ug * t[i] + ut * g[i] + radial * u[i]));
+        return inverse.rest == 0 ? V{} : inverse.Times(hvp[i] - along * u[i] - of_jacobian);
       });
-      change.Write(dx, offset);
+      hvp.Write(dx, offset);
     }
   });
 }

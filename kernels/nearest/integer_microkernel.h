@@ -55,18 +55,18 @@ CDIST_INLINE Integers AddByteProducts(Integers sum, [[maybe_unused]] Integers a,
   return sum;
 }
 
-inline constexpr int kStripRows = kTiles.screen.rows, kTileColumns = kTiles.screen.panels * kPanelRows;
+inline constexpr int kScoredQueries = kTiles.score.rows, kTileColumns = kTiles.score.panels * kPanelRows;
 
 // One row of tiles: a few queries, and their scores against a block of x2. ScoreRule defines a score.
-struct Strip {
-  const int32_t* words[kStripRows];
-  int32_t corrections[kStripRows];
-  float factors[kStripRows];
-  alignas(64) float scores[kStripRows][kScreenColumns + 16], lowest[kStripRows][kPanelRows];
+struct TileRow {
+  const int32_t* words[kScoredQueries];
+  int32_t corrections[kScoredQueries];
+  float factors[kScoredQueries];
+  alignas(64) float scores[kScoredQueries][kMaxScoredRows + 16], lowest[kScoredQueries][kPanelRows];
 };
 
 // `first` and `count` are multiples of kTileColumns.
-void Score(const RoundedRows& x2, int64_t first, int64_t count, Strip& strip);
+void Score(const QuantisedRows& x2, int64_t first, int64_t count, TileRow& tile_row);
 
 }  // namespace CDIST_TARGET
 }  // namespace cdist

@@ -11,23 +11,23 @@ inline namespace CDIST_TARGET {
 namespace {
 
 template <Integers (*kAddProducts)(Integers, Integers, Integers)>
-void ScoreTiles(const RoundedRows& x2, int64_t first, int64_t count, Strip& strip) {
+void ScoreTiles(const QuantisedRows& x2, int64_t first, int64_t count, TileRow& tile_row) {
   using V = Vector<float>;
-  constexpr int kPanels = kTiles.screen.panels;
+  constexpr int kPanels = kTiles.score.panels;
   const int64_t panel_size = x2.words_per_row * kPanelRows;
   const int32_t* panels = x2.Words(first);
   const float *steps = x2.Steps(first), *squares = x2.Squares(first);
-  for (auto& lowest : strip.lowest) Store(lowest, Splat(kInfinity<float>));
+  for (auto& lowest : tile_row.lowest) Store(lowest, Splat(kInfinity<float>));
   for (int64_t column = 0; column < count; column += kTileColumns, panels += kPanels * panel_size) {
-    Integers sums[kStripRows][kPanels];
+    Integers sums[kScoredQueries][kPanels];
     CDIST_UNROLL
-    for (int i = 0; i < kStripRows * kPanels; ++i)
-      sums[i / kPanels][i % kPanels] = Splat(strip.corrections[i / kPanels]);
+    for (int i = 0; i < kScoredQueries * kPanels; ++i)
+      sums[i / kPanels][i % kPanels] = Splat(tile_row.corrections[i / kPanels]);
     int64_t word = 0;
     do {
       CDIST_UNROLL
-      for (int row = 0; row < kStripRows; ++row) {
-        const Integers query = Splat(strip.words[row][word]);
+      for (int row = 0; row < kScoredQueries; ++row) {
+        const Integers query = Splat(tile_row.words[row][word]);
         CDIST_UNROLL
         for (int panel = 0; panel < kPanels; ++panel) {
           sums[row][panel] = kAddProducts(sums[row][panel], query, Load(panels + panel * panel_size + word));
@@ -35,17 +35,17 @@ void ScoreTiles(const RoundedRows& x2, int64_t first, int64_t count, Strip& stri
       }
     } while ((word += kPanelRows) < panel_size);
     CDIST_UNROLL
-    for (int row = 0; row < kStripRows; ++row) {
-      V lowest = Load(strip.lowest[row]);
+    for (int row = 0; row < kScoredQueries; ++row) {
+      V lowest = Load(tile_row.lowest[row]);
       CDIST_UNROLL
       for (int panel = 0; panel < kPanels; ++panel) {
         const int64_t place = column + panel * kPanelRows;
         const V product = __builtin_convertvector(sums[row][panel], V) * Load(steps + place);
-        const V score = MulAdd(product, Splat(strip.factors[row]), Load(squares + place));
-        Store(strip.scores[row] + place, score);
+        const V score = MulAdd(product, Splat(tile_row.factors[row]), Load(squares + place));
+        Store(tile_row.scores[row] + place, score);
         lowest = Min(score, lowest);
       }
-      Store(strip.lowest[row], lowest);
+      Store(tile_row.lowest[row], lowest);
     }
   }
 }
@@ -68,12 +68,12 @@ bool HasByteProducts() {
 #endif
 }
 
-void Score(const RoundedRows& x2, int64_t first, int64_t count, Strip& strip) {
-  if (x2.digits == Digits::kBytes) return ScoreTiles<AddByteProducts>(x2, first, count, strip);
+void Score(const QuantisedRows& x2, int64_t first, int64_t count, TileRow& tile_row) {
+  if (x2.precision == Precision::kInt8) return ScoreTiles<AddByteProducts>(x2, first, count, tile_row);
 #ifdef __AVX512F__
-  if (HasByteProducts()) return ScoreTiles<AddShortProducts<true>>(x2, first, count, strip);
+  if (HasByteProducts()) return ScoreTiles<AddShortProducts<true>>(x2, first, count, tile_row);
 #endif
-  ScoreTiles<AddShortProducts<false>>(x2, first, count, strip);
+  ScoreTiles<AddShortProducts<false>>(x2, first, count, tile_row);
 }
 
 }  // namespace CDIST_TARGET

@@ -19,7 +19,7 @@ class LaneLists {
     std::fill_n(keys_, k, Splat(kNoKey<KeyOf<T>>)), std::fill_n(indices_, k, Splat(kNoKey<KeyOf<T>>));
   }
 
-  CDIST_INLINE void Offer(Keys key, KeyOf<T> row) {
+  CDIST_INLINE void Push(Keys key, KeyOf<T> row) {
     const Keys index = Splat(row), just_below = key - 1;
     Keys next_key = key, next_index = index;  // What moves into place i, if that changes.
     used_ = std::min(used_ + 1, k_);
@@ -39,7 +39,7 @@ class LaneLists {
   }
 
  private:
-  Keys keys_[kMostInLanes], indices_[kMostInLanes];
+  Keys keys_[kMaxInLanes], indices_[kMaxInLanes];
   int64_t k_, used_;
 };
 
@@ -53,7 +53,7 @@ class LaneReservoirs {
     for (Reservoir<T>& reservoir : reservoirs_) reservoir.Start(k, most);
   }
 
-  void Offer(Keys key, KeyOf<T> row) {
+  void Push(Keys key, KeyOf<T> row) {
     for (unsigned lanes = LaneBits(key != kNoKey<KeyOf<T>>); lanes != 0; lanes &= lanes - 1) {
       reservoirs_[__builtin_ctz(lanes)].Add(key[__builtin_ctz(lanes)], row);
     }

@@ -19,23 +19,23 @@ void Locate(const Rows& rows, std::vector<T>& buffer, const T** starts) {
 }  // namespace
 
 template <typename T>
-int64_t Glance(const Distances& job, const Band& band, Neighbours<T>& found, int64_t* indices,
-               int64_t count) {
+int64_t LowerBoundScan(const DistanceJob& job, const Band& band, TopK<T>& found, int64_t* indices,
+                       int64_t count) {
   constexpr int kWidth = kLanes<T>;
   const int64_t features = job.pairs.features;
-  T limits[kMostGlancing];
+  T limits[kMaxScanQueries];
   for (int64_t query = 0; query < band.queries.count; ++query) {
     limits[query] = found.Limit(query);
     if (!(limits[query] < kInfinity<T>)) return count;
   }
-  Vector<T> (*lower_bounds)(const Distances&, const T*, const T* const*) = nullptr;
+  Vector<T> (*lower_bounds)(const DistanceJob&, const T*, const T* const*) = nullptr;
   const Denormals denormals = WithNorm(job.metric, [&](auto norm) {
-    if constexpr (decltype(norm)::kHasScreen) lower_bounds = decltype(norm)::template Glance<T>;
-    return norm.kGlanceDenormals;
+    if constexpr (decltype(norm)::kHasSearchBounds) lower_bounds = decltype(norm)::template LowerBounds<T>;
+    return norm.kScanDenormals;
   });
 
   std::vector<T> query_buffer, row_buffer;
-  const T *queries[kMostGlancing], *rows[kWidth];
+  const T *queries[kMaxScanQueries], *rows[kWidth];
   Locate(band.queries, query_buffer, queries);
   int64_t left = 0;
   for (int64_t first = 0; first < count; first += kWidth) {
@@ -52,8 +52,8 @@ int64_t Glance(const Distances& job, const Band& band, Neighbours<T>& found, int
   return left;
 }
 
-template int64_t Glance(const Distances&, const Band&, Neighbours<float>&, int64_t*, int64_t);
-template int64_t Glance(const Distances&, const Band&, Neighbours<double>&, int64_t*, int64_t);
+template int64_t LowerBoundScan(const DistanceJob&, const Band&, TopK<float>&, int64_t*, int64_t);
+template int64_t LowerBoundScan(const DistanceJob&, const Band&, TopK<double>&, int64_t*, int64_t);
 
 }  // namespace CDIST_TARGET
 }  // namespace cdist

@@ -4,7 +4,7 @@
 
 namespace cdist {
 
-struct Wanted {
+struct NearestOptions {
   Filter filter;  // Never excludes self: see Search::k.
   bool excludes_self, is_largest;
   Radii radii;
@@ -12,6 +12,6 @@ struct Wanted {
 
 // Writes y and the picks.
 template <Target>
-void FindNearest(const Distances& job, const Wanted& wanted, int64_t* picks);
+void FindNearest(const DistanceJob& job, const NearestOptions& options, int64_t* picks);
 
 }  // namespace cdist

@@ -8,7 +8,7 @@ namespace {
 template <typename T>
 struct Nearest : ReductionDefaults {
   struct State {
-    Neighbours<T> found;
+    TopK<T> found;
     int64_t blocks_to_skip;  // Before the next lower-bound scan.
   };
 
@@ -22,23 +22,23 @@ struct Nearest : ReductionDefaults {
     state.blocks_to_skip = CeilDiv(search.k(), kMaxBlock / 2);
   }
 
-  int64_t Narrow(const Band& band, int64_t* indices, int64_t count, State& state) const {
-    constexpr int64_t kRest = 15;  // Blocks to skip after a scan that pruned too little.
+  int64_t Prune(const Band& band, int64_t* indices, int64_t count, State& state) const {
+    constexpr int64_t kBackOff = 15;  // Blocks to skip after a scan that pruned too little.
     if (AreSettled(band, state.found)) return 0;
-    if (--state.blocks_to_skip >= 0 || search.WayFor(band.queries.count) != kGlance) return count;
-    const int64_t left = Glance(search.job, band, state.found, indices, count);
-    shortcut_counts[kGlance] += count - left;
-    if (left > count / 2) state.blocks_to_skip = kRest;
+    if (--state.blocks_to_skip >= 0 || search.AlgorithmFor(band.queries.count) != kScan) return count;
+    const int64_t left = LowerBoundScan(search.job, band, state.found, indices, count);
+    shortcut_counts[kScan] += count - left;
+    if (left > count / 2) state.blocks_to_skip = kBackOff;
     return left;
   }
 
-  static bool AreSettled(const Band& band, Neighbours<T>& found) {
+  static bool AreSettled(const Band& band, TopK<T>& found) {
     int64_t row = 0;
     while (row < band.queries.count && found.IsSettled(row)) ++row;
     return row == band.queries.count;
   }
 
-  void Offer(int64_t row, const Offered<T>& offered, State& state) const { state.found.Offer(row, offered); }
+  void Push(int64_t row, const Incoming<T>& incoming, State& state) const { state.found.Push(row, incoming); }
   void Merge(const State& later, State& state) const { state.found.Merge(later.found); }
 
   void Write(const Band& band, State& state) const {
@@ -54,7 +54,7 @@ int64_t RowsToKthFinite(const Search& search, Origin origin) {
   const RowMask mask = search.filter.X2Rows(origin);
   int64_t row = 0;
   for (int64_t found = 0; row < x2.count && found < search.k(); ++row) {
-    found += mask.Admits(row) && AreFinite<T>(x2.Part(row, 1));
+    found += mask.Keeps(row) && AreFinite<T>(x2.Slice(row, 1));
   }
   return row;
 }
@@ -67,13 +67,13 @@ bool TiesWithEveryRow(Metric metric, const Rows& query) {
 }
 
 template <typename T>
-void SearchEntry(const Search& search, Origin origin, Way way) {
+void SearchEntry(const Search& search, Origin origin, Algorithm algorithm) {
   constexpr size_t kListed = 1 << 16;
-  const Distances& job = search.job;
+  const DistanceJob& job = search.job;
   const Rows x1 = job.X1Rows(origin);
   std::vector<Outcome> outcomes(x1.count);
-  (way == kTree ? SearchByTree<T> : SearchByScreen<T>)(search, origin, outcomes.data());
-  shortcut_counts[way] += std::count(outcomes.begin(), outcomes.end(), Outcome::kAnswered);
+  (algorithm == kKdTree ? SearchKdTree<T> : SearchQuantised<T>)(search, origin, outcomes.data());
+  shortcut_counts[algorithm] += std::count(outcomes.begin(), outcomes.end(), Outcome::kAnswered);
   const RowMask query_mask = search.filter.Queries(origin);
   const Nearest<T> nearest{{}, search};
   for (int64_t row = 0; row < x1.count;) {
@@ -81,8 +81,8 @@ void SearchEntry(const Search& search, Origin origin, Way way) {
     for (size_t listed = 0; row < x1.count && listed < kListed; ++row) {
       if (outcomes[row] == Outcome::kAnswered) continue;
       const bool ties =
-          outcomes[row] == Outcome::kTiesWithEveryRow || TiesWithEveryRow<T>(job.metric, x1.Part(row, 1));
-      (!query_mask.Admits(row) ? masked : ties ? tied : open).push_back(row), ++listed;
+          outcomes[row] == Outcome::kTiesWithEveryRow || TiesWithEveryRow<T>(job.metric, x1.Slice(row, 1));
+      (!query_mask.Keeps(row) ? masked : ties ? tied : open).push_back(row), ++listed;
     }
     ReduceChosen<T>(job, search.filter, nearest, origin, open, job.pairs.x2_rows);
     ReduceChosen<T>(job, search.filter, nearest, origin, masked, 0);
@@ -94,16 +94,17 @@ void SearchEntry(const Search& search, Origin origin, Way way) {
 template <typename T>
 void Find(const Search& search) {
   const Pairs& pairs = search.job.pairs;
-  const Way way = search.WayFor(pairs.rows);
-  if (way != kTree && way != kScreen) return ReduceRows<T>(search.job, search.filter, Nearest<T>{{}, search});
-  pairs.ForEachEntry([&](int64_t entry) { SearchEntry<T>(search, pairs.batch.Locate(entry), way); });
+  const Algorithm algorithm = search.AlgorithmFor(pairs.rows);
+  if (algorithm != kKdTree && algorithm != kQuantised)
+    return ReduceRows<T>(search.job, search.filter, Nearest<T>{{}, search});
+  pairs.ForEachEntry([&](int64_t entry) { SearchEntry<T>(search, pairs.batch.Locate(entry), algorithm); });
 }
 
 }  // namespace
 
 template <>
-void FindNearest<kTarget>(const Distances& job, const Wanted& wanted, int64_t* picks) {
-  const Search search{wanted, job, picks};
+void FindNearest<kTarget>(const DistanceJob& job, const NearestOptions& options, int64_t* picks) {
+  const Search search{options, job, picks};
   job.InDouble() ? Find<double>(search) : Find<float>(search);
 }
 

@@ -14,7 +14,7 @@ namespace cdist {
 inline namespace CDIST_TARGET {
 
 inline constexpr int kPanelRows = kLanes<float>;
-inline constexpr float kRoundedLength = 32000;
+inline constexpr float kQuantisedLength = 32000;
 // A row below kShortest quantises to 0. One above kLongest, or not finite, gets a square of inf.
 inline constexpr float kShortest = 0x1p-40, kLongest = 0x1p60;
 
@@ -27,14 +27,14 @@ struct Frame {
   T scale;  // A power of two.
 };
 
-enum class Digits { kBytes = 1, kShorts = 2 };  // The value is the size in bytes.
+enum class Precision { kInt8 = 1, kInt16 = 2 };  // The value is the size in bytes.
 
 // Stored in panels of kPanelRows rows. A panel has one vector for each 32-bit word of a row.
-class RoundedRows {
+class QuantisedRows {
  public:
-  RoundedRows(int64_t rows, int64_t features, Digits digits)
-      : digits(digits),
-        words_per_row(CeilDiv(features * int(digits), 4)),
+  QuantisedRows(int64_t rows, int64_t features, Precision precision)
+      : precision(precision),
+        words_per_row(CeilDiv(features * int(precision), 4)),
         panels_(CeilDiv(rows, kPanelRows)),
         vectors_(new Vector<int32_t>[panels_ * (words_per_row + 4)]) {}
 
@@ -56,7 +56,7 @@ class RoundedRows {
     return Squares(panels_ * kPanelRows + row);
   }  // |x - x'| <= this + kShortest
 
-  const Digits digits;
+  const Precision precision;
   const int64_t words_per_row;
 
  private:

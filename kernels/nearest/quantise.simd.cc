@@ -27,8 +27,8 @@ CDIST_INLINE std::pair<Floats, Floats> Centre(const T* row, int64_t features, co
   Integers peaks = {};  // Magnitudes keep their order as integers.
   const auto move = [&](int64_t first, auto load) __attribute__((always_inline)) {
     CDIST_UNROLL
-    for (int part = 0; part < kPanelRows; part += kLanes<T>) {
-      const int64_t i = first + part;
+    for (int j = 0; j < kPanelRows; j += kLanes<T>) {
+      const int64_t i = first + j;
       Store(x + i,
             __builtin_convertvector((load(row, i) - load(centre, i)) * scale, Vector<float, kLanes<T>>));
     }
@@ -46,21 +46,20 @@ CDIST_INLINE std::pair<Floats, Floats> Centre(const T* row, int64_t features, co
 
 // Writes the integers nearest to x * factor, and returns each lane's sum of squared errors. The row is cut
 // into kPerWord runs, and a word takes one integer from each, so that nothing moves between lanes.
-template <int kParts>
-CDIST_INLINE Floats Round(const float* x, int64_t words, float factor, float* to) {
+template <int kPerWord>
+CDIST_INLINE Floats Quantise(const float* x, int64_t words, float factor, float* to) {
   using Bits = Vector<uint32_t>;
-  constexpr int kWidth = 32 / kParts;
+  constexpr int kWidth = 32 / kPerWord;
   constexpr float kRounder = 0x1.8p23;  // Adding it leaves the nearest integer in the low bits.
   Floats errors = {};
   for (int64_t i = 0; i < words; i += kPanelRows) {
     Bits word = {};
     Floats squares = {};
     CDIST_UNROLL
-    for (int part = 0; part < kParts; ++part) {
-      const Floats scaled = Load(x + part * words + i) * factor, rounded = scaled + kRounder;
+    for (int j = 0; j < kPerWord; ++j) {
+      const Floats scaled = Load(x + j * words + i) * factor, rounded = scaled + kRounder;
       const Floats error = scaled - (rounded - kRounder);
-      word |= (Bits(rounded) & ((1u << kWidth) - 1)) << part * kWidth,
-          squares = MulAdd(error, error, squares);
+      word |= (Bits(rounded) & ((1u << kWidth) - 1)) << j * kWidth, squares = MulAdd(error, error, squares);
     }
     Store(to + i, Floats(word));
     errors += FirstLanes<float>(words - i) ? squares : Floats{};
@@ -89,8 +88,8 @@ Frame<T>::Frame(const Rows& sample, bool is_centred) : centre(sample.features) {
 }
 
 template <typename T>
-void RoundedRows::Fill(int64_t row, const Rows& rows, const Rows& next, const Frame<T>& frame,
-                       bool are_queries) {
+void QuantisedRows::Fill(int64_t row, const Rows& rows, const Rows& next, const Frame<T>& frame,
+                         bool are_queries) {
   struct Buffers {
     std::vector<T> converted;
     std::vector<float> x, words;
@@ -98,7 +97,7 @@ void RoundedRows::Fill(int64_t row, const Rows& rows, const Rows& next, const Fr
   Buffers& buffers = Scratch<Buffers>();
   const int64_t features = rows.features, stride = RoundUp(words_per_row, kPanelRows);
   const int64_t padded = RoundUp(features, kPanelRows);
-  const bool is_ready = rows.x.dtype == kDTypeOf<T>, has_bytes = digits == Digits::kBytes;
+  const bool is_ready = rows.x.dtype == kDTypeOf<T>, in_8_bits = precision == Precision::kInt8;
   buffers.converted.resize(kPanelRows * features * !is_ready), buffers.x.resize(kPanelRows * (padded + 1));
   buffers.words.resize(kPanelRows * stride);
   const T* sources[kPanelRows];
@@ -107,8 +106,8 @@ void RoundedRows::Fill(int64_t row, const Rows& rows, const Rows& next, const Fr
     sources[i] = is_ready ? rows.x.As<T>() + rows.Offset(i) : &buffers.converted[i * features];
   }
   // The prefetches are spread over both passes, so that memory is never idle.
-  const auto look_ahead = [&](int64_t turn) {
-    if (turn % 2 == 0 && turn / 2 < next.count) Prefetch(next.Part(turn / 2, 1));
+  const auto look_ahead = [&](int64_t step) {
+    if (step % 2 == 0 && step / 2 < next.count) Prefetch(next.Slice(step / 2, 1));
   };
 
   const FloatMode mode(Denormals::kMayFlush);
@@ -119,13 +118,13 @@ void RoundedRows::Fill(int64_t row, const Rows& rows, const Rows& next, const Fr
   }
   const Floats length = Sqrt(SumLanes(squares)),
                peak = JoinLanes(peaks, [](Floats a, Floats b) { return Max(a, b); });
-  const Integers is_rounded = (length >= kShortest) & (length < kLongest);
-  const Floats factor = is_rounded ? (has_bytes ? 127 / peak : kRoundedLength / length) : Floats{};
+  const Integers is_quantised = (length >= kShortest) & (length < kLongest);
+  const Floats factor = is_quantised ? (in_8_bits ? 127 / peak : kQuantisedLength / length) : Floats{};
   for (int64_t i = 0; i < rows.count; ++i) {
     look_ahead(kPanelRows + i);
     float *const x = &buffers.x[i * padded], *const words = &buffers.words[i * stride];
-    errors[i] = has_bytes ? Round<4>(x, words_per_row, factor[i], words)
-                          : Round<2>(x, words_per_row, factor[i], words);
+    errors[i] = in_8_bits ? Quantise<4>(x, words_per_row, factor[i], words)
+                          : Quantise<2>(x, words_per_row, factor[i], words);
   }
   // The words are typed as floats, which is safe because packing only moves them.
   int32_t* const panel = Words(row);
@@ -134,25 +133,25 @@ void RoundedRows::Fill(int64_t row, const Rows& rows, const Rows& next, const Fr
   const Integers offsets = Splat<int32_t>(kByteOffset * 0x01010101u);
   Integers square = {}, excess = {};
   for (int64_t i = 0, end = words_per_row * kPanelRows; i < end; i += kPanelRows) {
-    const Integers word = Load(panel + i) & is_rounded;
-    square = has_bytes ? AddByteProducts(square, word, word ^ offsets)
+    const Integers word = Load(panel + i) & is_quantised;
+    square = in_8_bits ? AddByteProducts(square, word, word ^ offsets)
                        : AddShortProducts<false>(square, word, word);
-    if (has_bytes) excess = AddByteProducts(excess, word, offsets);
-    Store(panel + i, has_bytes && !are_queries ? word ^ offsets : word);
+    if (in_8_bits) excess = AddByteProducts(excess, word, offsets);
+    Store(panel + i, in_8_bits && !are_queries ? word ^ offsets : word);
   }
-  const Floats step = is_rounded ? 1 / factor : Floats{};
+  const Floats step = is_quantised ? 1 / factor : Floats{};
   Store(Corrections(row), -excess), Store(Steps(row), step);
   Store(Squares(row), length < kLongest ? step * step * __builtin_convertvector(square - excess, Floats)
                                         : Splat(kInfinity<float>));
   std::fill(Squares(row + rows.count), Squares(row + kPanelRows), kInfinity<float>);
   // The constants cover the roundings of x itself, of the step, and of this sum.
-  Store(Errors(row), is_rounded ? Sqrt(SumLanes(errors)) * step * 1.001f + length * 0x1p-21f : Floats{});
+  Store(Errors(row), is_quantised ? Sqrt(SumLanes(errors)) * step * 1.001f + length * 0x1p-21f : Floats{});
 }
 
 template struct Frame<float>;
 template struct Frame<double>;
-template void RoundedRows::Fill(int64_t, const Rows&, const Rows&, const Frame<float>&, bool);
-template void RoundedRows::Fill(int64_t, const Rows&, const Rows&, const Frame<double>&, bool);
+template void QuantisedRows::Fill(int64_t, const Rows&, const Rows&, const Frame<float>&, bool);
+template void QuantisedRows::Fill(int64_t, const Rows&, const Rows&, const Frame<double>&, bool);
 
 }  // namespace CDIST_TARGET
 }  // namespace cdist

@@ -15,7 +15,7 @@ namespace {
 class ScatteredRows {
  public:
   // The last run, which may be short, is also yielded last.
-  ScatteredRows(const Search& search, Origin origin, const ScreenRule& rule, int64_t run)
+  ScatteredRows(const Search& search, Origin origin, const ScoreRule& rule, int64_t run)
       : x2_{search.job.x2, search.job.pairs.features, origin.x2, search.job.pairs.x2_rows},
         mask_(search.filter.X2Rows(origin)),
         rule_(rule),
@@ -34,7 +34,7 @@ class ScatteredRows {
     for (; left_ > 0 && int64_t(rows.size()) + run_ <= most; --left_, next_ = (next_ + step_) % runs_) {
       const int64_t end = std::min((next_ + 1) * run_, x2_.count);
       for (int64_t row = next_ * run_; row < end; ++row) {
-        if (mask_.Admits(row) && rule_.HasPlace(x2_, row)) rows.push_back(row);
+        if (mask_.Keeps(row) && rule_.CanScore(x2_, row)) rows.push_back(row);
       }
     }
   }
@@ -42,42 +42,42 @@ class ScatteredRows {
  private:
   const Rows x2_;
   const RowMask mask_;
-  const ScreenRule& rule_;
+  const ScoreRule& rule_;
   const int64_t run_, runs_;
   int64_t left_, step_, next_;
 };
 
 // The rows of x2 that are held in quantised form at one time.
-struct RoundedPart {
-  RoundedRows rounded;
+struct Segment {
+  QuantisedRows quantised;
   std::vector<int32_t> rows = {};  // Their indices, and one vector of padding.
   int64_t size = 0;
-  bool has_met_unrounded = false;  // Some row so far was too long to quantise, or not finite.
+  bool has_met_unquantised = false;  // Some row so far was too long to quantise, or not finite.
 };
 
 // A band of quantised queries, with their shortlists.
 template <typename T>
-class ScreenedBand {
+class QuantisedBand {
  public:
-  ScreenedBand(const Search& search, const Band& band, const Frame<T>& frame, const Frame<T>& of_x2,
-               Digits digits, const ListSettings& settings)
+  QuantisedBand(const Search& search, const Band& band, const Frame<T>& frame, const Frame<T>& of_x2,
+                Precision precision, const ListSettings& settings)
       : search_(search),
         settings_(settings),
         band_(band),
-        queries_(band.queries.count, band.queries.features, digits),
+        queries_(band.queries.count, band.queries.features, precision),
         storage_(new int32_t[band.queries.count * Shortlist::kWordsPerPlace * settings.Capacity()]) {
     lists_.reserve(band.queries.count);
     for (int64_t i = 0; i < band.queries.count; ++i) {
       if (i % kPanelRows == 0) {
-        const Rows next = band.queries.Part(std::min(i + kPanelRows, band.queries.count), kPanelRows);
-        queries_.Fill(i, band.queries.Part(i, kPanelRows), next, frame, /*are_queries=*/true);
+        const Rows next = band.queries.Slice(std::min(i + kPanelRows, band.queries.count), kPanelRows);
+        queries_.Fill(i, band.queries.Slice(i, kPanelRows), next, frame, /*are_queries=*/true);
       }
       const double product = rule_.MovesQueries() ? 0 : CentreProduct(i, frame, of_x2);
-      const ScreenRule::Query query{*queries_.Steps(i), *queries_.Squares(i), *queries_.Errors(i), product};
+      const ScoreRule::Query query{*queries_.Steps(i), *queries_.Squares(i), *queries_.Errors(i), product};
       lists_.emplace_back(settings, query, &storage_[i * Shortlist::kWordsPerPlace * settings.Capacity()]);
       factors_.push_back(rule_.Factor(query));
       if (!(query.square < kInfinity<float>) || std::isnan(factors_.back()) ||
-          !rule_.HasPlace(band.queries, i))
+          !rule_.CanScore(band.queries, i))
         continue;
       lists_.back().LimitTo(search.radii.Of<T>(band.origin, band.RowInEntry(i)));
       live_.push_back(i);
@@ -86,17 +86,18 @@ class ScreenedBand {
 
   bool has_failed() const { return live_.empty(); }
 
-  void Screen(const RoundedPart& part) {
-    const int64_t fitting = kScreenBlockBytes / (4 * queries_.words_per_row), size = part.size;
+  void ScoreSegment(const Segment& segment) {
+    const int64_t fitting = kScoredBlockBytes / (4 * queries_.words_per_row), size = segment.size;
     const int64_t unit = search_.filter.IsPerPair() ? kMaxBlock : kTileColumns;
     const int64_t width =
-        EvenPart(std::max<int64_t>(size, 1), std::clamp(fitting / unit * unit, unit, kScreenColumns), unit);
+        EvenSize(std::max<int64_t>(size, 1), std::clamp(fitting / unit * unit, unit, kMaxScoredRows), unit);
     for (int64_t first = 0; first < size && !has_failed(); first += width) {
       const int64_t count = std::min(width, size - first);
-      const float* const spans = part.rounded.Errors(first);
-      const Scored block{nullptr, spans, &part.rows[first], count, *std::max_element(spans, spans + count)};
-      for (size_t next = 0; next < live_.size(); next += kStripRows)
-        ScreenStrip(part.rounded, first, block, next);
+      const float* const slacks = segment.quantised.Errors(first);
+      const Scored block{nullptr, slacks, &segment.rows[first], count,
+                         *std::max_element(slacks, slacks + count)};
+      for (size_t next = 0; next < live_.size(); next += kScoredQueries)
+        ScoreTileRow(segment.quantised, first, block, next);
       const auto has_failed = [&](int64_t query) { return lists_[query].has_failed(); };
       live_.erase(std::remove_if(live_.begin(), live_.end(), has_failed), live_.end());
     }
@@ -104,25 +105,25 @@ class ScreenedBand {
 
   // Re-ranks in two rounds. The exact distances of the best-scored few remove their quantisation error from
   // the bound, which then rules out most other candidates. Returns how many queries were answered.
-  int64_t Answer(bool has_unrounded_rows, const KnownLengths<T>& known, Outcome* outcomes) {
-    Neighbours<T> found;
+  int64_t Answer(bool has_unquantised, const KnownLengths<T>& known, Outcome* outcomes) {
+    TopK<T> found;
     found.Start(search_, band_);
-    ListedOffers<T> offers(search_, band_, known, found);
+    Reranker<T> reranker(search_, band_, known, found);
     // If k rows fill over half of their vectors, the next best rows take the spare lanes at no cost.
     const int64_t k = settings_.k, lanes = RoundUp(k, kLanes<T>), most = 2 * k > lanes ? lanes : k + 1;
     const int64_t fewest = std::max(k, most - 2);  // FindRank is quicker given a range.
     for (int64_t query : live_) {
-      lists_[query].Close(has_unrounded_rows);
+      lists_[query].Close(has_unquantised);
       if (lists_[query].has_failed()) continue;
-      lists_[query].TakeBest(fewest, most, [&](int64_t row) { offers.Add(query, row); });
+      lists_[query].TakeBest(fewest, most, [&](int64_t row) { reranker.Add(query, row); });
     }
-    offers.Flush();
+    reranker.Flush();
     for (int64_t query : live_) {
       if (lists_[query].has_failed() || lists_[query].empty()) continue;
       lists_[query].LimitTo(found.Limit(query));
-      lists_[query].TakeRest([&](int64_t row) { offers.Add(query, row); });
+      lists_[query].TakeRest([&](int64_t row) { reranker.Add(query, row); });
     }
-    offers.Flush();
+    reranker.Flush();
     int64_t answered = 0;
     for (int64_t query : live_) {
       if (lists_[query].has_failed() || !rule_.Certifies(found.Limit(query))) continue;
@@ -147,30 +148,30 @@ class ScreenedBand {
     return Total(sum);
   }
 
-  void ScreenStrip(const RoundedRows& x2, int64_t first, Scored block, size_t next) {
+  void ScoreTileRow(const QuantisedRows& x2, int64_t first, Scored block, size_t next) {
     const bool is_per_pair = search_.filter.IsPerPair();
     const auto flags = [&](int64_t query) {
       return search_.filter.PairsOf(band_.origin, band_.RowInEntry(query));
     };
-    Strip strip;
-    for (int row = 0; row < kStripRows; ++row) {
+    TileRow tile_row;
+    for (int row = 0; row < kScoredQueries; ++row) {
       const int64_t query = live_[std::min(next + row, live_.size() - 1)];
-      strip.words[row] = queries_.Words(query), strip.factors[row] = factors_[query];
-      strip.corrections[row] = *queries_.Corrections(query);
+      tile_row.words[row] = queries_.Words(query), tile_row.factors[row] = factors_[query];
+      tile_row.corrections[row] = *queries_.Corrections(query);
       for (int64_t i = 0; is_per_pair && i < block.count; i += kMaxBlock)
         PrefetchFlags(flags(query) + block.rows[i], kMaxBlock);
     }
-    Score(x2, first, RoundUp(block.count, kTileColumns), strip);
-    for (int row = 0; row < kStripRows && next + row < live_.size(); ++row) {
+    Score(x2, first, RoundUp(block.count, kTileColumns), tile_row);
+    for (int row = 0; row < kScoredQueries && next + row < live_.size(); ++row) {
       Shortlist& list = lists_[live_[next + row]];
-      if (LanesAtOrBelow(Load(strip.lowest[row]), Splat(list.bound().At(block.widest))) == 0) continue;
+      if (LanesAtOrBelow(Load(tile_row.lowest[row]), Splat(list.bound().At(block.widest))) == 0) continue;
       for (int64_t i = 0; is_per_pair && i < block.count; i += kMaxBlock) {
         const int64_t count = std::min(kMaxBlock, block.count - i);
         ApplyFlags(flags(live_[next + row]), block.rows + i, count, AreConsecutive(block.rows + i, count),
-                   kInfinity<float>, strip.scores[row] + i);
+                   kInfinity<float>, tile_row.scores[row] + i);
       }
-      block.scores = strip.scores[row];
-      list.Offer(block);
+      block.scores = tile_row.scores[row];
+      list.Push(block);
     }
   }
 
@@ -183,9 +184,9 @@ class ScreenedBand {
 
   const Search& search_;
   const ListSettings& settings_;
-  const ScreenRule& rule_ = settings_.rule;
+  const ScoreRule& rule_ = settings_.rule;
   const Band band_;
-  RoundedRows queries_;
+  QuantisedRows queries_;
   const std::unique_ptr<int32_t[]> storage_;
   std::vector<float> factors_;
   std::vector<Shortlist> lists_;
@@ -193,25 +194,26 @@ class ScreenedBand {
 };
 
 template <typename T>
-class Screen {
+class QuantisedSearch {
  public:
-  Screen(const Search& search, Origin origin, Digits digits)
-      : search_(search), origin_(origin), digits_(digits) {}
+  QuantisedSearch(const Search& search, Origin origin, Precision precision)
+      : search_(search), origin_(origin), precision_(precision) {}
 
   void Answer(const Rows& queries, const KnownLengths<T>& known, Outcome* outcomes) {
     if (!rule_->Fit(Setting())) return;
     // If x2 is one segment, a band's state lives only within its task, so all queries can go at once.
     const int64_t query_bytes = 4 * Shortlist::kWordsPerPlace * settings_.Capacity() +
-                                int(digits_) * pairs_.features + sizeof(Shortlist);
-    const int64_t fitting = std::max<int64_t>(kScreenQueryBytes / query_bytes, 1), threads = ThreadCount();
+                                int(precision_) * pairs_.features + sizeof(Shortlist);
+    const int64_t fitting = std::max<int64_t>(kQueryStateBytes / query_bytes, 1), threads = ThreadCount();
     const int64_t most =
-        pairs_.x2_rows + run_ <= part_rows_ ? queries.count : EvenPart(queries.count, fitting, 1);
+        pairs_.x2_rows + run_ <= segment_rows_ ? queries.count : EvenSize(queries.count, fitting, 1);
     // Several bands for each thread, but each with enough queries that scoring x2 outweighs reading it.
     const int64_t shared =
-        std::max(CeilDiv(most, 4 * threads), std::min(CeilDiv(most, threads), kScreenBand / 4));
-    const int64_t height = RoundUp(std::min({kScreenBand, shared, CeilDiv(fitting, threads)}), kStripRows);
+        std::max(CeilDiv(most, 4 * threads), std::min(CeilDiv(most, threads), kMaxScoredBand / 4));
+    const int64_t height =
+        RoundUp(std::min({kMaxScoredBand, shared, CeilDiv(fitting, threads)}), kScoredQueries);
     for (int64_t first = 0; first < queries.count; first += most)
-      Answer(queries.Part(first, most), height, known, outcomes);
+      Answer(queries.Slice(first, most), height, known, outcomes);
   }
 
  private:
@@ -232,40 +234,40 @@ class Screen {
     return Frame<T>({search_.job.x1, pairs_.features, origin_.x1, kSampledRows, picks}, /*is_centred=*/false);
   }
 
-  std::unique_ptr<ScreenRule> NewRule() const {
-    return WithNorm(search_.job.metric, [](auto norm) -> std::unique_ptr<ScreenRule> {
-      if constexpr (decltype(norm)::kHasScreen) return norm.template NewScreenRule<T>();
+  std::unique_ptr<ScoreRule> NewRule() const {
+    return WithNorm(search_.job.metric, [](auto norm) -> std::unique_ptr<ScoreRule> {
+      if constexpr (decltype(norm)::kHasSearchBounds) return norm.template NewScoreRule<T>();
       return nullptr;
     });
   }
 
-  ScreenRule::Setting Setting() const {
+  ScoreRule::Setting Setting() const {
     double centre_square = 0;
     for (double value : frame_.centre) centre_square += (value * frame_.scale) * (value * frame_.scale);
     return {pairs_.features, kShortest, frame_.scale, query_frame_.scale, std::sqrt(centre_square)};
   }
 
   void Answer(const Rows& queries, int64_t height, const KnownLengths<T>& known, Outcome* outcomes) {
-    std::vector<std::unique_ptr<ScreenedBand<T>>> bands(CeilDiv(queries.count, height));
+    std::vector<std::unique_ptr<QuantisedBand<T>>> bands(CeilDiv(queries.count, height));
     ScatteredRows x2(search_, origin_, *rule_, run_);
     std::atomic<int64_t> failures_ahead = 0;
     do {
-      Round(x2);
+      QuantiseSegment(x2);
       // Give up if unquantised rows could not be ruled out even for a query at the centre with a reach of 0.
-      if (part_.has_met_unrounded && !rule_->RulesOutLonger({}, 0, kLongest)) return;
-      const double cycles = 0.03 * (pairs_.features + 8) * height * part_.size;
+      if (segment_.has_met_unquantised && !rule_->RulesOutLonger({}, 0, kLongest)) return;
+      const double cycles = 0.03 * (pairs_.features + 8) * height * segment_.size;
       ParallelFor(bands.size(), cycles, [&](int64_t begin, int64_t end) {
         for (int64_t index = begin; index < end; ++index) {
           auto& band = bands[index];
           // If 8 bits have failed most queries so far, the rest go straight to 16 bits.
-          if (!band && x2.has_ended() && digits_ == Digits::kBytes && failures_ahead > 0) continue;
+          if (!band && x2.has_ended() && precision_ == Precision::kInt8 && failures_ahead > 0) continue;
           if (!band)
-            band.reset(new ScreenedBand<T>(search_, {origin_, queries.Part(index * height, height)},
-                                           query_frame_, frame_, digits_, settings_));
-          band->Screen(part_);
+            band.reset(new QuantisedBand<T>(search_, {origin_, queries.Slice(index * height, height)},
+                                            query_frame_, frame_, precision_, settings_));
+          band->ScoreSegment(segment_);
           if (!x2.has_ended()) continue;
-          const int64_t answered = band->Answer(part_.has_met_unrounded, known, outcomes);
-          failures_ahead += queries.Part(index * height, height).count - 2 * answered;
+          const int64_t answered = band->Answer(segment_.has_met_unquantised, known, outcomes);
+          failures_ahead += queries.Slice(index * height, height).count - 2 * answered;
           band.reset();
         }
       });
@@ -273,50 +275,50 @@ class Screen {
              !std::all_of(bands.begin(), bands.end(), [](auto& band) { return band->has_failed(); }));
   }
 
-  void Round(ScatteredRows& x2) {
-    x2.Take(part_rows_, part_.rows);
-    const int64_t size = part_.size = part_.rows.size();
-    part_.rows.resize(size + kPanelRows);
+  void QuantiseSegment(ScatteredRows& x2) {
+    x2.Take(segment_rows_, segment_.rows);
+    const int64_t size = segment_.size = segment_.rows.size();
+    segment_.rows.resize(size + kPanelRows);
     const int64_t panels = RoundUp(size, kTileColumns) / kPanelRows;
     ParallelFor(panels, kPanelRows * (pairs_.features + 8), [&](int64_t begin, int64_t end) {
       for (int64_t first = begin * kPanelRows; first < end * kPanelRows; first += kPanelRows) {
         const int64_t count = std::clamp<int64_t>(size - first, 0, 2 * kPanelRows);
         int64_t picks[2 * kPanelRows];
-        for (int64_t i = 0; i < count; ++i) picks[i] = part_.rows[first + i];
+        for (int64_t i = 0; i < count; ++i) picks[i] = segment_.rows[first + i];
         const Rows rows{search_.job.x2, pairs_.features, origin_.x2, count, picks};
-        part_.rounded.Fill(first, rows.Part(0, kPanelRows),
-                           rows.Part(std::min<int64_t>(count, kPanelRows), kPanelRows), frame_,
-                           /*are_queries=*/false);
+        segment_.quantised.Fill(first, rows.Slice(0, kPanelRows),
+                                rows.Slice(std::min<int64_t>(count, kPanelRows), kPanelRows), frame_,
+                                /*are_queries=*/false);
       }
     });
-    float* squares = part_.rounded.Squares(0);
-    part_.has_met_unrounded |= std::count(squares, squares + size, kInfinity<float>) > 0;
-    rule_->SetCosts(size, squares, part_.rounded.Errors(0));
+    float* squares = segment_.quantised.Squares(0);
+    segment_.has_met_unquantised |= std::count(squares, squares + size, kInfinity<float>) > 0;
+    rule_->SetCosts(size, squares, segment_.quantised.Errors(0));
   }
 
   const Search& search_;
   const Origin origin_;
-  const Digits digits_;
+  const Precision precision_;
   const Pairs& pairs_ = search_.job.pairs;
-  const std::unique_ptr<ScreenRule> rule_ = NewRule();
+  const std::unique_ptr<ScoreRule> rule_ = NewRule();
   const Frame<T> frame_ = ChooseFrame(), query_frame_ = ChooseFrameOfQueries();
-  const ListSettings settings_{
-      *rule_, search_.k(),
-      MostInDoubt({pairs_.rows, pairs_.x2_rows, pairs_.features, search_.k()}, digits_ == Digits::kBytes)};
+  const ListSettings settings_{*rule_, search_.k(),
+                               MaxCandidates({pairs_.rows, pairs_.x2_rows, pairs_.features, search_.k()},
+                                             precision_ == Precision::kInt8)};
   const int64_t run_ = search_.filter.IsPerPair() ? kMaxBlock : 16;  // A pair mask is read in long runs.
   // With few queries a large segment would not repay its trip to memory and back.
-  const int64_t part_bytes_ =
-      std::clamp(pairs_.rows * kScreenPartBytes / 256, kScreenPartBytes / 8, kScreenPartBytes);
-  const int64_t part_rows_ =
-      RoundUp(std::clamp(part_bytes_ / (int(digits_) * pairs_.features + 20), run_, pairs_.x2_rows + run_),
-              kTileColumns);
-  RoundedPart part_{RoundedRows(part_rows_, pairs_.features, digits_)};
+  const int64_t segment_bytes_ =
+      std::clamp(pairs_.rows * kSegmentBytes / 256, kSegmentBytes / 8, kSegmentBytes);
+  const int64_t segment_rows_ = RoundUp(
+      std::clamp(segment_bytes_ / (int(precision_) * pairs_.features + 20), run_, pairs_.x2_rows + run_),
+      kTileColumns);
+  Segment segment_{QuantisedRows(segment_rows_, pairs_.features, precision_)};
 };
 
 }  // namespace
 
 template <typename T>
-void SearchByScreen(const Search& search, Origin origin, Outcome* outcomes) {
+void SearchQuantised(const Search& search, Origin origin, Outcome* outcomes) {
   constexpr int64_t kListed = 1 << 16;
   const Rows x1 = search.job.X1Rows(origin), x2 = search.job.X2Rows(origin);
   const RowMask mask = search.filter.Queries(origin);
@@ -326,25 +328,25 @@ void SearchByScreen(const Search& search, Origin origin, Outcome* outcomes) {
                               : KnownLengths<T>();
   for (int64_t first = 0; first < x1.count; first += kListed) {
     const KnownLengths<T> of_queries =
-        has_lengths ? KnownLengths<T>(x1.Part(first, kListed)) : KnownLengths<T>();
+        has_lengths ? KnownLengths<T>(x1.Slice(first, kListed)) : KnownLengths<T>();
     known.first = of_queries.second;
     // Queries that keep too many candidates in 8 bits are tried again in 16.
-    for (const Digits digits : {Digits::kBytes, Digits::kShorts}) {
+    for (const Precision precision : {Precision::kInt8, Precision::kInt16}) {
       std::vector<int64_t> open;
       for (int64_t row = first; row < std::min(first + kListed, x1.count); ++row) {
-        if (outcomes[row] == Outcome::kOpen && mask.Admits(row)) open.push_back(row);
+        if (outcomes[row] == Outcome::kOpen && mask.Keeps(row)) open.push_back(row);
       }
       const SearchSizes sizes{int64_t(open.size()), x2.count, x2.features, search.k()};
-      const bool has_bytes = digits == Digits::kBytes;
-      if ((has_bytes && !HasByteProducts()) || !ScreenPays(sizes, has_bytes)) continue;
-      Screen<T>(search, origin, digits)
+      const bool in_8_bits = precision == Precision::kInt8;
+      if ((in_8_bits && !HasByteProducts()) || !QuantisingPays(sizes, in_8_bits)) continue;
+      QuantisedSearch<T>(search, origin, precision)
           .Answer({x1.x, x1.features, x1.first, sizes.queries, open.data()}, known, outcomes);
     }
   }
 }
 
-template void SearchByScreen<float>(const Search&, Origin, Outcome*);
-template void SearchByScreen<double>(const Search&, Origin, Outcome*);
+template void SearchQuantised<float>(const Search&, Origin, Outcome*);
+template void SearchQuantised<double>(const Search&, Origin, Outcome*);
 
 }  // namespace CDIST_TARGET
 }  // namespace cdist

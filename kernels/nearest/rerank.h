@@ -8,9 +8,9 @@ inline namespace CDIST_TARGET {
 
 // Measures (query, row) pairs a list at a time, so that a few candidates of each query still fill the lanes.
 template <typename T>
-class ListedOffers {
+class Reranker {
  public:
-  ListedOffers(const Search& search, const Band& band, const KnownLengths<T>& known, Neighbours<T>& found)
+  Reranker(const Search& search, const Band& band, const KnownLengths<T>& known, TopK<T>& found)
       : search_(search), band_(band), known_(known), found_(found) {}
 
   // Each query's candidates must be added consecutively.
@@ -21,32 +21,32 @@ class ListedOffers {
   }
 
   void Flush() {
-    const Distances& job = search_.job;
+    const DistanceJob& job = search_.job;
     const Rows second{job.x2, job.pairs.features, band_.origin.x2, count_, rows_};
     int64_t picks[kMaxBlock];
     const Rows first = band_.queries.Select(queries_, count_, picks);
     alignas(kVectorBytes) T values[kMaxBlock + kLanes<T>], own[kMaxBlock + kLanes<T>];
-    for (int64_t begin = 0, end = EndOfPiece(0), next; begin < count_; begin = end, end = next) {
-      next = EndOfPiece(end);
-      Prefetch(second.Part(end, next - end));
+    for (int64_t begin = 0, end = EndOfBlock(0), next; begin < count_; begin = end, end = next) {
+      next = EndOfBlock(end);
+      Prefetch(second.Slice(end, next - end));
       const bool is_paired = queries_[begin] != queries_[end - 1];
-      Rows queries = first.Part(begin, is_paired ? end - begin : 1);
+      Rows queries = first.Slice(begin, is_paired ? end - begin : 1);
       queries.is_paired = is_paired;
-      MeasureBlock<T>(job.metric, queries, second.Part(begin, end - begin), {own, 0}, known_);
+      MeasureBlock<T>(job.metric, queries, second.Slice(begin, end - begin), {own, 0}, known_);
       std::copy(own, own + end - begin, values + begin);
     }
     for (int64_t begin = 0, end = 0; begin < count_; begin = end) {
       for (; end < count_ && queries_[end] == queries_[begin]; ++end) own[end - begin] = values[end];
       Store(own + end - begin, Splat(LeftOut<T>()));
-      found_.Offer(queries_[begin],
-                   {own, rows_ + begin, end - begin, /*are_squares=*/false, /*are_in_order=*/false});
+      found_.Push(queries_[begin],
+                  {own, rows_ + begin, end - begin, /*are_squares=*/false, /*are_in_order=*/false});
     }
     count_ = 0;
   }
 
  private:
   // A query with over half a vector of candidates gets its own block, which saves packing the query.
-  int64_t EndOfPiece(int64_t begin) const {
+  int64_t EndOfBlock(int64_t begin) const {
     const auto fills_vector = [&](int64_t i) {
       return i + kLanes<T> / 2 < count_ && queries_[i + kLanes<T> / 2] == queries_[i];
     };
@@ -60,7 +60,7 @@ class ListedOffers {
   const Search& search_;
   const Band& band_;
   const KnownLengths<T>& known_;
-  Neighbours<T>& found_;
+  TopK<T>& found_;
   int64_t queries_[kMaxBlock], rows_[kMaxBlock], count_ = 0;
 };
 

@@ -20,24 +20,24 @@ class Reservoir {
   }
 
   // Takes the keys below `ceiling`. The distances must not be squares.
-  void Offer(const Offered<T>& offered, Key ceiling) {
+  void Push(const Incoming<T>& incoming, Key ceiling) {
     // A tie matters only if its index could be the lower.
-    const Key limit = std::min<Key>(limit_ - offered.are_in_order, ceiling - 1);
-    const Key* values = KeysOf(offered);
+    const Key limit = std::min<Key>(limit_ - incoming.are_in_order, ceiling - 1);
+    const Key* values = KeysOf(incoming);
     Key* keys = keys_.data();
     int64_t *indices = indices_.data(), count = count_;
-    for (int64_t first = 0; first < offered.count; first += 64) {
-      const int64_t size = std::min<int64_t>(64, offered.count - first);
+    for (int64_t first = 0; first < incoming.count; first += 64) {
+      const int64_t size = std::min<int64_t>(64, incoming.count - first);
       uint64_t passed = LanesAtOrBelow(values + first, size, limit);
       if (passed == UINT64_MAX) {
         std::copy_n(values + first, 64, keys + count);
-        std::copy_n(offered.indices + first, 64, indices + count);
+        std::copy_n(incoming.indices + first, 64, indices + count);
         count += 64;
         continue;
       }
       for (; passed != 0; passed &= passed - 1, ++count) {
         const int64_t place = first + __builtin_ctzll(passed);
-        keys[count] = values[place], indices[count] = offered.indices[place];
+        keys[count] = values[place], indices[count] = incoming.indices[place];
       }
     }
     count_ = count;
@@ -70,22 +70,22 @@ class Reservoir {
  private:
   // A bucket sort with about one key in each bucket, so that insertion sort has little left to do.
   void SortByBuckets(Candidate<T>* sorted) const {
-    constexpr int64_t kMostInserted = 32, kMostBuckets = 1 << 16;
+    constexpr int64_t kMaxInserted = 32, kMaxBuckets = 1 << 16;
     const Key* keys = keys_.data();
     const int64_t count = count_;
     Key low = keys[0], high = low;
     for (int64_t i = 0; i < count; ++i) low = std::min(low, keys[i]), high = std::max(high, keys[i]);
     int shift = 0;
     const auto bucket = [&](Key key) { return (uint64_t(key) - uint64_t(low)) >> shift; };
-    while (bucket(high) > uint64_t(std::min(2 * count, kMostBuckets))) ++shift;
+    while (bucket(high) > uint64_t(std::min(2 * count, kMaxBuckets))) ++shift;
     std::vector<int64_t> ends(bucket(high) + 1);
     for (int64_t i = 0; i < count; ++i) ++ends[bucket(keys[i])];
     int64_t total = 0, fullest = 0;
     for (int64_t& end : ends) fullest = std::max(fullest, end), total += std::exchange(end, total);
     for (int64_t i = 0; i < count; ++i) sorted[ends[bucket(keys[i])]++] = {keys[i], indices_[i]};
-    for (size_t i = 0; fullest > kMostInserted && i < ends.size(); ++i) {
+    for (size_t i = 0; fullest > kMaxInserted && i < ends.size(); ++i) {
       const int64_t begin = i > 0 ? ends[i - 1] : 0;
-      if (ends[i] - begin > kMostInserted) std::sort(sorted + begin, sorted + ends[i]);
+      if (ends[i] - begin > kMaxInserted) std::sort(sorted + begin, sorted + ends[i]);
     }
     for (int64_t i = 1; i < count; ++i) {
       if (sorted[i] < sorted[i - 1]) SortedList<T>(sorted, i + 1).Insert(sorted[i]);

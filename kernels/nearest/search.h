@@ -9,22 +9,22 @@
 namespace cdist {
 inline namespace CDIST_TARGET {
 
-struct Search : Wanted {
-  const Distances& job;
+struct Search : NearestOptions {
+  const DistanceJob& job;
   int64_t* picks;
 
   // For exclude_self, one extra row is found, and Write drops the query's own.
   int64_t k() const { return job.pairs.columns + excludes_self; }
-  bool UsesLists() const { return k() <= kMostInList; }
+  bool UsesLists() const { return k() <= kMaxInList; }
   bool KeysAreBits() const { return !is_largest && !job.metric.kind->is_signed; }
   bool TakesSquares() const { return UsesLists() && KeysAreBits(); }
 
-  Way WayFor(int64_t queries) const {
+  Algorithm AlgorithmFor(int64_t queries) const {
     const auto bounds = [](auto norm) {
-      return Bounds{norm.GapToBox() != Gap::kNone, norm.kHasScreen, HasByteProducts()};
+      return Bounds{norm.NormToBox() != BoxNorm::kNone, norm.kHasSearchBounds, HasByteProducts()};
     };
-    return ChooseWay({queries, job.pairs.x2_rows, job.pairs.features, k()},
-                     is_largest ? Bounds{} : WithNorm(job.metric, bounds));
+    return ChooseAlgorithm({queries, job.pairs.x2_rows, job.pairs.features, k()},
+                           is_largest ? Bounds{} : WithNorm(job.metric, bounds));
   }
 
   // A k-d tree answers queries out of order, so their outputs lie scattered.
@@ -63,14 +63,14 @@ struct Search : Wanted {
 
 // The k best rows so far of a band's queries, as keys. For `largest` keys are negated, and Limit is invalid.
 template <typename T>
-class Neighbours {
+class TopK {
  public:
   void Start(const Search& search, const Band& band);
 
   // The distances may be squares only if the search TakesSquares.
-  void Offer(int64_t query, const Offered<T>& offered) {
-    if (!search_->KeysAreBits()) ToKeys(query, offered);
-    OfferKeys(query, offered);
+  void Push(int64_t query, const Incoming<T>& incoming) {
+    if (!search_->KeysAreBits()) ToKeys(query, incoming);
+    PushKeys(query, incoming);
   }
 
   // No farther row can enter. Without a radius, NaN until k rows have been pushed.
@@ -85,7 +85,7 @@ class Neighbours {
   // Whether the query already has k rows at the best possible value, so that no later row can enter.
   bool IsSettled(int64_t query) { return search_->UsesLists() && KthKey(query) == best_key_; }
 
-  void Merge(const Neighbours& other);
+  void Merge(const TopK& other);
 
   // Writes the query's results. No more rows may be pushed for it.
   void Write(const Band& band, int64_t query);
@@ -102,12 +102,12 @@ class Neighbours {
     return search_->UsesLists() ? lists_[(query + 1) * search_->k() - 1].key : reservoirs_[query].Limit();
   }
 
-  void OfferKeys(int64_t query, const Offered<T>& offered) {
-    const KeyOf<T> ceiling = reaches_[query].ceilings[offered.are_squares];
-    search_->UsesLists() ? ListOf(query).Offer(offered, ceiling) : reservoirs_[query].Offer(offered, ceiling);
+  void PushKeys(int64_t query, const Incoming<T>& incoming) {
+    const KeyOf<T> ceiling = reaches_[query].ceilings[incoming.are_squares];
+    search_->UsesLists() ? ListOf(query).Push(incoming, ceiling) : reservoirs_[query].Push(incoming, ceiling);
   }
 
-  void ToKeys(int64_t query, const Offered<T>& offered) const;
+  void ToKeys(int64_t query, const Incoming<T>& incoming) const;
 
   const Search* search_;
   KeyOf<T> best_key_;
@@ -123,15 +123,16 @@ enum class Outcome : uint8_t { kOpen, kAnswered, kTiesWithEveryRow };
 
 // For many queries.
 template <typename T>
-void SearchByScreen(const Search& search, Origin origin, Outcome* outcomes);
+void SearchQuantised(const Search& search, Origin origin, Outcome* outcomes);
 
 // For few features.
 template <typename T>
-void SearchByTree(const Search& search, Origin origin, Outcome* outcomes);
+void SearchKdTree(const Search& search, Origin origin, Outcome* outcomes);
 
 // For a few queries. Drops the rows that are beyond every query's limit, and returns how many remain.
 template <typename T>
-int64_t Glance(const Distances& job, const Band& band, Neighbours<T>& found, int64_t* indices, int64_t count);
+int64_t LowerBoundScan(const DistanceJob& job, const Band& band, TopK<T>& found, int64_t* indices,
+                       int64_t count);
 
 }  // namespace CDIST_TARGET
 }  // namespace cdist

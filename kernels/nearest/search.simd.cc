@@ -4,20 +4,20 @@ namespace cdist {
 inline namespace CDIST_TARGET {
 
 template <typename T>
-void Neighbours<T>::ToKeys(int64_t query, const Offered<T>& offered) const {
+void TopK<T>::ToKeys(int64_t query, const Incoming<T>& incoming) const {
   const T radius = reaches_[query].radius;
   const bool is_largest = search_->is_largest, has_radius = !std::isnan(radius);
-  for (int64_t i = 0; i < offered.count; i += kLanes<T>) {
-    const Vector<T> distances = Load(offered.values + i);
-    auto keys = FlipNegative<KeyOf<T>>(Load(KeysOf(offered) + i));
+  for (int64_t i = 0; i < incoming.count; i += kLanes<T>) {
+    const Vector<T> distances = Load(incoming.values + i);
+    auto keys = FlipNegative<KeyOf<T>>(Load(KeysOf(incoming) + i));
     if (is_largest) keys = distances == distances ? -keys : keys;  // NaN stays last.
     if (has_radius) keys = distances <= radius ? keys : Splat(kNoKey<KeyOf<T>>);
-    Store(KeysOf(offered) + i, keys);
+    Store(KeysOf(incoming) + i, keys);
   }
 }
 
 template <typename T>
-void Neighbours<T>::Start(const Search& search, const Band& band) {
+void TopK<T>::Start(const Search& search, const Band& band) {
   const int64_t queries = band.queries.count;
   search_ = &search;
   best_key_ = search.KeysAreBits() ? 0 : ToKey(-kInfinity<T>);
@@ -34,20 +34,20 @@ void Neighbours<T>::Start(const Search& search, const Band& band) {
 }
 
 template <typename T>
-void Neighbours<T>::Merge(const Neighbours& other) {
-  for (size_t i = 0; i < lists_.size(); ++i) ListOf(i / search_->k()).Offer(other.lists_[i]);
+void TopK<T>::Merge(const TopK& other) {
+  for (size_t i = 0; i < lists_.size(); ++i) ListOf(i / search_->k()).Push(other.lists_[i]);
   for (size_t i = 0; i < reservoirs_.size(); ++i) reservoirs_[i].Merge(other.reservoirs_[i]);
 }
 
 template <typename T>
-void Neighbours<T>::Write(const Band& band, int64_t query) {
+void TopK<T>::Write(const Band& band, int64_t query) {
   if (!search_->UsesLists()) reservoirs_[query].Sort(sorted_);
   const Candidate<T>* found = search_->UsesLists() ? &lists_[query * search_->k()] : sorted_.data();
   search_->Write<T>(band, query, [=](int64_t i) { return found[i]; });
 }
 
-template class Neighbours<float>;
-template class Neighbours<double>;
+template class TopK<float>;
+template class TopK<double>;
 
 }  // namespace CDIST_TARGET
 }  // namespace cdist

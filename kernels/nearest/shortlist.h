@@ -9,18 +9,18 @@ inline namespace CDIST_TARGET {
 
 // What all shortlists of one search share.
 struct ListSettings {
-  const ScreenRule& rule;
+  const ScoreRule& rule;
   int64_t k;
-  int64_t most_in_doubt;  // Re-ranking more rows than this would not pay.
+  int64_t max_candidates;  // Re-ranking more rows than this would not pay.
 
   int64_t RoomAfterCut() const { return k + 8; }
   // Includes the vector whose push triggers a cut, and the vector that FindRank writes after the end.
-  int64_t Capacity() const { return most_in_doubt + RoomAfterCut() + 2 * kPanelRows; }
+  int64_t Capacity() const { return max_candidates + RoomAfterCut() + 2 * kPanelRows; }
 };
 
 // A block of x2, with one query's scores.
 struct Scored {
-  const float *scores, *spans;
+  const float *scores, *slacks;
   const int32_t* rows;
   int64_t count;
   float widest;  // The largest slack.
@@ -31,30 +31,30 @@ class Shortlist {
   static constexpr int kWordsPerPlace = 3;
 
   // `storage` has kWordsPerPlace * settings.Capacity() words.
-  Shortlist(const ListSettings& settings, const ScreenRule::Query& query, int32_t* storage)
+  Shortlist(const ListSettings& settings, const ScoreRule::Query& query, int32_t* storage)
       : settings_(settings),
         query_(query),
         places_{storage, storage + settings.Capacity(),
                 reinterpret_cast<float*>(storage + 2 * settings.Capacity())},
         next_cut_(settings.k + settings.RoomAfterCut()) {}
 
-  const ScreenRule::Bound& bound() const { return bound_; }
+  const ScoreRule::Bound& bound() const { return bound_; }
   bool has_failed() const { return has_failed_; }
 
   // Rules out the rows beyond this value of the metric. NaN sets no limit.
   void LimitTo(double value) { Tighten(settings_.rule.ReachOfValue(query_, value)); }
 
-  void Offer(const Scored& block) {
+  void Push(const Scored& block) {
     if (!has_started_) Seed(block);
     has_started_ = true;
-    Scan(block);
+    Append(block);
   }
 
   // Call after the last Push.
-  void Close(bool has_unrounded_rows) {
+  void Close(bool has_unquantised) {
     if (!has_failed_ && count_ > settings_.k) Cut(settings_.k);
-    if (has_unrounded_rows && !has_failed_ && count_ >= settings_.k) TightenByScores(settings_.k);
-    has_failed_ |= has_unrounded_rows && !settings_.rule.RulesOutLonger(query_, reach_, kLongest);
+    if (has_unquantised && !has_failed_ && count_ >= settings_.k) TightenByScores(settings_.k);
+    has_failed_ |= has_unquantised && !settings_.rule.RulesOutLonger(query_, reach_, kLongest);
   }
 
   // Removes the `fewest` to `most` best-scored rows, or more if they tie, and passes each to `take`.
@@ -82,13 +82,13 @@ class Shortlist {
 
   struct Places {
     int32_t *keys, *rows;  // The keys are those of the scores.
-    float* spans;
+    float* slacks;
 
     // Writes the chosen lanes from `place` on, and returns where they end.
     CDIST_INLINE int64_t Put(int64_t place, unsigned chosen, Integers key, Integers row,
-                             Vector<float> span) const {
-      Store(keys + place, ChosenFirst(key, chosen)), Store(rows + place, ChosenFirst(row, chosen));
-      Store(spans + place, Vector<float>(ChosenFirst(Integers(span), chosen)));
+                             Vector<float> slack) const {
+      Store(keys + place, Compress(key, chosen)), Store(rows + place, Compress(row, chosen));
+      Store(slacks + place, Vector<float>(Compress(Integers(slack), chosen)));
       return place + __builtin_popcount(chosen);
     }
   };
@@ -108,25 +108,25 @@ class Shortlist {
     }
     const int32_t key = FindRank(keys, kSeeds, settings_.k, settings_.k + settings_.k / 8).key;
     Tighten(settings_.rule.ReachOfScore(query_, FromKey<float>(key), block.widest));
-    next_cut_ = settings_.most_in_doubt;
+    next_cut_ = settings_.max_candidates;
   }
 
-  void Scan(const Scored block) {
+  void Append(const Scored block) {
     // Most vectors have no row that passes, so the others are first listed without a branch.
     const Vector<float> loosest = Splat(bound_.At(block.widest));
-    int32_t hopeful[kScreenColumns / kPanelRows], *end = hopeful;
+    int32_t hopeful[kMaxScoredRows / kPanelRows], *end = hopeful;
     for (int32_t i = 0, count = block.count; i < count; i += kPanelRows) {
       *end = i, end += LanesAtOrBelow(Load(block.scores + i), loosest) != 0;
     }
     const Places places = places_;
     for (const int32_t* next = hopeful; next < end && !has_failed_;) {
       int64_t count = count_;
-      const ScreenRule::Bound bound = bound_;
+      const ScoreRule::Bound bound = bound_;
       for (const int64_t most = next_cut_; next < end && count < most; ++next) {
-        const Vector<float> scores = Load(block.scores + *next), spans = Load(block.spans + *next);
-        const unsigned passed = LanesAtOrBelow(scores, bound.At(spans)) & FirstBits(block.count - *next);
+        const Vector<float> scores = Load(block.scores + *next), slacks = Load(block.slacks + *next);
+        const unsigned passed = LanesAtOrBelow(scores, bound.At(slacks)) & FirstBits(block.count - *next);
         count = places.Put(count, passed, FlipNegative<int32_t>(Integers(scores)), Load(block.rows + *next),
-                           spans);
+                           slacks);
       }
       if ((count_ = count) >= next_cut_) Cut(settings_.k + settings_.k / 4);
     }
@@ -139,26 +139,26 @@ class Shortlist {
 
   void TightenByScores(int64_t most) {
     const int32_t key = FindRank(places_.keys, count_, settings_.k, most).key;
-    Vector<float> spans = {};
+    Vector<float> slacks = {};
     for (int64_t i = 0; i < count_; i += kPanelRows) {
-      spans = (Load(places_.keys + i) <= key) & FirstLanes<float>(count_ - i)
-                  ? Max(Load(places_.spans + i), spans)
-                  : spans;
+      slacks = (Load(places_.keys + i) <= key) & FirstLanes<float>(count_ - i)
+                   ? Max(Load(places_.slacks + i), slacks)
+                   : slacks;
     }
-    Tighten(settings_.rule.ReachOfScore(query_, FromKey<float>(key), Highest(spans)));
+    Tighten(settings_.rule.ReachOfScore(query_, FromKey<float>(key), Highest(slacks)));
   }
 
   void Cut(int64_t most) {
     TightenByScores(most);
     KeepWithinBound();
-    next_cut_ = std::min(2 * count_, settings_.most_in_doubt) + settings_.RoomAfterCut();
-    has_failed_ = count_ > settings_.most_in_doubt;
+    next_cut_ = std::min(2 * count_, settings_.max_candidates) + settings_.RoomAfterCut();
+    has_failed_ = count_ > settings_.max_candidates;
   }
 
   void KeepWithinBound() {
     Keep([&, bound = bound_](int64_t i) {
       return LanesAtOrBelow(Vector<float>(FlipNegative<int32_t>(Load(places_.keys + i))),
-                            bound.At(Load(places_.spans + i)));
+                            bound.At(Load(places_.slacks + i)));
     });
   }
 
@@ -169,14 +169,14 @@ class Shortlist {
     const Places places = places_;
     for (int64_t i = 0, count = count_; i < count; i += kPanelRows) {
       const unsigned staying = stays(i) & FirstBits(count - i);
-      kept = places.Put(kept, staying, Load(places.keys + i), Load(places.rows + i), Load(places.spans + i));
+      kept = places.Put(kept, staying, Load(places.keys + i), Load(places.rows + i), Load(places.slacks + i));
     }
     count_ = kept;
   }
 
   const ListSettings& settings_;
-  const ScreenRule::Query query_;
-  ScreenRule::Bound bound_;
+  const ScoreRule::Query query_;
+  ScoreRule::Bound bound_;
   double reach_ = kInfinity<double>;
   const Places places_;
   int64_t count_ = 0, next_cut_;

@@ -28,8 +28,8 @@ inline constexpr Candidate<T> kVacant{kNoKey<KeyOf<T>>, INT64_MAX};
 
 // TopK::Push has already turned the distances into keys, in place.
 template <typename T>
-KeyOf<T>* KeysOf(const Offered<T>& offered) {
-  return reinterpret_cast<KeyOf<T>*>(offered.values);
+KeyOf<T>* KeysOf(const Incoming<T>& incoming) {
+  return reinterpret_cast<KeyOf<T>*>(incoming.values);
 }
 
 // A value above every square that rounds to the same root.
@@ -47,7 +47,7 @@ class SortedList {
  public:
   SortedList(Candidate<T>* list, int64_t k) : list_(list), k_(k) {}
 
-  bool Offer(Candidate<T> candidate) {
+  bool Push(Candidate<T> candidate) {
     const bool is_better = candidate < list_[k_ - 1];
     if (is_better) Insert(candidate);
     return is_better;
@@ -61,28 +61,28 @@ class SortedList {
   }
 
   // Takes the keys below `ceiling`. Usually the block's minimum shows that none can enter.
-  void Offer(const Offered<T>& offered, Key ceiling) {
-    const Key* keys = KeysOf(offered);
-    const int64_t count = offered.count;
+  void Push(const Incoming<T>& incoming, Key ceiling) {
+    const Key* keys = KeysOf(incoming);
+    const int64_t count = incoming.count;
     Keys even = Splat(kNoKey<Key>), odd = even;
     for (int64_t column = 0; column < count; column += 2 * kLanes<T>) {
       even = Min(Load(keys + column), even);
       if (column + kLanes<T> < count) odd = Min(Load(keys + column + kLanes<T>), odd);
     }
-    Key bound = std::min(Bound(offered), ceiling);
+    Key bound = std::min(Bound(incoming), ceiling);
     const auto lanes_below = [&](Keys x) { return LaneBits(x < bound); };
     if (lanes_below(Min(even, odd)) == 0) return;
-    if (offered.are_squares && offered.are_in_order && Root(Lowest(Min(even, odd))) >= list_[k_ - 1].key)
+    if (incoming.are_squares && incoming.are_in_order && Root(Lowest(Min(even, odd))) >= list_[k_ - 1].key)
       return;
     // The lanes' minima are different columns, so the k-th lowest of them bounds the k-th best.
     if (__builtin_popcount(lanes_below(even) | lanes_below(odd) << kLanes<T>) > k_) {
       const Key kth = KthLowest(even, odd);
-      bound = std::min(bound, (offered.are_squares ? BitCast<Key>(AboveSquare(BitCast<T>(kth))) : kth) + 1);
+      bound = std::min(bound, (incoming.are_squares ? BitCast<Key>(AboveSquare(BitCast<T>(kth))) : kth) + 1);
     }
     // A list that is still filling merges candidates in batches. A full one gets few, so inserts them singly.
-    const bool is_filling = !offered.are_in_order || list_[k_ - 1].index == kVacant<T>.index;
+    const bool is_filling = !incoming.are_in_order || list_[k_ - 1].index == kVacant<T>.index;
     const int64_t batch = is_filling && k_ > 2 ? kBatch : 1;
-    Candidate<T> waiting[kBatch + kMostInList];
+    Candidate<T> waiting[kBatch + kMaxInList];
     int64_t size = 0;
     for (int64_t first = 0; first < count; first += 64) {
       const auto passing = [&] {
@@ -90,29 +90,29 @@ class SortedList {
       };
       for (uint64_t passed = passing(); passed != 0; passed &= passed - 1) {
         const int64_t place = first + __builtin_ctzll(passed);
-        waiting[size++] = {offered.are_squares ? Root(keys[place]) : keys[place], offered.indices[place]};
+        waiting[size++] = {incoming.are_squares ? Root(keys[place]) : keys[place], incoming.indices[place]};
         if (size < batch) continue;
         if (batch > 1) {
-          OfferMany(waiting, size);
-        } else if (!Offer(waiting[0]) && offered.are_in_order) {
+          PushMany(waiting, size);
+        } else if (!Push(waiting[0]) && incoming.are_in_order) {
           bound = std::min(bound, keys[place]);
         }
-        size = 0, bound = std::min(bound, Bound(offered));
+        size = 0, bound = std::min(bound, Bound(incoming));
         passed &= passing() | (passed & -passed);
       }
     }
-    OfferMany(waiting, size);
+    PushMany(waiting, size);
   }
 
  private:
-  static constexpr int64_t kBatch = 64 - kMostInList;
+  static constexpr int64_t kBatch = 64 - kMaxInList;
 
   static Key Root(Key square) { return BitCast<Key>(std::sqrt(BitCast<T>(square))); }
 
   // `candidates` has room for k more.
-  void OfferMany(Candidate<T>* candidates, int64_t count) {
+  void PushMany(Candidate<T>* candidates, int64_t count) {
     if (count > 3 && MergeByCounting(candidates, count)) return;
-    for (int64_t i = 0; i < count; ++i) Offer(candidates[i]);
+    for (int64_t i = 0; i < count; ++i) Push(candidates[i]);
   }
 
   // A branchless rank sort: a candidate's place is the number of better ones. Returns false only if keys tie
@@ -160,12 +160,12 @@ class SortedList {
   }
 
   // The exclusive limit on an incoming key. A tie can enter only if its index could be the lower.
-  Key Bound(const Offered<T>& offered) const {
+  Key Bound(const Incoming<T>& incoming) const {
     const Key worst = list_[k_ - 1].key;
     if (worst == kNoKey<Key>) return worst;
     const T root = BitCast<T>(worst);
-    return (offered.are_squares && root > 0 ? BitCast<Key>(AboveSquare(root * root)) : worst) +
-           !offered.are_in_order;
+    return (incoming.are_squares && root > 0 ? BitCast<Key>(AboveSquare(root * root)) : worst) +
+           !incoming.are_in_order;
   }
 
   Key KthLowest(Keys even, Keys odd) const {

@@ -18,7 +18,7 @@ struct RowMask {
   };
   Flags one = {}, other = {};
 
-  bool Admits(int64_t row) const {
+  bool Keeps(int64_t row) const {
     return (one.data[row * one.step] != 0) & (other.data[row * other.step] != 0);
   }
 };

@@ -31,20 +31,20 @@ void Batch::AddOuter(const Axis& axis) {
 }
 
 Batch Batch::Varying(bool x1, bool x2) const {
-  Batch part;
+  Batch subset;
   for (const Axis& axis : axes) {
-    if ((axis.step.x1 != 0) == x1 && (axis.step.x2 != 0) == x2) part.axes.push_back(axis);
+    if ((axis.step.x1 != 0) == x1 && (axis.step.x2 != 0) == x2) subset.axes.push_back(axis);
   }
-  return part;
+  return subset;
 }
 
 namespace {
 
 // Steps through one operand's batch axes, from the innermost outwards.
-class AxisWalk {
+class AxisSteps {
  public:
   // `extent` is what one batch entry holds: rows or elements.
-  AxisWalk(const Shape& shape, size_t rank, int64_t mapped, int64_t extent)
+  AxisSteps(const Shape& shape, size_t rank, int64_t mapped, int64_t extent)
       : shape_(shape.empty() ? Shape(rank, 1) : Align(shape, rank, mapped)), extent_(extent) {}
 
   // Returns the step along the axis, or 0 if the operand is broadcast. Only a real step also sets `size`.
@@ -70,13 +70,13 @@ Pairs::Pairs(Layout layout, const Shape& x1, const Shape& x2, int64_t mapped, co
       features(x1.back()),
       picks(layout == Layout::kPicked ? picks->As<int64_t>() : nullptr) {
   const size_t rank = std::max(x1.size(), x2.size());
-  AxisWalk first(x1, rank, mapped, rows), second(x2, rank, mapped, x2_rows);
-  std::vector<AxisWalk> side_walks;
+  AxisSteps first(x1, rank, mapped, rows), second(x2, rank, mapped, x2_rows);
+  std::vector<AxisSteps> side_axes;
   for (int side = 0; side < kSideCount; ++side) {
     const bool exists = !sides[side].empty();
     const int64_t height = exists ? sides[side].end()[-2] : 1, width = exists ? sides[side].back() : 1;
     side_steps[side] = {height > 1 ? width : 0, width != 1};
-    side_walks.emplace_back(sides[side], rank, mapped, height * width);
+    side_axes.emplace_back(sides[side], rank, mapped, height * width);
   }
   int64_t y_step = layout == Layout::kReduced ? rows : CountPerEntry();
   for (int index = int(rank) - 3; index >= 0; --index) {
@@ -84,7 +84,7 @@ Pairs::Pairs(Layout layout, const Shape& x1, const Shape& x2, int64_t mapped, co
     Batch::Axis axis{layout == Layout::kPicked ? picks->shape[index] : 1, {}};
     axis.step = {first.Step(index, axis.size), second.Step(index, axis.size), y_step};
     for (int side = 0; side < kSideCount; ++side)
-      axis.step.sides[side] = side_walks[side].Step(index, axis.size);
+      axis.step.sides[side] = side_axes[side].Step(index, axis.size);
     y_step *= axis.size;
     const bool may_join = batch.axes.empty() && !keeps_entries;
     if (axis.size != 1 && !(may_join && (JoinAsRows(axis) || JoinAsColumns(axis)))) batch.AddOuter(axis);
@@ -198,7 +198,7 @@ void Pairs::ForEachBlock(double cycles, int threads, const std::function<void(co
   const int64_t max_rows = layout == Layout::kPicked  ? 1
                            : layout == Layout::kAbove ? std::min(RoundUp(CeilDiv(rows, 8), 32), kMaxBlock)
                                                       : kMaxBlock;
-  int64_t height = EvenPart(rows, max_rows, kRowUnit), width = EvenPart(columns, kMaxBlock, kColumnUnit);
+  int64_t height = EvenSize(rows, max_rows, kRowUnit), width = EvenSize(columns, kMaxBlock, kColumnUnit);
   const auto count = [&] { return batch.Count() * CeilDiv(rows, height) * CeilDiv(columns, width); };
   const auto cost = [&] { return kBlockOverhead + cycles * (std::min(height, rows) + kRowUnit) * width; };
   while (cost() > kWorthSplitting && std::max(height, width) > kColumnUnit && count() < 8 * (threads - 1)) {
@@ -212,9 +212,9 @@ void Pairs::ForEachBlock(double cycles, int threads, const std::function<void(co
   ParallelFor(count(), cost(), [&](int64_t begin, int64_t end) {
     for (int64_t index = begin; index < end; ++index) {
       // With many features, go down y to keep x2's rows in cache. With few, go across to write y in order.
-      const int64_t cell = index % (down * across);
-      const int64_t i = features < kFewFeatures ? cell / across : cell % down,
-                    j = features < kFewFeatures ? cell % across : cell / down;
+      const int64_t in_entry = index % (down * across);
+      const int64_t i = features < kFewFeatures ? in_entry / across : in_entry % down,
+                    j = features < kFewFeatures ? in_entry % across : in_entry / down;
       const Block block =
           BlockAt(batch.Locate(index / (down * across)), i * height, height, j * width, width);
       if (block.columns > 0) visit(block);

@@ -75,7 +75,7 @@ struct Rows {
   }
 
   // At most `limit` rows, starting at `row`.
-  Rows Part(int64_t row, int64_t limit) const {
+  Rows Slice(int64_t row, int64_t limit) const {
     const int64_t rest = std::min(limit, count - row);
     if (picks != nullptr) return {x, features, first, rest, picks + row, shift};
     return {x, features, first + row, rest, nullptr, shift};
@@ -205,7 +205,7 @@ struct Pairs {
 };
 
 // The size, a multiple of `unit`, that cuts `count` evenly into the fewest ranges of at most `limit`.
-inline int64_t EvenPart(int64_t count, int64_t limit, int64_t unit) {
+inline int64_t EvenSize(int64_t count, int64_t limit, int64_t unit) {
   return std::min(RoundUp(CeilDiv(count, CeilDiv(count, limit)), unit), limit);
 }
 

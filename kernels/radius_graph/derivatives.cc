@@ -70,15 +70,16 @@ struct Saved {
 
 // Calls term(place, edge, dy, length, v, spare), which turns the scaled vector v into the edge's term for its
 // neighbour. Each partition of the edges has private sums, added in order, so threads change no bit.
-template <typename Pull>
-void SumPulls(const Saved& in, const Tensor& dx, const Tensor& dcell, const Settings& settings, Pull pull) {
-  constexpr int64_t kMostStripesOfEdges = 16;
+template <typename Term>
+void SumEdgeTerms(const Saved& in, const Tensor& dx, const Tensor& dcell, const Settings& settings,
+                  Term term) {
+  constexpr int64_t kMaxEdgePartitions = 16;
   const Atoms atoms{in.x, in.batch, in.cell};
   const Geometry geometry(atoms, in.x, in.cell, settings);
   const int64_t count = in.dy.shape[0], rows = in.x.Size(-2), features = in.x.Size(-1),
                 cells = geometry.cells.bases.size();
   const int64_t of_x = rows * features, size = of_x + ElementCount(dcell.shape);
-  const int64_t stripes = std::clamp<int64_t>(count / (4 * size + 4096), 1, kMostStripesOfEdges);
+  const int64_t partitions = std::clamp<int64_t>(count / (4 * size + 4096), 1, kMaxEdgePartitions);
   const auto edge_at = [&](int64_t place) {
     Edge edge{in.edges.As<int64_t>()[place], in.edges.As<int64_t>()[count + place], 0, {}};
     const bool has_atoms =
@@ -91,14 +92,15 @@ void SumPulls(const Saved& in, const Tensor& dx, const Tensor& dcell, const Sett
       edge.shift[i] = in.shifts.As<int32_t>()[place * features + i];
     return edge;
   };
-  std::vector<std::vector<double>> sums(stripes);
-  ParallelFor(stripes, 50.0 * count / stripes, [&](int64_t begin, int64_t end) {
+  std::vector<std::vector<double>> sums(partitions);
+  ParallelFor(partitions, 50.0 * count / partitions, [&](int64_t begin, int64_t end) {
     std::vector<double> vector(features), spare(features);
     double dy[kMaxChunk];
-    for (int64_t stripe = begin; stripe < end; ++stripe) {
-      sums[stripe].resize(size);
-      double* const own = sums[stripe].data();
-      for (int64_t first = stripe * count / stripes, last = (stripe + 1) * count / stripes, place = first;
+    for (int64_t partition = begin; partition < end; ++partition) {
+      sums[partition].resize(size);
+      double* const own = sums[partition].data();
+      for (int64_t first = partition * count / partitions, last = (partition + 1) * count / partitions,
+                   place = first;
            place < last; ++place) {
         if ((place - first) % kMaxChunk == 0) {
           const Array from{in.dy.As<char>() + place * Info(in.dy.dtype).size, in.dy.dtype};
@@ -106,7 +108,7 @@ void SumPulls(const Saved& in, const Tensor& dx, const Tensor& dcell, const Sett
         }
         const Edge edge = edge_at(place);
         const EdgeLength length = geometry.ReadScaled(edge, vector);
-        pull(place, edge, dy[(place - first) % kMaxChunk], length, vector, spare);
+        term(place, edge, dy[(place - first) % kMaxChunk], length, vector, spare);
         for (int64_t i = 0; i < features; ++i) {
           own[edge.neighbour * features + i] += vector[i], own[edge.centre * features + i] -= vector[i];
           for (int64_t row = 0; cells > 0 && row < features; ++row) {
@@ -116,8 +118,8 @@ void SumPulls(const Saved& in, const Tensor& dx, const Tensor& dcell, const Sett
       }
     }
   });
-  for (int64_t stripe = 1; stripe < stripes; ++stripe) {
-    for (int64_t i = 0; i < size; ++i) sums[0][i] += sums[stripe][i];
+  for (int64_t partition = 1; partition < partitions; ++partition) {
+    for (int64_t i = 0; i < size; ++i) sums[0][i] += sums[partition][i];
   }
   std::copy_n(sums[0].begin(), of_x, dx.As<double>());
   std::copy(sums[0].begin() + of_x, sums[0].end(), dcell.As<double>());
@@ -128,36 +130,36 @@ void LaunchGrad(const Tensors& tensors, const Settings& settings) {
     Tensor dx, dcell;
   };
   const Outputs out = Last<Outputs>(tensors);
-  SumPulls(First<Saved>(tensors), out.dx, out.dcell, settings,
-           [](int64_t, const Edge&, double dy, EdgeLength length, Values& v, Values&) {
-             for (double& value : v) value = length.inverse > 0 ? value * (dy * length.inverse) : 0;
-           });
+  SumEdgeTerms(First<Saved>(tensors), out.dx, out.dcell, settings,
+               [](int64_t, const Edge&, double dy, EdgeLength length, Values& v, Values&) {
+                 for (double& value : v) value = length.inverse > 0 ? value * (dy * length.inverse) : 0;
+               });
 }
 
-void LaunchCurvature(const Tensors& tensors, const Settings& settings) {
+void LaunchHvp(const Tensors& tensors, const Settings& settings) {
   struct Rest {
     Tensor tx, tcell, dx, dcell, ty;
   };
   const Saved in = First<Saved>(tensors);
   const Rest rest = Last<Rest>(tensors);
   const Geometry tangents({in.x, in.batch, in.cell}, rest.tx, rest.tcell, settings);
-  SumPulls(in, rest.dx, rest.dcell, settings,
-           [&](int64_t place, const Edge& edge, double dy, EdgeLength length, Values& v, Values& t) {
-             const auto [inverse, scale] = length;
-             tangents.ReadVector(edge, t.data());
-             const double ty = rest.ty.As<double>()[place] =
-                 std::inner_product(v.begin(), v.end(), t.begin(), 0.0) * inverse;
-             // If dy / |v| is out of range, the scale is applied to the tangent instead.
-             const double first = std::isnormal(dy * inverse * scale) || dy == 0 ? 1 : scale;
-             const double weight = dy * inverse * (first == 1 ? scale : 1);
-             for (size_t i = 0; i < v.size(); ++i)
-               v[i] = inverse > 0 ? (t[i] - v[i] * inverse * ty) * first * weight : 0;
-           });
+  SumEdgeTerms(in, rest.dx, rest.dcell, settings,
+               [&](int64_t place, const Edge& edge, double dy, EdgeLength length, Values& v, Values& t) {
+                 const auto [inverse, scale] = length;
+                 tangents.ReadVector(edge, t.data());
+                 const double ty = rest.ty.As<double>()[place] =
+                     std::inner_product(v.begin(), v.end(), t.begin(), 0.0) * inverse;
+                 // If dy / |v| is out of range, the scale is applied to the tangent instead.
+                 const double first = std::isnormal(dy * inverse * scale) || dy == 0 ? 1 : scale;
+                 const double weight = dy * inverse * (first == 1 ? scale : 1);
+                 for (size_t i = 0; i < v.size(); ++i)
+                   v[i] = inverse > 0 ? (t[i] - v[i] * inverse * ty) * first * weight : 0;
+               });
 }
 
 }  // namespace
 
 CDIST_EXPORT_KERNEL(EdgeGrad, LaunchGrad)
-CDIST_EXPORT_KERNEL(EdgeCurvature, LaunchCurvature)
+CDIST_EXPORT_KERNEL(EdgeCurvature, LaunchHvp)
 
 }  // namespace cdist

@@ -23,8 +23,8 @@ bool IsWithin(const Triple& a, double most) {
 
 // The component of `a` that is perpendicular to `b`, which may be zero.
 Triple Across(const Triple& a, const Triple& b) {
-  const double share = InnerProduct(b, b) > 0 ? InnerProduct(a, b) / InnerProduct(b, b) : 0;
-  return {a[0] - share * b[0], a[1] - share * b[1], a[2] - share * b[2]};
+  const double ratio = InnerProduct(b, b) > 0 ? InnerProduct(a, b) / InnerProduct(b, b) : 0;
+  return {a[0] - ratio * b[0], a[1] - ratio * b[1], a[2] - ratio * b[2]};
 }
 
 // The component of a row that is perpendicular to both other rows.
@@ -38,9 +38,9 @@ Triple Height(const Basis& rows, int row) {
 double Independence(const Basis& cell) {
   const Basis rows = Normalised(cell);
   const Triple sides[] = {rows[0], Across(rows[1], rows[0]), Height(rows, 2)};
-  double share = 1;
-  for (int i = 0; i < 3; ++i) share *= rows[i] == Triple{} ? 1 : Length(sides[i]) / Length(rows[i]);
-  return share;
+  double ratio = 1;
+  for (int i = 0; i < 3; ++i) ratio *= rows[i] == Triple{} ? 1 : Length(sides[i]) / Length(rows[i]);
+  return ratio;
 }
 
 Lattice::Lattice(const Basis& cell, const std::vector<Triple>& points) : rows_(cell) {
@@ -96,9 +96,9 @@ bool Lattice::Shorten(int row, Triple counts) {
 }
 
 Shift Lattice::InGivenVectors(const Triple& counts) const {
-  constexpr double kMost = (1 << 30) - 1;  // So that the difference of two shifts fits in int32.
+  constexpr double kMax = (1 << 30) - 1;  // So that the difference of two shifts fits in int32.
   const Triple given = Moved({}, counts, counts_);
-  if (!IsWithin(given, kMost)) {
+  if (!IsWithin(given, kMax)) {
     Refuse("RadiusGraph", "every position in 'x' must lie within 2^30 cells of the origin.");
   }
   return {int32_t(given[0]), int32_t(given[1]), int32_t(given[2])};

@@ -13,12 +13,12 @@ inline namespace CDIST_TARGET {
 // Lengths come in three units, powers of two apart. *Geometry* units are the caller's, except near the ends
 // of double's range. *Query* units bring the radius near 1, as far as the positions then still fit in T.
 template <typename T>
-class Crystal {
+class PeriodicImages {
   using Limits = std::numeric_limits<T>;
 
  public:
   // No atom needs more than `most` neighbours.
-  Crystal(const Rows& atoms, const Basis& cell, double radius, int64_t most)
+  PeriodicImages(const Rows& atoms, const Basis& cell, double radius, int64_t most)
       : cell_(cell), points_(atoms.count), limit_(Radii{&radius, 0}.Of<T>({}, 0)) {
     std::vector<double> values(atoms.count * atoms.features);
     ReadFloats(atoms.x, atoms.Offset(0), values.size(), values.data());
@@ -29,29 +29,29 @@ class Crystal {
     ScaleGeometry(radius);
     const Lattice lattice(cell_, points_);
     if (most < INT64_MAX) radius_ = std::min(radius_, lattice.ReachOfSoMany(most, atoms.count));
-    const Triple margins = lattice.Margins(radius_ + Doubt(0), MoveHome(lattice));
+    const Triple margins = lattice.Margins(radius_ + RoundingError(0), MoveHome(lattice));
     const double expected = atoms.count * (1 + 2 * margins[0]) * (1 + 2 * margins[1]) * (1 + 2 * margins[2]);
     // Estimate the memory. Each thread holds the balls of one packet of atoms at a time.
     const double in_ball = atoms.count * lattice.FewestImagesWithin(radius_);
     const double listed = std::min<double>(atoms.count, kLanes<T> * ThreadCount()) * in_ball;
     const double edges = atoms.count * std::min<double>(in_ball, most);
-    if (100 * expected + 32 * (listed + edges) > PhysicalMemory() || expected > kMostIndexedRows / 8) {
+    if (100 * expected + 32 * (listed + edges) > PhysicalMemory() || expected > kMaxIndexedRows / 8) {
       RefuseSize("periodic images and their edges");
     }
-    places.reserve(3.3 * expected), owners_.reserve(1.1 * expected), shifts_.reserve(1.1 * expected);
+    images.reserve(3.3 * expected), owners_.reserve(1.1 * expected), shifts_.reserve(1.1 * expected);
     for (int32_t atom = 0; atom < atoms.count; ++atom) {
       lattice.AppendImages(points_[atom], margins, shifts_);
       while (owners_.size() < shifts_.size()) {
         const Shift& shift = shifts_[owners_.size()];
         owners_.push_back(IsZero(shift) && is_home_[atom] ? atom : ~atom);
-        for (double value : Moved(points_[atom], shift, cell_)) places.push_back(value * to_query_);
+        for (double value : Moved(points_[atom], shift, cell_)) images.push_back(value * to_query_);
       }
     }
     // Shifting an atom by up to 2^30 cells adds rounding error, and a scaled position may underflow.
     const double moved = InnerProduct(RowLengths(cell_), WidestShifts());
     for (double& reach : reaches) {
-      const double doubt = (Doubt(reach) + kRoundingOfMoves * moved) * to_query_ + Limits::min();
-      reach = radius_ * to_query_ + doubt, sure_reaches.push_back(radius_ * to_query_ - doubt);
+      const double error = (RoundingError(reach) + kRoundingOfMoves * moved) * to_query_ + Limits::min();
+      reach = radius_ * to_query_ + error, sure_reaches.push_back(radius_ * to_query_ - error);
     }
   }
 
@@ -90,7 +90,7 @@ class Crystal {
   }
 
   // The next four are in query units.
-  std::vector<T> centres, places;  // Three coordinates for each atom, and for each image.
+  std::vector<T> centres, images;  // Three coordinates for each atom, and for each image.
   // Each atom's search radius, and the radius within which an image is a neighbour despite any rounding.
   std::vector<double> reaches, sure_reaches;
 
@@ -127,7 +127,7 @@ class Crystal {
   }
 
   // How much rounding to T can change an edge as long as the radius, for a centre `length` from the origin.
-  double Doubt(double length) const {
+  double RoundingError(double length) const {
     return 8 * Limits::epsilon() * (length + radius_) + Limits::denorm_min() / from_geometry_;
   }
 

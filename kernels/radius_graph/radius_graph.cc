@@ -37,10 +37,10 @@ void CheckCells(const Cells& cells, DType dtype) {
   }
 }
 
-GraphSearch ReadSearch(const Atoms& atoms, const Cells& cells, const Tensor& radius,
-                       const Settings& settings) {
+RadiusGraphJob ReadSearch(const Atoms& atoms, const Cells& cells, const Tensor& radius,
+                          const Settings& settings) {
   const int64_t count = atoms.x.Size(-2), most = settings.Int("k");
-  GraphSearch search{atoms.x, {}, ReadScalars(radius)[0], most > 0 ? most : INT64_MAX};
+  RadiusGraphJob search{atoms.x, {}, ReadScalars(radius)[0], most > 0 ? most : INT64_MAX};
   const bool has_cell = settings.Flag("has_cell");
   if (!(search.radius >= 0) || (std::isinf(search.radius) && has_cell)) {
     Refuse(kName, "'radius' must be in [0, inf", has_cell ? ") with a 'cell'" : "]", ", but got ",
@@ -57,7 +57,7 @@ GraphSearch ReadSearch(const Atoms& atoms, const Cells& cells, const Tensor& rad
     if (has_cell && (number < 0 || number >= known)) {
       Refuse(kName, "'batch' must be in [0, ", known, "), the number of cells, but got ", number, ".");
     }
-    search.graphs.push_back({first, end - first, cells.empty() ? nullptr : &cells.bases[number]});
+    search.systems.push_back({first, end - first, cells.empty() ? nullptr : &cells.bases[number]});
   }
   return search;
 }
@@ -70,7 +70,7 @@ void LaunchCount(const Tensors& tensors, const Settings& settings) {
   const Atoms atoms = First<Atoms>(tensors);
   const auto [radius, ends, size] = Last<Rest>(tensors);
   const Cells cells(atoms, atoms.cell, settings);
-  const GraphSearch search = ReadSearch(atoms, cells, radius, settings);
+  const RadiusGraphJob search = ReadSearch(atoms, cells, radius, settings);
   int64_t* const counts = ends.As<int64_t>();
   counts[0] = 0;
   OnTarget([&](auto target) { CountEdges<target>(search, counts + 1); });
@@ -85,7 +85,7 @@ void LaunchWrite(const Tensors& tensors, const Settings& settings) {
   const Atoms atoms = First<Atoms>(tensors);
   const Rest rest = Last<Rest>(tensors);
   const Cells cells(atoms, atoms.cell, settings);
-  const GraphSearch search = ReadSearch(atoms, cells, rest.radius, settings);
+  const RadiusGraphJob search = ReadSearch(atoms, cells, rest.radius, settings);
   for (const Tensor& output : {rest.edges, rest.distances, rest.shifts}) AskForHugePages(output);
   const EdgeList list{rest.ends.As<int64_t>() + 1, rest.edges, rest.distances, rest.shifts};
   OnTarget([&](auto target) { WriteEdges<target>(search, list); });

@@ -30,15 +30,15 @@ class Cells {
   const int64_t* numbers_;
 };
 
-struct GraphSearch {
+struct RadiusGraphJob {
   // One molecule, cloud or periodic structure: a range of atoms with the same value in `batch`.
-  struct Graph {
+  struct System {
     int64_t first, count;
     const Basis* cell;  // Null unless the system is periodic.
   };
 
   Tensor x;
-  std::vector<Graph> graphs;
+  std::vector<System> systems;
   double radius;
   int64_t most;  // The most neighbours of one centre.
 };
@@ -51,9 +51,9 @@ struct EdgeList {
 };
 
 template <Target>
-void CountEdges(const GraphSearch& search, int64_t* counts);
+void CountEdges(const RadiusGraphJob& search, int64_t* counts);
 
 template <Target>
-void WriteEdges(const GraphSearch& search, const EdgeList& list);
+void WriteEdges(const RadiusGraphJob& search, const EdgeList& list);
 
 }  // namespace cdist

@@ -21,10 +21,9 @@ struct SearchSizes {
 
 // A k-d tree needs enough queries to repay building it, and prunes less than half as well with each feature.
 inline bool TreePays(const SearchSizes& sizes) {
-  if (sizes.features == 0 || sizes.features > kMostTreeFeatures || sizes.rows > kMostIndexedRows)
-    return false;
-  if (sizes.queries < 128 || sizes.queries > kMostIndexedRows) return false;
-  if (sizes.rows < sizes.k * (sizes.k > kMostInLanes ? 32 : 4)) return false;
+  if (sizes.features == 0 || sizes.features > kMaxTreeFeatures || sizes.rows > kMaxIndexedRows) return false;
+  if (sizes.queries < 128 || sizes.queries > kMaxIndexedRows) return false;
+  if (sizes.rows < sizes.k * (sizes.k > kMaxInLanes ? 32 : 4)) return false;
   // Past 3 features the quantised filter competes, and a packet prunes well only if its queries are dense.
   const double growth = std::pow(3, std::max<int64_t>(sizes.features - 3, 0));
   return sizes.rows >= 32 * growth && sizes.queries >= 100 * growth;
@@ -32,65 +31,66 @@ inline bool TreePays(const SearchSizes& sizes) {
 
 // Brute force keeps no sorted list for a ball query, so a tree needs more rows to beat it.
 inline bool TreePaysForBalls(const SearchSizes& sizes) {
-  return TreePays({sizes.queries, sizes.rows / 4, sizes.features, 1}) && sizes.rows <= kMostIndexedRows;
+  return TreePays({sizes.queries, sizes.rows / 4, sizes.features, 1}) && sizes.rows <= kMaxIndexedRows;
 }
 
 // softmin's tree also needs a temperature at which at most this fraction of the pairs is significant.
-inline constexpr double kMostWeightyShare = 0.2;
+inline constexpr double kMaxSignificantFraction = 0.2;
 inline bool TreeMayPayForSoftmin(const SearchSizes& sizes) {
   return sizes.queries * sizes.rows >= 1 << 22 &&
          TreePays({sizes.queries / 4, sizes.rows / 16, sizes.features, 1}) &&
-         std::max(sizes.queries, sizes.rows) <= kMostIndexedRows;
+         std::max(sizes.queries, sizes.rows) <= kMaxIndexedRows;
 }
 
 inline bool TreePaysForSampling(int64_t rows, int64_t features) {
-  return features > 0 && rows <= kMostIndexedRows && rows >= 64 * std::pow(5, features - 2) &&
-         features <= kMostTreeFeatures;
+  return features > 0 && rows <= kMaxIndexedRows && rows >= 64 * std::pow(5, features - 2) &&
+         features <= kMaxTreeFeatures;
 }
 
 // Precomputing x2's lengths pays if each row will be on several shortlists, and they take a few megabytes.
 inline bool FindingLengthsPays(const SearchSizes& sizes) {
-  return sizes.queries * sizes.k >= 2 * sizes.rows && sizes.rows <= kMostKnownLengths;
+  return sizes.queries * sizes.k >= 2 * sizes.rows && sizes.rows <= kMaxKnownLengths;
 }
 
 // The quantised filter needs enough queries to repay quantising x2, and enough rows to repay re-ranking.
-inline bool ScreenPays(const SearchSizes& sizes, bool in_bytes) {
-  if (sizes.features < (in_bytes ? 16 : 4) || sizes.features > kMostScreenedFeatures) return false;
-  const double queries = in_bytes ? 24 + 2048 / sizes.features : 80;
+inline bool QuantisingPays(const SearchSizes& sizes, bool in_8_bits) {
+  if (sizes.features < (in_8_bits ? 16 : 4) || sizes.features > kMaxBoundedFeatures) return false;
+  const double queries = in_8_bits ? 24 + 2048 / sizes.features : 80;
   const double cold = FindingLengthsPays(sizes) ? 0 : sizes.features / 10;  // Re-ranked rows miss the cache.
   const double rows = (40 + cold) * (sizes.k + 5) * (sizes.features + 64) / (sizes.features + 8);
   return queries * sizes.rows + rows * sizes.queries < double(sizes.queries) * sizes.rows;
 }
 
 // With more candidates, the next algorithm is quicker than re-ranking. Many queries get less room each.
-inline int64_t MostInDoubt(const SearchSizes& sizes, bool in_bytes) {
-  const int64_t room = in_bytes ? std::clamp<int64_t>((1 << 19) / sizes.queries, 256, 1024) : 128;
-  return sizes.k + std::min(sizes.k + room, 16 + sizes.rows / (in_bytes ? 16 : 64));
+inline int64_t MaxCandidates(const SearchSizes& sizes, bool in_8_bits) {
+  const int64_t room = in_8_bits ? std::clamp<int64_t>((1 << 19) / sizes.queries, 256, 1024) : 128;
+  return sizes.k + std::min(sizes.k + room, 16 + sizes.rows / (in_8_bits ? 16 : 64));
 }
 
 // With so few queries, packing the rows of x2 would cost more than scanning them in place.
-inline bool GlancePays(const SearchSizes& sizes) {
-  return sizes.queries <= kMostGlancing && sizes.features >= 16 * sizes.queries &&
-         sizes.features <= kMostScreenedFeatures;
+inline bool ScanPays(const SearchSizes& sizes) {
+  return sizes.queries <= kMaxScanQueries && sizes.features >= 16 * sizes.queries &&
+         sizes.features <= kMaxBoundedFeatures;
 }
 
-enum Way { kTree, kScreen, kGlance, kEveryPair };
+enum Algorithm { kKdTree, kQuantised, kScan, kBruteForce };
 
 // Which bounds the search's norm has, and what the processor can multiply.
 struct Bounds {
-  bool of_boxes, of_screen;  // of_scores covers the quantised filter and the lower-bound scan.
+  bool of_boxes, of_scores;  // of_scores covers the quantised filter and the lower-bound scan.
   bool has_byte_products;
 };
 
-inline Way ChooseWay(const SearchSizes& sizes, Bounds bounds) {
-  if (bounds.of_boxes && TreePays(sizes)) return kTree;
-  const bool screen_pays = ScreenPays(sizes, false) || (bounds.has_byte_products && ScreenPays(sizes, true));
-  if (bounds.of_screen && sizes.rows <= kMostIndexedRows && screen_pays) return kScreen;
-  return bounds.of_screen && GlancePays(sizes) ? kGlance : kEveryPair;
+inline Algorithm ChooseAlgorithm(const SearchSizes& sizes, Bounds bounds) {
+  if (bounds.of_boxes && TreePays(sizes)) return kKdTree;
+  const bool quantising_pays =
+      QuantisingPays(sizes, false) || (bounds.has_byte_products && QuantisingPays(sizes, true));
+  if (bounds.of_scores && sizes.rows <= kMaxIndexedRows && quantising_pays) return kQuantised;
+  return bounds.of_scores && ScanPays(sizes) ? kScan : kBruteForce;
 }
 
 // For tests, which cannot otherwise see that an algorithm ran: the queries that the k-d tree and the
 // quantised filter have answered in this process, and the rows that the lower-bound scan has pruned.
-extern "C" [[gnu::visibility("default")]] std::atomic<int64_t> shortcut_counts[kEveryPair];
+extern "C" [[gnu::visibility("default")]] std::atomic<int64_t> shortcut_counts[kBruteForce];
 
 }  // namespace cdist

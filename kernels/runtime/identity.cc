@@ -6,7 +6,7 @@
 namespace cdist {
 namespace {
 
-void LaunchCarry(const Tensors& tensors, const Settings&) {
+void LaunchIdentity(const Tensors& tensors, const Settings&) {
   const Tensor& y = tensors.front();
   std::memcpy(tensors.back().data, y.data, ElementCount(y.shape) * Info(y.dtype).size);
 }
@@ -14,6 +14,6 @@ void LaunchCarry(const Tensors& tensors, const Settings&) {
 }  // namespace
 
 CDIST_EXPORT_INFERENCE(Carry, 1, FirstShape, FirstType)
-CDIST_EXPORT_KERNEL(Carry, LaunchCarry)
+CDIST_EXPORT_KERNEL(Carry, LaunchIdentity)
 
 }  // namespace cdist

@@ -8,7 +8,8 @@
 
 namespace cdist {
 
-std::atomic<int64_t> shortcut_counts[kEveryPair];
+// Declared in cost_model.h. Like the rest of this file, it reports what the library has chosen.
+std::atomic<int64_t> shortcut_counts[kBruteForce];
 
 namespace {
 

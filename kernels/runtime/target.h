@@ -1,7 +1,7 @@
 // Chooses an instruction set at run time.
 //
-// A .simd.cc file is compiled once for each target, and defines that target's specialisation of a `template
-// <Target>` function. OnTarget calls the one that suits this processor.
+// A .simd.cc file is compiled once for each target, and defines that target's specialisation of a function
+// that is declared `template <Target>`. OnTarget calls the one that suits this processor.
 #pragma once
 
 #include <type_traits>

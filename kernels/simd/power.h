@@ -51,20 +51,20 @@ CDIST_INLINE Mask<V> IsPositiveFinite(V x) {
 
 // A positive, finite number as mantissa 2^exponent, with the mantissa in [1, 2). Denormals are included.
 template <typename V>
-struct Parts {
+struct Decomposed {
   V mantissa, exponent;
 };
 
 #ifdef __AVX512F__
-CDIST_INLINE Parts<Vector<float>> Split(Vector<float> x) {
+CDIST_INLINE Decomposed<Vector<float>> Decompose(Vector<float> x) {
   return {_mm512_getmant_ps(x, _MM_MANT_NORM_1_2, _MM_MANT_SIGN_zero), _mm512_getexp_ps(x)};
 }
-CDIST_INLINE Parts<Vector<double>> Split(Vector<double> x) {
+CDIST_INLINE Decomposed<Vector<double>> Decompose(Vector<double> x) {
   return {_mm512_getmant_pd(x, _MM_MANT_NORM_1_2, _MM_MANT_SIGN_zero), _mm512_getexp_pd(x)};
 }
 #else
 template <typename V, typename T = Lane<V>>
-CDIST_INLINE Parts<V> Split(V x) {
+CDIST_INLINE Decomposed<V> Decompose(V x) {
   constexpr UnsignedOf<T> kFraction = (1ull << kFractionBits<T>)-1;
   const auto to_float = [](Bits<V> small) {
     return V(small | Bits<V>(Splat(kIntegersOnly<T>))) - kIntegersOnly<T>;
@@ -87,7 +87,7 @@ CDIST_INLINE V Polynomial(V x, const std::array<Lane<V>, kTerms>& coefficients) 
 
 // log2(a / b), even where the quotient would underflow. Exactly 0 for a = b.
 template <typename V, typename T = Lane<V>>
-CDIST_INLINE V Log2Ratio(const Parts<V>& a, const Parts<V>& b) {
+CDIST_INLINE V Log2Ratio(const Decomposed<V>& a, const Decomposed<V>& b) {
   // ln(a / b) = 2 atanh(s) = 2 (s + s^3 / 3 + ...) for s = (a - b) / (a + b), and mantissas give |s| < 1/3.
   static constexpr auto kSeries = [] {
     std::array<T, sizeof(T) == 4 ? 7 : 16> series{};

@@ -11,7 +11,7 @@ inline namespace CDIST_TARGET {
 
 // Sorts by the index below `limit` that each word holds from `first_bit` up. Returns `words` or `spare`.
 template <typename Word>
-const Word* SortByDigits(Word* words, int64_t count, int first_bit, int64_t limit, Word* spare) {
+const Word* RadixSort(Word* words, int64_t count, int first_bit, int64_t limit, Word* spare) {
   const int most_digit_bits = count < 1024 ? 8 : 11,
             bits = 64 - __builtin_clzll(std::max<int64_t>(limit - 1, 1));
   const int width = CeilDiv(bits, CeilDiv(bits, most_digit_bits));

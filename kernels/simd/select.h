@@ -41,7 +41,7 @@ CDIST_INLINE uint64_t LanesAtOrBelow(const T* values, int64_t count, T limit) {
 }
 
 // Compress: moves the lanes whose bits are set to the front, in order. The other lanes are unspecified.
-CDIST_INLINE Vector<int32_t> ChosenFirst(Vector<int32_t> x, unsigned chosen) {
+CDIST_INLINE Vector<int32_t> Compress(Vector<int32_t> x, unsigned chosen) {
 #if defined(__AVX512F__)
   return Vector<int32_t>(_mm512_mask_compress_epi32(__m512i(x), chosen, __m512i(x)));
 #elif defined(__AVX2__)

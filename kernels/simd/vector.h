@@ -184,7 +184,7 @@ CDIST_INLINE unsigned LanesAtOrBelow(V a, V b) {
 
 // A non-temporal store to aligned memory. Other threads are only sure to see it after EndStreams.
 template <typename V>
-CDIST_INLINE void StorePastCache(Lane<V>* to, V vector) {
+CDIST_INLINE void StoreNonTemporal(Lane<V>* to, V vector) {
 #if defined(__AVX512F__)
   _mm512_stream_si512(reinterpret_cast<__m512i*>(to), __m512i(vector));
 #elif defined(__AVX2__)

@@ -10,12 +10,12 @@ namespace {
 // Per-column values of one block. A pair's *coefficient* is dy w in a gradient, and its JVP in an HVP.
 template <typename T>
 struct Columns {
-  alignas(kVectorBytes) T biases[kMaxShareColumns];
+  alignas(kVectorBytes) T biases[kMaxTaskColumns];
   // Sums over the block's queries: of coefficients, of coefficients times log w, and in an HVP of dy w.
-  alignas(kVectorBytes) T pulls[kMaxShareColumns] = {}, entropies[kMaxShareColumns] = {},
-                          weights[kMaxShareColumns] = {};
-  int64_t indices[kMaxShareColumns];
-  const typename Changes<T>::Columns* changes = nullptr;
+  alignas(kVectorBytes) T coefficients[kMaxTaskColumns] = {}, entropies[kMaxTaskColumns] = {},
+                          weights[kMaxTaskColumns] = {};
+  int64_t indices[kMaxTaskColumns];
+  const typename PairTangents<T>::Columns* tangents = nullptr;
 };
 
 template <typename T>
@@ -32,83 +32,83 @@ class Backward {
       : softmin_(softmin), operands_(softmin), dy_(dy), out_(out) {}
 
   void SumGradients() {
-    ForEachShareOf(2, [&](const Share& share, PairValues<T>& values, Columns<T>& columns) {
+    ForEachMeasuredTask(2, [&](const BackwardTask& task, PairValues<T>& values, Columns<T>& columns) {
       const auto weigh = [&](auto wants_logs) {
         Weigh<wants_logs>(
-            share.block, values, columns,
-            [&, weights = values.weights.matrix()](int64_t row, int64_t column, V weight, V log_share) {
+            task.block, values, columns,
+            [&, weights = values.weights.matrix()](int64_t row, int64_t column, V weight, V log_prob) {
               Store(weights[row] + column, weight);
-              AddTo(columns.pulls + column, weight);
-              if (wants_logs) AddTo(columns.entropies + column, weight * log_share);
+              AddTo(columns.coefficients + column, weight);
+              if (wants_logs) AddTo(columns.entropies + column, weight * log_prob);
             });
       };
       wants_temperature_ ? weigh(std::true_type()) : weigh(std::false_type());
-      AddToSideGradients(share, columns);
-      AddSlopes(job_, share, values);
+      AddToSideGradients(task, columns);
+      AddBlockGradient(job_, task, values);
     });
   }
 
-  void SumCurvature(const SoftminArrays& t, Array ty) {
-    const Changes<T> changes(operands_, t);
-    ForEachShareOf(4, [&](const Share& share, PairValues<T>& values, Columns<T>& columns) {
+  void SumHvp(const SoftminArrays& t, Array ty) {
+    const PairTangents<T> tangents(operands_, t);
+    ForEachMeasuredTask(4, [&](const BackwardTask& task, PairValues<T>& values, Columns<T>& columns) {
       struct Ratios : BlockBuffer<T> {};  // Each weight's JVP over the weight.
       const Matrix<T> ratios = Scratch<Ratios>().matrix(), weights = values.weights.matrix(),
                       of_distances = values.ty.matrix();
-      const Block& block = share.block;
-      typename Changes<T>::Columns of_columns;
-      changes.Fill(block, of_columns), columns.changes = &of_columns;
-      FindTangents(job_, block, t.x, values.y.matrix(), of_distances);
+      const Block& block = task.block;
+      typename PairTangents<T>::Columns of_columns;
+      tangents.Fill(block, of_columns), columns.tangents = &of_columns;
+      JvpOfDistances(job_, block, t.x, values.y.matrix(), of_distances);
       T of_rows[kMaxBlock];
       ReadByQuery(ty, block, of_rows);
       // The tangents of unit rows arrive scaled by `unit`, so the weights' JVPs must be scaled alike.
       const T rate = operands_.TemperatureOf(block.origin).rate,
               unit = 1 / WithNorm(job_.metric, [](auto norm) { return norm.kSquarePerUnit; });
-      Weigh<true>(block, values, columns, [&](int64_t row, int64_t column, V weight, V log_share) {
+      Weigh<true>(block, values, columns, [&](int64_t row, int64_t column, V weight, V log_prob) {
         const V ratio = weight != 0
-                            ? (of_rows[row] - of_columns.OfPairs(of_distances[row], column, log_share)) * rate
+                            ? (of_rows[row] - of_columns.OfPairs(of_distances[row], column, log_prob)) * rate
                             : V{};
         Store(weights[row] + column, weight), Store(ratios[row] + column, ratio * unit);
-        AddTo(columns.pulls + column, weight * ratio), AddTo(columns.weights + column, weight);
-        AddTo(columns.entropies + column, weight * ratio * log_share);
+        AddTo(columns.coefficients + column, weight * ratio), AddTo(columns.weights + column, weight);
+        AddTo(columns.entropies + column, weight * ratio * log_prob);
       });
-      AddToSideGradients(share, columns);
-      if (IsEuclidean(job_.metric)) return AddCurves(job_, share, t.x, values, ratios);
-      struct OfSlopes : PairValues<T> {};
-      PairValues<T>& slopes = Scratch<OfSlopes>();
+      AddToSideGradients(task, columns);
+      if (IsEuclidean(job_.metric)) return AddBlockHvp(job_, task, t.x, values, ratios);
+      struct OfGradient : PairValues<T> {};
+      PairValues<T>& gradient = Scratch<OfGradient>();
       for (int64_t row = 0; row < block.rows; ++row) {
         for (int64_t i = 0; i < block.columns; i += kLanes<T>) {
-          Store(slopes.weights[row] + i, Load(weights[row] + i) * Load(ratios[row] + i)),
-              Store(slopes.y[row] + i, Load(values.y[row] + i));
+          Store(gradient.weights[row] + i, Load(weights[row] + i) * Load(ratios[row] + i)),
+              Store(gradient.y[row] + i, Load(values.y[row] + i));
         }
       }
-      AddSlopes(job_, share, slopes);
-      AddCurves(job_, share, t.x, values);
+      AddBlockGradient(job_, task, gradient);
+      AddBlockHvp(job_, task, t.x, values);
     });
   }
 
  private:
   // Calls visit(task, values, columns) with each block's distances, then writes dbias and dtemperature.
   template <typename Visit>
-  void ForEachShareOf(double passes, Visit visit) {
+  void ForEachMeasuredTask(double passes, Visit visit) {
     const KnownLengths<T> known(job_);
-    const auto measure = [&](const Share& share) {
-      const Block& block = share.block;
+    const auto measure = [&](const BackwardTask& task) {
+      const Block& block = task.block;
       const RowMask x2_mask = softmin_.filter.X2Rows(block.origin);
       Columns<T> columns;
       for (int64_t i = 0; i < RoundUp(block.columns, kLanes<T>); ++i) {
         const int64_t row = columns.indices[i] = block.Column(std::min(i, block.columns - 1));
         columns.biases[i] =
-            i < block.columns && x2_mask.Admits(row) ? operands_.Bias(block.origin, row) : -kInfinity<T>;
+            i < block.columns && x2_mask.Keeps(row) ? operands_.Bias(block.origin, row) : -kInfinity<T>;
       }
       auto& values = Scratch<PairValues<T>>();
       ReadDistances(job_, block, values.y.matrix(), known);
-      visit(share, values, columns);
+      visit(task, values, columns);
     };
-    ForEachWeightyShare(softmin_, operands_, passes * CyclesPerPair(job_), out_.x, measure,
-                        [&](int64_t stripe) {
-                          if (wants_bias_) by_bias_.EndStripe(stripe);
-                          if (wants_temperature_) by_temperature_.EndStripe(stripe);
-                        });
+    ForEachSignificantTask(softmin_, operands_, passes * CyclesPerPair(job_), out_.x, measure,
+                           [&](int64_t partition) {
+                             if (wants_bias_) by_bias_.EndPartition(partition);
+                             if (wants_temperature_) by_temperature_.EndPartition(partition);
+                           });
     const auto write = [](const std::vector<double>& sums, Array to) {
       WriteFloats(sums.data(), sums.size(), to, 0);
     };
@@ -134,7 +134,7 @@ class Backward {
     ReadByQuery(dy_, block, dy);
     for (int64_t row = 0; row < block.rows; ++row) sums[row] = softmin_.sums[block.origin.y + block.Row(row)];
     for (int64_t row = 0; row < block.rows; ++row) {
-      const bool is_idle = dy[row] == 0 || sums[row].sum == 0 || !query_mask.Admits(block.Row(row));
+      const bool is_idle = dy[row] == 0 || sums[row].sum == 0 || !query_mask.Keeps(block.Row(row));
       T* const distances = values.y[row];
       LeaveOutPairs(block, row, columns, distances);
       if (is_idle || std::isnan(sums[row].sum)) {
@@ -148,8 +148,8 @@ class Backward {
       WithTerms(operands_.terms(), [&](auto terms) __attribute__((always_inline)) {
         ForEachWeight<terms, kWantsLogs>(
             sums[row], dy[row], temperature, distances, columns.biases, block.columns,
-            [&](int64_t column, V weight, V log_share)
-                __attribute__((always_inline)) { use(row, column, weight, log_share); });
+            [&](int64_t column, V weight, V log_prob)
+                __attribute__((always_inline)) { use(row, column, weight, log_prob); });
       });
     }
   }
@@ -170,35 +170,36 @@ class Backward {
     if (own >= 0 && own < block.columns) distances[own] = LeftOut<T>();
   }
 
-  void AddToSideGradients(const Share& share, const Columns<T>& columns) {
-    const Block& block = share.block;
-    if (share.first_feature > 0) return;
+  void AddToSideGradients(const BackwardTask& task, const Columns<T>& columns) {
+    const Block& block = task.block;
+    if (task.first_feature > 0) return;
     const double temperature = operands_.TemperatureOf(block.origin).value;
     // A weight of 0 must give 0 even if the bias or its tangent is inf or NaN.
     const auto times = [](double weight, T value) { return weight == 0 ? 0 : weight * value; };
     if (wants_bias_) {
       const int64_t step = job_.pairs.side_steps[kLogWeights].column;
       const int64_t width = block.column_picks == nullptr ? block.columns : job_.pairs.x2_rows;
-      double* sums =
-          by_bias_.Run(share.stripe, operands_.BiasIndex(block.origin, block.column), step == 0 ? 1 : width);
+      double* sums = by_bias_.Run(task.partition, operands_.BiasIndex(block.origin, block.column),
+                                  step == 0 ? 1 : width);
       for (int64_t i = 0; i < block.columns; ++i) {
-        const double by_change =
-            columns.changes == nullptr ? 0 : times(columns.weights[i], columns.changes->of_temperature);
-        sums[(columns.indices[i] - block.column) * step] -= temperature * columns.pulls[i] + by_change;
+        const double by_tangent =
+            columns.tangents == nullptr ? 0 : times(columns.weights[i], columns.tangents->of_temperature);
+        sums[(columns.indices[i] - block.column) * step] -=
+            temperature * columns.coefficients[i] + by_tangent;
       }
     }
     if (wants_temperature_) {
       double sum = 0;
       for (int64_t i = 0; i < block.columns; ++i) {
-        sum += columns.entropies[i] - times(columns.pulls[i], columns.biases[i]);
-        if (columns.changes != nullptr) sum -= times(columns.weights[i], columns.changes->of_biases[i]);
+        sum += columns.entropies[i] - times(columns.coefficients[i], columns.biases[i]);
+        if (columns.tangents != nullptr) sum -= times(columns.weights[i], columns.tangents->of_biases[i]);
       }
-      *by_temperature_.Run(share.stripe, block.origin.sides[kScalar], 1) += sum;
+      *by_temperature_.Run(task.partition, block.origin.sides[kScalar], 1) += sum;
     }
   }
 
   const SoftminJob& softmin_;
-  const Distances& job_ = softmin_.job;
+  const DistanceJob& job_ = softmin_.job;
   const SoftminOperands<T> operands_;
   const Array dy_;
   const SoftminArrays& out_;
@@ -215,10 +216,10 @@ void GradientOfSoftmin<kTarget>(const SoftminJob& softmin, Array dy, const Softm
 }
 
 template <>
-void CurvatureOfSoftmin<kTarget>(const SoftminJob& softmin, const SoftminArrays& t, Array dy, Array ty,
-                                 const SoftminArrays& changes) {
-  softmin.job.InDouble() ? Backward<double>(softmin, dy, changes).SumCurvature(t, ty)
-                         : Backward<float>(softmin, dy, changes).SumCurvature(t, ty);
+void HvpOfSoftmin<kTarget>(const SoftminJob& softmin, const SoftminArrays& t, Array dy, Array ty,
+                           const SoftminArrays& hvps) {
+  softmin.job.InDouble() ? Backward<double>(softmin, dy, hvps).SumHvp(t, ty)
+                         : Backward<float>(softmin, dy, hvps).SumHvp(t, ty);
 }
 
 }  // namespace cdist

@@ -10,7 +10,7 @@ class LogSumExp : public ReductionDefaults {
   static constexpr bool kHasBias = kTerms != Terms::kPlain;  // kExtreme reads zeros if there is no bias.
 
  public:
-  static constexpr bool kNeedsFixedSpans = true;
+  static constexpr bool kNeedsFixedSplits = true;
 
   struct State {
     std::vector<AnchoredSum> rows;
@@ -28,7 +28,7 @@ class LogSumExp : public ReductionDefaults {
     state.biases.resize(kHasBias ? kMaxBlock : 0);
   }
 
-  int64_t Narrow(const Band& band, int64_t* indices, int64_t count, State&) const {
+  int64_t Prune(const Band& band, int64_t* indices, int64_t count, State&) const {
     const auto is_left_out = [&](int64_t row) { return operands_.Bias(band.origin, row) == -kInfinity<T>; };
     return kHasBias ? std::remove_if(indices, indices + count, is_left_out) - indices : count;
   }
@@ -41,10 +41,10 @@ class LogSumExp : public ReductionDefaults {
     }
   }
 
-  void Offer(int64_t row, const Offered<T>& offered, State& state) const {
+  void Push(int64_t row, const Incoming<T>& incoming, State& state) const {
     AnchoredSum& sum = state.rows[row];
-    const T *distances = offered.values, *biases = state.biases.data();
-    const int64_t count = offered.count;
+    const T *distances = incoming.values, *biases = state.biases.data();
+    const int64_t count = incoming.count;
     const auto pair_at = [&](int64_t i) { return AnchoredSum{distances[i], kHasBias ? biases[i] : 0, 0}; };
     for (int64_t i = 0; state.has_bad_bias && i < count; ++i) {
       if (!std::isfinite(biases[i]) && !IsLeftOut(distances[i])) sum.sum = NAN;
@@ -60,7 +60,7 @@ class LogSumExp : public ReductionDefaults {
     }
     // Far from the anchor, exponents are too coarse to single out the largest, so re-anchoring may repeat.
     Peak highest = FindHighest({sum, state.temperature, biases}, distances, count);
-    for (int64_t turn = 0; highest.exponent > kMostAboveAnchor && turn < count; ++turn) {
+    for (int64_t attempt = 0; highest.exponent > kMaxAboveAnchor && attempt < count; ++attempt) {
       const int64_t place = Find(highest.exponent, {sum, state.temperature, biases}, distances);
       sum = Reanchored(sum, pair_at(place), state.temperature);
       highest = FindHighest({sum, state.temperature, biases}, distances, count);
@@ -116,7 +116,7 @@ class LogSumExp : public ReductionDefaults {
   static T SumTerms(const Exponent<T, kTerms> exponent, const T* distances, int64_t count) {
     V sum = {};
     for (int64_t column = 0; column < count; column += kLanes<T>) {
-      const V z = Min(Splat<T>(kMostAboveAnchor), exponent(distances, column));
+      const V z = Min(Splat<T>(kMaxAboveAnchor), exponent(distances, column));
       sum += z > kNegligible<T> ? ExpOf(z) : V{};
     }
     return Total(sum);
@@ -138,7 +138,7 @@ template <typename T>
 void MeasureIn(const SoftminJob& softmin) {
   const SoftminOperands<T> operands(softmin);
   const auto reduce = [&](auto reduction) {
-    ReduceWeightyPairs(softmin, operands, reduction, kNegligible<T>, /*are_sums_known=*/false);
+    ReduceSignificantPairs(softmin, operands, reduction, kNegligible<T>, /*are_sums_known=*/false);
   };
   switch (operands.terms()) {
     case Terms::kPlain:

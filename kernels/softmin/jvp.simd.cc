@@ -5,13 +5,13 @@ namespace cdist {
 namespace {
 
 template <typename T>
-struct MeanChange : ReductionDefaults {
+struct SoftminJvp : ReductionDefaults {
   using V = Vector<T>;
-  static constexpr bool kNeedsFixedSpans = true;
+  static constexpr bool kNeedsFixedSplits = true;
 
   struct OfBlock {
     BlockBuffer<T> of_distances;
-    typename Changes<T>::Columns columns;
+    typename PairTangents<T>::Columns columns;
     alignas(kVectorBytes) T biases[kMaxBlock];
     const Band* band;
   };
@@ -19,7 +19,7 @@ struct MeanChange : ReductionDefaults {
 
   const SoftminJob& softmin;
   const SoftminOperands<T>& operands;
-  const Changes<T> changes;
+  const PairTangents<T> tangents;
   InputArrays t;
   Array ty;
 
@@ -29,25 +29,25 @@ struct MeanChange : ReductionDefaults {
     OfBlock& own = Scratch<OfBlock>();
     const Block block{
         band.origin, band.RowInEntry(0), band.queries.count, 0, count, nullptr, band.queries.picks, indices};
-    FindTangents(softmin.job, block, t, distances, own.of_distances.matrix());
-    changes.Fill(block, own.columns);
+    JvpOfDistances(softmin.job, block, t, distances, own.of_distances.matrix());
+    tangents.Fill(block, own.columns);
     for (int64_t i = 0; i < RoundUp(count, kLanes<T>); ++i)
       own.biases[i] = i < count ? operands.Bias(band.origin, indices[i]) : 0;
     own.band = &band;
   }
 
-  void Offer(int64_t row, const Offered<T>& offered, State& state) const {
+  void Push(int64_t row, const Incoming<T>& incoming, State& state) const {
     OfBlock& own = Scratch<OfBlock>();
     const AnchoredSum& sum = SumOf(*own.band, row);
     if (!(sum.sum > 0)) return;
     const T* of_distances = own.of_distances[row];
     V total = {};
-    const auto add = [&](int64_t column, V share, V log_share) {
-      total = share != 0 ? MulAdd(share, own.columns.OfPairs(of_distances, column, log_share), total) : total;
+    const auto add = [&](int64_t column, V prob, V log_prob) {
+      total = prob != 0 ? MulAdd(prob, own.columns.OfPairs(of_distances, column, log_prob), total) : total;
     };
     WithTerms(operands.terms(), [&](auto terms) {
-      ForEachWeight<terms, true>(sum, 1, operands.TemperatureOf(own.band->origin), offered.values, own.biases,
-                                 offered.count, add);
+      ForEachWeight<terms, true>(sum, 1, operands.TemperatureOf(own.band->origin), incoming.values,
+                                 own.biases, incoming.count, add);
     });
     state[row] += Total(total);
   }
@@ -68,17 +68,17 @@ struct MeanChange : ReductionDefaults {
 };
 
 template <typename T>
-void TangentIn(const SoftminJob& softmin, const SoftminArrays& t, Array ty) {
+void JvpIn(const SoftminJob& softmin, const SoftminArrays& t, Array ty) {
   const SoftminOperands<T> operands(softmin);
-  const MeanChange<T> reduction{{}, softmin, operands, {operands, t}, t.x, ty};
-  ReduceWeightyPairs(softmin, operands, reduction, kUnderflow<T>, /*are_sums_known=*/true);
+  const SoftminJvp<T> reduction{{}, softmin, operands, {operands, t}, t.x, ty};
+  ReduceSignificantPairs(softmin, operands, reduction, kUnderflow<T>, /*are_sums_known=*/true);
 }
 
 }  // namespace
 
 template <>
-void TangentOfSoftmin<kTarget>(const SoftminJob& softmin, const SoftminArrays& t, Array ty) {
-  (softmin.job.InDouble() ? TangentIn<double> : TangentIn<float>)(softmin, t, ty);
+void JvpOfSoftmin<kTarget>(const SoftminJob& softmin, const SoftminArrays& t, Array ty) {
+  (softmin.job.InDouble() ? JvpIn<double> : JvpIn<float>)(softmin, t, ty);
 }
 
 }  // namespace cdist

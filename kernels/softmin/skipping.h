@@ -26,31 +26,31 @@ class Skipping {
 
   // Takes a block whose ranges are places in the two trees' orders, and returns its significant rows and
   // columns as picks in `storage`. The sums must be known.
-  Block Narrow(const Block& block, int64_t (&storage)[2][kMaxBlock]) const;
+  Block Prune(const Block& block, int64_t (&storage)[2][kMaxBlock]) const;
 
   // Must be called before Prune.
   void OrderAnchors();
 
-  const Tree<T>& queries() const { return queries_; }
+  const KdTree<T>& queries() const { return queries_; }
 
  private:
-  template <typename Gauge>
-  class Seeker;
+  template <typename BoxDistance>
+  class AnchorFinder;
 
   // One pair for each query of a packet.
   struct Anchors {
     Vector<T> distances, biases;
   };
 
-  std::vector<uint8_t> AdmittedRows() const;
+  std::vector<uint8_t> KeptRows() const;
   std::pair<T, T> KnownAnchor(int64_t query) const;
 
-  template <typename Gauge>
-  CDIST_INLINE unsigned LanesThatFeel(const Gauge& gauge, const Anchors& anchors, Vector<T> sum,
+  template <typename BoxDistance>
+  CDIST_INLINE unsigned LanesThatNeed(const BoxDistance& box_distance, const Anchors& anchors, Vector<T> sum,
                                       T bias) const {
     // The same operations as in Exponent, each of which rounds monotonically, so the bound is exact.
     const Vector<T> exponent =
-        MulAdd(anchors.distances - gauge.Least(sum), Splat(rate_), bias - anchors.biases);
+        MulAdd(anchors.distances - box_distance.Least(sum), Splat(rate_), bias - anchors.biases);
     return LanesAtOrBelow(Splat(lowest_), exponent);
   }
 
@@ -58,7 +58,7 @@ class Skipping {
   const SoftminOperands<T>& operands_;
   const Origin origin_;
   const T rate_, lowest_;
-  const Tree<T> queries_, rows_;
+  const KdTree<T> queries_, rows_;
   std::vector<T> biases_, highest_biases_;           // By place in the tree, and by node.
   std::vector<T> anchor_distances_, anchor_biases_;  // In the queries' order.
 };
@@ -66,8 +66,8 @@ class Skipping {
 // A row reduction over only the rows that gather(band, indices) appends, in any order, for each band.
 // `cycles` is a rough cost of one query.
 template <typename T, typename Reduction, typename Gather>
-void ReduceGathered(const Distances& job, const Filter& filter, const Reduction& reduction, Origin origin,
-                    const SpatialOrder& queries, int64_t height, double cycles, Gather gather) {
+void ReduceGathered(const DistanceJob& job, const Filter& filter, const Reduction& reduction, Origin origin,
+                    const KdOrder& queries, int64_t height, double cycles, Gather gather) {
   ParallelFor(CeilDiv(queries.size(), height), height * cycles, [&](int64_t begin, int64_t end) {
     typename Reduction::State state;
     const KnownLengths<T> unknown;
@@ -78,12 +78,12 @@ void ReduceGathered(const Distances& job, const Filter& filter, const Reduction&
       rows.clear();
       gather(band, rows);
       spare.resize(rows.size());
-      const uint32_t* sorted = SortByDigits(rows.data(), rows.size(), 0, job.pairs.x2_rows, spare.data());
-      reduce::Offerer<T, Reduction> offerer(job, filter, unknown, band, reduction, state);
+      const uint32_t* sorted = RadixSort(rows.data(), rows.size(), 0, job.pairs.x2_rows, spare.data());
+      reduce::BlockPusher<T, Reduction> pusher(job, filter, unknown, band, reduction, state);
       for (size_t first = 0; first < rows.size(); first += kMaxBlock) {
         const int64_t count = std::min<int64_t>(kMaxBlock, rows.size() - first);
         std::copy_n(sorted + first, count, indices);
-        offerer.Offer(indices, count);
+        pusher.Push(indices, count);
       }
       reduction.Write(band, state);
     }
@@ -92,9 +92,9 @@ void ReduceGathered(const Distances& job, const Filter& filter, const Reduction&
 
 // ReduceRows, over only the pairs that may have an exponent above `lowest`.
 template <typename T, typename Reduction>
-void ReduceWeightyPairs(const SoftminJob& softmin, const SoftminOperands<T>& operands,
-                        const Reduction& reduction, T lowest, bool are_sums_known) {
-  const Distances& job = softmin.job;
+void ReduceSignificantPairs(const SoftminJob& softmin, const SoftminOperands<T>& operands,
+                            const Reduction& reduction, T lowest, bool are_sums_known) {
+  const DistanceJob& job = softmin.job;
   if (!SkippingPays(softmin, operands, lowest)) return ReduceRows<T>(job, softmin.filter, reduction);
   job.pairs.ForEachEntry([&](int64_t entry) {
     const Origin origin = job.pairs.batch.Locate(entry);
@@ -109,9 +109,9 @@ void ReduceWeightyPairs(const SoftminJob& softmin, const SoftminOperands<T>& ope
 
 // ForEachBackwardTask, over only the pairs whose probabilities may not underflow.
 template <typename T>
-void ForEachWeightyShare(const SoftminJob& softmin, const SoftminOperands<T>& operands, double cycles,
-                         InputArrays dx, const std::function<void(const Share&)>& visit,
-                         const EndStripe& end_stripe);
+void ForEachSignificantTask(const SoftminJob& softmin, const SoftminOperands<T>& operands, double cycles,
+                            InputArrays dx, const std::function<void(const BackwardTask&)>& visit,
+                            const EndPartition& end_partition);
 
 }  // namespace CDIST_TARGET
 }  // namespace cdist

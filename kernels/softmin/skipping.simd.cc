@@ -11,76 +11,76 @@ inline namespace CDIST_TARGET {
 template <typename T>
 bool SkippingPays(const SoftminJob& softmin, const SoftminOperands<T>& operands, T lowest) {
   constexpr int64_t kQueries = 16;
-  const Distances& job = softmin.job;
+  const DistanceJob& job = softmin.job;
   const Pairs& pairs = job.pairs;
-  const bool has_bounds = GapOf(job.metric) != Gap::kNone && operands.terms() != Terms::kExtreme;
+  const bool has_bounds = BoxNormOf(job.metric) != BoxNorm::kNone && operands.terms() != Terms::kExtreme;
   if (!has_bounds || softmin.filter.IsPerPair() ||
       !TreeMayPayForSoftmin({pairs.rows, pairs.x2_rows, pairs.features, 1}))
     return false;
   if (operands.HasBadBias()) return false;
 
   // Estimate from a sample of the first batch entry. Golden-ratio steps avoid aliasing with gridded data.
-  const auto sample = [](int64_t count, int64_t wanted, auto is_admitted) {
+  const auto sample = [](int64_t count, int64_t wanted, auto is_kept) {
     std::vector<int64_t> picks;
     for (uint32_t i = 0; i < 4 * wanted && int64_t(picks.size()) < wanted; ++i) {
-      if (const int64_t row = uint64_t(i * 0x9e3779b9) * count >> 32; is_admitted(row)) picks.push_back(row);
+      if (const int64_t row = uint64_t(i * 0x9e3779b9) * count >> 32; is_kept(row)) picks.push_back(row);
     }
     return picks;
   };
   const std::vector<int64_t> queries =
-      sample(pairs.rows, kQueries, [&](int64_t row) { return softmin.filter.Queries({}).Admits(row); });
+      sample(pairs.rows, kQueries, [&](int64_t row) { return softmin.filter.Queries({}).Keeps(row); });
   const std::vector<int64_t> rows =
-      sample(pairs.x2_rows, kMaxBlock, [&](int64_t row) { return softmin.filter.X2Rows({}).Admits(row); });
+      sample(pairs.x2_rows, kMaxBlock, [&](int64_t row) { return softmin.filter.X2Rows({}).Keeps(row); });
   if (queries.empty() || rows.empty()) return true;
   const Matrix<T> costs = Scratch<BlockBuffer<T>>().matrix();
   MeasureBlock(job.metric, {job.x1, pairs.features, 0, int64_t(queries.size()), queries.data()},
                {job.x2, pairs.features, 0, int64_t(rows.size()), rows.data()}, costs);
   const T rate = operands.TemperatureOf({}).rate;
-  int64_t weighty = 0;
+  int64_t significant = 0;
   for (size_t query = 0; query < queries.size(); ++query) {
     T *own = costs[query], least = kInfinity<T>;
     for (size_t i = 0; i < rows.size(); ++i)
       least = std::min(least, own[i] = own[i] * rate - operands.Bias({}, rows[i]));
-    weighty += std::count_if(own, own + rows.size(), [&](T cost) { return least - cost >= lowest; });
+    significant += std::count_if(own, own + rows.size(), [&](T cost) { return least - cost >= lowest; });
   }
-  const bool pays = weighty < kMostWeightyShare * queries.size() * rows.size();
-  shortcut_counts[kTree] += pays * pairs.rows;
+  const bool pays = significant < kMaxSignificantFraction * queries.size() * rows.size();
+  shortcut_counts[kKdTree] += pays * pairs.rows;
   return pays;
 }
 
 // Finds for each query a pair whose term is nearly the largest. Any pair is valid, so costs may be rough.
 template <typename T>
-template <typename Gauge>
-class Skipping<T>::Seeker {
+template <typename BoxDistance>
+class Skipping<T>::AnchorFinder {
   using V = Vector<T>;
 
  public:
-  Seeker(const Skipping& skipping, const Gauge& gauge)
-      : owner_(skipping), probe_(skipping.rows_, gauge), walk_(skipping.rows_, *this) {}
+  AnchorFinder(const Skipping& skipping, const BoxDistance& box_distance)
+      : owner_(skipping), packet_(skipping.rows_, box_distance), traversal_(skipping.rows_, *this) {}
 
   Anchors Find(const Band& band) {
-    probe_.Start(band.queries);
+    packet_.Start(band.queries);
     for (int lane = 0; lane < kLanes<T>; ++lane) {
       own_[lane] = owner_.softmin_.filter.excludes_self
                        ? band.RowInEntry(std::min<int64_t>(lane, band.queries.count - 1))
                        : -1;
     }
     least_cost_ = Splat(kInfinity<T>), best_ = {least_cost_, V{}};
-    const FloatMode mode(Gauge::kDenormals);
-    walk_.Run((1u << band.queries.count) - 1);
+    const FloatMode mode(BoxDistance::kDenormals);
+    traversal_.Run((1u << band.queries.count) - 1);
     return best_;
   }
 
-  CDIST_INLINE V Cost(int64_t cell) const {
-    return CostOf(probe_.gauge.Least(probe_.ToCell(cell)), owner_.highest_biases_[cell]);
+  CDIST_INLINE V Cost(int64_t node) const {
+    return CostOf(packet_.box_distance.Least(packet_.ToNode(node)), owner_.highest_biases_[node]);
   }
   CDIST_INLINE unsigned Wants(int64_t, V cost) const {
-    return LaneBits(cost + T(kMostAboveAnchor) < least_cost_);
+    return LaneBits(cost + T(kMaxAboveAnchor) < least_cost_);
   }
 
-  void Visit(SpatialOrder::Cell leaf) {
+  void Visit(KdOrder::Node leaf) {
     // Every lane looks at every row, since that costs no more than masking lanes out.
-    probe_.MeasureLeaf(
+    packet_.MeasureLeaf(
         leaf, Splat(kInfinity<T>), [&](int64_t place, V, V distances) __attribute__((always_inline)) {
           const T bias = owner_.biases_[place];
           const V cost =
@@ -97,8 +97,8 @@ class Skipping<T>::Seeker {
   }
 
   const Skipping& owner_;
-  Probe<T, Gauge> probe_;
-  Walk<T, Seeker> walk_;
+  Packet<T, BoxDistance> packet_;
+  Traversal<T, AnchorFinder> traversal_;
   Anchors best_;
   V least_cost_;
   Mask<V> own_;
@@ -112,12 +112,12 @@ Skipping<T>::Skipping(const SoftminJob& softmin, const SoftminOperands<T>& opera
       rate_(operands.TemperatureOf(origin).rate),
       lowest_(lowest - 1),  // The 1 covers a denormal distance read as 0, which is below any T.
       queries_(softmin.job.X1Rows(origin), softmin.filter.Queries(origin), kLeafRows),
-      rows_(softmin.job.X2Rows(origin), {{AdmittedRows().data(), 1}}, kLeafRows),
+      rows_(softmin.job.X2Rows(origin), {{KeptRows().data(), 1}}, kLeafRows),
       biases_(rows_.size()) {
   for (int64_t place = 0; place < rows_.size(); ++place)
     biases_[place] = operands.Bias(origin, rows_.IndexAt(place));
   highest_biases_ = rows_.template Summarise<T>(
-      [&](SpatialOrder::Cell leaf) {
+      [&](KdOrder::Node leaf) {
         return std::accumulate(biases_.begin() + leaf.begin, biases_.begin() + leaf.end, -kInfinity<T>,
                                [](T a, T b) { return std::max(a, b); });
       },
@@ -125,11 +125,11 @@ Skipping<T>::Skipping(const SoftminJob& softmin, const SoftminOperands<T>& opera
 }
 
 template <typename T>
-std::vector<uint8_t> Skipping<T>::AdmittedRows() const {
+std::vector<uint8_t> Skipping<T>::KeptRows() const {
   const RowMask mask = softmin_.filter.X2Rows(origin_);
   std::vector<uint8_t> flags(softmin_.job.pairs.x2_rows);
   for (size_t row = 0; row < flags.size(); ++row)
-    flags[row] = mask.Admits(row) && operands_.Bias(origin_, row) > -kInfinity<T>;
+    flags[row] = mask.Keeps(row) && operands_.Bias(origin_, row) > -kInfinity<T>;
   return flags;
 }
 
@@ -144,7 +144,7 @@ std::pair<T, T> Skipping<T>::KnownAnchor(int64_t query) const {
 template <typename T>
 void Skipping<T>::Gather(const Band& band, bool are_known, std::vector<uint32_t>& rows) const {
   const int64_t features = band.queries.features, vectors = CeilDiv(band.queries.count, kLanes<T>);
-  alignas(kVectorBytes) T panels[kSkippingBand * kMostTreeFeatures];
+  alignas(kVectorBytes) T panels[kSkippingBand * kMaxTreeFeatures];
   Anchors anchors[kSkippingBand / kLanes<T>];
   PackPanels(band.queries, {0, features}, panels);
   for (int64_t i = 0; are_known && i < vectors * kLanes<T>; ++i) {
@@ -154,35 +154,38 @@ void Skipping<T>::Gather(const Band& band, bool are_known, std::vector<uint32_t>
   }
   rows.insert(rows.end(), rows_.not_finite.begin(), rows_.not_finite.end());
   if (rows_.size() == 0) return;
-  WithGauge<T>(softmin_.job.metric, features, [&](auto gauge) {
-    Seeker<decltype(gauge)> seeker(*this, gauge);
+  WithBoxDistance<T>(softmin_.job.metric, features, [&](auto box_distance) {
+    AnchorFinder<decltype(box_distance)> finder(*this, box_distance);
     for (int64_t i = 0; !are_known && i < vectors; ++i)
-      anchors[i] = seeker.Find({origin_, band.queries.Part(i * kLanes<T>, kLanes<T>)});
+      anchors[i] = finder.Find({origin_, band.queries.Slice(i * kLanes<T>, kLanes<T>)});
     const auto panel = [&](int64_t i) { return InLanes<T>{panels + i * features * kLanes<T>, kLanes<T>}; };
     // `active` has a bit for each packet of queries that needs the node's parent.
-    const auto append = [&](const auto& self, int64_t cell, uint32_t active) -> void {
+    const auto append = [&](const auto& self, int64_t node, uint32_t active) -> void {
       for (uint32_t left = active; left != 0; left &= left - 1) {
         const int i = __builtin_ctz(left);
-        active ^= uint32_t(LanesThatFeel(gauge, anchors[i], gauge.ToBox(panel(i), rows_.Box(cell)),
-                                         highest_biases_[cell]) == 0)
-                  << i;
+        active ^=
+            uint32_t(LanesThatNeed(box_distance, anchors[i], box_distance.ToBox(panel(i), rows_.Box(node)),
+                                   highest_biases_[node]) == 0)
+            << i;
       }
-      const SpatialOrder::Cell own = rows_.cells[cell];
+      const KdOrder::Node own = rows_.nodes[node];
       if (active == 0) return;
-      if (!own.is_leaf()) return self(self, cell + 1, active), self(self, cell + own.to_second, active);
+      if (!own.is_leaf()) return self(self, node + 1, active), self(self, node + own.to_second, active);
       const uint64_t all = (uint64_t(1) << own.size()) - 1;
-      uint64_t felt = 0;
-      for (; active != 0 && felt != all; active &= active - 1) {
+      uint64_t needed = 0;
+      for (; active != 0 && needed != all; active &= active - 1) {
         const int i = __builtin_ctz(active);
         for (int64_t place = own.begin; place < own.end; ++place) {
-          felt |= uint64_t(LanesThatFeel(gauge, anchors[i], gauge.Between(panel(i), rows_.Row(place)),
-                                         biases_[place]) != 0)
-                  << (place - own.begin);
+          needed |=
+              uint64_t(LanesThatNeed(box_distance, anchors[i],
+                                     box_distance.Between(panel(i), rows_.Row(place)), biases_[place]) != 0)
+              << (place - own.begin);
         }
       }
-      for (; felt != 0; felt &= felt - 1) rows.push_back(rows_.IndexAt(own.begin + __builtin_ctzll(felt)));
+      for (; needed != 0; needed &= needed - 1)
+        rows.push_back(rows_.IndexAt(own.begin + __builtin_ctzll(needed)));
     };
-    const FloatMode mode(gauge.kDenormals);
+    const FloatMode mode(box_distance.kDenormals);
     append(append, 0, UINT32_MAX >> (32 - vectors));
   });
 }
@@ -197,38 +200,38 @@ void Skipping<T>::OrderAnchors() {
 
 // In both orders, rows that are not finite follow the tree's. Only a NaN query needs such rows of x2.
 template <typename T>
-Block Skipping<T>::Narrow(const Block& block, int64_t (&storage)[2][kMaxBlock]) const {
+Block Skipping<T>::Prune(const Block& block, int64_t (&storage)[2][kMaxBlock]) const {
   const int64_t begin = block.column, end = begin + block.columns,
                 ordered = std::min(block.row + block.rows, queries_.size());
   Block left{origin_, 0, 0, 0, 0, nullptr, storage[0], storage[1]};
-  bool is_felt[kMaxShareColumns] = {}, feels_all = false;
-  int64_t cells[kMaxShareColumns], cell_count = 0;  // Nodes that together cover the block's columns.
-  const auto cover = [&](const auto& self, int64_t cell) -> void {
-    const SpatialOrder::Cell own = rows_.cells[cell];
+  bool is_needed[kMaxTaskColumns] = {}, needs_all = false;
+  int64_t nodes[kMaxTaskColumns], node_count = 0;  // Nodes that together cover the block's columns.
+  const auto cover = [&](const auto& self, int64_t node) -> void {
+    const KdOrder::Node own = rows_.nodes[node];
     if (own.end <= begin || own.begin >= end) return;
-    if (own.is_leaf() || (own.begin >= begin && own.end <= end)) return void(cells[cell_count++] = cell);
-    self(self, cell + 1), self(self, cell + own.to_second);
+    if (own.is_leaf() || (own.begin >= begin && own.end <= end)) return void(nodes[node_count++] = node);
+    self(self, node + 1), self(self, node + own.to_second);
   };
   cover(cover, 0);
-  WithGauge<T>(softmin_.job.metric, queries_.rows.features, [&](auto gauge) {
-    const FloatMode mode(gauge.kDenormals);
+  WithBoxDistance<T>(softmin_.job.metric, queries_.rows.features, [&](auto box_distance) {
+    const FloatMode mode(box_distance.kDenormals);
     for (int64_t place = block.row; place < ordered; place += kLanes<T>) {
       const Anchors anchors{Load(&anchor_distances_[place]), Load(&anchor_biases_[place])};
       const unsigned used = (1u << std::min<int64_t>(kLanes<T>, ordered - place)) - 1;
-      const auto feel = [&](const auto& self, int64_t cell) -> unsigned {
-        const SpatialOrder::Cell own = rows_.cells[cell];
-        const Vector<T> sum = gauge.ToBox(queries_.RowsFrom(place), rows_.Box(cell));
-        const unsigned lanes = used & LanesThatFeel(gauge, anchors, sum, highest_biases_[cell]);
+      const auto mark_needed = [&](const auto& self, int64_t node) -> unsigned {
+        const KdOrder::Node own = rows_.nodes[node];
+        const Vector<T> sum = box_distance.ToBox(queries_.RowsFrom(place), rows_.Box(node));
+        const unsigned lanes = used & LanesThatNeed(box_distance, anchors, sum, highest_biases_[node]);
         if (lanes == 0) return 0;
-        if (!own.is_leaf()) return self(self, cell + 1) | self(self, cell + own.to_second);
+        if (!own.is_leaf()) return self(self, node + 1) | self(self, node + own.to_second);
         for (int64_t i = std::max<int64_t>(own.begin, begin); i < std::min<int64_t>(own.end, end); ++i)
-          is_felt[i - begin] = true;
+          is_needed[i - begin] = true;
         return lanes;
       };
       const unsigned nan_rows = used & LaneBits(anchors.distances == kInfinity<T>);
-      feels_all |= nan_rows != 0;
+      needs_all |= nan_rows != 0;
       unsigned lanes = nan_rows;
-      for (int64_t i = 0; i < cell_count; ++i) lanes |= feel(feel, cells[i]);
+      for (int64_t i = 0; i < node_count; ++i) lanes |= mark_needed(mark_needed, nodes[i]);
       for (; lanes != 0; lanes &= lanes - 1)
         storage[0][left.rows++] = queries_.IndexAt(place + __builtin_ctz(lanes));
     }
@@ -237,42 +240,42 @@ Block Skipping<T>::Narrow(const Block& block, int64_t (&storage)[2][kMaxBlock]) 
       std::min<int64_t>(block.row + block.rows, queries_.size() + queries_.not_finite.size());
   for (int64_t place = std::max(block.row, queries_.size()); place < last_stray; ++place) {
     const int64_t query = queries_.not_finite[place - queries_.size()];
-    if (KnownAnchor(query).first > -kInfinity<T>) storage[0][left.rows++] = query, feels_all = true;
+    if (KnownAnchor(query).first > -kInfinity<T>) storage[0][left.rows++] = query, needs_all = true;
   }
   for (int64_t place = begin;
        left.rows > 0 && place < std::min<int64_t>(end, rows_.size() + rows_.not_finite.size()); ++place) {
     storage[1][left.columns] =
         place < rows_.size() ? rows_.IndexAt(place) : rows_.not_finite[place - rows_.size()];
-    left.columns += feels_all | is_felt[place - begin];
+    left.columns += needs_all | is_needed[place - begin];
   }
   return left;
 }
 
 template <typename T>
-void ForEachWeightyShare(const SoftminJob& softmin, const SoftminOperands<T>& operands, double cycles,
-                         InputArrays dx, const std::function<void(const Share&)>& visit,
-                         const EndStripe& end_stripe) {
+void ForEachSignificantTask(const SoftminJob& softmin, const SoftminOperands<T>& operands, double cycles,
+                            InputArrays dx, const std::function<void(const BackwardTask&)>& visit,
+                            const EndPartition& end_partition) {
   const Pairs& pairs = softmin.job.pairs;
   if (!SkippingPays(softmin, operands, kUnderflow<T>))
-    return ForEachShare(pairs, cycles, dx, visit, end_stripe);
+    return ForEachBackwardTask(pairs, cycles, dx, visit, end_partition);
   Pairs one_entry = pairs;
   one_entry.batch = {};
-  std::atomic<int64_t> stripes = 0;
+  std::atomic<int64_t> partitions = 0;
   // Entries run serially, since they may add to the same rows.
   for (int64_t entry = 0; entry < pairs.batch.Count(); ++entry) {
     const Origin origin = pairs.batch.Locate(entry);
-    const int64_t earlier = stripes;
+    const int64_t earlier = partitions;
     Skipping<T> skipping(softmin, operands, origin, kUnderflow<T>);
     skipping.OrderAnchors();
     const InputArrays own{{dx.first.As<T>() + origin.x1 * pairs.features, dx.first.dtype},
                           {dx.second.As<T>() + origin.x2 * pairs.features, dx.second.dtype}};
-    const auto narrow = [&](Share share) {
+    const auto prune = [&](BackwardTask task) {
       int64_t picks[2][kMaxBlock];
-      share.block = skipping.Narrow(share.block, picks), share.stripe += earlier, share.start = origin;
-      if (share.block.columns > 0) visit(share);
+      task.block = skipping.Prune(task.block, picks), task.partition += earlier, task.start = origin;
+      if (task.block.columns > 0) visit(task);
     };
-    ForEachShare(one_entry, cycles, own, narrow,
-                 [&](int64_t stripe) { ++stripes, end_stripe(earlier + stripe); });
+    ForEachBackwardTask(one_entry, cycles, own, prune,
+                        [&](int64_t partition) { ++partitions, end_partition(earlier + partition); });
   }
 }
 
@@ -280,10 +283,10 @@ template class Skipping<float>;
 template class Skipping<double>;
 template bool SkippingPays(const SoftminJob&, const SoftminOperands<float>&, float);
 template bool SkippingPays(const SoftminJob&, const SoftminOperands<double>&, double);
-template void ForEachWeightyShare(const SoftminJob&, const SoftminOperands<float>&, double, InputArrays,
-                                  const std::function<void(const Share&)>&, const EndStripe&);
-template void ForEachWeightyShare(const SoftminJob&, const SoftminOperands<double>&, double, InputArrays,
-                                  const std::function<void(const Share&)>&, const EndStripe&);
+template void ForEachSignificantTask(const SoftminJob&, const SoftminOperands<float>&, double, InputArrays,
+                                     const std::function<void(const BackwardTask&)>&, const EndPartition&);
+template void ForEachSignificantTask(const SoftminJob&, const SoftminOperands<double>&, double, InputArrays,
+                                     const std::function<void(const BackwardTask&)>&, const EndPartition&);
 
 }  // namespace CDIST_TARGET
 }  // namespace cdist

@@ -94,30 +94,28 @@ void LaunchGrad(const Tensors& tensors, const Settings& settings) {
 }
 
 // The saved tensors are followed by the tangents and ty.
-void LaunchTangent(const Tensors& tensors, const Settings& settings) {
+void LaunchJvp(const Tensors& tensors, const Settings& settings) {
   const OfOperands given = OperandsAt(tensors, kSavedCount);
   WithSaved(tensors, settings, [&](const Saved& saved, const SoftminJob& softmin, const MeasuredRows& rows) {
-    rows.Tangent({given.x1, given.x2}, [&](InputArrays t) {
-      OnTarget([&](auto target) {
-        TangentOfSoftmin<target>(softmin, given.For(saved, softmin, t), tensors.back());
-      });
+    rows.Jvp({given.x1, given.x2}, [&](InputArrays t) {
+      OnTarget(
+          [&](auto target) { JvpOfSoftmin<target>(softmin, given.For(saved, softmin, t), tensors.back()); });
     });
   });
 }
 
 // The saved tensors are followed by the tangents, dy, ty and the Hessian-vector products.
-void LaunchCurvature(const Tensors& tensors, const Settings& settings) {
+void LaunchHvp(const Tensors& tensors, const Settings& settings) {
   const OfOperands given = OperandsAt(tensors, kSavedCount), out = Last<OfOperands>(tensors);
   const Tensor &dy = tensors[kSavedCount + 4], &ty = tensors[kSavedCount + 5];
   out.Clear();
   WithSaved(tensors, settings, [&](const Saved& saved, const SoftminJob& softmin, const MeasuredRows& rows) {
-    const SoftminArrays changes = out.For(saved, softmin, {out.x1, out.x2});
+    const SoftminArrays hvps = out.For(saved, softmin, {out.x1, out.x2});
     const auto add = [&](InputArrays t) {
-      OnTarget([&](auto target) {
-        CurvatureOfSoftmin<target>(softmin, given.For(saved, softmin, t), dy, ty, changes);
-      });
+      OnTarget(
+          [&](auto target) { HvpOfSoftmin<target>(softmin, given.For(saved, softmin, t), dy, ty, hvps); });
     };
-    rows.Curvature({given.x1, given.x2}, changes.x, add, [&](InputArrays g) {
+    rows.Hvp({given.x1, given.x2}, hvps.x, add, [&](InputArrays g) {
       OnTarget([&](auto target) { GradientOfSoftmin<target>(softmin, dy, {g, {}, {}}); });
     });
   });
@@ -133,8 +131,8 @@ void RefuseSecondOrder(const Tensors&, const Settings&) {
 
 CDIST_EXPORT_KERNEL(Softmin, LaunchSoftmin)
 CDIST_EXPORT_KERNEL(SoftminGrad, LaunchGrad)
-CDIST_EXPORT_KERNEL(SoftminTangent, LaunchTangent)
-CDIST_EXPORT_KERNEL(SoftminCurvature, LaunchCurvature)
+CDIST_EXPORT_KERNEL(SoftminTangent, LaunchJvp)
+CDIST_EXPORT_KERNEL(SoftminCurvature, LaunchHvp)
 CDIST_EXPORT_KERNEL(SoftminSecondOrder, RefuseSecondOrder)
 
 }  // namespace cdist

@@ -14,7 +14,7 @@ struct AnchoredSum {
 };
 
 struct SoftminJob {
-  const Distances& job;  // In the layout kReduced.
+  const DistanceJob& job;  // In the layout kReduced.
   Filter filter;
   Tensor bias;  // The data is null without a bias.
   const std::vector<double>& temperatures;
@@ -37,10 +37,10 @@ template <Target>
 void GradientOfSoftmin(const SoftminJob& softmin, Array dy, const SoftminArrays& gradients);
 
 template <Target>
-void TangentOfSoftmin(const SoftminJob& softmin, const SoftminArrays& t, Array ty);
+void JvpOfSoftmin(const SoftminJob& softmin, const SoftminArrays& t, Array ty);
 
 template <Target>
-void CurvatureOfSoftmin(const SoftminJob& softmin, const SoftminArrays& t, Array dy, Array ty,
-                        const SoftminArrays& changes);
+void HvpOfSoftmin(const SoftminJob& softmin, const SoftminArrays& t, Array dy, Array ty,
+                  const SoftminArrays& hvps);
 
 }  // namespace cdist

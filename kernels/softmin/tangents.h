@@ -10,7 +10,7 @@ inline namespace CDIST_TARGET {
 // With w a pair's probability, let u = td - T tb + tT (log w - b), where td, tb and tT are the tangents of
 // its distance, its bias and T. Then ty is the sum of w u, and the tangent of w is w (ty - u) / T.
 template <typename T>
-class Changes {
+class PairTangents {
   using V = Vector<T>;
 
  public:
@@ -19,12 +19,12 @@ class Changes {
     alignas(kVectorBytes) T of_biases[kMaxBlock], offsets[kMaxBlock];  // tb, and -T tb - tT b.
     T of_temperature;
 
-    CDIST_INLINE V OfPairs(const T* of_distances, int64_t column, V log_shares) const {
-      return MulAdd(Splat(of_temperature), log_shares, Load(of_distances + column) + Load(offsets + column));
+    CDIST_INLINE V OfPairs(const T* of_distances, int64_t column, V log_probs) const {
+      return MulAdd(Splat(of_temperature), log_probs, Load(of_distances + column) + Load(offsets + column));
     }
   };
 
-  Changes(const SoftminOperands<T>& operands, const SoftminArrays& t)
+  PairTangents(const SoftminOperands<T>& operands, const SoftminArrays& t)
       : operands_(operands), of_temperatures_(Read(t.temperature)), of_biases_(Read(t.bias)) {}
 
   void Fill(const Block& block, Columns& columns) const {
@@ -51,11 +51,11 @@ class Changes {
 
 // Writes the JVP of a block's distances to `tangents`.
 template <typename T>
-void FindTangents(const Distances& job, const Block& block, InputArrays t, Matrix<T> distances,
-                  Matrix<T> changes) {
-  if (SlopeNeedsDistance(job.metric))
-    UpdateBlock(block.rows, block.columns, changes, distances, [](auto, auto y) { return y; });
-  ToTangents(job, block, t, changes);
+void JvpOfDistances(const DistanceJob& job, const Block& block, InputArrays t, Matrix<T> distances,
+                    Matrix<T> tangents) {
+  if (DerivativeNeedsDistance(job.metric))
+    UpdateBlock(block.rows, block.columns, tangents, distances, [](auto, auto y) { return y; });
+  BlockJvp(job, block, t, tangents);
 }
 
 }  // namespace CDIST_TARGET

@@ -10,7 +10,7 @@ namespace cdist {
 inline namespace CDIST_TARGET {
 
 // A pair becomes the anchor only if its exponent is above this, so that re-anchoring is rare.
-inline constexpr double kMostAboveAnchor = 4;
+inline constexpr double kMaxAboveAnchor = 4;
 
 // Terms with a smaller exponent are dropped. A billion of them together are below the promised error.
 template <typename T>
@@ -134,7 +134,7 @@ CDIST_INLINE void ForEachWeight(const AnchoredSum& sum, double scale, Temperatur
   const int power = std::min(int(BitCast<UnsignedOf<T>>(std::abs(factor)) >> kFractionBits<T>) - kBias<T>, 0);
   const T lowest = std::min(kNegligible<T>, kUnderflow<T> - T(kLn2) * power);
   for (int64_t column = 0; column < count; column += kLanes<T>) {
-    const V z = Min(Splat<T>(kMostAboveAnchor), exponent(distances, column));
+    const V z = Min(Splat<T>(kMaxAboveAnchor), exponent(distances, column));
     use(column, z > lowest ? factor * ExpOf(z) : V{}, z > lowest ? z - log_sum : V{});
   }
 }

@@ -40,9 +40,9 @@ void Scale(T* values, int64_t count, int shift) {
   using V = Vector<T>;
   for (int64_t i = 0; i < count; i += kLanes<T>) {
     const V x = Load(values + i), magnitude = Abs(x);
-    const Parts<V> parts = Split(magnitude);
-    const V exponent = Min(Max(parts.exponent + T(shift), Splat<T>(-kBias<T>)), Splat<T>(kBias<T>));
-    const V scaled = TimesSign(parts.mantissa * PowerOfTwo(exponent), x);
+    const Decomposed<V> decomposed = Decompose(magnitude);
+    const V exponent = Min(Max(decomposed.exponent + T(shift), Splat<T>(-kBias<T>)), Splat<T>(kBias<T>));
+    const V scaled = TimesSign(decomposed.mantissa * PowerOfTwo(exponent), x);
     Store(values + i, IsPositiveFinite(magnitude) ? scaled : x);
   }
 }
@@ -69,7 +69,7 @@ void PackPanels(const Rows& rows, Slab slab, T* panels) {
   alignas(kVectorBytes) T buffer[kWidth * kMaxSlab];
   for (int64_t row = 0; row < rows.count; row += kWidth) {
     const T* sources[kWidth];
-    StageLanes(rows.Part(row, kWidth), slab, buffer, sources);
+    StageLanes(rows.Slice(row, kWidth), slab, buffer, sources);
     if (slab.count < kWidth && (rows.picks == nullptr || rows.is_paired)) {
       // Thin batches read each short row once, so without a prefetch every row waits for memory.
       PrefetchAhead(sources[0]), PrefetchAhead(sources[kWidth / 2]);

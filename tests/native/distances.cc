@@ -46,7 +46,7 @@ class Problem {
   }
 
   void CheckPdist() {
-    if (rows_ * rows_ * features_ > 4 * kMostTerms) return;
+    if (rows_ * rows_ * features_ > 4 * kMaxTerms) return;
     Buffer y(dtype_, {outer_, 1, rows_ * (rows_ - 1) / 2});
     Launch(Pdist, {&x1_, &y}, With("above"));
     std::vector<Pair> pairs;
@@ -86,7 +86,7 @@ class Problem {
   }
 
  private:
-  static constexpr int64_t kMostTerms = 100'000;
+  static constexpr int64_t kMaxTerms = 100'000;
 
   int64_t Size(int64_t limit) {
     const int64_t size =
@@ -125,7 +125,7 @@ class Problem {
     return squared_ ? largest * largest * sum : largest * std::pow(sum, 1 / p_);
   }
 
-  double Slope(double d, double y) const {
+  double Derivative(double d, double y) const {
     if (squared_) return 2 * d;
     if (d == 0 || p_ == 0) return 0;
     return std::copysign(std::isinf(p_) ? std::abs(d) == y : std::pow(std::abs(d) / y, p_ - 1), d);
@@ -141,7 +141,7 @@ class Problem {
 
     Sums want_dx1(dx1.size()), want_dx2(dx2.size()), want_ty(ty.size()), want_hx1 = want_dx1,
                                                                          want_hx2 = want_dx2;
-    Values d(features_), slopes(features_);
+    Values d(features_), derivatives(features_);
     for (int64_t n = 0; n < y.size(); ++n) {
       const int64_t i = pairs[n].first * features_, j = pairs[n].second * features_;
       if (pairs[n].second < 0) {
@@ -158,13 +158,14 @@ class Problem {
       const double norm = Norm(d);
       ExpectDistance(n, y[n], p_ == 0 ? norm : norm / lift);
       for (int64_t k = 0; k < features_; ++k) {
-        slopes[k] = Slope(d[k], norm);
-        const double term = dy[n] * slopes[k], change = slopes[k] * (t1[i + k] - t2[j + k]);
+        derivatives[k] = Derivative(d[k], norm);
+        const double term = dy[n] * derivatives[k], change = derivatives[k] * (t1[i + k] - t2[j + k]);
         want_dx1.Add(i + k, term, term), want_dx2.Add(j + k, -term, term), want_ty.Add(n, change, change);
       }
       if (p_ == 0 || p_ == 1 || std::isinf(p_) || (norm == 0 && !squared_) || scale_ != 1) continue;
       for (int64_t k = 0; k < features_; ++k) {
-        const double factor = dy[n] * (squared_ ? 2 : (p_ - 1) / norm), across = squared_ ? 0 : slopes[k];
+        const double factor = dy[n] * (squared_ ? 2 : (p_ - 1) / norm),
+                     across = squared_ ? 0 : derivatives[k];
         const double bend = p_ == 2 ? 1 : d[k] == 0 ? 0 : std::pow(std::abs(d[k]) / norm, p_ - 2);
         const double along = bend * (t1[i + k] - t2[j + k]),
                      term = factor * (along - across * want_ty.values[n]);
@@ -206,10 +207,10 @@ class Problem {
   const bool is_thin_ = random_.Below(4) == 0;  // Many batch entries of a few pairs.
   const int64_t outer_ = is_thin_ ? 37 : random_.OneOf({1, 1, 2}),
                 x2_outer_ = random_.OneOf<int64_t>({1, outer_}), inner_ = random_.OneOf({1, 1, 3});
-  const int64_t features_ = Size(kMostTerms),
-                rows_ = is_thin_ ? 1 + random_.Below(3) : Size(kMostTerms / (features_ + 1));
+  const int64_t features_ = Size(kMaxTerms),
+                rows_ = is_thin_ ? 1 + random_.Below(3) : Size(kMaxTerms / (features_ + 1));
   const int64_t columns_ =
-      is_thin_ ? 1 + random_.Below(3) : Size(4 * kMostTerms / (features_ * rows_ * outer_ * inner_ + 1));
+      is_thin_ ? 1 + random_.Below(3) : Size(4 * kMaxTerms / (features_ * rows_ * outer_ * inner_ + 1));
   double scale_;
   Buffer x1_{dtype_, {}}, x2_{dtype_, {}}, no_picks_{DType::kInt64, {}};
 };

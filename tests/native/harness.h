@@ -165,7 +165,7 @@ class Random {
 void CheckDistances(int seed);
 void CheckSearch(int seed);
 void CheckSampling(int seed);
-void CheckGraph(int seed);
+void CheckRadiusGraph(int seed);
 void CheckSoftmin(int seed);
 void CheckSkipping();
 void CheckFloorDivide(int seed);

@@ -55,7 +55,7 @@ int main(int, char** arguments) {
   std::atomic<int> next = 0;
   const auto work = [&] {
     for (int seed; (seed = next++) < seeds;) {
-      for (auto check : {CheckDistances, CheckSearch, CheckSampling, CheckGraph, CheckSoftmin,
+      for (auto check : {CheckDistances, CheckSearch, CheckSampling, CheckRadiusGraph, CheckSoftmin,
                          CheckFloorDivide, CheckDiagFlat, CheckPool}) {
         check(seed);
       }

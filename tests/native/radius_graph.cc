@@ -3,7 +3,7 @@
 
 namespace cdist {
 
-void CheckGraph(int seed) {
+void CheckRadiusGraph(int seed) {
   Random random(seed);
   const int64_t atoms = random.OneOf({1, 9, 160}), side = 6, has_cell = random.Below(2);
   const GivenAttributes settings{{{"has_cell", std::to_string(has_cell)}, {"k", "0"}}};

@@ -89,8 +89,8 @@ void CheckSearch(int seed) {
     const Buffer all = distances_of(row);
     std::vector<std::tuple<bool, double, int64_t>> order;
     for (int64_t j = 0; j < columns; ++j) {
-      const bool is_admitted = pairs[row % pairs.shape[0] * pairs.shape[1] + j % pairs.shape[1]] != 0;
-      if (mask[j] == 0 || !is_admitted || (has_radius && !(all[j] <= radius[0]))) continue;
+      const bool is_kept = pairs[row % pairs.shape[0] * pairs.shape[1] + j % pairs.shape[1]] != 0;
+      if (mask[j] == 0 || !is_kept || (has_radius && !(all[j] <= radius[0]))) continue;
       order.emplace_back(std::isnan(all[j]), std::isnan(all[j]) ? 0 : is_largest ? -all[j] : all[j], j);
     }
     const int64_t found = std::min<int64_t>(k, order.size());

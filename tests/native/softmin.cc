@@ -78,16 +78,16 @@ void CheckSkipping() {
   };
   launch(Softmin, {&y, &sums});
   launch(SoftminGrad, {&sums, &dy, &dx1, &dx2, &dtemperature, &dbias});
-  Buffer t1 = dx1, t2 = random.Filled(DType::kFloat32, x2.shape, 0), bent1 = x1, bent2 = x2,
-         bent3 = dtemperature, bent4 = dbias;
+  Buffer t1 = dx1, t2 = random.Filled(DType::kFloat32, x2.shape, 0), hvp1 = x1, hvp2 = x2,
+         hvp3 = dtemperature, hvp4 = dbias;
   Buffer t3 = random.Filled(DType::kFloat32, {1}, 0);
   launch(SoftminTangent, {&sums, &t1, &t2, &t3, &t2, &ty});
-  launch(SoftminCurvature, {&sums, &t1, &t2, &t3, &t2, &dy, &ty, &bent1, &bent2, &bent3, &bent4});
+  launch(SoftminCurvature, {&sums, &t1, &t2, &t3, &t2, &dy, &ty, &hvp1, &hvp2, &hvp3, &hvp4});
   for (int64_t i = 0; i < kRows; ++i) {
     random.Expect("cold softmin", i, y[i], 0.25, 1e-6);
     random.Expect("its dx2", i, dx2[i * 77 % kRows], -dy[i], 1e-6);
-    random.Expect("its tangent", i, ty[i], dy[i], 1e-6);
-    random.Expect("its curvature", i, bent1[i], 2 * dy[i] * dy[i], 1e-5);
+    random.Expect("its JVP", i, ty[i], dy[i], 1e-6);
+    random.Expect("its HVP", i, hvp1[i], 2 * dy[i] * dy[i], 1e-5);
   }
 }
 

@@ -19,13 +19,13 @@ int Between(int low, int high) {
 }
 
 template <typename Integer>
-Integer& At(const RoundedRows& rows, int64_t row, int64_t feature) {
+Integer& At(const QuantisedRows& rows, int64_t row, int64_t feature) {
   constexpr int kInWord = 4 / sizeof(Integer);
   return reinterpret_cast<Integer*>(rows.Words(row) + feature / kInWord * kPanelRows)[feature % kInWord];
 }
 
 template <typename Integer>
-void Fill(const RoundedRows& rows, int64_t count, int64_t features, int largest, int offset) {
+void Fill(const QuantisedRows& rows, int64_t count, int64_t features, int largest, int offset) {
   for (int64_t row = 0; row < count; ++row) {
     for (int64_t i = 0; i < features; ++i) At<Integer>(rows, row, i) = Between(-largest, largest) + offset;
     // Steps are powers of two and squares are 0, so that only the conversion to float rounds.
@@ -36,29 +36,29 @@ void Fill(const RoundedRows& rows, int64_t count, int64_t features, int largest,
 // `features` must fill whole 32-bit words.
 template <typename OfQuery, typename OfRow>
 bool ScoresAreRight(int64_t features, int largest) {
-  constexpr Digits kDigits{sizeof(OfQuery)};
-  constexpr int kOffset = kDigits == Digits::kBytes ? kByteOffset : 0;
+  constexpr Precision kPrecision{sizeof(OfQuery)};
+  constexpr int kOffset = kPrecision == Precision::kInt8 ? kByteOffset : 0;
   heap = 1 << 20;
-  const RoundedRows x1(kStripRows, features, kDigits), x2(3 * kTileColumns, features, kDigits);
-  Fill<OfQuery>(x1, kStripRows, features, largest, 0),
+  const QuantisedRows x1(kScoredQueries, features, kPrecision), x2(3 * kTileColumns, features, kPrecision);
+  Fill<OfQuery>(x1, kScoredQueries, features, largest, 0),
       Fill<OfRow>(x2, 3 * kTileColumns, features, largest, kOffset);
-  Strip strip;
-  for (int row = 0; row < kStripRows; ++row) {
-    strip.words[row] = x1.Words(row), strip.factors[row] = -2, strip.corrections[row] = 0;
-    for (int64_t i = 0; i < features; ++i) strip.corrections[row] -= kOffset * At<OfQuery>(x1, row, i);
+  TileRow tile_row;
+  for (int row = 0; row < kScoredQueries; ++row) {
+    tile_row.words[row] = x1.Words(row), tile_row.factors[row] = -2, tile_row.corrections[row] = 0;
+    for (int64_t i = 0; i < features; ++i) tile_row.corrections[row] -= kOffset * At<OfQuery>(x1, row, i);
   }
-  Score(x2, kTileColumns, 2 * kTileColumns, strip);
-  for (int row = 0; row < kStripRows; ++row) {
+  Score(x2, kTileColumns, 2 * kTileColumns, tile_row);
+  for (int row = 0; row < kScoredQueries; ++row) {
     float lowest = kInfinity<float>;
     for (int64_t column = kTileColumns; column < 3 * kTileColumns; ++column) {
       int64_t sum = 0;
       for (int64_t i = 0; i < features; ++i)
         sum += At<OfQuery>(x1, row, i) * (At<OfRow>(x2, column, i) - kOffset);
       const float score = -2 * float(sum) * *x2.Steps(column);
-      if (strip.scores[row][column - kTileColumns] != score) return false;
+      if (tile_row.scores[row][column - kTileColumns] != score) return false;
       lowest = std::min(lowest, score);
     }
-    if (Lowest(Load(strip.lowest[row])) != lowest) return false;
+    if (Lowest(Load(tile_row.lowest[row])) != lowest) return false;
   }
   return true;
 }
@@ -72,9 +72,9 @@ void operator delete[](void*, std::align_val_t) noexcept {}
 
 extern "C" void Main() {
   __builtin_cpu_init();
-  constexpr auto in_shorts = ScoresAreRight<int16_t, int16_t>, in_bytes = ScoresAreRight<int8_t, uint8_t>;
+  constexpr auto in_shorts = ScoresAreRight<int16_t, int16_t>, in_8_bits = ScoresAreRight<int8_t, uint8_t>;
   const bool are_right = in_shorts(2, 32000) && in_shorts(64, 4000) && in_shorts(386, 1600) &&
-                         in_bytes(4, 127) && in_bytes(388, 127);
+                         in_8_bits(4, 127) && in_8_bits(388, 127);
   Send(kConsole, are_right ? "scores are right" : "scores are wrong");
   Send(kConsole, __builtin_cpu_supports("avx512vnni") ? " with VNNI\n" : " without VNNI\n");
   Send(kPowerSwitch, "Shutdown");
