@@ -5,7 +5,7 @@
 #include "kernels/simd/select.h"
 
 namespace cdist {
-inline namespace CDIST_TARGET {
+namespace CDIST_TARGET {
 namespace {
 
 // The brute-force ball query, as a row reduction.
@@ -220,8 +220,7 @@ void SearchTree(const BruteForceBalls<T>& reduction, Origin origin, int64_t quer
 template <typename T>
 void BallSearch<T>::Run(Origin origin, int64_t queries, int64_t x2_rows) const {
   const BruteForceBalls<T> reduction{{}, *this, x2_rows};
-  if (BoxNormOf(job.metric) != BoxNorm::kNone &&
-      TreePaysForBalls({queries, x2_rows, job.pairs.features, 1})) {
+  if (HasBoxNorm(job.metric) && TreePaysForBalls({queries, x2_rows, job.pairs.features, 1})) {
     return SearchTree(reduction, origin, queries);
   }
   ReduceRows<T>(job, filter, reduction, {{}, origin, queries, x2_rows}, {});

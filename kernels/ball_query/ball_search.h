@@ -6,8 +6,7 @@
 #include "kernels/ball_query/ball_query.h"
 #include "kernels/engine/reduce.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 template <typename T>
 struct Ball {
@@ -40,5 +39,4 @@ struct BallSearch {
   void Run(Origin origin, int64_t queries, int64_t x2_rows) const;
 };
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

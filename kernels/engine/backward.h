@@ -6,8 +6,7 @@
 
 #include "kernels/engine/block_derivatives.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 namespace backward {
 
@@ -212,5 +211,4 @@ void AddTerms(const Term& term, const DistanceJob& job, const BackwardTask& task
   }
 }
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

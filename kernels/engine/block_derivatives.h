@@ -5,8 +5,7 @@
 #include "kernels/engine/partition.h"
 #include "kernels/metrics/block.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 // Per-pair values of one block, in whole vectors. A pair that the layout does not store has weight 0.
 template <typename T>
@@ -105,5 +104,4 @@ Extremes<T> MarkIdlePairs(const Block& block, Matrix<T> y, Matrix<T> weights = {
   return range;
 }
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

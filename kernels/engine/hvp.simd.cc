@@ -2,7 +2,7 @@
 #include "kernels/engine/backward.h"
 
 namespace cdist {
-inline namespace CDIST_TARGET {
+namespace CDIST_TARGET {
 
 template <typename T>
 void AddBlockHvp(const DistanceJob& job, const BackwardTask& task, InputArrays t, PairValues<T>& values,

@@ -2,6 +2,7 @@
 #include "kernels/engine/block_derivatives.h"
 
 namespace cdist {
+namespace CDIST_TARGET {
 namespace {
 
 template <typename Derivative>
@@ -38,8 +39,6 @@ void JvpIn(const DistanceJob& job, InputArrays t, Array ty) {
 }
 
 }  // namespace
-
-inline namespace CDIST_TARGET {
 
 template <typename T>
 void BlockJvp(const DistanceJob& job, const Block& block, InputArrays t, Matrix<T> y) {

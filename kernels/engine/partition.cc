@@ -154,8 +154,8 @@ class Partitions {
 };
 
 template <typename T>
-void ForEachTaskIn(const Pairs& pairs, double cycles, InputArrays dx,
-                   const std::function<void(const BackwardTask&)>& visit, const EndPartition& end_partition) {
+void ForEachTaskIn(const Pairs& pairs, double cycles, InputArrays dx, const VisitTask& visit,
+                   const EndPartition& end_partition) {
   const Partitions partitions(pairs, cycles);
   const int64_t all_partitions = partitions.groups() * partitions.count();
 
@@ -170,10 +170,9 @@ void ForEachTaskIn(const Pairs& pairs, double cycles, InputArrays dx,
   const std::unique_ptr<T[]> copies(new T[copy_count * copy_size]);
   Clear({{copies.get(), dx.first.dtype}, {copy_count, copy_size}});
 
-  const LazyZeros<T> owned_excess(partitions.AdditionsToOwned() > kMaxPlainAdditions ? partitions.OwnedSize()
-                                                                                     : 0);
-  const LazyZeros<T> copied_excess(
-      partitions.AdditionsToCopy() > kMaxPlainAdditions ? partitions.count() * copy_size : 0);
+  const auto excess_size = [](int64_t adds, int64_t size) { return adds > kMaxPlainAdditions ? size : 0; };
+  const LazyZeros<T> owned_excess(excess_size(partitions.AdditionsToOwned(), partitions.OwnedSize()));
+  const LazyZeros<T> copied_excess(excess_size(partitions.AdditionsToCopy(), partitions.count() * copy_size));
 
   ParallelFor(tasks, 1000 + cycles * pairs.Count() / tasks, [&](int64_t begin, int64_t end) {
     for (int64_t index = begin; index < end; ++index) {
@@ -193,12 +192,11 @@ void ForEachTaskIn(const Pairs& pairs, double cycles, InputArrays dx,
 
 }  // namespace
 
-void ForEachBackwardTask(const Pairs& pairs, double cycles, InputArrays dx,
-                         const std::function<void(const BackwardTask&)>& visit,
+void ForEachBackwardTask(const Pairs& pairs, double cycles, InputArrays dx, const VisitTask& visit,
                          const EndPartition& end_partition) {
   if (pairs.Count() == 0 || pairs.x2_rows == 0) return;
-  if (pairs.IsThin() &&
-      pairs.batch.Varying(true, true).Count() == pairs.batch.Count()) {  // No entries share a row.
+  const bool shares_no_rows = pairs.batch.Varying(true, true).Count() == pairs.batch.Count();
+  if (pairs.IsThin() && shares_no_rows) {
     return pairs.ForEachList(cycles, [&](const Block& list) { visit({list, 0, pairs.features, dx, {}}); });
   }
   const auto run = dx.first.dtype == DType::kFloat64 ? ForEachTaskIn<double> : ForEachTaskIn<float>;

@@ -23,10 +23,10 @@ struct BackwardTask {
 
 // Called once for each partition, after its last task of feature 0. Thin batches have no partitions.
 using EndPartition = std::function<void(int64_t partition)>;
+using VisitTask = std::function<void(const BackwardTask&)>;
 
 // `dx` is float32 or float64, and starts as zeros. `cycles` is a rough cost of one pair.
-void ForEachBackwardTask(const Pairs& pairs, double cycles, InputArrays dx,
-                         const std::function<void(const BackwardTask&)>& visit,
+void ForEachBackwardTask(const Pairs& pairs, double cycles, InputArrays dx, const VisitTask& visit,
                          const EndPartition& end_partition = {});
 
 }  // namespace cdist

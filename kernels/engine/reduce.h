@@ -18,8 +18,7 @@
 #include "kernels/metrics/unit_rows.h"
 #include "kernels/pairs/masking.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 // The queries that one task serves, all of one batch entry.
 struct Band {
@@ -253,5 +252,4 @@ void ReduceRows(const DistanceJob& job, const Filter& filter, const Reduction& r
   ReduceRows(job, filter, reduction, Scope::Whole(job.pairs), KnownLengths<T>(job));
 }
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -28,8 +28,7 @@ void SampleEntry(const Sampling& sampling, Origin origin, int64_t* indices) {
   if (start < rows.count && count < sampling.k) {
     Picks picks{indices + count, 0, sampling.k - count};
     picks.Add(start);
-    const bool takes_tree =
-        BoxNormOf(metric) != BoxNorm::kNone && TreePaysForSampling(rows.count, rows.features);
+    const bool takes_tree = HasBoxNorm(metric) && TreePaysForSampling(rows.count, rows.features);
     if (!picks.is_full()) (takes_tree ? SampleByKdTree<T> : SampleLazily<T>)(metric, rows, mask, picks);
     count += picks.count;
   }

@@ -4,8 +4,7 @@
 #include "kernels/kdtree/tree.h"
 #include "kernels/simd/select.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 namespace {
 
 template <typename T, typename BoxDistance>
@@ -110,5 +109,4 @@ void SampleByKdTree(Metric metric, const Rows& rows, RowMask mask, Picks& picks)
 template void SampleByKdTree<float>(Metric, const Rows&, RowMask, Picks&);
 template void SampleByKdTree<double>(Metric, const Rows&, RowMask, Picks&);
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

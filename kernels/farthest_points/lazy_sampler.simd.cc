@@ -3,8 +3,7 @@
 // matrix product's speed. A row that falls below the final pick's distance is never refreshed again.
 #include "kernels/farthest_points/samplers.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 namespace {
 
 template <typename T>
@@ -103,5 +102,4 @@ void SampleLazily(Metric metric, const Rows& rows, RowMask mask, Picks& picks) {
 template void SampleLazily<float>(Metric, const Rows&, RowMask, Picks&);
 template void SampleLazily<double>(Metric, const Rows&, RowMask, Picks&);
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -3,8 +3,7 @@
 
 #include "kernels/metrics/block.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 // A row, with its least distance to the picks.
 template <typename T>
@@ -34,5 +33,4 @@ void SampleByKdTree(Metric metric, const Rows& rows, RowMask mask, Picks& picks)
 template <typename T>
 void SampleLazily(Metric metric, const Rows& rows, RowMask mask, Picks& picks);
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

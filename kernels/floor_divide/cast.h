@@ -7,8 +7,7 @@
 #include "kernels/floor_divide/chunks.h"
 #include "kernels/simd/convert.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 template <typename T>
 inline constexpr bool kIsComplex = std::is_class_v<T>;
@@ -28,8 +27,7 @@ CDIST_INLINE To CastTo(From x) {
   } else if constexpr (!std::is_floating_point_v<From> || !std::is_integral_v<To>) {
     return To(x);
   } else if constexpr (sizeof(To) < 8) {
-    return To(
-        BitCast<uint64_t>(x + 0x1.8p52));  // The sum's last place is 1, so its low bits are the integer.
+    return To(BitCast<uint64_t>(x + 0x1.8p52));  // The low bits of this sum are the integer.
   } else {
     const uint64_t size = std::abs(x) < 0x1p64 ? uint64_t(std::abs(x)) : 0;
     return To(x < 0 ? -size : size);
@@ -93,5 +91,4 @@ void WriteChunk(const T* from, int64_t count, Array to, int64_t offset) {
   }
 }
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -9,8 +9,7 @@
 
 #include "kernels/floor_divide/real.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 // An exact sum of products, as Shewchuk's expansion: terms that ascend and do not overlap.
 class ExactSum {
@@ -81,5 +80,4 @@ inline std::complex<double> FloorOfQuotient(std::complex<double> a, std::complex
   return double(nearest - int(remainder.IsNegative()));
 }
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -5,8 +5,7 @@
 
 #include "kernels/simd/vector.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 // a * b + c with the right sign, and exact if representable. The baseline's MulAdd would round the product.
 template <typename V>
@@ -68,5 +67,4 @@ inline int64_t FloorOfQuotient(int64_t a, int64_t b) {
   return a / b - ((a % b != 0) & ((a ^ b) < 0));
 }
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -3,8 +3,7 @@
 
 #include "kernels/metrics/block.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 // A *sum* is the norm kNorm of the per-feature gaps, before any root. Every step rounds monotonically, so a
 // box's sum is a lower bound for its rows. At p = 1, 2 and inf a row's sum is exactly the one cdist forms.
@@ -105,7 +104,9 @@ inline BoxNorm BoxNormOf(Metric metric) {
   return WithNorm(metric, [](auto norm) { return norm.NormToBox(); });
 }
 
-// Calls use(the metric's BoxDistance). The metric's BoxNorm must not be kNone.
+inline bool HasBoxNorm(Metric metric) { return BoxNormOf(metric) != BoxNorm::kNone; }
+
+// Calls use(the metric's BoxDistance). Requires HasBoxNorm(metric).
 template <typename T, typename Use>
 void WithBoxDistance(Metric metric, int64_t features, Use use) {
   const BoxNorm gap = BoxNormOf(metric);
@@ -133,5 +134,4 @@ struct InEveryLane {
   CDIST_INLINE Vector<T> operator()(int64_t feature) const { return Splat(values[feature * stride]); }
 };
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

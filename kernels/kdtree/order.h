@@ -6,8 +6,7 @@
 
 #include "kernels/metrics/block.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 // A binary tree in preorder, with the root at 0. Each node is a range of the ordered rows.
 class KdOrder {
@@ -52,5 +51,4 @@ inline const KdOrder& OrderOfQueries(const Rows& queries, RowMask mask, const Kd
   return is_same ? x2 : storage.emplace(queries, mask, kLeafRows);
 }
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

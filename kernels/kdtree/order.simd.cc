@@ -2,8 +2,7 @@
 
 #include <numeric>
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 namespace {
 
 using Node = KdOrder::Node;
@@ -42,12 +41,12 @@ class Builder {
       if (starts[code + 1] - starts[code] > leaf_rows_) crowded.push_back(code);
     }
     std::vector<Nodes> subtrees(crowded.size());
-    ParallelFor(subtrees.size(), 20.0 * (end - begin) / (subtrees.size() + 1),
-                [&](int64_t first, int64_t last) {
-                  for (int64_t i = first; i < last; ++i) {
-                    subtrees[i] = Divide(starts[crowded[i]], starts[crowded[i] + 1], depth + 1);
-                  }
-                });
+    const double cycles = 20.0 * (end - begin) / (subtrees.size() + 1);
+    ParallelFor(subtrees.size(), cycles, [&](int64_t first, int64_t last) {
+      for (int64_t i = first; i < last; ++i) {
+        subtrees[i] = Divide(starts[crowded[i]], starts[crowded[i] + 1], depth + 1);
+      }
+    });
     const Nodes* next_subtree = subtrees.data();
     nodes.reserve(4 * (end - begin) / leaf_rows_);
     List(starts.data(), 1 << bits, next_subtree, nodes);
@@ -191,5 +190,4 @@ KdOrder::KdOrder(const Rows& rows, RowMask mask, int64_t leaf_rows, int64_t most
   rows.x.dtype == DType::kFloat64 ? build(0.0) : build(0.0f);
 }
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

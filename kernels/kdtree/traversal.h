@@ -3,8 +3,7 @@
 
 #include "kernels/kdtree/tree.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 // A vector of queries, with their distances to a tree's nodes and leaves. Nearby queries prune best.
 template <typename T, typename BoxDistance>
@@ -127,5 +126,4 @@ class Traversal {
   std::vector<Visit> passed_;
 };
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -4,8 +4,7 @@
 #include "kernels/kdtree/box_distance.h"
 #include "kernels/kdtree/order.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 template <typename T>
 class KdTree : public KdOrder {
@@ -40,5 +39,4 @@ class KdTree : public KdOrder {
   std::vector<uint32_t> lowest_indices_;
 };
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -1,7 +1,6 @@
 #include "kernels/kdtree/tree.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 template <typename T>
 KdTree<T>::KdTree(const Rows& rows, RowMask mask, int64_t leaf_rows, int64_t most_copies)
@@ -65,5 +64,4 @@ void KdTree<T>::Enclose(int64_t leaf) {
 template class KdTree<float>;
 template class KdTree<double>;
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

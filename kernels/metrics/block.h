@@ -4,8 +4,7 @@
 #include "kernels/metrics/job.h"
 #include "kernels/metrics/norms.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 // Writes out[i][j] for each row i of `first` and j of `second`, and may write on to the end of a vector.
 template <typename T>
@@ -34,5 +33,4 @@ CDIST_INLINE void PrefetchAhead(const Pairs& pairs, const Block& block, int64_t 
 template <typename T>
 void WriteBlock(const Pairs& pairs, const Block& block, Matrix<T> values, Array y);
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -1,7 +1,6 @@
 #include "kernels/metrics/block.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 namespace {
 
 // Copies whole cache lines with non-temporal stores, and the two ends with ordinary ones.
@@ -64,5 +63,4 @@ template void WriteBlock(const Pairs&, const Block&, Matrix<double>, Array);
 template void MeasureBlock(Metric, const Rows&, const Rows&, Matrix<float>, const KnownLengths<float>&);
 template void MeasureBlock(Metric, const Rows&, const Rows&, Matrix<double>, const KnownLengths<double>&);
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -3,8 +3,7 @@
 
 #include "kernels/tiles/pack.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 // Well above the relative error of any distance that cdist gives.
 inline constexpr double kDistanceMargin = 5e-5;
@@ -85,5 +84,4 @@ class ScoreRule {
   virtual bool Certifies(double limit) const = 0;
 };
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

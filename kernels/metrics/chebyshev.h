@@ -5,8 +5,7 @@
 
 #include "kernels/metrics/policies.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 struct Chebyshev : NormDefaults {
   using NormDefaults::NormDefaults;
@@ -42,5 +41,4 @@ struct Chebyshev : NormDefaults {
   }
 };
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

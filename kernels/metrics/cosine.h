@@ -3,8 +3,7 @@
 
 #include "kernels/metrics/euclidean.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 template <typename T>
 bool IsZeroUnitRow(const Rows& rows, int64_t row) {
@@ -88,5 +87,4 @@ struct Cosine : Euclidean {
   }
 };
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

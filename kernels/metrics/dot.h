@@ -6,8 +6,7 @@
 
 #include "kernels/metrics/policies.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 // The promised relative error: three times what the roundings of Dot::Sum can add up to in float.
 template <typename T>
@@ -192,5 +191,4 @@ struct Dot : NormDefaults {
   }
 };
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

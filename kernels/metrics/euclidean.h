@@ -9,8 +9,7 @@
 #include "kernels/metrics/euclidean_bounds.h"
 #include "kernels/metrics/minkowski.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 struct Euclidean : NormDefaults {
   using NormDefaults::NormDefaults;
@@ -102,5 +101,4 @@ struct Euclidean : NormDefaults {
   }
 };
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -3,8 +3,7 @@
 #include "kernels/metrics/near_pairs.h"
 #include "kernels/tiles/bfloat16_product.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 namespace {
 
 // A sum of squares of at least 2^-kTrustedExponent has lost nothing significant to underflow. Scaling rows by
@@ -339,5 +338,4 @@ template bool Euclidean::MeasureBeforeRoots(const Rows&, const Rows&, const Know
 template bool Euclidean::MeasureBeforeRoots(const Rows&, const Rows&, const KnownLengths<double>&,
                                             Matrix<double>);
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

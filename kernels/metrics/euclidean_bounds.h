@@ -5,8 +5,7 @@
 
 #include "kernels/metrics/bounds.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 // Sums of squared differences from a query to kLanes rows. Each is off by fewer units in the last place than
 // there are features, and underflow only lowers it.
@@ -87,5 +86,4 @@ class EuclideanScoreRule : public ScoreRule {
   double absolute_ = 0, scale_ = 0;
 };
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -3,8 +3,7 @@
 
 #include "kernels/metrics/policies.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 struct Hamming : NormDefaults {
   using NormDefaults::NormDefaults;
@@ -26,5 +25,4 @@ struct Hamming : NormDefaults {
   }
 };
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

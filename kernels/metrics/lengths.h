@@ -5,8 +5,7 @@
 
 #include "kernels/metrics/job.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 template <typename T>
 struct Lengths {
@@ -39,5 +38,4 @@ class KnownLengths {
 template <typename T>
 T GetLengths(const Rows& rows, Lengths<T> known, Lengths<T> lengths);
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -4,8 +4,7 @@
 #include "kernels/metrics/norms.h"
 #include "kernels/runtime/pool.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 namespace {
 
 // A partial sum of products is at most half the sum of both rows' squares so far. So each rounding on the way
@@ -144,5 +143,4 @@ template class KnownLengths<double>;
 template float GetLengths(const Rows&, Lengths<float>, Lengths<float>);
 template double GetLengths(const Rows&, Lengths<double>, Lengths<double>);
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -3,8 +3,7 @@
 
 #include "kernels/metrics/policies.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 struct Manhattan : NormDefaults {
   using NormDefaults::NormDefaults;
@@ -37,5 +36,4 @@ struct Manhattan : NormDefaults {
   }
 };
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -6,8 +6,7 @@
 
 #include "kernels/metrics/chebyshev.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 // A denormal distance y has too few digits, so a Derivative with powers receives -(y 2^kDenormalShift).
 inline constexpr int kDenormalShift = 64;
@@ -118,5 +117,4 @@ struct Minkowski : NormDefaults {
   }
 };
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -6,8 +6,7 @@
 
 #include "kernels/tiles/microkernel.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 // Some pairs of a block. Paired rows have the same place on both sides.
 struct ListedPairs {
@@ -31,5 +30,4 @@ template <typename T>
 Extremes<T> MeasureListedPairs(bool squared, const Rows& first, const Rows& second, ListedPairs& pairs,
                                Matrix<T> out);
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

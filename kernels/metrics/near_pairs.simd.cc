@@ -2,8 +2,7 @@
 
 #include "kernels/metrics/euclidean.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 namespace {
 
 // A slab of each row, padded with zeros to whole vectors.
@@ -148,7 +147,7 @@ class NearPairs {
       V some[kAtOnce];
       CDIST_UNROLL
       for (int i = 0; i < kAtOnce; ++i) {
-        a[i] = buffers_.first.starts[places[lane + i].first],
+        a[i] = buffers_.first.starts[places[lane + i].first];
         b[i] = buffers_.second.starts[places[lane + i].second];
         some[i] = lane < count ? V{} : sums[0];
       }
@@ -214,5 +213,4 @@ template Extremes<double> MeasureEveryPair(bool, const Rows&, const Rows&, Matri
 template Extremes<float> MeasureListedPairs(bool, const Rows&, const Rows&, ListedPairs&, Matrix<float>);
 template Extremes<double> MeasureListedPairs(bool, const Rows&, const Rows&, ListedPairs&, Matrix<double>);
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

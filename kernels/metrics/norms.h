@@ -10,8 +10,7 @@
 #include "kernels/metrics/simple_power.h"
 #include "kernels/metrics/tabled_power.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 template <typename Norm, typename... Rest, typename Use>
 auto WithFirstThatServes(Metric metric, Use use) {
@@ -45,5 +44,4 @@ inline double CyclesPerPair(const DistanceJob& job) {
   return (job.pairs.features + 8) * WithNorm(job.metric, [](auto norm) { return norm.kCyclesPerFeature; });
 }
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

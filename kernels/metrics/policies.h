@@ -6,8 +6,7 @@
 #include "kernels/simd/power.h"
 #include "kernels/tiles/microkernel.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 // A norm is one struct, built from the Metric that it serves. The defaults are a p-norm's. A norm adds:
 // - Serves(metric), static: whether it is the norm for that metric;
@@ -133,5 +132,4 @@ CDIST_INLINE V OneWithSignOf(V x) {
   return V(Bits<V>(Splat<Lane<V>>(1)) | SignBit(x));
 }
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -3,8 +3,7 @@
 
 #include "kernels/metrics/minkowski.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 template <int kTwiceP>
 struct SimplePower : Minkowski {
@@ -70,5 +69,4 @@ struct SimplePower : Minkowski {
   }
 };
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -4,8 +4,7 @@
 #include "kernels/metrics/minkowski.h"
 #include "kernels/simd/power_table.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 struct TabledPower : Minkowski {
   using Minkowski::Minkowski;
@@ -33,12 +32,11 @@ struct TabledPower : Minkowski {
 
     CDIST_INLINE V Finish(V sum, V) const {
       // The root of the exponent is taken separately, since one logarithm would lose the mantissa's digits.
-      const Decomposed<V> decomposed = Decompose(sum);
-      const V log_mantissa = Log2Ratio<V>({decomposed.mantissa, V{}}, {Splat(1.f), V{}});
-      const V rest = MulAdd(decomposed.exponent, Splat(inverse_rest), log_mantissa * inverse);
-      const V whole = Round(MulAdd(decomposed.exponent, Splat(inverse), rest));
-      const V root =
-          Exp2NearZero(MulAdd(decomposed.exponent, Splat(inverse), -whole) + rest) * PowerOfTwo(whole);
+      const auto [mantissa, exponent] = Decompose(sum);
+      const V log_mantissa = Log2Ratio<V>({mantissa, V{}}, {Splat(1.f), V{}});
+      const V rest = MulAdd(exponent, Splat(inverse_rest), log_mantissa * inverse);
+      const V whole = Round(MulAdd(exponent, Splat(inverse), rest));
+      const V root = Exp2NearZero(MulAdd(exponent, Splat(inverse), -whole) + rest) * PowerOfTwo(whole);
       return ((sum >= lowest) & (sum < 0x1p100f)) ? root : Splat(-1.f);
     }
   };
@@ -104,7 +102,7 @@ struct TabledPower : Minkowski {
       for (int64_t start = 0; start < second.count; start += kLanes<T>) {
         for (unsigned lanes = LaneBits(Load(out[row] + start) < 0); lanes != 0; lanes &= lanes - 1) {
           const int64_t column = start + __builtin_ctz(lanes), own = std::min(column, second.count - 1);
-          list.first[count] = first.Index(first.is_paired ? own : row),
+          list.first[count] = first.Index(first.is_paired ? own : row);
           list.second[count] = second.Index(own);
           places[count++] = out[row] + column;
           if (count == kColumnUnit) measure();
@@ -115,5 +113,4 @@ struct TabledPower : Minkowski {
   }
 };
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -3,8 +3,7 @@
 
 #include "kernels/nearest/quantise.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 using Integers = Vector<int32_t>;
 
@@ -68,5 +67,4 @@ struct TileRow {
 // `first` and `count` are multiples of kTileColumns.
 void Score(const QuantisedRows& x2, int64_t first, int64_t count, TileRow& tile_row);
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -6,8 +6,7 @@
 #include <sys/auxv.h>
 #endif
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 namespace {
 
 template <Integers (*kAddProducts)(Integers, Integers, Integers)>
@@ -76,5 +75,4 @@ void Score(const QuantisedRows& x2, int64_t first, int64_t count, TileRow& tile_
   ScoreTiles<AddShortProducts<false>>(x2, first, count, tile_row);
 }
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

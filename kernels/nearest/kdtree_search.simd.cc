@@ -3,8 +3,7 @@
 #include "kernels/nearest/lane_lists.h"
 #include "kernels/nearest/search.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 namespace {
 
 template <typename T, typename BoxDistance, typename Lists>
@@ -152,5 +151,4 @@ void SearchKdTree(const Search& search, Origin origin, Outcome* outcomes) {
 template void SearchKdTree<float>(const Search&, Origin, Outcome*);
 template void SearchKdTree<double>(const Search&, Origin, Outcome*);
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

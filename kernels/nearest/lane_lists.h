@@ -3,8 +3,7 @@
 
 #include "kernels/nearest/reservoir.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 // Both classes hold keys of distances that are neither negative nor NaN. Pushing kNoKey skips a lane.
 
@@ -76,5 +75,4 @@ class LaneReservoirs {
   std::vector<Candidate<T>> sorted_;
 };
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -1,8 +1,7 @@
 // The lower-bound scan: bounds each distance from rows as they lie in memory, without packing them.
 #include "kernels/nearest/search.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 namespace {
 
 // Points at each row's values: in place, or else converted into the buffer.
@@ -55,5 +54,4 @@ int64_t LowerBoundScan(const DistanceJob& job, const Band& band, TopK<T>& found,
 template int64_t LowerBoundScan(const DistanceJob&, const Band&, TopK<float>&, int64_t*, int64_t);
 template int64_t LowerBoundScan(const DistanceJob&, const Band&, TopK<double>&, int64_t*, int64_t);
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -10,8 +10,7 @@
 
 #include "kernels/metrics/block.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 inline constexpr int kPanelRows = kLanes<float>;
 inline constexpr float kQuantisedLength = 32000;
@@ -50,11 +49,9 @@ class QuantisedRows {
   float* Steps(int64_t row) const {
     return reinterpret_cast<float*>(Corrections(panels_ * kPanelRows + row));
   }
-  // For x2, ScoreRule::SetCosts turns these two into costs and slacks.
-  float* Squares(int64_t row) const { return Steps(panels_ * kPanelRows + row); }  // |x'|^2
-  float* Errors(int64_t row) const {
-    return Squares(panels_ * kPanelRows + row);
-  }  // |x - x'| <= this + kShortest
+  // |x'|^2, and a bound on |x - x'| less kShortest. For x2, ScoreRule::SetCosts makes them costs and slacks.
+  float* Squares(int64_t row) const { return Steps(panels_ * kPanelRows + row); }
+  float* Errors(int64_t row) const { return Squares(panels_ * kPanelRows + row); }
 
   const Precision precision;
   const int64_t words_per_row;
@@ -66,5 +63,4 @@ class QuantisedRows {
   const std::unique_ptr<Vector<int32_t>[]> vectors_;
 };
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -4,8 +4,7 @@
 
 #include "kernels/nearest/integer_microkernel.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 namespace {
 
 // Returns 0 if no value is finite. Reorders the values.
@@ -153,5 +152,4 @@ template struct Frame<double>;
 template void QuantisedRows::Fill(int64_t, const Rows&, const Rows&, const Frame<float>&, bool);
 template void QuantisedRows::Fill(int64_t, const Rows&, const Rows&, const Frame<double>&, bool);
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

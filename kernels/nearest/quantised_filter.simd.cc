@@ -6,8 +6,7 @@
 #include "kernels/nearest/search.h"
 #include "kernels/nearest/shortlist.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 namespace {
 
 // Yields the kept rows of x2 in short runs, in a scattered order. Sorted data then behaves as if shuffled:
@@ -348,5 +347,4 @@ void SearchQuantised(const Search& search, Origin origin, Outcome* outcomes) {
 template void SearchQuantised<float>(const Search&, Origin, Outcome*);
 template void SearchQuantised<double>(const Search&, Origin, Outcome*);
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -3,8 +3,7 @@
 
 #include "kernels/nearest/search.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 // Measures (query, row) pairs a list at a time, so that a few candidates of each query still fill the lanes.
 template <typename T>
@@ -64,5 +63,4 @@ class Reranker {
   int64_t queries_[kMaxBlock], rows_[kMaxBlock], count_ = 0;
 };
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -3,8 +3,7 @@
 
 #include "kernels/nearest/sorted_list.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 template <typename T>
 class Reservoir {
@@ -124,5 +123,4 @@ class Reservoir {
   Key limit_;  // At least k keys are <= this.
 };
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -6,8 +6,7 @@
 #include "kernels/nearest/reservoir.h"
 #include "kernels/runtime/cost_model.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 struct Search : NearestOptions {
   const DistanceJob& job;
@@ -30,8 +29,8 @@ struct Search : NearestOptions {
   // A k-d tree answers queries out of order, so their outputs lie scattered.
   void PrefetchResults(const Origin& origin, int64_t row) const {
     const int64_t offset = origin.y + row * job.pairs.columns;
-    PrefetchToWrite(job.y, offset, job.pairs.columns),
-        PrefetchToWrite({picks, DType::kInt64}, offset, job.pairs.columns);
+    PrefetchToWrite(job.y, offset, job.pairs.columns);
+    PrefetchToWrite({picks, DType::kInt64}, offset, job.pairs.columns);
   }
 
   // Writes a query's k best, which found_at(i) gives in order.
@@ -134,5 +133,4 @@ template <typename T>
 int64_t LowerBoundScan(const DistanceJob& job, const Band& band, TopK<T>& found, int64_t* indices,
                        int64_t count);
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -1,7 +1,6 @@
 #include "kernels/nearest/search.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 template <typename T>
 void TopK<T>::ToKeys(int64_t query, const Incoming<T>& incoming) const {
@@ -49,5 +48,4 @@ void TopK<T>::Write(const Band& band, int64_t query) {
 template class TopK<float>;
 template class TopK<double>;
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -4,8 +4,7 @@
 #include "kernels/nearest/integer_microkernel.h"
 #include "kernels/simd/select.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 // What all shortlists of one search share.
 struct ListSettings {
@@ -183,5 +182,4 @@ class Shortlist {
   bool has_started_ = false, has_failed_ = false;
 };
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -6,8 +6,7 @@
 #include "kernels/engine/reduce.h"
 #include "kernels/simd/select.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 template <typename T>
 struct Candidate {
@@ -184,5 +183,4 @@ class SortedList {
   int64_t k_;
 };
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

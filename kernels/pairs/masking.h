@@ -3,8 +3,7 @@
 
 #include "kernels/simd/vector.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 // Replaces the values whose flag is 0 with `left_out`. Reads and writes whole vectors.
 template <typename T>
@@ -33,5 +32,4 @@ CDIST_INLINE void PrefetchFlags(const uint8_t* first, int64_t count) {
   __builtin_prefetch(first + count - 1, 0, 2);
 }
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -100,8 +100,7 @@ struct Block {
   Origin origin;
   int64_t row, rows, column, columns;
   const PairList* list = nullptr;
-  const int64_t *row_picks = nullptr,
-                *column_picks = nullptr;  // In kReduced, these may replace the ranges.
+  const int64_t *row_picks = nullptr, *column_picks = nullptr;  // In kReduced, may replace the ranges.
 
   int64_t Row(int64_t i) const { return row_picks != nullptr ? row_picks[i] : row + i; }
   int64_t Column(int64_t i) const { return column_picks != nullptr ? column_picks[i] : column + i; }

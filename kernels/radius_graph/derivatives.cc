@@ -7,6 +7,7 @@
 
 #include "kernels/radius_graph/radius_graph.h"
 #include "kernels/runtime/pool.h"
+#include "kernels/runtime/tuning.h"
 #include "kernels/simd/scalars.h"
 
 namespace cdist {
@@ -99,9 +100,8 @@ void SumEdgeTerms(const Saved& in, const Tensor& dx, const Tensor& dcell, const 
     for (int64_t partition = begin; partition < end; ++partition) {
       sums[partition].resize(size);
       double* const own = sums[partition].data();
-      for (int64_t first = partition * count / partitions, last = (partition + 1) * count / partitions,
-                   place = first;
-           place < last; ++place) {
+      const int64_t first = partition * count / partitions, last = (partition + 1) * count / partitions;
+      for (int64_t place = first; place < last; ++place) {
         if ((place - first) % kMaxChunk == 0) {
           const Array from{in.dy.As<char>() + place * Info(in.dy.dtype).size, in.dy.dtype};
           OnTarget([&](auto target) { ReadDoubles<target>(from, std::min(kMaxChunk, last - place), dy); });

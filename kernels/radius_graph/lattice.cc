@@ -73,7 +73,7 @@ void Lattice::Reduce() {
       const int next = (row + 1) % 3, last = (row + 2) % 3;
       const auto shorten = [&](double of_next, double of_last) {
         Triple counts = {};
-        counts[next] = rows_[next] == Triple{} ? 0 : of_next,
+        counts[next] = rows_[next] == Triple{} ? 0 : of_next;
         counts[last] = rows_[last] == Triple{} ? 0 : of_last;
         has_changed |= Shorten(row, counts);
       };

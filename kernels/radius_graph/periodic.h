@@ -4,8 +4,7 @@
 #include "kernels/ball_query/ball_search.h"
 #include "kernels/radius_graph/radius_graph.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 // Shifting a position rounds it, so the search uses a slightly larger radius, and Refine measures each
 // shifted pair again in double from the caller's positions. Images are in edge order: by atom, then shift.
@@ -167,5 +166,4 @@ class PeriodicImages {
   double radius_, from_geometry_, to_query_;  // The radius in geometry units, and factors from those.
 };
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

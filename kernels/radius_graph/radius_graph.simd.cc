@@ -40,12 +40,12 @@ class EdgeFinder {
     for (const System& system : systems) {
       if (system.count > kSharedAtoms) Find(system);
     }
-    ParallelFor(systems.size(), 300.0 * search_.x.Size(-2) / (systems.size() + 1),
-                [&](int64_t begin, int64_t end) {
-                  for (int64_t i = begin; i < end; ++i) {
-                    if (systems[i].count <= kSharedAtoms) Find(systems[i]);
-                  }
-                });
+    const double cycles = 300.0 * search_.x.Size(-2) / (systems.size() + 1);
+    ParallelFor(systems.size(), cycles, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        if (systems[i].count <= kSharedAtoms) Find(systems[i]);
+      }
+    });
   }
 
  private:
@@ -138,10 +138,10 @@ class EdgeFinder {
         __builtin_prefetch(ends + band.RowInEntry(query));
       for (int64_t query = 0, width = list->shifts.Size(-1); query < band.queries.count; ++query) {
         const int64_t begin = ends[band.RowInEntry(query) - 1], count = ends[band.RowInEntry(query)] - begin;
-        PrefetchToWrite(list->edges, begin, count),
-            PrefetchToWrite(list->edges, list->edges.Size(-1) + begin, count);
-        PrefetchToWrite(list->distances, begin, count),
-            PrefetchToWrite(list->shifts, begin * width, count * width);
+        PrefetchToWrite(list->edges, begin, count);
+        PrefetchToWrite(list->edges, list->edges.Size(-1) + begin, count);
+        PrefetchToWrite(list->distances, begin, count);
+        PrefetchToWrite(list->shifts, begin * width, count * width);
       }
     };
   }

@@ -4,8 +4,7 @@
 #include "base/tensor.h"
 #include "kernels/simd/vector.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 template <typename T>
 inline constexpr DType kDTypeOf = sizeof(T) == 4 ? DType::kFloat32 : DType::kFloat64;
@@ -18,5 +17,4 @@ void ReadFloats(Array from, int64_t offset, int64_t count, T* to);
 template <typename T>
 void WriteFloats(const T* from, int64_t count, Array to, int64_t offset);
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

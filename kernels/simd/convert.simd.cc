@@ -5,7 +5,7 @@
 #include "kernels/simd/scalars.h"
 
 namespace cdist {
-inline namespace CDIST_TARGET {
+namespace CDIST_TARGET {
 namespace {
 
 constexpr int kCount = kLanes<float>;

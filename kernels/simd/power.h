@@ -5,8 +5,7 @@
 
 #include "kernels/simd/vector.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 template <typename T>
 inline constexpr int kFractionBits = std::numeric_limits<T>::digits - 1;
@@ -130,5 +129,4 @@ T FiniteExponent(double exponent) {
   return T(exponent < std::numeric_limits<T>::max() ? exponent : std::numeric_limits<T>::max());
 }
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -9,8 +9,7 @@
 #include "kernels/runtime/pool.h"
 #include "kernels/simd/power.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 class PowerTable {
   using V = Vector<float>;
@@ -93,5 +92,4 @@ const PowerTable& PowerTableFor(double q) {
   return table;
 }
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

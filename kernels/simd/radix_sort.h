@@ -6,8 +6,7 @@
 
 #include "base/tensor.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 // Sorts by the index below `limit` that each word holds from `first_bit` up. Returns `words` or `spare`.
 template <typename Word>
@@ -26,5 +25,4 @@ const Word* RadixSort(Word* words, int64_t count, int first_bit, int64_t limit, 
   return words;
 }
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

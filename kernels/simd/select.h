@@ -5,8 +5,7 @@
 
 #include "kernels/simd/vector.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 // A *key* is an integer that sorts as its float does, with NaN last. A non-negative float's key is its bits.
 template <typename T>
@@ -93,5 +92,4 @@ Rank<Key> FindRank(Key* keys, int64_t count, int64_t fewest, int64_t most) {
   return high;
 }
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -24,7 +24,11 @@
 
 // Each target has its own namespace, or the linker would keep one target's inline functions for all.
 namespace cdist {
-inline namespace CDIST_TARGET {
+namespace CDIST_TARGET {}
+using namespace CDIST_TARGET;
+}  // namespace cdist
+
+namespace cdist::CDIST_TARGET {
 
 inline constexpr Target kTarget = Target::CDIST_TARGET;
 inline constexpr TileSizes kTiles = kTileSizes[int(kTarget)];
@@ -367,5 +371,4 @@ CDIST_INLINE V SumLanes(V* rows) {
   return JoinLanes(rows, [](V a, V b) __attribute__((always_inline)) { return a + b; });
 }
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

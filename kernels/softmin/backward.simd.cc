@@ -77,8 +77,8 @@ class Backward {
       PairValues<T>& gradient = Scratch<OfGradient>();
       for (int64_t row = 0; row < block.rows; ++row) {
         for (int64_t i = 0; i < block.columns; i += kLanes<T>) {
-          Store(gradient.weights[row] + i, Load(weights[row] + i) * Load(ratios[row] + i)),
-              Store(gradient.y[row] + i, Load(values.y[row] + i));
+          Store(gradient.weights[row] + i, Load(weights[row] + i) * Load(ratios[row] + i));
+          Store(gradient.y[row] + i, Load(values.y[row] + i));
         }
       }
       AddBlockGradient(job_, task, gradient);

@@ -6,8 +6,7 @@
 #include "kernels/simd/radix_sort.h"
 #include "kernels/softmin/terms.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 // Whether most pairs are likely to have an exponent below `lowest`, relative to their query's largest. The
 // answer depends on the data alone, so the thread count changes no bit.
@@ -110,8 +109,6 @@ void ReduceSignificantPairs(const SoftminJob& softmin, const SoftminOperands<T>&
 // ForEachBackwardTask, over only the pairs whose probabilities may not underflow.
 template <typename T>
 void ForEachSignificantTask(const SoftminJob& softmin, const SoftminOperands<T>& operands, double cycles,
-                            InputArrays dx, const std::function<void(const BackwardTask&)>& visit,
-                            const EndPartition& end_partition);
+                            InputArrays dx, const VisitTask& visit, const EndPartition& end_partition);
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

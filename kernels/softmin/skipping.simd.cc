@@ -5,15 +5,14 @@
 #include "kernels/kdtree/traversal.h"
 #include "kernels/runtime/cost_model.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 template <typename T>
 bool SkippingPays(const SoftminJob& softmin, const SoftminOperands<T>& operands, T lowest) {
   constexpr int64_t kQueries = 16;
   const DistanceJob& job = softmin.job;
   const Pairs& pairs = job.pairs;
-  const bool has_bounds = BoxNormOf(job.metric) != BoxNorm::kNone && operands.terms() != Terms::kExtreme;
+  const bool has_bounds = HasBoxNorm(job.metric) && operands.terms() != Terms::kExtreme;
   if (!has_bounds || softmin.filter.IsPerPair() ||
       !TreeMayPayForSoftmin({pairs.rows, pairs.x2_rows, pairs.features, 1}))
     return false;
@@ -149,8 +148,8 @@ void Skipping<T>::Gather(const Band& band, bool are_known, std::vector<uint32_t>
   PackPanels(band.queries, {0, features}, panels);
   for (int64_t i = 0; are_known && i < vectors * kLanes<T>; ++i) {
     const auto [distance, bias] = KnownAnchor(band.RowInEntry(std::min(i, band.queries.count - 1)));
-    anchors[i / kLanes<T>].distances[i % kLanes<T>] = distance,
-                                         anchors[i / kLanes<T>].biases[i % kLanes<T>] = bias;
+    anchors[i / kLanes<T>].distances[i % kLanes<T>] = distance;
+    anchors[i / kLanes<T>].biases[i % kLanes<T>] = bias;
   }
   rows.insert(rows.end(), rows_.not_finite.begin(), rows_.not_finite.end());
   if (rows_.size() == 0) return;
@@ -163,10 +162,8 @@ void Skipping<T>::Gather(const Band& band, bool are_known, std::vector<uint32_t>
     const auto append = [&](const auto& self, int64_t node, uint32_t active) -> void {
       for (uint32_t left = active; left != 0; left &= left - 1) {
         const int i = __builtin_ctz(left);
-        active ^=
-            uint32_t(LanesThatNeed(box_distance, anchors[i], box_distance.ToBox(panel(i), rows_.Box(node)),
-                                   highest_biases_[node]) == 0)
-            << i;
+        const Vector<T> sum = box_distance.ToBox(panel(i), rows_.Box(node));
+        active ^= uint32_t(LanesThatNeed(box_distance, anchors[i], sum, highest_biases_[node]) == 0) << i;
       }
       const KdOrder::Node own = rows_.nodes[node];
       if (active == 0) return;
@@ -176,10 +173,9 @@ void Skipping<T>::Gather(const Band& band, bool are_known, std::vector<uint32_t>
       for (; active != 0 && needed != all; active &= active - 1) {
         const int i = __builtin_ctz(active);
         for (int64_t place = own.begin; place < own.end; ++place) {
-          needed |=
-              uint64_t(LanesThatNeed(box_distance, anchors[i],
-                                     box_distance.Between(panel(i), rows_.Row(place)), biases_[place]) != 0)
-              << (place - own.begin);
+          const Vector<T> sum = box_distance.Between(panel(i), rows_.Row(place));
+          const bool is_needed = LanesThatNeed(box_distance, anchors[i], sum, biases_[place]) != 0;
+          needed |= uint64_t(is_needed) << (place - own.begin);
         }
       }
       for (; needed != 0; needed &= needed - 1)
@@ -253,8 +249,7 @@ Block Skipping<T>::Prune(const Block& block, int64_t (&storage)[2][kMaxBlock]) c
 
 template <typename T>
 void ForEachSignificantTask(const SoftminJob& softmin, const SoftminOperands<T>& operands, double cycles,
-                            InputArrays dx, const std::function<void(const BackwardTask&)>& visit,
-                            const EndPartition& end_partition) {
+                            InputArrays dx, const VisitTask& visit, const EndPartition& end_partition) {
   const Pairs& pairs = softmin.job.pairs;
   if (!SkippingPays(softmin, operands, kUnderflow<T>))
     return ForEachBackwardTask(pairs, cycles, dx, visit, end_partition);
@@ -284,9 +279,8 @@ template class Skipping<double>;
 template bool SkippingPays(const SoftminJob&, const SoftminOperands<float>&, float);
 template bool SkippingPays(const SoftminJob&, const SoftminOperands<double>&, double);
 template void ForEachSignificantTask(const SoftminJob&, const SoftminOperands<float>&, double, InputArrays,
-                                     const std::function<void(const BackwardTask&)>&, const EndPartition&);
+                                     const VisitTask&, const EndPartition&);
 template void ForEachSignificantTask(const SoftminJob&, const SoftminOperands<double>&, double, InputArrays,
-                                     const std::function<void(const BackwardTask&)>&, const EndPartition&);
+                                     const VisitTask&, const EndPartition&);
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -4,8 +4,7 @@
 #include "kernels/engine/block_derivatives.h"
 #include "kernels/softmin/skipping.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 // With w a pair's probability, let u = td - T tb + tT (log w - b), where td, tb and tT are the tangents of
 // its distance, its bias and T. Then ty is the sum of w u, and the tangent of w is w (ty - u) / T.
@@ -58,5 +57,4 @@ void JvpOfDistances(const DistanceJob& job, const Block& block, InputArrays t, M
   BlockJvp(job, block, t, tangents);
 }
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

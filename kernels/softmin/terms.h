@@ -6,8 +6,7 @@
 #include "kernels/engine/reduce.h"
 #include "kernels/softmin/softmin.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 // A pair becomes the anchor only if its exponent is above this, so that re-anchoring is rare.
 inline constexpr double kMaxAboveAnchor = 4;
@@ -151,5 +150,4 @@ bool IsLeftOut(T distance) {
   return BitCast<UnsignedOf<T>>(distance) == BitCast<UnsignedOf<T>>(LeftOut<T>());
 }
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

@@ -3,8 +3,7 @@
 
 #include "kernels/tiles/pack.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 #ifdef __AVX512F__
 // The instruction was measured to be faster only on AMD's processors.
@@ -32,5 +31,4 @@ inline std::pair<Rows, Slab> TwoInEachWord(const Rows& rows, Slab slab, float* b
 }
 #endif
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

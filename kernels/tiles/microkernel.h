@@ -8,8 +8,7 @@
 #include "kernels/runtime/pool.h"
 #include "kernels/tiles/pack.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 // One value for each pair of a block. The padding keeps a tile's rows out of each other's cache sets.
 template <typename T>
@@ -219,5 +218,4 @@ Extremes<T> RunMicrokernel(const Sum& policy, const Rows& first, const Rows& sec
   return pass.extremes;
 }
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

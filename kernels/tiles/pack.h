@@ -4,8 +4,7 @@
 #include "kernels/pairs/pairs.h"
 #include "kernels/simd/convert.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 
 // A range of features.
 struct Slab {
@@ -87,5 +86,4 @@ bool AreFinite(const Rows& rows);
 template <typename T>
 void PackPanels(const Rows& rows, Slab slab, T* panels);
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

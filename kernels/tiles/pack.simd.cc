@@ -2,8 +2,7 @@
 
 #include "kernels/simd/power.h"
 
-namespace cdist {
-inline namespace CDIST_TARGET {
+namespace cdist::CDIST_TARGET {
 namespace {
 
 #ifdef __AVX2__
@@ -118,5 +117,4 @@ template Matrix<const double> Stage(const Rows&, Slab, double*);
 template void PackPanels(const Rows&, Slab, float*);
 template void PackPanels(const Rows&, Slab, double*);
 
-}  // namespace CDIST_TARGET
-}  // namespace cdist
+}  // namespace cdist::CDIST_TARGET

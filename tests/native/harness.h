@@ -26,48 +26,18 @@ class Buffer {
   int64_t size() const { return ElementCount(shape); }
 
   double operator[](int64_t i) const {
-    switch (dtype) {
-      case DType::kFloat64:
-        return Get<double>(i);
-      case DType::kFloat32:
-        return Get<float>(i);
-      case DType::kFloat16:
-        return Decode(Get<uint16_t>(i), 10, 15);
-      case DType::kBFloat16:
-        return Decode(Get<uint16_t>(i), 7, 127);
-      case DType::kInt64:
-        return Get<int64_t>(i);
-      case DType::kInt32:
-        return Get<int32_t>(i);
-      case DType::kInt16:
-        return Get<int16_t>(i);
-      default:
-        return Get<int8_t>(i);
-    }
+    if (dtype == DType::kFloat16) return Decode(Get<uint16_t>(i), 10, 15);
+    if (dtype == DType::kBFloat16) return Decode(Get<uint16_t>(i), 7, 127);
+    return WithZero([&](auto zero) { return double(Get<decltype(zero)>(i)); });
   }
 
   uint64_t Bits(int64_t i) const { return dtype == DType::kFloat64 ? Get<uint64_t>(i) : Get<uint32_t>(i); }
 
   // Half types round towards zero.
   void Set(int64_t i, double value) {
-    switch (dtype) {
-      case DType::kFloat64:
-        return Put<double>(i, value);
-      case DType::kFloat32:
-        return Put<float>(i, value);
-      case DType::kFloat16:
-        return Put(i, Encode(value, 10, 15));
-      case DType::kBFloat16:
-        return Put(i, Encode(value, 7, 127));
-      case DType::kInt64:
-        return Put<int64_t>(i, value);
-      case DType::kInt32:
-        return Put<int32_t>(i, value);
-      case DType::kInt16:
-        return Put<int16_t>(i, value);
-      default:
-        return Put<int8_t>(i, value);
-    }
+    if (dtype == DType::kFloat16) return Put(i, Encode(value, 10, 15));
+    if (dtype == DType::kBFloat16) return Put(i, Encode(value, 7, 127));
+    WithZero([&](auto zero) { Put<decltype(zero)>(i, value); });
   }
 
   DType dtype;
@@ -75,6 +45,14 @@ class Buffer {
   std::vector<char> bytes;
 
  private:
+  // Returns use(a zero of the element type), which is not a half type.
+  template <typename Use>
+  std::invoke_result_t<Use, double> WithZero(Use use) const {
+    if (IsFloat(dtype)) return dtype == DType::kFloat64 ? use(0.0) : use(0.0f);
+    if (dtype == DType::kInt64) return use(int64_t());
+    return dtype == DType::kInt32 ? use(int32_t()) : dtype == DType::kInt16 ? use(int16_t()) : use(int8_t());
+  }
+
   template <typename T>
   T Get(int64_t i) const {
     T value;
