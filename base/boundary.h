@@ -33,7 +33,7 @@ class Attributes {
 
 // A call's settings. Each is an attribute, unless the attribute "carried" names it. Such a setting arrives as
 // the width of a *carrier*, an empty tensor ahead of the inputs, so that one compiled launch serves every
-// value: inference sees a tensor's shape but not its data. ops/cpu/carriers.py writes the carriers.
+// value: inference sees a tensor's shape but not its data. See ops/cpu/dynamic_settings.py.
 class Settings {
  public:
   Settings(Attributes& attributes, int64_t* const* sizes) : attributes_(attributes), sizes_(sizes) {

@@ -1,4 +1,4 @@
-// Shape and type rules of farthest_points: the twin of sampling.py. The inputs are (x, mask, start).
+// Shape and type rules of farthest_points, as in farthest_points.py. The inputs are (x, mask, start).
 #include "infer/distance.h"
 
 namespace cdist {

@@ -1,4 +1,4 @@
-// Shape and type rules of radius_graph: the twin of graph.py. The inputs start with (x, batch, cell).
+// Shape and type rules of radius_graph, as in radius_graph.py. Inputs start with (x, batch, cell).
 #include "infer/distance.h"
 
 namespace cdist {
