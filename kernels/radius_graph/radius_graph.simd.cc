@@ -113,6 +113,7 @@ class EdgeFinder {
                         take,
                         Prefetcher(system),
                         /*sorts=*/lists_};
+    // The run that only counts lists just the images near the radius, which Refine must measure again.
     if (!lists_) balls.unlisted = {periodic.sure_reaches.data(), 1};
     balls.Run({}, system.count, image_count);
   }

@@ -48,6 +48,7 @@ class Backward {
     });
   }
 
+  // The distances' HVP weighted by dy w, plus their gradient weighted by the JVP of dy w.
   void SumHvp(const SoftminArrays& t, Array ty) {
     const PairTangents<T> tangents(operands_, t);
     ForEachMeasuredTask(4, [&](const BackwardTask& task, PairValues<T>& values, Columns<T>& columns) {
@@ -58,7 +59,7 @@ class Backward {
       typename PairTangents<T>::Columns of_columns;
       tangents.Fill(block, of_columns), columns.tangents = &of_columns;
       JvpOfDistances(job_, block, t.x, values.y.matrix(), of_distances);
-      T of_rows[kMaxBlock];
+      T of_rows[kMaxBlock];  // Each query's ty.
       ReadByQuery(ty, block, of_rows);
       // The tangents of unit rows arrive scaled by `unit`, so the weights' JVPs must be scaled alike.
       const T rate = operands_.TemperatureOf(block.origin).rate,
