@@ -5,7 +5,7 @@
 namespace cdist {
 namespace {
 
-constexpr int64_t kSavedWords = 3;  // For each row, as int64, which nothing narrows or differentiates.
+constexpr int64_t kSavedWords = 3;  // One AnchoredSum, as int64 so that nothing casts or differentiates it.
 
 Shape WithAxis(Shape shape, int64_t size) {
   if (HasRank(shape)) shape.push_back(size);
@@ -29,7 +29,7 @@ DTypes SoftminTypes(const DTypes& inputs, const Settings& settings) {
   return {y, DType::kInt64};
 }
 
-// The derivatives' inputs go on with the sums. Returns the shape of y.
+// Checks input 6 of a derivative, the saved sums. Returns the shape of y.
 Shape CheckSaved(const Shapes& inputs, const Settings& settings) {
   const Shapes forward = SoftminShapes(inputs, settings);
   if (!MayBeAlike(inputs[6], forward[1])) {
@@ -39,31 +39,32 @@ Shape CheckSaved(const Shapes& inputs, const Settings& settings) {
   return forward[0];
 }
 
-// Of gradients and tangents. The last two have an axis more, since a graph takes rank 0 for a Python scalar.
+// The shapes of the gradients and the tangents. The last two get an extra axis, because MindSpore's graph
+// compiler mistakes a tensor of rank 0 for a Python scalar.
 Shapes OperandShapes(const Shapes& inputs) {
   return {inputs[0], inputs[1], WithAxis(inputs[4], 1), WithAxis(inputs[5], 1)};
 }
 
-// Then comes dy.
+// Input 7 is dy.
 Shapes GradShapes(const Shapes& inputs, const Settings& settings) {
   CheckLike("Softmin", inputs[7], CheckSaved(inputs, settings));
   return OperandShapes(inputs);
 }
 
-// Then come four tangents,
-Shape TangentShape(const Shapes& inputs, const Settings& settings) {
+// Inputs 7 to 10 are the tangents.
+Shape JvpShape(const Shapes& inputs, const Settings& settings) {
   const Shapes operands = OperandShapes(inputs);
   for (size_t i = 0; i < operands.size(); ++i) CheckLike("Softmin", inputs[7 + i], operands[i]);
   return CheckSaved(inputs, settings);
 }
 
-// and then dy and ty.
-Shapes CurvatureShapes(const Shapes& inputs, const Settings& settings) {
-  for (int i : {11, 12}) CheckLike("Softmin", inputs[i], TangentShape(inputs, settings));
+// Inputs 7 to 10 are the tangents, 11 is dy and 12 is ty.
+Shapes HvpShapes(const Shapes& inputs, const Settings& settings) {
+  for (int i : {11, 12}) CheckLike("Softmin", inputs[i], JvpShape(inputs, settings));
   return OperandShapes(inputs);
 }
 
-DType TangentType(const DTypes& inputs, const Settings& settings) {
+DType JvpType(const DTypes& inputs, const Settings& settings) {
   const bool in_double = SoftminTypes(inputs, settings)[0] == DType::kFloat64 || inputs[0] == DType::kFloat64;
   CheckDType("Softmin", "sums", inputs[6], DType::kInt64);
   for (size_t i = 7; i < inputs.size(); ++i) CheckFloat("Softmin", "gradient", inputs[i]);
@@ -71,15 +72,15 @@ DType TangentType(const DTypes& inputs, const Settings& settings) {
 }
 
 DTypes GradTypes(const DTypes& inputs, const Settings& settings) {
-  return DTypes(4, TangentType(inputs, settings));
+  return DTypes(4, JvpType(inputs, settings));
 }
 
 }  // namespace
 
 CDIST_EXPORT_INFERENCE(Softmin, 6, SoftminShapes, SoftminTypes)
 CDIST_EXPORT_INFERENCE(SoftminGrad, 8, GradShapes, GradTypes)
-CDIST_EXPORT_INFERENCE(SoftminTangent, 11, TangentShape, TangentType)
-CDIST_EXPORT_INFERENCE(SoftminCurvature, 13, CurvatureShapes, GradTypes)
-CDIST_EXPORT_INFERENCE(SoftminSecondOrder, 1, SameShape, SameType)
+CDIST_EXPORT_INFERENCE(SoftminTangent, 11, JvpShape, JvpType)
+CDIST_EXPORT_INFERENCE(SoftminCurvature, 13, HvpShapes, GradTypes)
+CDIST_EXPORT_INFERENCE(SoftminSecondOrder, 1, FirstShape, FirstType)
 
 }  // namespace cdist

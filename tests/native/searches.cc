@@ -11,13 +11,13 @@ struct Sizes {
   int64_t rows, columns, features, k;
 };
 
-// The smallest that each way of searching takes, since an emulator runs them too.
+// The smallest sizes that reach each algorithm, since an emulator runs them too.
 constexpr Sizes kSizes[] = {
-    {290, 600, 3, 1},    // The tree.
-    {130, 2300, 37, 2},  // The screen.
-    {2, 3000, 35, 3},    // A glance.
+    {290, 600, 3, 1},    // The k-d tree.
+    {130, 2300, 37, 2},  // The quantised filter.
+    {2, 3000, 35, 3},    // The lower-bound scan.
     {3, 2000, 2, 90},    // Reservoirs.
-    {170, 700, 1, 6},    // The tree, with longer lists.
+    {170, 700, 1, 6},    // The k-d tree, with longer lists.
 };
 
 enum Kind { kPlain, kLattice, kUlpsApart, kShell, kOutliers, kMixedScales, kDenormal, kNotFinite, kKinds };
@@ -89,8 +89,8 @@ void CheckSearch(int seed) {
     const Buffer all = distances_of(row);
     std::vector<std::tuple<bool, double, int64_t>> order;
     for (int64_t j = 0; j < columns; ++j) {
-      const bool is_admitted = pairs[row % pairs.shape[0] * pairs.shape[1] + j % pairs.shape[1]] != 0;
-      if (mask[j] == 0 || !is_admitted || (has_radius && !(all[j] <= radius[0]))) continue;
+      const bool is_kept = pairs[row % pairs.shape[0] * pairs.shape[1] + j % pairs.shape[1]] != 0;
+      if (mask[j] == 0 || !is_kept || (has_radius && !(all[j] <= radius[0]))) continue;
       order.emplace_back(std::isnan(all[j]), std::isnan(all[j]) ? 0 : is_largest ? -all[j] : all[j], j);
     }
     const int64_t found = std::min<int64_t>(k, order.size());

@@ -38,7 +38,7 @@ void CheckSoftmin(int seed) {
       if (x2_mask[j] == 0 || mask[i * mask.shape[1] + j % mask.shape[1]] == 0) continue;
       double d = 0;
       for (int64_t k = 0; k < features; ++k) d += std::pow(x1[i * features + k] - x2[j * features + k], 2);
-      // With the features' share, no exponent is below double's range.
+      // The offset of 0.75 for each feature keeps every exponent within double's range.
       if (!excludes_self || i != j) sum += terms[j] = std::exp(bias[j] + (features * 0.75 - d) / t);
     }
     random.Expect("softmin", i, y[i], features * 0.75 - t * std::log(sum), tolerance * t);
@@ -59,7 +59,7 @@ void CheckSoftmin(int seed) {
   for (int64_t j = 0; j < columns; ++j) random.Expect("dbias", j, dbias[j], by_bias[j], tolerance * rows * t);
 }
 
-// Cold and large enough to skip pairs. On a line of even steps, each query feels one row, half a step away.
+// Cold and large enough to skip pairs. The rows lie evenly on a line, and only one matters to each query.
 void CheckSkipping() {
   constexpr int64_t kRows = 2048;
   Random random(0);
@@ -78,16 +78,16 @@ void CheckSkipping() {
   };
   launch(Softmin, {&y, &sums});
   launch(SoftminGrad, {&sums, &dy, &dx1, &dx2, &dtemperature, &dbias});
-  Buffer t1 = dx1, t2 = random.Filled(DType::kFloat32, x2.shape, 0), bent1 = x1, bent2 = x2,
-         bent3 = dtemperature, bent4 = dbias;
+  Buffer t1 = dx1, t2 = random.Filled(DType::kFloat32, x2.shape, 0), hvp1 = x1, hvp2 = x2,
+         hvp3 = dtemperature, hvp4 = dbias;
   Buffer t3 = random.Filled(DType::kFloat32, {1}, 0);
   launch(SoftminTangent, {&sums, &t1, &t2, &t3, &t2, &ty});
-  launch(SoftminCurvature, {&sums, &t1, &t2, &t3, &t2, &dy, &ty, &bent1, &bent2, &bent3, &bent4});
+  launch(SoftminCurvature, {&sums, &t1, &t2, &t3, &t2, &dy, &ty, &hvp1, &hvp2, &hvp3, &hvp4});
   for (int64_t i = 0; i < kRows; ++i) {
     random.Expect("cold softmin", i, y[i], 0.25, 1e-6);
     random.Expect("its dx2", i, dx2[i * 77 % kRows], -dy[i], 1e-6);
-    random.Expect("its tangent", i, ty[i], dy[i], 1e-6);
-    random.Expect("its curvature", i, bent1[i], 2 * dy[i] * dy[i], 1e-5);
+    random.Expect("its JVP", i, ty[i], dy[i], 1e-6);
+    random.Expect("its HVP", i, hvp1[i], 2 * dy[i] * dy[i], 1e-5);
   }
 }
 

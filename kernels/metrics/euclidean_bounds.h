@@ -1,0 +1,89 @@
+// The bounds by which a search prunes rows at p = 2.
+#pragma once
+
+#include <cmath>
+
+#include "kernels/metrics/bounds.h"
+
+namespace cdist::CDIST_TARGET {
+
+// Sums of squared differences from a query to kLanes rows. Each is off by fewer units in the last place than
+// there are features, and underflow only lowers it.
+template <typename T>
+Vector<T> RoughSquares(const T* query, const T* const* rows, int64_t features) {
+  using V = Vector<T>;
+  V squares[kLanes<T>];
+  for (int lane = 0; lane < kLanes<T>; ++lane) {
+    V sums[2] = {};
+    AlongRows(query, rows[lane], features, [&](V a, V b, int i) { sums[i] = MulAdd(a - b, a - b, sums[i]); });
+    squares[lane] = sums[0] + sums[1];
+  }
+  return SumLanes(squares);
+}
+
+// Lower bounds on the squares that cdist would give, from rough ones, which may have overflowed.
+template <typename V, typename T = Lane<V>>
+V BelowSquares(V rough, int64_t features) {
+  using Limits = std::numeric_limits<T>;
+  const T factor = 1 - 2 * kDistanceMargin - features * Limits::epsilon();
+  return Max(V{}, Min(Splat(Limits::max() / 2), rough) * factor - Limits::min());
+}
+
+// A score is |b'|^2 - 2 a'.b' = |a' - b'|^2 - |a'|^2. A slack is a row's error, and a reach is a distance.
+//
+// By the triangle inequality, quantising moves a distance by at most the sum of both rows' errors. In float,
+// a score and its bound are together off by under 64 * 2^-24 (|a'|^2 + |a' - b'|^2). Noise covers the first
+// term of that, and kGrowth covers the second and cdist's own error.
+template <typename T>
+class EuclideanScoreRule : public ScoreRule {
+ public:
+  // The metric is d^2 / square_per_unit if `squared`, and otherwise d.
+  EuclideanScoreRule(bool squared, double square_per_unit)
+      : squared_(squared), square_per_unit_(square_per_unit) {}
+
+  bool MovesQueries() const override { return true; }
+
+  bool Fit(const Setting& setting) override {
+    const double smallest = std::numeric_limits<T>::min();
+    const double lost_to_underflow =
+        squared_ ? std::sqrt(smallest) : 4 * std::sqrt(setting.features) * smallest;
+    absolute_ = 2 * setting.absolute + lost_to_underflow * setting.scale, scale_ = setting.scale;
+    return absolute_ <= 0x1p-6;  // Otherwise distances underflow, and no row could be ruled out.
+  }
+
+  float Factor(const Query& query) const override { return -2 * query.step; }
+
+  double ReachOfScore(const Query& query, double score, double slack) const override {
+    return (std::sqrt(std::max(score + query.square + Noise(query), 0.0)) + query.error + slack + absolute_) *
+           kGrowth;
+  }
+
+  double ReachOfValue(const Query&, double value) const override {
+    return (squared_ ? std::sqrt(value * square_per_unit_) : value) * scale_;
+  }
+
+  Bound BoundFor(const Query& query, double reach) const override {
+    const double rounded = (reach + query.error + absolute_) * kGrowth;
+    if (rounded > 0x1p62) return {};
+    return {float(rounded * rounded + Noise(query) - query.square), float(2 * rounded * kGrowth),
+            float(kGrowth * kGrowth)};
+  }
+
+  bool RulesOutLonger(const Query& query, double reach, double longest) const override {
+    return std::sqrt(query.square) + reach < longest / 2;
+  }
+
+  // Any row could tie with a distance that overflowed.
+  bool Certifies(double limit) const override { return limit != kInfinity<double>; }
+
+ private:
+  static constexpr double kGrowth = 1 + kDistanceMargin;
+
+  static double Noise(const Query& query) { return 0x1p-18 * query.square; }
+
+  const bool squared_;
+  const double square_per_unit_;
+  double absolute_ = 0, scale_ = 0;
+};
+
+}  // namespace cdist::CDIST_TARGET
