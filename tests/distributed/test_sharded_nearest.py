@@ -420,7 +420,7 @@ def test_after_a_residual_and_a_slice(ranks, context):
 def test_training_keeps_x1_equal_on_all_ranks(ranks, context):
     x1, x2 = PLAIN.x1, PLAIN.x2
     for _ in range(STEPS):
-        x1, x2 = (x - RATE * slope for x, slope in zip((x1, x2), want_gradients(x1, x2, k=5)[0]))
+        x1, x2 = (x - RATE * dx for x, dx in zip((x1, x2), want_gradients(x1, x2, k=5)[0]))
     for rank, found in enumerate(ranks):
         assert_close(found[context, "trained"][0], x1, atol=1e-6)
         assert_close(found[context, "trained"][1], PLAIN._replace(x2=x2).shard(rank), atol=1e-6)

@@ -11,11 +11,11 @@ from mindspore_cdist._ops.cpu.library import library
 SIZES = {
     "tree": (800, 4000, 3, 5),
     "tree with reservoirs": (300, 4000, 2, 110),
-    "screen": (130, 4200, 71, 10),
-    "screen with reservoirs": (130, 9000, 70, 35),
-    "screen of a codebook": (400, 700, 66, 1),
-    "glance": (2, 9000, 50, 4),
-    "large k": (5, 6000, 4, 700),
+    "quantised filter": (130, 4200, 71, 10),
+    "quantised filter with reservoirs": (130, 9000, 70, 35),
+    "quantised filter of a codebook": (400, 700, 66, 1),
+    "lower-bound scan": (2, 9000, 50, 4),
+    "brute force, for a large k": (5, 6000, 4, 700),
 }
 
 
@@ -55,5 +55,5 @@ KINDS = {
 
 
 def shortcut_counts():
-    """As in kernels/ways.h."""
+    """The queries that the tree and the quantised filter have answered, and the rows that scans have pruned."""
     return np.array((ctypes.c_int64 * 3).in_dll(library(), "shortcut_counts"))

@@ -31,21 +31,19 @@ def assert_sorts_cdist(x1, x2, k, mask=None, **metric):
 
 
 @pytest.mark.parametrize("metric", ["minkowski", "cosine"])
-@pytest.mark.parametrize("way", SIZES)
-def test_each_size_takes_the_way_that_it_is_named_for(way, metric):
-    rows, columns, features, k = SIZES[way]
+@pytest.mark.parametrize("algorithm", SIZES)
+def test_each_size_takes_the_algorithm_that_it_is_named_for(algorithm, metric):
+    rows, columns, features, k = SIZES[algorithm]
     before = shortcut_counts()
     assert_sorts_cdist(uniform(1, (rows, features)), uniform(2, (columns, features)), k, metric=metric)
     shares = (shortcut_counts() - before) / [rows, rows, columns]
-    assert [name for name, share in zip(["tree", "screen", "glance"], shares) if share > 0.7] == [
-        name for name in way.split()[:1] if name != "large"
-    ]
+    assert list(shares > 0.7) == list(map(algorithm.startswith, ["tree", "quantised filter", "lower-bound"]))
 
 
 @pytest.mark.parametrize("offset", [0, 20])
-@pytest.mark.parametrize("way", ["screen", "glance"])
-def test_one_long_row_does_not_defeat_a_search_by_inner_products(way, offset):
-    rows, columns, features, k = SIZES[way]
+@pytest.mark.parametrize(("algorithm", "share"), [("quantised filter", 0.9), ("lower-bound scan", 0.7)])
+def test_one_long_row_does_not_defeat_a_search_by_inner_products(algorithm, share, offset):
+    rows, columns, features, k = SIZES[algorithm]
     x1, x2, before = (
         uniform(1, (rows, features)),
         uniform(2, (columns, features), shift=offset),
@@ -53,17 +51,17 @@ def test_one_long_row_does_not_defeat_a_search_by_inner_products(way, offset):
     )
     x2[77] *= 1000
     assert_sorts_cdist(x1, x2, k, metric="dot")
-    assert ((shortcut_counts() - before) / [rows, rows, columns]).max() > {"screen": 0.9, "glance": 0.7}[way]
+    assert ((shortcut_counts() - before) / [rows, rows, columns]).max() > share
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("way", SIZES)
+@pytest.mark.parametrize("algorithm", SIZES)
 @pytest.mark.parametrize("metric", ["minkowski", "dot"])
-def test_hard_rows(way, kind, metric):
-    rows, columns, features, k = SIZES[way]
-    random = np.random.default_rng([list(SIZES).index(way), list(KINDS).index(kind)])
+def test_hard_rows(algorithm, kind, metric):
+    rows, columns, features, k = SIZES[algorithm]
+    random = np.random.default_rng([list(SIZES).index(algorithm), list(KINDS).index(kind)])
     metrics = [{"p": 2}, {"p": 2, "squared": True}]
-    if way.startswith("tree"):
+    if algorithm.startswith("tree"):
         metrics += [{"p": p} for p in (1, inf, 3, 1.5)]
     metrics = metrics if metric == "minkowski" else [{"metric": metric}]
     masks = [None, random.random(columns) < 0.7]
@@ -78,10 +76,10 @@ def test_hard_rows(way, kind, metric):
         assert_sorts_cdist(x1, x2, k, mask, **random.choice(metrics))
 
 
-@pytest.mark.parametrize("way", ["tree", "screen"])
+@pytest.mark.parametrize("algorithm", ["tree", "quantised filter"])
 @pytest.mark.parametrize("entries", [2, 9])
-def test_batches_whose_masks_leave_many_few_or_no_rows(way, entries):
-    rows, columns, features, k = SIZES[way]
+def test_batches_whose_masks_leave_many_few_or_no_rows(algorithm, entries):
+    rows, columns, features, k = SIZES[algorithm]
     mask = np.arange(columns) < np.resize([columns, k - 1, 0, k, 300], (entries, 1))
     assert_sorts_cdist(uniform(1, (entries, rows, features)), uniform(2, (columns, features)), k, mask)
 
@@ -94,9 +92,9 @@ def test_queries_that_tie_with_many_rows(far, metric):
     assert_sorts_cdist(x1, x2, 7, **metric)
 
 
-@pytest.mark.parametrize("way", SIZES)
-def test_a_radius_for_each_query(way):
-    rows, columns, features, k = SIZES[way]
+@pytest.mark.parametrize("algorithm", SIZES)
+def test_a_radius_for_each_query(algorithm):
+    rows, columns, features, k = SIZES[algorithm]
     x1, x2 = to_tensor(uniform(1, (2, rows, features))), to_tensor(uniform(2, (columns, features)))
     distances, indices = to_numpy(nearest(x1, x2, k))
     kept = np.random.default_rng(0).integers(k, size=(2, rows, 1))
@@ -107,15 +105,15 @@ def test_a_radius_for_each_query(way):
     )
 
 
-def test_rows_too_close_for_bytes_are_still_screened():
-    """They differ by about what rounding to 8 bits moves them."""
+def test_rows_too_close_for_8_bits_are_filtered_in_16():
+    """They differ by about what quantising to 8 bits moves them."""
     x2, before = uniform(1, (6, 64)).repeat(1500, 0) + uniform(2, (9000, 64), scale=0.02), shortcut_counts()
     assert_sorts_cdist(x2[::30] + np.float32(0.001), x2, 5)
     assert (shortcut_counts() - before)[1] > 280
 
 
 @pytest.mark.parametrize("metric", ["minkowski", "cosine", "dot"])
-def test_every_shape_between_a_glance_and_a_full_screen(metric):
+def test_every_shape_between_a_scan_and_a_full_quantised_filter(metric):
     random = np.random.default_rng(0)
     for _ in range(25):
         rows, columns, features, k = np.exp(random.uniform(*np.log([[5, 300, 4, 1], [200, 9000, 400, 40]])))
@@ -124,8 +122,8 @@ def test_every_shape_between_a_glance_and_a_full_screen(metric):
 
 
 @pytest.mark.parametrize("metric", ["minkowski", "dot"])
-def test_rounding_errors_that_all_point_one_way(metric):
-    """The worst case for the screen: each row's error lies along the query, and hides or feigns its rank."""
+def test_quantisation_errors_that_all_point_one_way(metric):
+    """The worst case for quantising: each row's error lies along the query, and hides or feigns its rank."""
     random = np.random.default_rng(1)
     signs = random.choice([-1.0, 1.0], 64)
     steps = random.permuted(np.tile(np.repeat([-9, 9], 32), (3000, 1)), axis=1)
@@ -137,7 +135,7 @@ def test_rounding_errors_that_all_point_one_way(metric):
     assert_sorts_cdist(np.float32(x1), np.float32(x2), 10, metric=metric)
 
 
-def test_a_screen_over_more_rows_than_it_rounds_at_a_time():
+def test_more_rows_than_are_quantised_at_a_time():
     x2 = uniform(2, (12_000, 385))
     assert_sorts_cdist(x2[::100] + np.float32(0.01), x2, 3)
 
@@ -157,7 +155,7 @@ def test_the_tree_finds_what_scipy_finds(p, mode):
     assert_accurate(distances, want_distances)
 
 
-def test_the_screen_finds_what_exact_arithmetic_finds(mode):
+def test_the_quantised_filter_finds_what_exact_arithmetic_finds(mode):
     x1, x2 = (np.round(uniform(seed, (count, 48), scale=200)) for seed, count in ((1, 100), (2, 5000)))
     a, b = x1.astype(np.int64), x2.astype(np.int64)
     squares = (a * a).sum(1)[:, None] + (b * b).sum(1) - 2 * a @ b.T

@@ -80,10 +80,10 @@ def test_any_options_on_any_shapes(mode):
 @pytest.mark.cpu
 @pytest.mark.kernel
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("way", SIZES)
-def test_options_where_pairs_are_skipped(way, kind):
-    rows, columns, features, k = SIZES[way]
-    random = np.random.default_rng([list(SIZES).index(way), list(KINDS).index(kind), 1])
+@pytest.mark.parametrize("algorithm", SIZES)
+def test_options_where_pairs_are_skipped(algorithm, kind):
+    rows, columns, features, k = SIZES[algorithm]
+    random = np.random.default_rng([list(SIZES).index(algorithm), list(KINDS).index(kind), 1])
     for dtype, option in zip(random.permutation(FLOATS), ("mask", "radius", "queries", "largest")):
         x1, x2 = (
             KINDS[kind](

@@ -1,4 +1,4 @@
-"""The folders depend on each other in one direction, and the C++ in the manual compiles."""
+"""The folders depend on each other in one direction, and the C++ in CONTRIBUTING.md compiles."""
 
 import re
 import subprocess
@@ -12,6 +12,8 @@ from tests.support import ROOT
 
 pytestmark = pytest.mark.cpu
 
+GUIDE = (ROOT / "CONTRIBUTING.md").read_text()
+
 
 def found_in(folder, files, pattern):
     texts = [path.read_text() for glob in files for path in (ROOT / folder).rglob(glob)]
@@ -22,6 +24,15 @@ def found_in(folder, files, pattern):
 @pytest.mark.parametrize("folder", ["base", "infer", "kernels"])
 def test_cpp_includes_only_its_own_folder_and_base(folder):
     assert found_in(folder, ["*.h", "*.cc"], r'#include "(\w+)/') == {folder, "base"}
+
+
+def test_a_folder_of_kernels_includes_only_those_above_it_in_the_guide():
+    folders = list(dict.fromkeys(re.findall(r"\]\(kernels/(\w+)/README", GUIDE)))
+    assert sorted(folders) == sorted(path.name for path in (ROOT / "kernels").iterdir())
+    for place, name in enumerate(folders):
+        assert found_in(f"kernels/{name}", ["*.h", "*.cc"], r'#include "kernels/(\w+)/') <= {
+            *folders[: place + 1]
+        }
 
 
 @pytest.mark.parametrize(
@@ -57,11 +68,10 @@ def test_a_metric_is_named_only_by_its_own_files_and_the_tables_of_kinds(name):
 
 
 @pytest.mark.slow
-def test_the_norm_and_the_reduction_of_the_manual_compile():
-    examples = re.findall(r"^```cpp\n(.*?)^```$", (ROOT / "docs/design.md").read_text(), re.M | re.S)
+def test_the_norm_and_the_reduction_of_the_guide_compile():
+    examples = re.findall(r"^```cpp\n(.*?)^```$", GUIDE, re.M | re.S)
     source = f"""
-        #include "kernels/vector/derivatives.h"
-        #include "kernels/vector/reduce.h"
+        #include "kernels/engine/reduce.h"
         namespace cdist {{
         {"".join(examples)}
         void Use(Rows rows) {{ FifthPower({{5, false}}).Measure<float>(rows, rows, {{}}, {{}}); }}

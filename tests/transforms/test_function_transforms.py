@@ -69,11 +69,11 @@ def exact_tangents(a, b, ta, tb, step=1e-7):
 def exact_gradients(a, b, weights):
     """Of the sum of all outputs times their weights, one coordinate at a time."""
 
-    def slope(ta, tb):
+    def along(ta, tb):
         return sum((w * t).sum() for w, t in zip(weights, exact_tangents(a, b, ta, tb)))
 
     units = np.eye(a.size).reshape(-1, *a.shape)
-    return [np.reshape([slope(u * first, u * (1 - first)) for u in units], a.shape) for first in (1, 0)]
+    return [np.reshape([along(u * first, u * (1 - first)) for u in units], a.shape) for first in (1, 0)]
 
 
 def loss(a, b):

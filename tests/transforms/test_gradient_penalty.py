@@ -67,8 +67,8 @@ def exact_penalty(centres):
 
 def finite_differences():
     steps = 1e-7 * np.eye(CENTRES.size, dtype=np.longdouble).reshape(-1, *CENTRES.shape)
-    slopes = [(exact_penalty(CENTRES + step) - exact_penalty(CENTRES - step)) / 2e-7 for step in steps]
-    return np.reshape(slopes, CENTRES.shape)
+    derivatives = [(exact_penalty(CENTRES + step) - exact_penalty(CENTRES - step)) / 2e-7 for step in steps]
+    return np.reshape(derivatives, CENTRES.shape)
 
 
 def by_descent(train):
