@@ -55,5 +55,5 @@ KINDS = {
 
 
 def shortcut_counts():
-    """The queries that the tree and the quantised filter have answered, and the rows that scans have pruned."""
+    """As in kernels/runtime/cost_model.h."""
     return np.array((ctypes.c_int64 * 3).in_dll(library(), "shortcut_counts"))
