@@ -1,14 +1,13 @@
-"""Derivatives of cdist, pdist and nearest on the CPU.
+"""Derivatives of cdist, pdist, nearest and ball_query on the CPU.
 
-Three kernels serve all three operators. With ``J`` the Jacobian of the distances ``y``:
+With ``J`` the Jacobian of the distances ``y``, three kernels serve them all:
 
-- DistanceGrad gives ``J' dy``, the gradient.
-- DistanceTangent gives ``J t``, the change in ``y`` along the tangents ``t1`` and ``t2`` of the inputs.
-- DistanceCurvature gives the change in the gradient along those tangents.
+- DistanceGrad is the VJP ``J' dy``.
+- DistanceTangent is the JVP ``ty = J t``, along the directions ``t1`` and ``t2`` of the inputs.
+- DistanceCurvature is the Hessian-vector product (HVP): the derivative of the VJP along ``t``.
 
-Each is the derivative of the others. They answer in float32 or float64, so that a half type is rounded once.
-``y`` and ``ty`` are passed only to save recomputing them, so no gradient flows through them.
-``picks`` are the indices that nearest found.
+The bprop of each calls the others. They compute in float32 or float64, so a half type is rounded once. ``y``
+and ``ty`` are passed only to save recomputing them, and get no gradient. ``picks`` are a search's indices.
 """
 
 from __future__ import annotations
@@ -16,17 +15,16 @@ from __future__ import annotations
 import mindspore as ms
 from mindspore import Tensor, ops
 
-from . import Function
+from . import Function, Tensors
 from .zeros import zeros_like
 
-Gradients = tuple[Tensor, ...]
 Pair = tuple[Tensor, Tensor]
 
 
 def cdist(grad: Function) -> Function:
     no_picks = Tensor(0, ms.int64)
 
-    def bprop(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> Gradients:
+    def bprop(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> Tensors:
         dx1, dx2 = grad(x1, x2, no_picks, ops.stop_gradient(y), dy)
         return _like(dx1, x1), _like(dx2, x2)
 
@@ -36,7 +34,7 @@ def cdist(grad: Function) -> Function:
 def pdist(grad: Function) -> Function:
     no_picks = Tensor(0, ms.int64)
 
-    def bprop(x: Tensor, y: Tensor, dy: Tensor) -> Gradients:
+    def bprop(x: Tensor, y: Tensor, dy: Tensor) -> Tensors:
         as_first, as_second = grad(x, x, no_picks, ops.stop_gradient(y), dy)
         return (_like(as_first + as_second, x),)
 
@@ -44,7 +42,7 @@ def pdist(grad: Function) -> Function:
 
 
 def nearest(grad: Function) -> Function:
-    def bprop(x1: Tensor, x2: Tensor, mask: Tensor, out: Pair, dout: Pair) -> Gradients:
+    def bprop(x1: Tensor, x2: Tensor, mask: Tensor, out: Pair, dout: Pair) -> Tensors:
         dx1, dx2 = grad(x1, x2, ops.stop_gradient(out[1]), ops.stop_gradient(out[0]), dout[0])
         return _like(dx1, x1), _like(dx2, x2), zeros_like(mask)
 
@@ -52,31 +50,31 @@ def nearest(grad: Function) -> Function:
 
 
 def nearest_among(grad: Function) -> Function:
-    """Also of a ball query, whose third output has no gradient."""
+    """For a filtered search or a ball query, whose counts have no gradient."""
 
     def bprop(
-        x1: Tensor, x2: Tensor, x2_mask: Tensor, mask: Tensor, radius: Tensor, out: Gradients, dout: Gradients
-    ) -> Gradients:
+        x1: Tensor, x2: Tensor, x2_mask: Tensor, mask: Tensor, radius: Tensor, out: Tensors, dout: Tensors
+    ) -> Tensors:
         dx1, dx2 = grad(x1, x2, ops.stop_gradient(out[1]), ops.stop_gradient(out[0]), dout[0])
         return _like(dx1, x1), _like(dx2, x2), zeros_like(x2_mask), zeros_like(mask), zeros_like(radius)
 
     return bprop
 
 
-def of_grad(tangent: Function, curvature: Function) -> Function:
-    def bprop(x1: Tensor, x2: Tensor, picks: Tensor, y: Tensor, dy: Tensor, out: Pair, t: Pair) -> Gradients:
-        ty = tangent(x1, x2, picks, y, t[0], t[1])
-        dx1, dx2 = curvature(x1, x2, picks, y, t[0], t[1], dy, ops.stop_gradient(ty))
+def of_grad(jvp: Function, hvp: Function) -> Function:
+    def bprop(x1: Tensor, x2: Tensor, picks: Tensor, y: Tensor, dy: Tensor, out: Pair, t: Pair) -> Tensors:
+        ty = jvp(x1, x2, picks, y, t[0], t[1])
+        dx1, dx2 = hvp(x1, x2, picks, y, t[0], t[1], dy, ops.stop_gradient(ty))
         return _like(dx1, x1), _like(dx2, x2), zeros_like(picks), zeros_like(y), _like(ty, dy)
 
     return bprop
 
 
-def of_tangent(grad: Function, curvature: Function) -> Function:
+def of_jvp(grad: Function, hvp: Function) -> Function:
     def bprop(
         x1: Tensor, x2: Tensor, picks: Tensor, y: Tensor, t1: Tensor, t2: Tensor, ty: Tensor, dy: Tensor
-    ) -> Gradients:
-        dx1, dx2 = curvature(x1, x2, picks, y, t1, t2, dy, ops.stop_gradient(ty))
+    ) -> Tensors:
+        dx1, dx2 = hvp(x1, x2, picks, y, t1, t2, dy, ops.stop_gradient(ty))
         dt1, dt2 = grad(x1, x2, picks, y, dy)
         unused = zeros_like(picks), zeros_like(y)
         return _like(dx1, x1), _like(dx2, x2), unused[0], unused[1], _like(dt1, t1), _like(dt2, t2)
@@ -84,8 +82,8 @@ def of_tangent(grad: Function, curvature: Function) -> Function:
     return bprop
 
 
-def of_curvature(tangent: Function, curvature: Function, refuse: Function) -> Function:
-    """Only the derivative by the tangents exists, which ``jvp(grad(f))`` needs. A graph drops the rest."""
+def of_hvp(jvp: Function, hvp: Function, refuse: Function) -> Function:
+    """Gives the derivative by the directions, as ``jvp(grad(f))`` needs. The rest raise unless unused."""
 
     def bprop(
         x1: Tensor,
@@ -98,25 +96,17 @@ def of_curvature(tangent: Function, curvature: Function, refuse: Function) -> Fu
         ty: Tensor,
         out: Pair,
         s: Pair,
-    ) -> Gradients:
-        sy = ops.stop_gradient(tangent(x1, x2, picks, y, s[0], s[1]))
-        dt1, dt2 = curvature(x1, x2, picks, y, s[0], s[1], dy, sy)
-        return (
-            refuse(x1),
-            refuse(x2),
-            zeros_like(picks),
-            zeros_like(y),
-            _like(dt1, t1),
-            _like(dt2, t2),
-            refuse(dy),
-            zeros_like(ty),
-        )
+    ) -> Tensors:
+        sy = ops.stop_gradient(jvp(x1, x2, picks, y, s[0], s[1]))
+        dt1, dt2 = hvp(x1, x2, picks, y, s[0], s[1], dy, sy)
+        of_inputs = refuse(x1), refuse(x2), zeros_like(picks), zeros_like(y)
+        return of_inputs + (_like(dt1, t1), _like(dt2, t2), refuse(dy), zeros_like(ty))
 
     return bprop
 
 
 def of_refusal(refuse: Function) -> Function:
-    def bprop(x: Tensor, out: Tensor, dout: Tensor) -> Gradients:
+    def bprop(x: Tensor, out: Tensor, dout: Tensor) -> Tensors:
         return (refuse(x),)
 
     return bprop

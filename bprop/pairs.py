@@ -1,26 +1,26 @@
-"""The gradient of listed pairs' distances by their differences, from ordinary primitives."""
+"""The VJP of a p-norm from each pair's differences, in ordinary primitives."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from mindspore import Tensor, ops
 
-from . import Function
 
+def pair_gradients(p: float, squared: bool, dtype: Any) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
+    """Builds (differences [..., M], y [..., 1], dy [..., 1]) -> each pair's term of dx1, [..., M].
 
-def pair_gradients(p: float, squared: bool, dtype: Any) -> Function:
-    """Builds (differences [..., M], y [..., 1], dy [..., 1]) -> the terms of x1's gradient, [..., M].
-
-    A pair that must add nothing is cleared before any product, so that no derivative of it is NaN either.
+    A pair that must add nothing is zeroed before any product, so that its higher derivatives are not NaN
+    either.
     """
     zero, one, infinity = (Tensor(value, dtype) for value in (0, 1, math.inf))
     is_flat_at_infinity, exponent = p not in (1, math.inf) and not squared, Tensor(min(p - 1, 1e30), dtype)
 
-    def is_idle(y: Tensor, dy: Tensor) -> Tensor:
+    def adds_nothing(y: Tensor, dy: Tensor) -> Tensor:
         ignored = ops.logical_and(dy == zero, ops.logical_not(infinity > y))
-        # A squared distance is smooth at 0, unless its root has sent inf back.
+        # A squared distance is smooth at 0, unless the caller's root has made dy infinite.
         at_zero = ops.logical_and(y == zero, ops.abs(dy) == infinity) if squared else y == zero
         idle = ops.logical_or(ignored, at_zero)
         return ops.logical_or(idle, y == infinity) if is_flat_at_infinity else idle
@@ -29,13 +29,9 @@ def pair_gradients(p: float, squared: bool, dtype: Any) -> Function:
         return ops.sign(d) * ops.pow(ops.select(d == zero, one, ops.abs(d) / y), exponent) * dy
 
     def fractional(d: Tensor, y: Tensor, dy: Tensor) -> Tensor:
-        """The ratio itself could underflow, where its negative power is finite."""
-        return (
-            ops.sign(d)
-            * ops.pow(ops.select(d == zero, one, ops.abs(d)), exponent)
-            / ops.pow(y, exponent)
-            * dy
-        )
+        """Takes powers before the ratio, which could underflow although its negative power is finite."""
+        powers = ops.sign(d) * ops.pow(ops.select(d == zero, one, ops.abs(d)), exponent)
+        return powers / ops.pow(y, exponent) * dy
 
     def hamming(d: Tensor, y: Tensor, dy: Tensor) -> Tensor:
         return ops.select(zero > y, d, zero)
@@ -53,10 +49,10 @@ def pair_gradients(p: float, squared: bool, dtype: Any) -> Function:
         p, power if p > 1 else fractional
     )
 
-    def run(differences: Tensor, y: Tensor, dy: Tensor) -> Tensor:
-        idle = is_idle(y, dy)
+    def terms_of(differences: Tensor, y: Tensor, dy: Tensor) -> Tensor:
+        idle = adds_nothing(y, dy)
         return terms(
             ops.select(idle, zero, differences), ops.select(idle, one, y), ops.select(idle, zero, dy)
         )
 
-    return run
+    return terms_of

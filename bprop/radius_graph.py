@@ -1,20 +1,14 @@
-"""Derivatives of radius_graph's distances on the CPU.
+"""Derivatives of radius_graph's lengths on the CPU.
 
-EdgeGrad gives the gradient. EdgeCurvature gives its change along tangents, and the distances' change too.
+EdgeGrad is the VJP. EdgeCurvature gives the Hessian-vector product (HVP), and the JVP as its third output.
 """
 
 from __future__ import annotations
 
 from mindspore import Tensor, ops
 
-from . import Function
+from . import Function, Tensors
 from .zeros import zeros_like
-
-Tensors = tuple[Tensor, ...]
-
-
-def size(x: Tensor, batch: Tensor, cell: Tensor, radius: Tensor, out: Tensors, dout: Tensors) -> Tensors:
-    return zeros_like(x), zeros_like(batch), zeros_like(cell), zeros_like(radius)
 
 
 def radius_graph(grad: Function) -> Function:
@@ -29,19 +23,13 @@ def radius_graph(grad: Function) -> Function:
         dout: Tensors,
     ) -> Tensors:
         dx, dcell = grad(x, batch, cell, ops.stop_gradient(out[0]), ops.stop_gradient(out[2]), dout[1])
-        return (
-            ops.cast(dx, x.dtype),
-            zeros_like(batch),
-            ops.cast(dcell, cell.dtype),
-            zeros_like(radius),
-            zeros_like(ends),
-            sized,
-        )
+        dx, dcell = ops.cast(dx, x.dtype), ops.cast(dcell, cell.dtype)
+        return dx, zeros_like(batch), dcell, zeros_like(radius), zeros_like(ends), sized
 
     return bprop
 
 
-def of_grad(curvature: Function) -> Function:
+def of_grad(hvp: Function) -> Function:
     def bprop(
         x: Tensor,
         batch: Tensor,
@@ -52,22 +40,15 @@ def of_grad(curvature: Function) -> Function:
         out: Tensors,
         t: Tensors,
     ) -> Tensors:
-        dx, dcell, ty = curvature(x, batch, cell, edges, shifts, dy, t[0], t[1])
-        unused = zeros_like(edges), zeros_like(shifts)
-        return (
-            ops.cast(dx, x.dtype),
-            zeros_like(batch),
-            ops.cast(dcell, cell.dtype),
-            unused[0],
-            unused[1],
-            ops.cast(ty, dy.dtype),
-        )
+        dx, dcell, ty = hvp(x, batch, cell, edges, shifts, dy, t[0], t[1])
+        dx, dcell = ops.cast(dx, x.dtype), ops.cast(dcell, cell.dtype)
+        return dx, zeros_like(batch), dcell, zeros_like(edges), zeros_like(shifts), ops.cast(ty, dy.dtype)
 
     return bprop
 
 
-def of_curvature(grad: Function, curvature: Function, refuse: Function) -> Function:
-    """Only the derivative by the tangents exists, which ``jvp(grad(f))`` needs. A graph drops the rest."""
+def of_hvp(grad: Function, hvp: Function, refuse: Function) -> Function:
+    """Gives the derivative by the directions, as ``jvp(grad(f))`` needs. The rest raise unless unused."""
 
     def bprop(
         x: Tensor,
@@ -81,19 +62,10 @@ def of_curvature(grad: Function, curvature: Function, refuse: Function) -> Funct
         out: Tensors,
         s: Tensors,
     ) -> Tensors:
-        bent, pulled = (
-            curvature(x, batch, cell, edges, shifts, dy, s[0], s[1]),
-            grad(x, batch, cell, edges, shifts, s[2]),
-        )
-        return (
-            refuse(x),
-            zeros_like(batch),
-            refuse(cell),
-            zeros_like(edges),
-            zeros_like(shifts),
-            refuse(dy),
-            ops.cast(bent[0] + pulled[0], tx.dtype),
-            ops.cast(bent[1] + pulled[1], tcell.dtype),
-        )
+        by_hvp = hvp(x, batch, cell, edges, shifts, dy, s[0], s[1])
+        by_jvp = grad(x, batch, cell, edges, shifts, s[2])
+        dtx, dtcell = ops.cast(by_hvp[0] + by_jvp[0], tx.dtype), ops.cast(by_hvp[1] + by_jvp[1], tcell.dtype)
+        of_inputs = refuse(x), zeros_like(batch), refuse(cell), zeros_like(edges), zeros_like(shifts)
+        return of_inputs + (refuse(dy), dtx, dtcell)
 
     return bprop

@@ -1,7 +1,7 @@
-"""Derivatives of softmin on the CPU, by three kernels as in distance.py.
+"""Derivatives of softmin on the CPU: a VJP, a JVP and an HVP kernel, as in distance.py.
 
-Their inputs start with the operands and ``sums``, which the forward pass saves of each row. Gradients and
-tangents come in fours: of x1, x2, the temperature and the bias.
+Each takes the operands first, and then ``sums``, which the forward pass saves for each row. Gradients and
+directions come in fours: for x1, x2, the temperature and the bias.
 """
 
 from __future__ import annotations
@@ -9,10 +9,8 @@ from __future__ import annotations
 import mindspore as ms
 from mindspore import Tensor, ops
 
-from . import Function
-from .zeros import zeros_like
-
-Tensors = tuple[Tensor, ...]
+from . import Function, Tensors
+from .zeros import reshaped, zeros_like
 
 
 def softmin(grad: Function) -> Function:
@@ -26,14 +24,15 @@ def softmin(grad: Function) -> Function:
         out: Tensors,
         dout: Tensors,
     ) -> Tensors:
-        # Cell.recompute() does not count a call with `*` as part of the backward pass, and builds a cycle.
+        # No `*` here: Cell.recompute() would not count that call as part of the backward pass, and build a
+        # cycle.
         gradients = grad(x1, x2, x2_mask, mask, temperature, bias, ops.stop_gradient(out[1]), dout[0])
         return _of_operands((x1, x2, x2_mask, mask, temperature, bias), gradients)
 
     return bprop
 
 
-def of_grad(tangent: Function, curvature: Function) -> Function:
+def of_grad(jvp: Function, hvp: Function) -> Function:
     def bprop(
         x1: Tensor,
         x2: Tensor,
@@ -47,14 +46,14 @@ def of_grad(tangent: Function, curvature: Function) -> Function:
         t: Tensors,
     ) -> Tensors:
         operands = x1, x2, x2_mask, mask, temperature, bias
-        ty = tangent(*operands, sums, *t)
-        changes = curvature(*operands, sums, *t, dy, ops.stop_gradient(ty))
-        return *_of_operands(operands, changes), zeros_like(sums), ops.cast(ty, dy.dtype)
+        ty = jvp(*operands, sums, *t)
+        products = hvp(*operands, sums, *t, dy, ops.stop_gradient(ty))
+        return *_of_operands(operands, products), zeros_like(sums), ops.cast(ty, dy.dtype)
 
     return bprop
 
 
-def of_tangent(grad: Function, curvature: Function) -> Function:
+def of_jvp(grad: Function, hvp: Function) -> Function:
     def bprop(
         x1: Tensor,
         x2: Tensor,
@@ -71,14 +70,14 @@ def of_tangent(grad: Function, curvature: Function) -> Function:
         dy: Tensor,
     ) -> Tensors:
         operands = x1, x2, x2_mask, mask, temperature, bias
-        changes = curvature(*operands, sums, t1, t2, t3, t4, dy, ops.stop_gradient(ty))
-        return *_of_operands(operands, changes), zeros_like(sums), *grad(*operands, sums, dy)
+        products = hvp(*operands, sums, t1, t2, t3, t4, dy, ops.stop_gradient(ty))
+        return *_of_operands(operands, products), zeros_like(sums), *grad(*operands, sums, dy)
 
     return bprop
 
 
-def of_curvature(tangent: Function, curvature: Function, refuse: Function) -> Function:
-    """Only the derivative by the tangents exists, which ``jvp(grad(f))`` needs. A graph drops the rest."""
+def of_hvp(jvp: Function, hvp: Function, refuse: Function) -> Function:
+    """Gives the derivative by the directions, as ``jvp(grad(f))`` needs. The rest raise unless unused."""
 
     def bprop(
         x1: Tensor,
@@ -98,9 +97,9 @@ def of_curvature(tangent: Function, curvature: Function, refuse: Function) -> Fu
         s: Tensors,
     ) -> Tensors:
         operands = x1, x2, x2_mask, mask, temperature, bias
-        by_tangents = curvature(*operands, sums, *s, dy, ops.stop_gradient(tangent(*operands, sums, *s)))
+        by_directions = hvp(*operands, sums, *s, dy, ops.stop_gradient(jvp(*operands, sums, *s)))
         refused = _of_operands(operands, tuple([refuse(each) for each in out]))
-        return *refused, zeros_like(sums), *by_tangents, refuse(dy), zeros_like(ty)
+        return *refused, zeros_like(sums), *by_directions, refuse(dy), zeros_like(ty)
 
     return bprop
 
@@ -112,12 +111,9 @@ def _of_operands(operands: Tensors, gradients: Tensors) -> Tensors:
         ops.cast(gradients[1], x2.dtype),
         zeros_like(x2_mask),
         zeros_like(mask),
-        # A constant comes as an int64.
-        temperature if temperature.dtype == ms.int64 else _like(gradients[2], temperature),
-        _like(gradients[3], bias),
+        # A constant temperature comes as its bits in an int64, and has no gradient.
+        temperature
+        if temperature.dtype == ms.int64
+        else ops.cast(reshaped(gradients[2], temperature.shape), temperature.dtype),
+        ops.cast(reshaped(gradients[3], bias.shape), bias.dtype),
     )
-
-
-def _like(gradient: Tensor, x: Tensor) -> Tensor:
-    # PyNative mode cuts a view that a rule returns off from a second derivative, so it becomes a product.
-    return ops.cast(ops.reshape(gradient, x.shape) * 1, x.dtype)

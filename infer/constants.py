@@ -6,16 +6,16 @@ import numpy as np
 
 
 class Rounded(float):
-    """A graph's constant that is probably the float32 of another number."""
+    """A graph's constant that has probably been rounded to float32."""
 
 
 def is_kept(value: float) -> bool:
-    """A graph keeps a double that is within 1e-6 of its float32, unless it is tiny."""
+    """Whether a graph leaves the double unrounded: it does within 1e-6 of a float32, unless it is tiny."""
     return 2.0**-52 < abs(value) < 32
 
 
 def looks_rounded(value: float) -> bool:
-    """A float32 that is neither a short decimal, such as 60.5 or 1e9, nor a short binary, such as 2^40."""
+    """True for a float32 that is neither a short decimal, like 60.5 or 1e9, nor a short binary, like 2^40."""
     if is_kept(value) or not abs(value) <= np.finfo(np.float32).max:
         return False
     single = np.float32(value)

@@ -1,14 +1,13 @@
-"""Shape and type rule of diagflat. It returns its routes' settings, and its output."""
+"""Inference for diagflat."""
 
 from __future__ import annotations
 
 import math
-from numbers import Integral
 
 import mindspore as ms
 
 from .promotion import check_dtype
-from .tensor import UNKNOWN_SIZE, TensorSpec, check_tensor, type_name
+from .tensor import UNKNOWN_SIZE, TensorSpec, check_int, check_tensor
 
 _INT64_MAX = 2**63 - 1
 
@@ -30,8 +29,7 @@ def diagflat(input: object, offset: object) -> tuple[tuple[int, ms.Type], Tensor
 
 
 def check_offset(name: str, offset: object) -> int:
-    if isinstance(offset, bool) or not isinstance(offset, Integral):
-        raise TypeError(f"For 'DiagFlat', '{name}' must be an int, but got {type_name(offset)}.")
-    if abs(int(offset)) > _INT64_MAX:
+    value = check_int("DiagFlat", name, offset)
+    if abs(value) > _INT64_MAX:
         raise ValueError(f"For 'DiagFlat', '{name}' must be in (-2^63, 2^63), but got {offset}.")
-    return int(offset)
+    return value

@@ -1,4 +1,4 @@
-"""Shape and type rules of cdist and pdist. Each returns its routes' settings, and its output."""
+"""Inference for cdist and pdist."""
 
 from __future__ import annotations
 
@@ -31,10 +31,9 @@ def cdist(
         raise TypeError(f"For 'Cdist', 'compute_mode' must be a str, but got {type_name(compute_mode)}.")
     if compute_mode not in COMPUTE_MODES:
         raise ValueError(f"For 'Cdist', 'compute_mode' must be in {COMPUTE_MODES}, but got {compute_mode!r}.")
-    left, right = check_pair("Cdist", x1, x2)
-    metric = check_metric("Cdist", options, left.dtype)
-    metric = replace(metric, may_use_product=compute_mode != "donot_use_mm_for_euclid_dist")
-    return (metric,), TensorSpec(all_pairs("Cdist", left.shape, right.shape), metric.out_dtype)
+    metric, pairs = check_pair("Cdist", x1, x2, options)
+    metric = replace(metric, may_use_matmul=compute_mode != "donot_use_mm_for_euclid_dist")
+    return (metric,), TensorSpec(pairs, metric.out_dtype)
 
 
 def pdist(input: object, options: MetricOptions) -> tuple[tuple[Metric], TensorSpec]:
@@ -48,17 +47,18 @@ def pdist(input: object, options: MetricOptions) -> tuple[tuple[Metric], TensorS
     return (metric,), TensorSpec(shape, metric.out_dtype)
 
 
-def check_pair(operator: str, x1: object, x2: object) -> tuple[TensorSpec, TensorSpec]:
+def check_pair(operator: str, x1: object, x2: object, options: MetricOptions) -> tuple[Metric, Shape]:
+    """Checks two sets of rows. Returns the metric, and the shape ``[..., P, R]`` of their pairs."""
     left, right = check_floats(operator, "x1", x1, min_rank=2), check_floats(operator, "x2", x2, min_rank=2)
     if left.dtype != right.dtype:
         raise TypeError(
             f"For '{operator}', the dtypes of 'x1' and 'x2' must be equal, "
             f"but got {left.dtype} and {right.dtype}."
         )
-    return left, right
+    return check_metric(operator, options, left.dtype), _all_pairs(operator, left.shape, right.shape)
 
 
-def all_pairs(operator: str, x1: Shape, x2: Shape) -> Shape:
+def _all_pairs(operator: str, x1: Shape, x2: Shape) -> Shape:
     if UNKNOWN_RANK in (x1, x2):
         return UNKNOWN_RANK
     if not may_equal(x1[-1], x2[-1]):

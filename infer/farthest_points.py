@@ -1,4 +1,4 @@
-"""Shape and type rule of farthest_points. It returns its routes' settings, and its output."""
+"""Inference for farthest_points."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import sys
 
 import mindspore as ms
 
-from .admission import check_broadcasts, check_mask
+from .filter import check_broadcasts, check_mask
 from .metric import Metric, MetricOptions, check_metric
 from .nearest import check_k
 from .tensor import UNKNOWN_RANK, UNKNOWN_SIZE, Opaque, TensorSpec, check_floats, check_int, check_integers
@@ -37,7 +37,7 @@ def farthest_points(
 
 
 def check_start(start: int, rows: int) -> None:
-    """Without rows, nothing is picked."""
+    """With no rows, or an unknown number, any start that is not negative passes."""
     if not 0 <= start < (rows if rows > 0 else sys.maxsize):
         raise ValueError(
             f"For '{_NAME}', 'start' must be in [0, {rows if rows > 0 else 'N'}), but got {start}."

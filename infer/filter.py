@@ -1,4 +1,4 @@
-"""Rules of the arguments that say which pairs count, and of the others that go with each pair."""
+"""Checks the filter, which says which pairs count, and the scalars and masks that go with pairs."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import mindspore as ms
 
-from .metric import Kind, Metric
+from .metric import Metric, MetricKind
 from .tensor import (
     FLOATS,
     UNKNOWN_RANK,
@@ -25,8 +25,8 @@ from .tensor import (
 _VARIABLE_NUMBERS = [Opaque(f"a variable {dtype}") for dtype in (ms.int64, ms.float32, ms.float64)]
 
 
-class Admission(NamedTuple):
-    """The options that say which pairs count, as the caller gave them."""
+class FilterOptions(NamedTuple):
+    """The filter's options, as the caller gave them."""
 
     x2_mask: object = None
     mask: object = None
@@ -34,8 +34,8 @@ class Admission(NamedTuple):
     radius: object = None
 
 
-class Scalar(NamedTuple):
-    """An argument that is a number or a float tensor, and may change on every call."""
+class ScalarRule(NamedTuple):
+    """The rule for an argument that is a number or a float tensor, and may change on every call."""
 
     operator: str
     name: str
@@ -43,7 +43,7 @@ class Scalar(NamedTuple):
     is_valid: Callable[[float], bool]
 
     def check(self, argument: object, target: Shape = ()) -> None:
-        """A tensor broadcasts to ``target``."""
+        """A tensor must broadcast to ``target``."""
         if isinstance(argument, TensorSpec):
             if check_tensor(self.operator, self.name, argument).dtype not in FLOATS:
                 raise TypeError(
@@ -69,14 +69,14 @@ class Scalar(NamedTuple):
             raise ValueError(f"For '{self.operator}', '{self.name}' must be {self.demand}, but got {value}.")
 
 
-def radius_rule(operator: str, kind: Kind) -> Scalar:
+def radius_rule(operator: str, kind: MetricKind) -> ScalarRule:
     lowest = -math.inf if kind.is_signed else 0
-    return Scalar(operator, "radius", f"in [{lowest}, inf]", lambda radius: radius >= lowest)
+    return ScalarRule(operator, "radius", f"in [{lowest}, inf]", lambda radius: radius >= lowest)
 
 
-def check_admission(admission: Admission, pairs: Shape, metric: Metric) -> bool:
+def check_filter(options: FilterOptions, pairs: Shape, metric: Metric) -> bool:
     """Returns ``exclude_self``. ``pairs`` is ``[..., P, R]``."""
-    operator, (x2_mask, mask, exclude_self, radius) = metric.operator, admission
+    operator, (x2_mask, mask, exclude_self, radius) = metric.operator, options
     for name, argument, target in ("x2_mask", x2_mask, of_x2_rows(pairs)), ("mask", mask, pairs):
         if argument is not None:
             check_mask(operator, name, argument, target)

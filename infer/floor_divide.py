@@ -1,4 +1,4 @@
-"""Shape and type rules of floor_divide. Each returns its routes' settings, and its output."""
+"""Inference for floor_divide."""
 
 from __future__ import annotations
 
@@ -11,23 +11,14 @@ import mindspore as ms
 
 from .constants import check_unrounded
 from .promotion import DEFAULTS, KINDS, SIGNED, Kind, check_dtype, promote, promote_with_scalar
-from .tensor import (
-    UNKNOWN_RANK,
-    Opaque,
-    TensorSpec,
-    broadcast,
-    check_tensor,
-    item_size,
-    may_equal,
-    type_name,
-)
+from .tensor import UNKNOWN_RANK, Opaque, TensorSpec, broadcast, check_tensor, item_size, may_equal, type_name
 
 DIVISION_BY_ZERO = "For 'FloorDiv', 'other' must not hold an integer zero: division by zero."
 
 _CONSTANT_KINDS = {bool: Kind.BOOL, Integral: Kind.INTEGER, Real: Kind.FLOAT, Complex: Kind.COMPLEX}
 _VARIABLE_KINDS = {Opaque(f"a variable {dtype}"): kind for dtype, kind in KINDS.items()}
 
-# The significant bits of each dtype that float32 holds.
+# An upper bound on the significant bits of each dtype that fits float32.
 _DIGITS = {
     **dict.fromkeys((ms.bool_, ms.int8, ms.uint8, ms.bfloat16), 8),
     **dict.fromkeys((ms.int16, ms.uint16, ms.float16), 16),
@@ -128,7 +119,7 @@ def _compute_dtype(a: _Operand, b: _Operand, result: ms.Type) -> ms.Type:
     if KINDS[result] <= Kind.INTEGER or result not in _DIGITS or not foreign:
         return result
     single, double = (ms.complex64, ms.complex128) if result == ms.complex64 else (ms.float32, ms.float64)
-    # bfloat16 has floors that float32 rounds. With few digits, they stay clear of bfloat16's midpoints.
+    # float32 rounds some floors before bfloat16 does. Only operands of few bits rule out double rounding.
     room = _DIGITS[result if result == ms.bfloat16 else single]
     return single if max(map(_digits, foreign)) <= room else double
 

@@ -1,4 +1,4 @@
-"""The kinds of metric, and the rules of the arguments that choose one."""
+"""The kinds of metric, and checks of the arguments that choose one."""
 
 from __future__ import annotations
 
@@ -14,18 +14,18 @@ from .constants import check_unrounded
 from .tensor import FLOAT_NAMES, FLOATS, check_bool, dtype_text, type_name
 
 
-class Kind(NamedTuple):
-    """The twin of MetricKind in kernels/metric.h. Its formulas are in ops/composite/metrics."""
+class MetricKind(NamedTuple):
+    """The twin of the C++ MetricKind. Its formulas are in ops/composite/metrics."""
 
     name: str
-    takes_p: bool = False  # And `squared`.
+    takes_p: bool = False  # It also takes `squared`.
     is_signed: bool = False  # Its values may be negative.
 
 
-MINKOWSKI = Kind("minkowski", takes_p=True)
-KINDS = {kind.name: kind for kind in (MINKOWSKI, Kind("cosine"), Kind("dot", is_signed=True))}
+MINKOWSKI = MetricKind("minkowski", takes_p=True)
+KINDS = {kind.name: kind for kind in (MINKOWSKI, MetricKind("cosine"), MetricKind("dot", is_signed=True))}
 
-# Other libraries' names, as arguments of ours.
+# Other libraries' names for metrics, and the arguments that give each here.
 _SPELLINGS = {
     **{name: f'metric="{name}"' for name in KINDS},
     **dict.fromkeys(("euclidean", "l2"), "p=2, the default,"),
@@ -37,7 +37,7 @@ _SPELLINGS = {
 
 
 class MetricOptions(NamedTuple):
-    """As the caller gave them."""
+    """The metric's options, as the caller gave them."""
 
     name: object = MINKOWSKI.name
     p: object = 2
@@ -47,13 +47,13 @@ class MetricOptions(NamedTuple):
 
 @dataclass(frozen=True)
 class Metric:
-    operator: str  # For errors.
-    kind: Kind
+    operator: str  # The name for error messages.
+    kind: MetricKind
     p: float
     squared: bool
     dtype: ms.Type
     out_dtype: ms.Type
-    may_use_product: bool = True  # The CPU kernels ignore it: their result is the same either way.
+    may_use_matmul: bool = True  # The CPU kernels ignore this: their result is the same either way.
 
     @property
     def is_euclidean(self) -> bool:
@@ -65,7 +65,7 @@ class Metric:
         return ms.float64 if ms.float64 in (self.dtype, self.out_dtype) else ms.float32
 
     def check_constant(self, name: str, value: object) -> None:
-        """In float32, a graph's rounding is no more than the distances' own error."""
+        """Refuses a constant that a graph has rounded, in float64 only: float32 distances err as much."""
         if self.working_dtype == ms.float64:
             check_unrounded(self.operator, name, value)
 
@@ -76,7 +76,8 @@ class Metric:
 
 def _advice(operator: str, name: str) -> str:
     spelling = _SPELLINGS.get(name.lower())
-    if spelling == "squared=True" and operator in ("FarthestPoints", "ShardedNearest"):  # They have none.
+    # They lack `squared`.
+    if spelling == "squared=True" and operator in ("FarthestPoints", "ShardedNearest"):
         spelling = "p=2, which finds the same rows,"
     return f" Pass {spelling} instead." if spelling else ""
 
@@ -113,6 +114,6 @@ def check_metric(operator: str, options: MetricOptions, dtype: ms.Type) -> Metri
             f"For '{operator}', 'out_dtype' must be {FLOAT_NAMES}, but got {dtype_text(out_dtype, FLOATS)}."
         )
     metric = Metric(operator, kind, order, squared, dtype, out_dtype)
-    if 1 < order < 1e6:  # Outside, p's last digits change no distance.
+    if 1 < order < 1e6:  # Outside this range, p's last digits change no distance.
         metric.check_constant("p", p)
     return metric

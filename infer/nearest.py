@@ -1,4 +1,4 @@
-"""Shape and type rules of the searches. Each returns its routes' settings, and its output."""
+"""Inference for nearest and ball_query."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import mindspore as ms
 
-from .admission import Admission, check_admission
-from .distance import all_pairs, check_pair
-from .metric import Metric, MetricOptions, check_metric
-from .tensor import UNKNOWN_RANK, UNKNOWN_SIZE, Shape, TensorSpec, check_bool, check_int
+from .distance import check_pair
+from .filter import FilterOptions, check_filter
+from .metric import Metric, MetricOptions
+from .tensor import UNKNOWN_RANK, UNKNOWN_SIZE, Shape, TensorSpec, check_bool, check_int, check_tensor
 
 PADDING_HINT = "Pass radius=inf to have empty places padded."
 
@@ -21,25 +21,24 @@ class Selection:
     largest: bool = False
     exclude_self: bool = False
     has_radius: bool = False
-    is_filtered: bool = False  # By any option. Then places may stay empty, and k may exceed R.
-    is_ball: bool = False  # The first rows by index, and a count of all.
+    is_filtered: bool = False  # By any option. Then slots may stay empty, and k may exceed R.
+    is_ball: bool = False  # A ball query: the first rows by index, and a count of all.
     pads_with_first: bool = False
 
 
 def nearest(
-    x1: object, x2: object, k: object, largest: object, options: MetricOptions, admission: Admission
+    x1: object, x2: object, k: object, largest: object, options: MetricOptions, filtering: FilterOptions
 ) -> tuple[tuple[Metric, Selection], TensorSpec]:
-    """The output is the indices, which have the distances' shape and are never the smaller of the two."""
-    left, right = check_pair("Nearest", x1, x2)
-    metric = check_metric("Nearest", options, left.dtype)
-    pairs = all_pairs("Nearest", left.shape, right.shape)
-    excludes_self = check_admission(admission, pairs, metric)
-    has_radius = admission.radius is not None
-    is_filtered = excludes_self or has_radius or admission.x2_mask is not None or admission.mask is not None
-    rows = UNKNOWN_SIZE if is_filtered or right.shape == UNKNOWN_RANK else right.shape[-2]
+    """Describes the indices: they have the distances' shape, and take at least as much memory."""
+    metric, pairs = check_pair("Nearest", x1, x2, options)
+    excludes_self = check_filter(filtering, pairs, metric)
+    has_radius = filtering.radius is not None
+    is_filtered = excludes_self or has_radius or filtering.x2_mask is not None or filtering.mask is not None
+    shape = check_tensor("Nearest", "x2", x2).shape
+    rows = UNKNOWN_SIZE if is_filtered or shape == UNKNOWN_RANK else shape[-2]
     if rows == 0:
         raise ValueError(
-            f"For 'Nearest', 'x2' must have at least one row, but got shape {right.shape}. {PADDING_HINT}"
+            f"For 'Nearest', 'x2' must have at least one row, but got shape {shape}. {PADDING_HINT}"
         )
     count = check_k("Nearest", k, rows, "x2", PADDING_HINT)
     is_largest = check_bool("Nearest", "largest", largest)
@@ -48,13 +47,16 @@ def nearest(
 
 
 def ball_query(
-    x1: object, x2: object, k: object, pad_with_first: object, options: MetricOptions, admission: Admission
+    x1: object,
+    x2: object,
+    k: object,
+    pad_with_first: object,
+    options: MetricOptions,
+    filtering: FilterOptions,
 ) -> tuple[tuple[Metric, Selection], TensorSpec]:
-    left, right = check_pair("BallQuery", x1, x2)
-    metric = check_metric("BallQuery", options, left.dtype)
-    pairs = all_pairs("BallQuery", left.shape, right.shape)
-    excludes_self = check_admission(admission, pairs, metric)
-    if admission.radius is None:
+    metric, pairs = check_pair("BallQuery", x1, x2, options)
+    excludes_self = check_filter(filtering, pairs, metric)
+    if filtering.radius is None:
         raise TypeError("For 'BallQuery', 'radius' must be a number or a Tensor, but got NoneType.")
     selection = Selection(
         check_k("BallQuery", k),
@@ -70,7 +72,7 @@ def ball_query(
 def check_k(
     operator: str, k: object, rows: int = UNKNOWN_SIZE, of: str = "", hint: str = "", name: str = "k"
 ) -> int:
-    """At most the ``rows`` ``of`` an argument, if those are known."""
+    """k may not exceed ``rows``, if that is known. ``of`` names the argument that has those rows."""
     count = check_int(operator, name, k)
     if not 1 <= count <= (sys.maxsize if rows == UNKNOWN_SIZE else rows):
         limit = "2^63)" if rows == UNKNOWN_SIZE else f"{rows}], the rows of '{of}'"

@@ -27,7 +27,7 @@ KINDS = {
 }
 DEFAULTS = {Kind.BOOL: ms.bool_, Kind.INTEGER: ms.int64, Kind.FLOAT: ms.float32, Kind.COMPLEX: ms.complex64}
 
-# The pairs that neither member can serve.
+# The pairs of dtypes whose promotion is neither of the two.
 _WIDENED = {
     frozenset((ms.int8, ms.uint8)): ms.int16,
     frozenset((ms.float16, ms.bfloat16)): ms.float32,

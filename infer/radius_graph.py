@@ -1,4 +1,4 @@
-"""Shape and type rule of radius_graph. It returns its routes' settings, and its output."""
+"""Inference for radius_graph."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import mindspore as ms
 
-from .admission import Scalar
+from .filter import ScalarRule
 from .metric import Metric, MetricOptions, check_metric
 from .nearest import check_k
 from .tensor import UNKNOWN_RANK, UNKNOWN_SIZE, Shape, TensorSpec, check_floats, check_integers, may_equal
@@ -15,23 +15,25 @@ from .tensor import UNKNOWN_RANK, UNKNOWN_SIZE, Shape, TensorSpec, check_floats,
 NAME = "RadiusGraph"
 _BATCH_HINT = " For [B, N, M], pass x.reshape(B * N, M) and batch=ops.arange(B * N) // N."
 _NO_CAP = 2**60  # More than any memory holds, and small enough to add to and to double.
-_RADIUS = Scalar(NAME, "radius", "in [0, inf]", lambda radius: radius >= 0)
-_FINITE_RADIUS = Scalar(NAME, "radius", "in [0, inf) with a 'cell'", lambda radius: 0 <= radius < math.inf)
+_RADIUS = ScalarRule(NAME, "radius", "in [0, inf]", lambda radius: radius >= 0)
+_FINITE_RADIUS = ScalarRule(
+    NAME, "radius", "in [0, inf) with a 'cell'", lambda radius: 0 <= radius < math.inf
+)
 
 
-class Graphs(NamedTuple):
+class EdgeOptions(NamedTuple):
     has_batch: bool
     has_cell: bool
-    most: int  # Neighbours of each centre, or 0 for all.
+    max_neighbours: int  # Of each centre, or 0 for all.
 
 
-def radius_rule(has_cell: bool) -> Scalar:
+def radius_rule(has_cell: bool) -> ScalarRule:
     return _FINITE_RADIUS if has_cell else _RADIUS
 
 
 def radius_graph(
     x: object, radius: object, batch: object, cell: object, max_neighbours: object
-) -> tuple[tuple[Metric, Graphs], TensorSpec]:
+) -> tuple[tuple[Metric, EdgeOptions], TensorSpec]:
     shape, dtype = check_floats(NAME, "x", x)
     if shape != UNKNOWN_RANK and len(shape) != 2:
         advice = _BATCH_HINT if len(shape) == 3 else ""
@@ -43,12 +45,10 @@ def radius_graph(
     if cell is not None:
         _check_cell(check_floats(NAME, "cell", cell).shape, features, batch is not None)
     most = 0 if max_neighbours is None else check_k(NAME, max_neighbours, name="max_neighbours")
-    most = min(most, _NO_CAP)
+    options = EdgeOptions(batch is not None, cell is not None, min(most, _NO_CAP))
     metric = check_metric(NAME, MetricOptions(), dtype)
     metric.check_constant("radius", radius)
-    return (metric, Graphs(batch is not None, cell is not None, most)), TensorSpec(
-        (2, UNKNOWN_SIZE), ms.int64
-    )
+    return (metric, options), TensorSpec((2, UNKNOWN_SIZE), ms.int64)
 
 
 def _check_cell(shape: Shape, features: int, has_batch: bool) -> None:

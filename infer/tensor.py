@@ -49,7 +49,7 @@ def type_name(argument: object) -> str:
 
 
 def dtype_text(argument: object, allowed: Container[ms.Type]) -> str:
-    """For an argument that should be a dtype. NumPy's and a name come with their cure."""
+    """Describes a bad dtype argument. For a NumPy dtype or a string, it names MindSpore's equivalent."""
     if isinstance(argument, ms.Type):
         return str(argument)
     written = argument if isinstance(argument, str) else type_name(argument)
@@ -112,7 +112,7 @@ def check_integers(operator: str, name: str, argument: object) -> TensorSpec:
 
 
 def check_holds_values(operator: str, arguments: tuple[object, ...]) -> None:
-    """For a call outside a graph."""
+    """Refuses a placeholder of dynamic shape, for a call outside a graph."""
     for argument in arguments:
         if isinstance(argument, TensorSpec) and min(argument.shape, default=0) < 0:
             raise ValueError(
@@ -138,7 +138,7 @@ def broadcast(operator: str, subject: str, left: Shape, right: Shape) -> Shape:
 
 
 def check_fits_memory(operator: str, output: TensorSpec) -> None:
-    """MindSpore would try to allocate it, and the process would be killed."""
+    """MindSpore would try to allocate a larger output, and the process would be killed."""
     size = math.prod(output.shape) * item_size(output.dtype)
     if size > _MEMORY and min(output.shape) > 0:
         raise ValueError(

@@ -7,7 +7,7 @@ from mindspore import Tensor
 
 from .._bprop import distance as bprop
 from .._infer import nearest as infer
-from .._infer.admission import Admission
+from .._infer.filter import FilterOptions
 from .._infer.metric import Metric, MetricOptions
 from .composite import nearest as composite
 from .cpu.distance import flags, gradient_kernel, metric_attributes
@@ -16,14 +16,14 @@ from .dispatch.operator import Operator
 from .framework import Function
 from .framework.amp import mixed_precision
 from .framework.compiler import entry_point, public
-from .nearest import checked_radius, with_every_option
+from .nearest import Search, checked_radius, with_placeholders
 from .routes import on_each_route
 
 _KERNEL = Kernel(
     "BallQuery",
     lambda forward: bprop.nearest_among(gradient_kernel(forward, "picked")),
     outputs=3,
-    stretches=range(5),
+    broadcasts=range(5),
 )
 
 
@@ -31,15 +31,15 @@ def _cpu(metric: Metric, selection: infer.Selection) -> Function:
     options = flags(
         exclude_self=selection.exclude_self, has_radius=True, pad_with_first=selection.pads_with_first
     )
-    return with_every_option(_KERNEL.bind(**metric_attributes(metric), k=selection.k, **options))
+    return with_placeholders(_KERNEL.bind(**metric_attributes(metric), k=selection.k, **options))
 
 
-_plan = Operator(
+_plan: Operator[Search] = Operator(
     "BallQuery",
     infer.ball_query,
     cpu=_cpu,
     composite=on_each_route(composite.nearest),
-    records=[MetricOptions, Admission],
+    records=[MetricOptions, FilterOptions],
     needs_one_dtype=True,
     saves_operands=True,
 )

@@ -14,20 +14,20 @@ from .composite import distance as composite
 from .cpu.distance import gradient_kernel, metric_attributes
 from .cpu.kernel import Kernel
 from .dispatch.operator import Operator, OperatorObject
-from .framework import Function
+from .framework import Binary
 from .framework.amp import mixed_precision
 from .framework.compiler import entry_point, public
 from .framework.scalar import unrounded
 from .routes import on_each_route
 
-_KERNEL = Kernel("Cdist", lambda forward: bprop.cdist(gradient_kernel(forward, "all")), stretches=range(2))
+_KERNEL = Kernel("Cdist", lambda forward: bprop.cdist(gradient_kernel(forward, "all")), broadcasts=range(2))
 
 
-def _cpu(metric: Metric) -> Function:
+def _cpu(metric: Metric) -> Binary:
     return _KERNEL.bind(**metric_attributes(metric))
 
 
-_plan = Operator(
+_plan: Operator[Binary] = Operator(
     "Cdist",
     infer.cdist,
     cpu=_cpu,
@@ -77,7 +77,7 @@ class Cdist(OperatorObject):
         order = check_p("Cdist", p)
         exact: Any = unrounded(order)
 
-        def run(x1: Tensor, x2: Tensor) -> Tensor:
+        def with_p(x1: Tensor, x2: Tensor) -> Tensor:
             return cdist(x1, x2, exact)
 
-        super().__init__(run, p=order)
+        super().__init__(with_p, p=order)

@@ -8,23 +8,24 @@ from mindspore import Tensor
 from .._bprop import diagflat as bprop
 from .._infer import diagflat as infer
 from .._infer.tensor import item_size
-from . import ascend, onnx
+from .ascend import diagflat as ascend
 from .composite import diagflat as composite
 from .cpu.kernel import Kernel
 from .dispatch.operator import Operator, OperatorObject
-from .framework import Function
+from .framework import Unary
 from .framework.compiler import entry_point, public
+from .onnx import diagflat as onnx
 from .routes import on_each_route
 
 _PLACE: Kernel = Kernel("DiagFlat", lambda attributes: bprop.of_place(_TAKE.bind(**attributes)))
 _TAKE: Kernel = Kernel("DiagFlatGrad", lambda attributes: bprop.of_take(_PLACE.bind(**attributes)))
 
 
-def _cpu(offset: int, dtype: ms.Type) -> Function:
+def _cpu(offset: int, dtype: ms.Type) -> Unary:
     return _PLACE.bind(offset=offset, item_size=item_size(dtype))
 
 
-_plan = Operator(
+_plan: Operator[Unary] = Operator(
     "DiagFlat",
     infer.diagflat,
     cpu=_cpu,
@@ -55,7 +56,7 @@ class DiagFlat(OperatorObject):
     def __init__(self, diagonal: int = 0) -> None:
         offset = infer.check_offset("diagonal", diagonal)
 
-        def run(input: Tensor) -> Tensor:
+        def with_offset(input: Tensor) -> Tensor:
             return diagflat(input, offset)
 
-        super().__init__(run, diagonal=offset)
+        super().__init__(with_offset, diagonal=offset)

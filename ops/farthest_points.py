@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import mindspore as ms
 from mindspore import Tensor, ops
 
-from .._bprop import sampling as bprop
-from .._infer import sampling as infer
+from .._bprop import zeros as bprop
+from .._infer import farthest_points as infer
 from .._infer.metric import Metric, MetricOptions
-from .composite import sampling as composite
+from .composite import farthest_points as composite
 from .cpu.distance import metric_attributes
 from .cpu.kernel import Kernel
-from .dispatch.operator import Checked, Operator
+from .dispatch.operator import Operator, checked
 from .framework import Function
 from .framework.compiler import entry_point, public
 from .framework.scalar import as_tensor
 from .routes import on_each_route
 
-_KERNEL = Kernel("FarthestPoints", lambda _: bprop.farthest_points, stretches=range(3))
+_KERNEL = Kernel("FarthestPoints", lambda _: bprop.farthest_points, broadcasts=range(3))
 
 
 def _cpu(metric: Metric, k: int) -> Function:
@@ -27,10 +28,10 @@ def _cpu(metric: Metric, k: int) -> Function:
     plain, masked = _KERNEL.bind(**attributes, k=k), _KERNEL.bind(**attributes, k=k, has_mask=True)
     every = Tensor(True)
 
-    def run(x: Tensor, mask: Tensor | None, start: Tensor) -> Tensor:
+    def sample(x: Tensor, mask: Tensor | None, start: Tensor) -> Any:
         return plain(x, every, start) if mask is None else masked(x, mask, start)
 
-    return run
+    return sample
 
 
 def _check_starts(starts: Any, x: Tensor) -> None:
@@ -38,7 +39,7 @@ def _check_starts(starts: Any, x: Tensor) -> None:
         infer.check_start(int(start), x.shape[-2])
 
 
-_plan = Operator(
+_plan: Operator[Callable[[Tensor, Tensor | None, Tensor], Tensor]] = Operator(
     "FarthestPoints",
     infer.farthest_points,
     cpu=_cpu,
@@ -46,7 +47,7 @@ _plan = Operator(
     records=[MetricOptions],
     needs_graph_for_second_order=False,
 )
-_checked_start = Checked("Start", _check_starts)
+_checked_start = checked("Start", _check_starts)
 
 
 @entry_point

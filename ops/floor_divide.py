@@ -9,24 +9,24 @@ from typing import Any
 import mindspore as ms
 from mindspore import Tensor, ops
 
-from .._bprop import floor_divide as bprop
+from .._bprop import zeros as bprop
 from .._infer import floor_divide as infer
-from . import ascend
+from .ascend import floor_divide as ascend
 from .composite import floor_divide as composite
 from .cpu.kernel import Kernel
 from .cpu.library import exported
 from .dispatch.operator import Builder, Operator, OperatorObject
-from .framework import Function
+from .framework import Binary
 from .framework.compiler import entry_point, public
 from .framework.overwrite import overwrite
 from .framework.scalar import as_tensor
 from .routes import on_each_route
 
-_KERNEL = Kernel("FloorDiv", lambda _: bprop.floor_divide(), stretches=range(2))
+_KERNEL = Kernel("FloorDiv", lambda _: bprop.floor_divide, broadcasts=range(2))
 
 
-def _cpu(division: infer.Division, in_place: bool = False) -> Function:
-    divide = _KERNEL.bind(
+def _cpu(division: infer.Division, in_place: bool = False) -> Binary:
+    divide: Binary = _KERNEL.bind(
         compute_dtype=str(division.compute_dtype),
         result_dtype=str(division.result_dtype),
         y_dtype=str(division.out_dtype),
@@ -35,43 +35,43 @@ def _cpu(division: infer.Division, in_place: bool = False) -> Function:
 
     has_rank_0, may_meet_zero = division.has_rank_0, division.may_meet_zero
 
-    def run(a: Tensor, b: Tensor) -> Tensor:
+    def quotient(a: Tensor, b: Tensor) -> Tensor:
         if may_meet_zero and ops.isconstant(b):
             _refuse_zero(b)
         if has_rank_0:  # A graph takes a Custom's output of rank 0 for a Python scalar.
             return ops.reshape(divide(ops.reshape(a, (1,)), b), ())
         return divide(a, b)
 
-    return run
+    return quotient
 
 
-@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
+@ops.constexpr(reuse_result=False)
 def _refuse_zero(divisor: Tensor) -> None:
-    """The kernel checks too, but in PyNative mode its error would surface in some later call."""
+    """The kernel checks too, but in PyNative mode its error would surface in a later call."""
     values = divisor.asnumpy()
     holds_zero = exported("HoldsZero", ctypes.c_bool, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
     if holds_zero(values.ctypes.data, values.size, values.itemsize):
         raise ZeroDivisionError(infer.DIVISION_BY_ZERO)
 
 
-def _in_place(builder: Builder, *settings: Any) -> Function:
+def _in_place(builder: Builder, *settings: Any) -> Binary:
     """Divides first and writes afterwards, so that neither an error nor an overlap can corrupt the input."""
     divide = builder(*settings)
 
-    def run(input: Tensor, other: Tensor) -> Tensor:
+    def divide_in_place(input: Tensor, other: Tensor) -> Tensor:
         # Autodiff would save the operands, and later object that one of them has changed.
         return overwrite(input, divide(ops.stop_gradient(input), ops.stop_gradient(other)))
 
-    return run
+    return divide_in_place
 
 
-_plan = Operator(
+_plan: Operator[Binary] = Operator(
     "FloorDiv",
     infer.floor_divide,
     cpu=_cpu,
     composite=on_each_route(composite.floor_divide, ascend=ascend.floor_divide),
 )
-_plan_in_place = Operator(
+_plan_in_place: Operator[Binary] = Operator(
     "FloorDiv",
     infer.floor_divide_,
     cpu=partial(_in_place, partial(_cpu, in_place=True)),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import mindspore as ms
@@ -9,29 +10,32 @@ from mindspore import Tensor
 
 from .._bprop import distance as bprop
 from .._infer import nearest as infer
-from .._infer.admission import Admission, radius_rule
+from .._infer.filter import FilterOptions, radius_rule
 from .._infer.metric import KINDS, Metric, MetricOptions
 from .composite import nearest as composite
+from .composite.filter import Mask
 from .cpu.distance import flags, gradient_kernel, metric_attributes
 from .cpu.kernel import Kernel
-from .dispatch.operator import Checked, Operator
-from .framework import Function
+from .dispatch.operator import Operator, checked
+from .framework import Function, Tensors
 from .framework.amp import mixed_precision
 from .framework.compiler import entry_point, public
 from .framework.scalar import as_kernel_scalar
 from .routes import on_each_route
 
+Search = Callable[[Tensor, Tensor, Mask, Mask, Any], Tensors]  # (x1, x2, x2_mask, mask, radius)
+
 _KERNEL = Kernel(
     "Nearest",
     lambda forward: bprop.nearest(gradient_kernel(forward, "picked")),
     outputs=2,
-    stretches=range(3),
+    broadcasts=range(3),
 )
 _FILTERED = Kernel(
     "NearestAmong",
     lambda forward: bprop.nearest_among(gradient_kernel(forward, "picked")),
     outputs=2,
-    stretches=range(5),
+    broadcasts=range(5),
 )
 
 
@@ -47,43 +51,36 @@ def _cpu(metric: Metric, selection: infer.Selection) -> Function:
         distances, indices = search(x1, x2, every)
         return distances, indices
 
-    return with_every_option(search) if selection.is_filtered else plain
+    return with_placeholders(search) if selection.is_filtered else plain
 
 
-def with_every_option(kernel: Function) -> Function:
-    """Fills in the operands that the caller left out."""
+def with_placeholders(kernel: Function) -> Search:
+    """Passes a placeholder for each optional operand that the caller left out."""
     every, no_radius = Tensor(True), Tensor(0, ms.int64)
 
-    def run(
-        x1: Tensor, x2: Tensor, x2_mask: Tensor | None, mask: Tensor | None, radius: Tensor | float | None
-    ) -> Any:
-        return kernel(
-            x1,
-            x2,
-            every if x2_mask is None else x2_mask,
-            every if mask is None else mask,
-            no_radius if radius is None else as_kernel_scalar(radius),
-        )
+    def search(x1: Tensor, x2: Tensor, x2_mask: Mask, mask: Mask, radius: Tensor | float | None) -> Any:
+        x2_mask, mask = every if x2_mask is None else x2_mask, every if mask is None else mask
+        return kernel(x1, x2, x2_mask, mask, no_radius if radius is None else as_kernel_scalar(radius))
 
-    return run
+    return search
 
 
-def _check_radii(radii: Any, context: tuple[str, str]) -> None:
-    operator, metric = context
+def _check_radii(radii: Any, detail: tuple[str, str]) -> None:
+    operator, metric = detail
     radius_rule(operator, KINDS[metric]).check_value(float(radii.astype(float).min()))
 
 
-_plan = Operator(
+_plan: Operator[Search] = Operator(
     "Nearest",
     infer.nearest,
     cpu=_cpu,
     composite=on_each_route(composite.nearest),
-    records=[MetricOptions, Admission],
+    records=[MetricOptions, FilterOptions],
     needs_one_dtype=True,
     searches_x2=True,
     saves_operands=True,
 )
-checked_radius = Checked("Radius", _check_radii)
+checked_radius = checked("Radius", _check_radii)
 
 
 @entry_point

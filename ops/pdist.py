@@ -14,7 +14,7 @@ from .composite import distance as composite
 from .cpu.distance import gradient_kernel, metric_attributes
 from .cpu.kernel import Kernel
 from .dispatch.operator import Operator, OperatorObject
-from .framework import Function
+from .framework import Unary
 from .framework.amp import mixed_precision
 from .framework.compiler import entry_point, public
 from .framework.scalar import unrounded
@@ -23,11 +23,11 @@ from .routes import on_each_route
 _KERNEL = Kernel("Pdist", lambda forward: bprop.pdist(gradient_kernel(forward, "above")))
 
 
-def _cpu(metric: Metric) -> Function:
+def _cpu(metric: Metric) -> Unary:
     return _KERNEL.bind(**metric_attributes(metric))
 
 
-_plan = Operator(
+_plan: Operator[Unary] = Operator(
     "Pdist",
     infer.pdist,
     cpu=_cpu,
@@ -72,7 +72,7 @@ class Pdist(OperatorObject):
         order = check_p("Pdist", p)
         exact: Any = unrounded(order)
 
-        def run(input: Tensor) -> Tensor:
+        def with_p(input: Tensor) -> Tensor:
             return pdist(input, exact)
 
-        super().__init__(run, p=order)
+        super().__init__(with_p, p=order)

@@ -2,33 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import mindspore as ms
 from mindspore import Tensor, ops
 
-from .._bprop import graph as bprop
-from .._infer import graph as infer
+from .._bprop import radius_graph as bprop
+from .._bprop import zeros
+from .._infer import radius_graph as infer
 from .._infer.metric import Metric
-from .composite import graph as composite
+from .composite import radius_graph as composite
 from .cpu.distance import THIRD_ORDER, flags
 from .cpu.kernel import Attributes, Kernel
-from .dispatch.operator import Checked, Operator
+from .dispatch.operator import Operator, checked
 from .framework import Function
 from .framework.compiler import entry_point, public
 from .framework.scalar import as_kernel_scalar
 from .routes import on_each_route
 
-_SIZE = Kernel("RadiusGraphSize", lambda _: bprop.size, outputs=2)
+_SIZE = Kernel("RadiusGraphSize", lambda _: zeros.radius_graph_size, outputs=2)
 _KERNEL = Kernel(
     "RadiusGraph", lambda forward: bprop.radius_graph(_GRAD.bind(**_without_k(forward))), outputs=3
 )
-_GRAD: Kernel = Kernel("EdgeGrad", lambda attributes: bprop.of_grad(_CURVATURE.bind(**attributes)), outputs=2)
-_CURVATURE: Kernel = Kernel(
+_GRAD: Kernel = Kernel("EdgeGrad", lambda attributes: bprop.of_grad(_HVP.bind(**attributes)), outputs=2)
+_HVP: Kernel = Kernel(
     "EdgeCurvature",
-    lambda attributes: bprop.of_curvature(
-        _GRAD.bind(**attributes), _CURVATURE.bind(**attributes), THIRD_ORDER.bind()
-    ),
+    lambda attributes: bprop.of_hvp(_GRAD.bind(**attributes), _HVP.bind(**attributes), THIRD_ORDER.bind()),
     outputs=3,
 )
 
@@ -37,29 +37,28 @@ def _without_k(attributes: Attributes) -> Attributes:
     return {name: value for name, value in attributes.items() if name != "k"}
 
 
-def _cpu(metric: Metric, graphs: infer.Graphs) -> Function:
-    attributes = {**flags(has_batch=graphs.has_batch, has_cell=graphs.has_cell), "k": graphs.most}
+def _cpu(metric: Metric, options: infer.EdgeOptions) -> Function:
+    attributes = {
+        **flags(has_batch=options.has_batch, has_cell=options.has_cell),
+        "k": options.max_neighbours,
+    }
     count, write = _SIZE.bind(**attributes), _KERNEL.bind(**attributes)
     no_batch, no_cell = Tensor([0], ms.int64), Tensor([0], ms.float32)
 
-    def run(x: Tensor, cell: Tensor | None, batch: Tensor | None, radius: Tensor | float) -> Any:
-        operands = (
-            x,
-            no_batch if batch is None else batch,
-            no_cell if cell is None else cell,
-            as_kernel_scalar(radius),
-        )
+    def edge_list(x: Tensor, cell: Tensor | None, batch: Tensor | None, radius: Tensor | float) -> Any:
+        batch = no_batch if batch is None else batch
+        operands = x, batch, no_cell if cell is None else cell, as_kernel_scalar(radius)
         ends, size = count(*operands)
-        # Inference sees only shapes, so the number of edges becomes one.
+        # Inference sees only shapes, so the number of edges is passed as the shape of an operand.
         edges, distances, shifts = write(
             *operands, ops.stop_gradient(ends), ops.zeros(ops.stop_gradient(size), ms.bool_)
         )
         return edges, distances, None if cell is None else shifts
 
-    return run
+    return edge_list
 
 
-_plan = Operator(
+_plan: Operator[Callable[[Tensor, Tensor | None, Tensor | None, Any], Any]] = Operator(
     infer.NAME,
     infer.radius_graph,
     cpu=_cpu,
@@ -68,7 +67,7 @@ _plan = Operator(
     needs_graph_for_second_order=False,
     waits_for_kernel=True,
 )
-_checked_radius = Checked(
+_checked_radius = checked(
     "GraphRadius", lambda value, has_cell: infer.radius_rule(has_cell).check_value(float(value))
 )
 
@@ -99,6 +98,6 @@ def radius_graph(
         ``x[edges[0]] + shifts @ cell - x[edges[1]]``.
     """
     search = _plan(x, radius, batch, cell, max_neighbours)
-    graphs = batch if batch is None or batch.dtype == ms.int64 else ops.cast(batch, ms.int64)
-    edges, distances, shifts = search(x, cell, graphs, _checked_radius(radius, cell is not None))
+    batch = batch if batch is None or batch.dtype == ms.int64 else ops.cast(batch, ms.int64)
+    edges, distances, shifts = search(x, cell, batch, _checked_radius(radius, cell is not None))
     return edges, distances, shifts

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 import mindspore as ms
 from mindspore import Tensor
 
 from .._bprop import softmin as bprop
 from .._infer import softmin as infer
-from .._infer.admission import Admission
+from .._infer.filter import FilterOptions
 from .._infer.metric import Metric, MetricOptions
 from .composite import softmin as composite
+from .composite.filter import Mask
 from .cpu.distance import THIRD_ORDER, flags, metric_attributes
 from .cpu.kernel import Kernel
-from .dispatch.operator import Checked, Operator
+from .dispatch.operator import Operator, checked
 from .framework import Function
 from .framework.amp import mixed_precision
 from .framework.compiler import entry_point, public
@@ -20,24 +24,22 @@ from .framework.scalar import as_kernel_scalar
 from .routes import on_each_route
 
 _KERNEL = Kernel(
-    "Softmin", lambda attributes: bprop.softmin(_GRAD.bind(**attributes)), outputs=2, stretches=range(6)
+    "Softmin", lambda attributes: bprop.softmin(_GRAD.bind(**attributes)), outputs=2, broadcasts=range(6)
 )
 _GRAD: Kernel = Kernel(
     "SoftminGrad",
-    lambda attributes: bprop.of_grad(_TANGENT.bind(**attributes), _CURVATURE.bind(**attributes)),
+    lambda attributes: bprop.of_grad(_JVP.bind(**attributes), _HVP.bind(**attributes)),
     outputs=4,
-    stretches=(0, 1, 2, 3, 5),
+    broadcasts=(0, 1, 2, 3, 5),
     gradients_of=(0, 1, 4, 5),
 )
-_TANGENT: Kernel = Kernel(
+_JVP: Kernel = Kernel(
     "SoftminTangent",
-    lambda attributes: bprop.of_tangent(_GRAD.bind(**attributes), _CURVATURE.bind(**attributes)),
+    lambda attributes: bprop.of_jvp(_GRAD.bind(**attributes), _HVP.bind(**attributes)),
 )
-_CURVATURE: Kernel = Kernel(
+_HVP: Kernel = Kernel(
     "SoftminCurvature",
-    lambda attributes: bprop.of_curvature(
-        _TANGENT.bind(**attributes), _CURVATURE.bind(**attributes), THIRD_ORDER.bind()
-    ),
+    lambda attributes: bprop.of_hvp(_JVP.bind(**attributes), _HVP.bind(**attributes), THIRD_ORDER.bind()),
     outputs=4,
 )
 
@@ -47,36 +49,24 @@ def _cpu(metric: Metric, exclude_self: bool) -> Function:
     plain, biased = _KERNEL.bind(**attributes), _KERNEL.bind(**attributes, has_bias=True)
     every, no_bias = Tensor(True), Tensor([0], ms.float32)
 
-    def run(
-        x1: Tensor,
-        x2: Tensor,
-        x2_mask: Tensor | None,
-        mask: Tensor | None,
-        temperature: Tensor | float,
-        bias: Tensor | None,
-    ) -> Tensor:
-        return (plain if bias is None else biased)(
-            x1,
-            x2,
-            every if x2_mask is None else x2_mask,
-            every if mask is None else mask,
-            as_kernel_scalar(temperature),
-            no_bias if bias is None else bias,
-        )[0]
+    def reduce(x1: Tensor, x2: Tensor, x2_mask: Mask, mask: Mask, temperature: Any, bias: Any) -> Any:
+        x2_mask, mask = every if x2_mask is None else x2_mask, every if mask is None else mask
+        kernel, bias = (plain, no_bias) if bias is None else (biased, bias)
+        return kernel(x1, x2, x2_mask, mask, as_kernel_scalar(temperature), bias)[0]
 
-    return run
+    return reduce
 
 
-_plan = Operator(
+_plan: Operator[Callable[[Tensor, Tensor, Mask, Mask, Any, Tensor | None], Tensor]] = Operator(
     "Softmin",
     infer.softmin,
     cpu=_cpu,
     composite=on_each_route(composite.softmin),
-    records=[MetricOptions, Admission],
+    records=[MetricOptions, FilterOptions],
     needs_one_dtype=True,
     saves_operands=True,
 )
-_checked_temperature = Checked("Temperature", lambda value, _: infer.TEMPERATURE.check_value(float(value)))
+_checked_temperature = checked("Temperature", lambda value, _: infer.TEMPERATURE.check_value(float(value)))
 
 
 @entry_point
@@ -111,7 +101,7 @@ def softmin(
         out_dtype: The result's float dtype, if not the inputs'.
 
     Returns:
-        ``[..., P]``. It is inf for a row with no admitted pair.
+        ``[..., P]``. It is inf for a row with no pair left.
     """
     x1, x2 = mixed_precision(x1, x2)
     reduce = _plan(

@@ -10,30 +10,20 @@ from typing import Any
 import mindspore as ms
 from mindspore import Tensor, ops
 
-from ..framework import Function
+from ..framework import Binary
 from ..framework.device import ASCEND_910, ASCEND_950, ascend_chip
 
 A2, A3 = "ascend910b", "ascend910_93"
 ASCEND_310P = "ascend310p"
 
-REAL_DTYPES = (
-    ms.float64,
-    ms.float32,
-    ms.float16,
-    ms.bfloat16,
-    ms.int64,
-    ms.int32,
-    ms.int16,
-    ms.int8,
-    ms.uint8,
-    ms.bool_,
-)
+_INTEGERS = (ms.int64, ms.int32, ms.int16, ms.int8, ms.uint8)
+REAL_DTYPES = (ms.float64, ms.float32, ms.float16, ms.bfloat16, *_INTEGERS, ms.bool_)
 
 _NEWER_CHIPS = (A2, A3, ASCEND_950)
 
 
 def _is_installed(header: str) -> bool:
-    """Asked of the operator itself, because the version in CANN's source lags behind its releases."""
+    """Looks for the operator's header, since the version number in CANN's source lags behind its releases."""
     return Path(os.environ.get("ASCEND_OPP_PATH", ""), "../include/aclnnop", header).is_file()
 
 
@@ -41,7 +31,7 @@ def has_cdist() -> bool:
     return ascend_chip() in _NEWER_CHIPS and _is_installed("aclnn_cdist.h")
 
 
-def cdist_expands_operands() -> bool:
+def cdist_broadcasts_operands() -> bool:
     return ascend_chip() != ASCEND_950
 
 
@@ -53,27 +43,27 @@ def has_diagflat() -> bool:
     return ascend_chip() != ASCEND_950
 
 
-def has_float32_product() -> bool:
-    """The others multiply in half precision only."""
+def has_float32_matmul() -> bool:
+    """Older chips multiply matrices in half precision only."""
     return ascend_chip() in _NEWER_CHIPS
 
 
-def refusal_of_cdist(operator: str) -> Function:
+def no_cdist(operator: str) -> Binary:
     """Stands in for aclnnCdist, and raises if it is called."""
     chip = ascend_chip()
     missing = "CANN 9.0 or later" if chip in _NEWER_CHIPS else f"one of {', '.join(_NEWER_CHIPS)}"
 
-    @ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
-    def refuse() -> None:
+    @ops.constexpr(reuse_result=False)
+    def refuse() -> Tensor:
         raise RuntimeError(
             f"For '{operator}', a 'p' other than 2 needs {missing}, but this {chip} has no aclnnCdist. "
             "Inside 'with mindspore_cdist.portable():' it is built from MindSpore's own operators."
         )
 
-    def run(x1: Tensor, x2: Tensor) -> Tensor:
+    def cdist(x1: Tensor, x2: Tensor) -> Tensor:
         return refuse()
 
-    return run
+    return cdist
 
 
 def require_dtype(operator: str, dtype: Any, dtypes: Sequence[Any], subject: str = "the dtype") -> None:

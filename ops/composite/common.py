@@ -1,39 +1,39 @@
-"""What the composite builders share: shapes, and ways round faults of MindSpore's CPU primitives."""
+"""Helpers of all composite algorithms: shapes, and workarounds for MindSpore's CPU primitives."""
 
 from __future__ import annotations
-
-from typing import Any
 
 import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
 
+from .array_ops import ArrayOps
+
 _ZERO = Tensor([0], ms.int64)
 
 
-def added(tensors: list[Tensor]) -> Tensor:
-    """One at a time, since on Ascend a sum of many is a legacy operator."""
+def add_all(tensors: list[Tensor]) -> Tensor:
+    """Adds one at a time, since AddN is a legacy operator on Ascend."""
     total = tensors[0]
     for each in tensors[1:]:
         total = total + each
     return total
 
 
-def summed_to(verbs: Any, x: Tensor, shape: tuple[int, ...]) -> Tensor:
-    """The gradient of a tensor of that static shape, from that of its broadcast."""
+def sum_to(xp: ArrayOps, x: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """Undoes a broadcast from that static shape, for a gradient."""
     sizes = (1,) * (x.ndim - len(shape)) + shape
     for axis in range(x.ndim):
-        x = x if x.shape[axis] == sizes[axis] else verbs.total(x, axis)
+        x = x if x.shape[axis] == sizes[axis] else xp.sum(x, axis)
     return ops.reshape(x, shape)
 
 
 def zeroed_unless(is_kept: Tensor, x: Tensor) -> Tensor:
-    """For operands of one shape. On the CPU, a Select that broadcasts a scalar takes six times the memory."""
+    """``where(is_kept, x, 0)``. The CPU's Select takes six times the memory to broadcast a scalar."""
     return ops.select(is_kept, x, ops.cast(is_kept, x.dtype))
 
 
-def paired_with(x: Tensor, other: Tensor) -> Tensor:
-    """`x`, without a gradient if `other` turns out empty: the CPU leaves a sum of no terms unwritten."""
+def no_gradient_if_empty(x: Tensor, other: Tensor) -> Tensor:
+    """`x`, with its gradient stopped if `other` is empty: the CPU leaves an empty sum unwritten."""
     return ops.select(ops.scalar_to_tensor(ops.size(other), ms.int64) > 0, x, ops.stop_gradient(x))
 
 
@@ -41,20 +41,19 @@ def is_static(x: Tensor) -> bool:
     return not ops.is_sequence_value_unknown(x.shape)
 
 
-@ops.constexpr  # type: ignore[untyped-decorator]
+@ops.constexpr
 def batch_shape(shape1: tuple[int, ...], shape2: tuple[int, ...]) -> tuple[int, ...]:
     return np.broadcast_shapes(shape1[:-2], shape2[:-2])
 
 
 def length(x: Tensor, axis: int) -> int:
-    """`x.shape[axis]` for a negative axis, which may compile to `x.shape[0]` if the rank is unknown."""
-    size: int = x.shape[x.ndim + axis]
-    return size
+    """``x.shape[axis]`` for a negative axis, which at an unknown rank may compile to ``x.shape[0]``."""
+    return x.shape[x.ndim + axis]
 
 
-def refusal(verbs: Any, is_valid: Tensor) -> Tensor:
-    """Zeros in int64, as a vector, or an error unless every flag holds.
+def raise_unless(xp: ArrayOps, is_valid: Tensor) -> Tensor:
+    """A vector of int64 zeros if every flag holds. Otherwise the device raises, if it checks indices.
 
-    No primitive raises on request, but an index out of range does, where the device checks it.
+    No primitive raises on request, so this gathers at an index that is out of range.
     """
-    return verbs.taken(_ZERO, ops.reshape(ops.cast(ops.logical_not(is_valid), ms.int64), (-1,)), 0)
+    return xp.take(_ZERO, ops.reshape(ops.cast(ops.logical_not(is_valid), ms.int64), (-1,)), 0)

@@ -1,18 +1,21 @@
-"""Which pairs count."""
+"""The filter: which pairs count."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Optional
 
 from mindspore import Tensor, ops
 
-from ..framework import Function
+from .array_ops import ArrayOps
 from .common import is_static
-from .route import Verbs
 
-Mask = Optional[Tensor]  # None admits all.
-# A mask of x2's rows [..., R], one of pairs [..., P, R], each query's own row and radius [..., P, 1].
-Admission = tuple[Mask, Mask, Optional[Tensor], Optional[Tensor]]
+Mask = Optional[Tensor]  # None keeps everything.
+# (x2_mask [..., R], mask [..., P, R], own_row [..., P, 1], radius [..., P, 1]). own_row is the row of x2 that
+# each query must skip. It is a plain tuple, since a NamedTuple breaks vmap in a graph.
+Filter = tuple[Mask, Mask, Optional[Tensor], Optional[Tensor]]
+# (x1, x2, filter) -> (distances, indices), and for a ball query the counts. An empty slot has the index -1.
+Search = Callable[[Tensor, Tensor, Filter], tuple[Tensor, ...]]
 
 
 def both(one: Mask, other: Mask) -> Mask:
@@ -21,42 +24,30 @@ def both(one: Mask, other: Mask) -> Mask:
     return one if other is None else ops.logical_and(one, other)
 
 
-def within(verbs: Verbs, distances: Tensor, radius: Tensor | None) -> Mask:
-    """Not by `<=`, which ONNX export writes as `not >`."""
+def within(xp: ArrayOps, distances: Tensor, radius: Tensor | None) -> Mask:
+    """Avoids `<=`, which ONNX export writes as `not >`, and so makes True for NaN."""
     if radius is None:
         return None
     distances = ops.cast(distances, radius.dtype)
-    return ops.logical_or(verbs.below(distances, radius), distances == radius)
+    return ops.logical_or(xp.less(distances, radius), distances == radius)
 
 
-def admitted(verbs: Verbs) -> Function:
-    """Builds (distances [..., P, R], x2, admission) -> Mask."""
-
-    def run(distances: Tensor, x2: Tensor, admission: Admission) -> Mask:
-        x2_mask, mask, own, radius = admission
-        if x2_mask is not None and not (is_static(x2_mask) and x2_mask.ndim == 0):
-            x2_mask = verbs.with_axis(x2_mask, -2)
-        is_other = None if own is None else ops.not_equal(own, verbs.row_numbers(x2))
-        return both(both(x2_mask, mask), both(is_other, within(verbs, distances, radius)))
-
-    return run
+def passes(xp: ArrayOps, distances: Tensor, x2: Tensor, pair_filter: Filter) -> Mask:
+    """Which of the pairs [..., P, R] pass the filter."""
+    x2_mask, mask, own_row, radius = pair_filter
+    if x2_mask is not None and not (is_static(x2_mask) and x2_mask.ndim == 0):
+        x2_mask = xp.expand_dims(x2_mask, -2)
+    is_other = None if own_row is None else ops.not_equal(own_row, xp.row_indices(x2))
+    return both(both(x2_mask, mask), both(is_other, within(xp, distances, radius)))
 
 
-def rows_pair_up(verbs: Verbs, exclude_self: bool) -> Function:
-    """Builds (x1, x2) -> Mask: whether ``exclude_self`` has ``P == R``, where inference could not see it."""
-
-    def run(x1: Tensor, x2: Tensor) -> Mask:
-        if not exclude_self or (verbs.knows_sizes(x1) and verbs.knows_sizes(x2)):
-            return None
-        return verbs.size_of(x1, -2) == verbs.size_of(x2, -2)
-
-    return run
+def has_equal_rows(xp: ArrayOps, x1: Tensor, x2: Tensor) -> Mask:
+    """Whether P == R, as ``exclude_self`` needs. None if inference has already checked that."""
+    if xp.has_static_shape(x1) and xp.has_static_shape(x2):
+        return None
+    return xp.size(x1, -2) == xp.size(x2, -2)
 
 
-def own_rows(verbs: Verbs, exclude_self: bool) -> Function:
-    """Builds x1 -> that part of an Admission."""
-
-    def run(x1: Tensor) -> Tensor | None:
-        return verbs.with_axis(verbs.row_numbers(x1), -1) if exclude_self else None
-
-    return run
+def own_rows(xp: ArrayOps, x1: Tensor) -> Tensor:
+    """A Filter's own_row under ``exclude_self``."""
+    return xp.expand_dims(xp.row_indices(x1), -1)

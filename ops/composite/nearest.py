@@ -1,9 +1,9 @@
-"""nearest and ball_query: a search without gradients, and then the winners again, for theirs."""
+"""nearest and ball_query: search without gradients, then recompute the pairs found, with gradients."""
 
-# ruff: noqa: RUF005 (a graph cannot unpack a dynamic shape)
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -12,141 +12,139 @@ from mindspore import Tensor, ops
 
 from ..._infer.metric import Metric
 from ..._infer.nearest import Selection
-from ..framework import Function
+from ..framework import Function, Tensors
 from ..framework.scalar import as_float_scalar
-from .admission import Admission, Mask, both, own_rows, rows_pair_up, within
-from .batches import search_on_stacks
+from .batches import search_at_rank_3
 from .common import batch_shape, is_static, length
-from .metrics import measure_of
-from .product.search import search as search_by_product
+from .expansion.search import rerank_search
+from .filter import Filter, Mask, Search, both, has_equal_rows, own_rows, within
+from .metrics import formulas_of
 from .route import Route
 from .sizes import SPARE
 from .sorting import by_sorting
 
 
-def _search(route: Route, metric: Metric, selection: Selection) -> Function:
-    """Builds (x1, x2, admission) -> (distances, indices)."""
-    route = route._replace(has_gradients=False)
-    verbs, k, dtype = route.verbs, selection.k, metric.working_dtype
-    measure = measure_of(route, metric)
-    if measure.embedding is None or not (route.has_product(metric) and route.has_loops):
-        return by_sorting(verbs, measure, selection, dtype)
-    # This is for the queries that defeat a product.
-    exactly = by_sorting(verbs, measure_of(route, replace(metric, may_use_product=False)), selection, dtype)
+def _search(route: Route, metric: Metric, selection: Selection) -> Search:
+    route = replace(route, has_gradients=False)
+    xp, k, dtype, formulas = route.loop_xp, selection.k, metric.working_dtype, formulas_of(route, metric)
+    if xp is None or formulas.embedding is None or not route.has_matmul(metric):
+        return by_sorting(route.xp, formulas, selection, dtype)
+    exactly = by_sorting(xp, formulas_of(route, replace(metric, may_use_matmul=False)), selection, dtype)
     if selection.largest or selection.is_ball:
         return exactly
-    by_product = search_on_stacks(search_by_product(verbs, k, measure.embedding, exactly), verbs.DTYPE)
+    by_matmul = search_at_rank_3(rerank_search(xp, k, formulas.embedding, exactly), xp.MATMUL_DTYPE)
 
-    def run(x1: Tensor, x2: Tensor, admission: Admission) -> Any:
-        has_room = verbs.can_multiply(x1, x2) and x2.shape[-2] > 2 * (k + SPARE)
-        return (by_product if has_room else exactly)(x1, x2, admission)
+    def by_either(x1: Tensor, x2: Tensor, pair_filter: Filter) -> Tensors:
+        has_room = xp.can_matmul(x1, x2) and x2.shape[-2] > 2 * (k + SPARE)
+        return (by_matmul if has_room else exactly)(x1, x2, pair_filter)
 
-    return run
+    return by_either
 
 
-def with_gradients_of(route: Route, metric: Metric) -> Function:
+def attach_gradients(route: Route, metric: Metric) -> Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]:
     """Builds (x1, x2, distances, indices) -> those distances, with the gradients of their P x k pairs."""
-    verbs, matrix = route.verbs, measure_of(route, replace(metric, may_use_product=False)).matrix
+    xp, matrix = route.xp, formulas_of(route, replace(metric, may_use_matmul=False)).matrix
     dtype = metric.working_dtype
     zero, infinity, nowhere = Tensor(0, dtype), Tensor(math.inf, dtype), Tensor(-1, ms.int64)
 
     def rows_at(x: Tensor, indices: Tensor) -> Tensor:
-        """From x[..., n, M] and indices[..., P, k], whose batch x broadcasts to, the rows as [B P, k, M]."""
+        """Gathers [B P, k, M] from x[..., n, M] at indices[..., P, k]. The batch of x may broadcast."""
         entries, rows, features = ops.shape_mul(x.shape[:-2]), length(x, -2), length(x, -1)
-        places = indices + ops.reshape(verbs.counting(entries, ms.int64) * rows, x.shape[:-2] + (1, 1))
-        queries, k = ops.shape_mul(places.shape[:-1]), length(places, -1)
-        picked = verbs.rows_at(
-            ops.reshape(x, (entries * rows, features)), ops.reshape(places, (queries * k,))
-        )
+        flat = indices + ops.reshape(xp.arange(entries, ms.int64) * rows, x.shape[:-2] + (1, 1))
+        queries, k = ops.shape_mul(flat.shape[:-1]), length(flat, -1)
+        picked = xp.take_rows(ops.reshape(x, (entries * rows, features)), ops.reshape(flat, (queries * k,)))
         return ops.reshape(ops.cast(picked, dtype), (queries, k, features))
 
-    def run(x1: Tensor, x2: Tensor, y: Tensor, indices: Tensor) -> Tensor:
-        # From the indices, since vmap fails at a Gather that has no mapped input.
+    def with_gradients(x1: Tensor, x2: Tensor, y: Tensor, indices: Tensor) -> Tensor:
+        # Each query's own index is derived from `indices`, since vmap fails on a Gather with no mapped input.
         y, indices = ops.stop_gradient(y), ops.stop_gradient(indices)
-        first = verbs.taken(indices, verbs.counting(1), -1)
-        own = first - first + ops.expand_dims(verbs.row_numbers(x1), -1)
-        # An empty place reads row 0, and its gradient of 0 adds nothing there.
+        first = xp.take(indices, xp.arange(1), -1)
+        own = first - first + ops.expand_dims(xp.row_indices(x1), -1)
+        # An empty slot reads row 0, and its gradient of 0 adds nothing there.
         others = indices * ops.cast(indices > nowhere, ms.int64)
-        x2 = verbs.for_summing(x2 if is_static(x2) else verbs.padded(x2, -2, 1, 0.0))
-        again = ops.reshape(matrix(rows_at(verbs.for_summing(x1), own), rows_at(x2, others)), y.shape)
-        # Its last bits may differ, so it lends only its gradient to the distances that were sorted.
-        # It is used once, since a graph adds gradients by AddN, a legacy operator on Ascend.
-        frozen = ops.stop_gradient(again)
+        x2 = xp.widen_for_sum(x2 if is_static(x2) else xp.pad(x2, -2, 1, 0.0))
+        recomputed = ops.reshape(matrix(rows_at(xp.widen_for_sum(x1), own), rows_at(x2, others)), y.shape)
+        # The recomputed distances give only the gradient, since their last bits may differ from the sorted
+        # ones. They are used once, since a graph adds gradients by AddN, a legacy operator on Ascend.
+        frozen = ops.stop_gradient(recomputed)
         is_finite = infinity > ops.abs(frozen)
-        return ops.select(is_finite, y, zero) + (again - ops.select(is_finite, frozen, zero))
+        return ops.select(is_finite, y, zero) + (recomputed - ops.select(is_finite, frozen, zero))
 
-    return run
+    return with_gradients
 
 
 def nearest(route: Route, metric: Metric, selection: Selection) -> Function:
-    verbs, dtype, out_dtype = route.verbs, metric.working_dtype, metric.out_dtype
+    xp, dtype, out_dtype = route.xp, metric.working_dtype, metric.out_dtype
     k, largest, is_filtered = selection.k, selection.largest, selection.is_filtered
-    is_ball, pads_with_first = selection.is_ball, selection.pads_with_first
-    wide = ms.float64 if route.keeps_float64 else dtype
-    prepared, search = measure_of(route, metric).rows, _search(route, metric, selection)
-    own, pair_up = own_rows(verbs, selection.exclude_self), rows_pair_up(verbs, selection.exclude_self)
+    is_ball, pads_with_first, exclude_self = (
+        selection.is_ball,
+        selection.pads_with_first,
+        selection.exclude_self,
+    )
+    wide, formulas = ms.float64 if route.keeps_float64 else dtype, formulas_of(route, metric)
+    prepare, search = formulas.prepare, _search(route, metric, selection)
+
     checks_radius, is_signed = not route.context.has_checked_values, metric.kind.is_signed
-    with_gradients = with_gradients_of(route, metric) if route.is_differentiated else None
-    zero, nowhere, first_place = Tensor(0, dtype), Tensor(-1, ms.int64), Tensor([0], ms.int64)
+    with_gradients = attach_gradients(route, metric) if route.is_differentiated else None
+    zero, nowhere, first_slot = Tensor(0, dtype), Tensor(-1, ms.int64), Tensor([0], ms.int64)
     empty, nan = Tensor(-math.inf if largest else math.inf, dtype), Tensor(math.nan, dtype)
 
     def as_radius(radius: Any) -> Tensor | None:
-        """A float64 one stays so, since rounding it up would admit too much."""
+        """A float64 radius stays float64, since rounding it up would let too many pairs pass."""
         if radius is None:
             return None
-        radii = as_float_scalar(
-            radius, wide if isinstance(radius, Tensor) and radius.dtype == ms.float64 else dtype
-        )
-        return radii if is_static(radii) and radii.ndim == 0 else verbs.with_axis(radii, -1)
+        is_wide = isinstance(radius, Tensor) and radius.dtype == ms.float64
+        radii = as_float_scalar(radius, wide if is_wide else dtype)
+        return radii if is_static(radii) and radii.ndim == 0 else xp.expand_dims(radii, -1)
 
     def is_allowed(radii: Tensor) -> Tensor:
         return radii == radii if is_signed else ops.abs(radii) == radii
 
-    def by_kind(x2_mask: Mask, mask: Mask) -> tuple[Mask, Mask, Mask]:
-        """Masks of x2's rows, of the queries as [..., P, 1], and of pairs. The first two cost far less."""
-        if mask is None or not verbs.knows_sizes(mask):
+    def split_mask(x2_mask: Mask, mask: Mask) -> tuple[Mask, Mask, Mask]:
+        """Classifies `mask` by its shape: of x2's rows, of queries [..., P, 1], or of pairs (the dearest)."""
+        if mask is None or not xp.has_static_shape(mask):
             return x2_mask, None, mask
         if mask.ndim < 2 or mask.shape[-2] == 1:
             return both(x2_mask, ops.reshape(mask, mask.shape[:-2] + mask.shape[-1:])), None, None
         return (x2_mask, mask, None) if mask.shape[-1] == 1 else (x2_mask, None, mask)
 
-    def of_nothing(queries: tuple[int, ...]) -> Any:
+    def empty_result(queries: tuple[int, ...]) -> Any:
         y, indices = ops.zeros(queries + (k,), dtype) + empty, ops.zeros(queries + (k,), ms.int64) + nowhere
         found = ops.cast(y, out_dtype), indices
         return found + (ops.zeros(queries, ms.int64),) if is_ball else found
 
-    def padded(x: Tensor, is_found: Tensor) -> Tensor:
-        return ops.select(is_found, x, verbs.taken(x, first_place, -1))
+    def pad_with_first(x: Tensor, is_found: Tensor) -> Tensor:
+        return ops.select(is_found, x, xp.take(x, first_slot, -1))
 
-    def run(x1: Tensor, x2: Tensor, x2_mask: Mask, mask: Mask, radius: Any) -> Any:
+    def neighbours(x1: Tensor, x2: Tensor, x2_mask: Mask, mask: Mask, radius: Any) -> Any:
         if is_static(x1) and is_static(x2) and 0 in x1.shape[:-1] + x2.shape[:-1]:
-            return of_nothing(batch_shape(x1.shape, x2.shape) + x1.shape[-2:-1])
+            return empty_result(batch_shape(x1.shape, x2.shape) + x1.shape[-2:-1])
         is_variable = isinstance(radius, Tensor) or not ops.isconstant(radius)
-        x1, x2, radius = prepared(x1), prepared(x2), as_radius(radius)
-        # A graph cannot refuse these values, so such a query finds nothing, at distances of NaN.
-        is_valid = both(pair_up(x1, x2), is_allowed(radius) if checks_radius and is_variable else None)
-        x2_mask, query_mask, mask = by_kind(x2_mask, mask)
+        x1, x2, radius = prepare(x1), prepare(x2), as_radius(radius)
+        # A graph cannot raise, so a query with bad values finds nothing, at distances of NaN.
+        is_valid = has_equal_rows(xp, x1, x2) if exclude_self else None
+        is_valid = both(is_valid, is_allowed(radius)) if checks_radius and is_variable else is_valid
+        x2_mask, query_mask, mask = split_mask(x2_mask, mask)
         if query_mask is not None:
             x1 = ops.select(query_mask, x1, zero)  # NaN would be slow to search for.
         query_mask = both(query_mask, is_valid)
-        # The nearest rows can be held to the radius afterwards.
+        # For the nearest rows, the radius is cheaper to apply after the search.
         early, late = (radius, None) if largest or is_ball else (None, radius)
-        found = search(x1, x2, (x2_mask, mask, own(x1), early))
-        y, indices, is_kept = found[0], found[1], both(query_mask, within(verbs, found[0], late))
+        found = search(x1, x2, (x2_mask, mask, own_rows(xp, x1) if exclude_self else None, early))
+        y, indices, is_kept = found[0], found[1], both(query_mask, within(xp, found[0], late))
         if is_kept is not None:
             indices = ops.select(is_kept, indices, nowhere)
         if pads_with_first:
-            y, indices = padded(y, indices > nowhere), padded(indices, indices > nowhere)
+            y, indices = pad_with_first(y, indices > nowhere), pad_with_first(indices, indices > nowhere)
         if with_gradients is not None:
             y = with_gradients(x1, x2, y, indices)
         if is_filtered:
-            y = ops.select(
-                indices > nowhere, y, empty if is_valid is None else ops.select(is_valid, empty, nan)
-            )
+            filler = empty if is_valid is None else ops.select(is_valid, empty, nan)
+            y = ops.select(indices > nowhere, y, filler)
         if not is_ball:
             return ops.cast(y, out_dtype), indices
         counts = ops.cast(found[2], ms.int64)
         counts = counts if query_mask is None else counts * ops.cast(query_mask, ms.int64)
         return ops.cast(y, out_dtype), indices, ops.squeeze(counts, -1)
 
-    return route.guard_search(run, measure_of(route, metric)) if is_filtered else run
+    return route.guard_search(neighbours, formulas) if is_filtered else neighbours

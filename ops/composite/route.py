@@ -2,45 +2,81 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import mindspore as ms
+from mindspore import Tensor
 
 from ..._infer.metric import Metric
-from ..framework import Function
+from ..framework import Binary, Function, Unary
 from ..framework.context import Context
+from .array_ops import ArrayOps, LoopOps
+from .formulas import Formulas, Vjp
 
-Verbs = Any  # portable/verbs.py describes them.
 
-
-class Route(NamedTuple):
+@dataclass(frozen=True)
+class Route(ABC):
     context: Context
-    verbs: Verbs
-    # Builders of the p-norms' cdist and pdist, from and to the working dtype.
-    norms: Callable[[Route, Metric], Function]
-    condensed_norms: Callable[[Route, Metric], Function]
-    # (route, combine, reduce, dtype) builds (a, b) -> reduce(combine(row of a, row of b)) for every pair.
-    pairwise: Callable[[Route, Function, Function, Any], Function]
-    # Whether its matrix product is accurate enough for the metric's working dtype.
-    has_product: Callable[[Metric], bool]
-    # Extends a function of two stacks of matrices, as its product takes them, to any batches.
-    on_stacks: Callable[[Function], Function]
-    # Raises if it cannot serve the metric.
-    check: Callable[[Metric], None] = lambda metric: None
-    # Builds the p-norms' Measure.pull.
-    pull_of_norms: Callable[[Route, Metric], Function | None] = lambda route, metric: None
-    # A pair of softmin takes about as much memory as this many differences.
-    softmin_terms: int = 4
-    keeps_float64: bool = True  # If an operand comes in it.
-    has_loops: bool = True
-    needs_exact_squares: bool = True  # Those of whole numbers. softmin turns it off, as it has no ties.
-    has_gradients: bool = True  # A search turns them off, for what it only sorts.
-    # Wraps a search that may leave places empty, given its Measure.
-    guard_search: Callable[[Function, Any], Function] = lambda search, measure: search
+    xp: ArrayOps
+    loop_xp: LoopOps | None  # The same object as xp, if it has the optional operations.
+    has_gradients: bool = True  # A search turns this off for the distances that it only sorts.
+    needs_exact_squares: bool = True  # Of whole numbers, to keep ties. softmin turns this off.
+
+    softmin_terms: ClassVar[int] = 4  # A pair in softmin takes as much memory as this many differences.
+    keeps_float64: ClassVar[bool] = True  # Whether an operand may stay in float64.
+
+    @abstractmethod
+    def norms(self, metric: Metric) -> Binary:
+        """Builds cdist for a p-norm, from and to the working dtype."""
+
+    @abstractmethod
+    def condensed_norms(self, metric: Metric) -> Unary:
+        """Builds pdist likewise."""
+
+    @abstractmethod
+    def pairwise(self, combine: Binary, reduce: Unary, dtype: ms.Type) -> Binary:
+        """Builds (x1, x2) -> ``reduce(combine(row of x1, row of x2))`` for every pair."""
+
+    @abstractmethod
+    def batched(self, function: Binary) -> Binary:
+        """Extends a function whose operands suit `xp.matmul` to any batch dimensions."""
+
+    def has_matmul(self, metric: Metric) -> bool:
+        """Whether the route's matrix product is accurate enough for the metric's working dtype."""
+        return metric.may_use_matmul and metric.working_dtype == ms.float32
+
+    def check(self, metric: Metric) -> None:  # noqa: B027 (optional)
+        """Raises if the route cannot serve the metric."""
+
+    def vjp_of_norms(self, metric: Metric) -> Vjp | None:
+        """Builds `Formulas.vjp` for a p-norm."""
+        return None
+
+    def guard_search(self, search: Function, formulas: Formulas) -> Function:
+        """Wraps a search that may leave slots empty."""
+        return search
 
     @property
     def is_differentiated(self) -> bool:
         return self.has_gradients and self.context.may_be_differentiated
 
     def may_expand(self, metric: Metric) -> bool:
-        """Whether |a|^2 + |b|^2 - 2 a.b serves the metric."""
-        return metric.is_euclidean and self.has_product(metric)
+        """Whether the expansion |a|^2 + |b|^2 - 2 a.b serves the metric."""
+        return metric.is_euclidean and self.has_matmul(metric)
+
+    def require_loops(self, operator: str, advice: str) -> LoopOps:
+        if self.loop_xp is None:
+            problem = "ONNX export is not available, since MindSpore cannot write its loop"
+            raise NotImplementedError(f"For '{operator}', {problem}. {advice}")
+        return self.loop_xp
+
+    def upper_triangle(self, matrix: Binary) -> Unary:
+        """Builds pdist from cdist."""
+        xp = self.xp
+
+        def condensed(x: Tensor) -> Tensor:
+            return xp.take(xp.flatten_matrices(matrix(x, x)), xp.triu_flat_indices(x), -1)
+
+        return condensed

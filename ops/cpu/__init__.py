@@ -1,1 +1,1 @@
-"""The route to our own kernels: how they are bound, launched and mapped."""
+"""The route to our own CPU kernels: how they are bound, launched and batched under vmap."""

@@ -12,29 +12,27 @@ from .kernel import Attributes, Kernel
 
 _GRAD: Kernel = Kernel(
     "DistanceGrad",
-    lambda attributes: bprop.of_grad(_TANGENT.bind(**attributes), _CURVATURE.bind(**attributes)),
+    lambda attributes: bprop.of_grad(_JVP.bind(**attributes), _HVP.bind(**attributes)),
     outputs=2,
-    stretches=(0, 1),
+    broadcasts=(0, 1),
     gradients_of=(0, 1),
 )
 # pdist passes one set of rows twice, and both must keep one shape.
-_GRAD_OF_ONE_SET = replace(_GRAD, stretches=())
-_TANGENT: Kernel = Kernel(
+_GRAD_OF_ONE_SET = replace(_GRAD, broadcasts=())
+_JVP: Kernel = Kernel(
     "DistanceTangent",
-    lambda attributes: bprop.of_tangent(_grad(attributes), _CURVATURE.bind(**attributes)),
+    lambda attributes: bprop.of_jvp(_grad(attributes), _HVP.bind(**attributes)),
 )
-_CURVATURE: Kernel = Kernel(
+_HVP: Kernel = Kernel(
     "DistanceCurvature",
-    lambda attributes: bprop.of_curvature(
-        _TANGENT.bind(**attributes), _CURVATURE.bind(**attributes), THIRD_ORDER.bind()
-    ),
+    lambda attributes: bprop.of_hvp(_JVP.bind(**attributes), _HVP.bind(**attributes), THIRD_ORDER.bind()),
     outputs=2,
 )
-# It raises when it runs.
+# Stands for a third derivative, and raises if it runs.
 THIRD_ORDER: Kernel = Kernel("DistanceThirdOrder", lambda _: bprop.of_refusal(THIRD_ORDER.bind()))
 
-# The attributes that a derivative has no use for.
-_OF_THE_RESULT = ("y_dtype", "item_size", "k", "largest", "exclude_self", "has_radius", "pad_with_first")
+# Attributes that the derivative kernels do not take.
+_FORWARD_ONLY = ("y_dtype", "item_size", "k", "largest", "exclude_self", "has_radius", "pad_with_first")
 
 
 def metric_attributes(metric: Metric) -> Attributes:
@@ -49,13 +47,13 @@ def metric_attributes(metric: Metric) -> Attributes:
 
 
 def flags(**settings: bool) -> Attributes:
-    """Those that are set. A missing one is False, as in files from before it existed."""
+    """The flags that are True. A kernel reads a missing flag as False, so older files still load."""
     return {name: True for name, is_set in settings.items() if is_set}
 
 
 def gradient_kernel(forward: Attributes, pairs: str) -> Function:
-    """``pairs`` is what the result holds: "all", those "above" the diagonal, or those "picked"."""
-    shared: Attributes = {name: value for name, value in forward.items() if name not in _OF_THE_RESULT}
+    """The VJP kernel. ``pairs`` says which the result holds: "all", "above" the diagonal, or "picked"."""
+    shared: Attributes = {name: value for name, value in forward.items() if name not in _FORWARD_ONLY}
     return _grad({**shared, "pairs": pairs})
 
 

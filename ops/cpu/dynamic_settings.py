@@ -1,7 +1,7 @@
-"""Passes a setting as the width of an empty tensor. `Settings` in base/boundary.h reads it back.
+"""Encodes a setting as the width of an empty tensor. `Settings` in base/boundary.h decodes it.
 
-PyNative mode compiles a launch for each value of an attribute, and keeps its 39 KiB for ever. One launch for
-dynamic shapes serves every width.
+PyNative mode compiles a launch for each value of an attribute, and keeps its 39 KiB for ever. A single launch
+for dynamic shapes serves every width.
 """
 
 from __future__ import annotations
@@ -12,10 +12,10 @@ import numpy as np
 from mindspore import Tensor
 
 # The attributes that can take any number of values. `p` is the text of a float, and the others are integers.
-CARRIABLE = ("p", "k", "offset")
+ENCODABLE = ("p", "k", "offset")
 
 
-def to_carrier(value: str | int) -> Tensor:
+def encode(value: str | int) -> Tensor:
     if isinstance(value, str):
         (width,) = struct.unpack("q", struct.pack("d", float(value)))
     else:
@@ -23,8 +23,8 @@ def to_carrier(value: str | int) -> Tensor:
     return Tensor(np.empty((0, width), bool))
 
 
-def from_carrier(name: str, carrier: Tensor) -> str | int:
-    width: int = carrier.shape[1]
+def decode(name: str, encoded: Tensor) -> str | int:
+    width: int = encoded.shape[1]
     if name == "p":
         return repr(struct.unpack("d", struct.pack("q", width))[0])
     return -(width // 2) if width % 2 else width // 2

@@ -15,15 +15,16 @@ from ..._infer.tensor import Shape
 from ..framework import Function, pynative
 from ..framework.compiler import is_tracing
 from ..framework.custom import LibraryCall
-from .carriers import CARRIABLE, from_carrier, to_carrier
+from ..framework.primitives import mapped_axis_first
+from .dynamic_settings import ENCODABLE, decode, encode
 from .library import library
 
-# Elements read and written. A smaller kernel is over before a sleeping thread would wake.
+# In elements read and written. A smaller kernel ends before a sleeping thread would wake.
 _WORTH_SLEEPING = 1 << 15
 _MOST_COMPILED_SETTINGS, _MOST_COMPILED_SHAPES = 16, 64
 
 Attributes = dict[str, Any]
-_Mapped = tuple[Tensor, Optional[int]]  # With its mapped axis.
+_Mapped = tuple[Tensor, Optional[int]]  # A tensor under vmap, and its mapped axis.
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,8 @@ class Kernel:
     symbol: str
     gradient: Callable[[Attributes], Function]
     outputs: int = 1
-    stretches: Sequence[int] = ()  # The inputs that it broadcasts, and so that vmap need not copy.
-    gradients_of: Sequence[int] = ()  # If its outputs are gradients, the input that each is shaped as.
+    broadcasts: Sequence[int] = ()  # The inputs that the kernel can broadcast, which vmap need not copy.
+    gradients_of: Sequence[int] = ()  # If the outputs are gradients, the input that each belongs to.
 
     def bind(self, **attributes: object) -> _Primitive:
         """The primitive. Its attribute ``mapped`` counts the leading dimensions that ``vmap`` has added."""
@@ -60,38 +61,36 @@ class _Primitive(LibraryCall):
         if size and size + sum(x.size for x in inputs) >= _WORTH_SLEEPING:
             library().SleepThroughKernel(seen)  # base/launch.h says why.
         if pynative.is_recording_backward_pass():
-            # Another thread copies the result to record it, while the gradient of a sum would write to it.
+            # Another thread copies the result to record it, and must finish before a sum of gradients
+            # overwrites it.
             pynative.wait_for_queue()
         return result
 
     def _dispatch(self, inputs: tuple[Tensor, ...]) -> Any:
-        """MindSpore compiles for each setting and shape, and keeps it. Later ones share a slower launch."""
+        """MindSpore keeps a launch for each setting and shape. Past a limit, calls share a slower one."""
         shapes = tuple([x.shape for x in inputs])
         compiled = self._compiled_shapes
         if compiled is not None and (shapes in compiled or len(compiled) < _MOST_COMPILED_SHAPES):
             compiled.add(shapes)
         elif not is_tracing():
-            primitive, carriers = self._shared_launch
+            primitive, encoded = self._shared_launch
             with pynative.dynamic_launches():
-                return primitive.launch(*carriers, *inputs)
+                return primitive.launch(*encoded, *inputs)
         return self.launch(*inputs)
 
     @cached_property
     def _compiled_shapes(self) -> set[tuple[Shape, ...]] | None:
-        """None if the kernel has been launched with too many other settings."""
+        """The shapes that have their own launch. None if the kernel already has too many other settings."""
         by_settings, key = _compiled[self._kernel], tuple(self._attributes.items())
-        return (
-            by_settings.setdefault(key, set())
-            if len(by_settings) < _MOST_COMPILED_SETTINGS
-            else by_settings.get(key)
-        )
+        has_room = len(by_settings) < _MOST_COMPILED_SETTINGS
+        return by_settings.setdefault(key, set()) if has_room else by_settings.get(key)
 
     @cached_property
     def _shared_launch(self) -> tuple[_SharedPrimitive, list[Tensor]]:
-        names = [name for name in self._attributes if name in CARRIABLE]
+        names = [name for name in self._attributes if name in ENCODABLE]
         fixed = {name: value for name, value in self._attributes.items() if name not in names}
-        carriers = [to_carrier(self._attributes[name]) for name in names]
-        return _shared_primitive(self._kernel, carried=" ".join(names), **fixed), carriers
+        encoded = [encode(self._attributes[name]) for name in names]
+        return _shared_primitive(self._kernel, carried=" ".join(names), **fixed), encoded
 
     def get_bprop(self) -> Function:
         # Built on demand, because the derivatives of a kernel refer to each other.
@@ -102,21 +101,26 @@ class _Primitive(LibraryCall):
         batched = self._kernel.bind(**{**self._attributes, "mapped": self.mapped + 1})
         unmapped = self._kernel.bind(**self._attributes)
         kernel = self._kernel
-        stretches, gradients_of, outputs = tuple(kernel.stretches), tuple(kernel.gradients_of), kernel.outputs
+        broadcasts, gradients_of, outputs = (
+            tuple(kernel.broadcasts),
+            tuple(kernel.gradients_of),
+            kernel.outputs,
+        )
 
         def launch(inputs: tuple[_Mapped, ...], size: int, copied: int | None) -> Any:
-            copies = [1 if place in stretches and place != copied else size for place in range(len(inputs))]
-            return batched(*[_axis_first(*inputs[place], copies[place]) for place in range(len(inputs))])
+            copies = [1 if index in broadcasts and index != copied else size for index in range(len(inputs))]
+            return batched(*[_batch_operand(*inputs[index], copies[index]) for index in range(len(inputs))])
 
         def gradients(inputs: tuple[_Mapped, ...], size: int) -> list[Tensor]:
-            """A stretched input's gradient is summed over the map, where vmap wants one for each entry.
+            """The kernel sums a broadcast input's gradient over the map, but vmap wants one for each entry.
 
-            So that gradient has a launch of its own, on copies, which a graph drops if it is not used.
+            So that gradient gets its own launch on copies of the input. A graph drops the launch if it is
+            unused.
             """
-            is_stretched = [place in stretches and inputs[place][1] is None for place in gradients_of]
-            shared: Any = None if all(is_stretched) else launch(inputs, size, None)
+            is_broadcast = [index in broadcasts and inputs[index][1] is None for index in gradients_of]
+            shared: Any = None if all(is_broadcast) else launch(inputs, size, None)
             return [
-                (launch(inputs, size, gradients_of[i]) if is_stretched[i] else shared)[i]
+                (launch(inputs, size, gradients_of[i]) if is_broadcast[i] else shared)[i]
                 for i in range(outputs)
             ]
 
@@ -138,16 +142,16 @@ class _Primitive(LibraryCall):
 
 
 class _SharedPrimitive(_Primitive):
-    """Takes the settings that ``carried`` names as its first inputs. It runs only in PyNative mode."""
+    """For PyNative mode only. The settings that ``carried`` names come encoded, as the first inputs."""
 
     def get_bprop(self) -> Function:
         fixed = dict(self._attributes)
         names = fixed.pop("carried").split()
 
         def bprop(*arguments: Tensor) -> tuple[Tensor, ...]:
-            carriers, rest = arguments[: len(names)], arguments[len(names) :]
-            settings = dict(zip(names, map(from_carrier, names, carriers)))
-            return *carriers, *self._kernel.bind(**settings, **fixed).get_bprop()(*rest)
+            encoded, rest = arguments[: len(names)], arguments[len(names) :]
+            settings = dict(zip(names, map(decode, names, encoded)))
+            return *encoded, *self._kernel.bind(**settings, **fixed).get_bprop()(*rest)
 
         return bprop
 
@@ -157,14 +161,12 @@ _shared_primitive = cache(_SharedPrimitive)
 _compiled: defaultdict[Kernel, dict[object, set[tuple[Shape, ...]]]] = defaultdict(dict)
 
 
-def _axis_first(tensor: Tensor, axis: int | None, copies: int) -> Tensor:
-    """Moves the mapped axis to the front, or adds one there of size ``copies``."""
+def _batch_operand(tensor: Tensor, axis: int | None, copies: int) -> Tensor:
+    """`mapped_axis_first`, without a copy where none is needed."""
     if axis == 0:
         return tensor
     if axis is None and copies == 1:
-        return ops.reshape(tensor, (1,) + tensor.shape)  # noqa: RUF005, a graph cannot unpack a dynamic shape
+        return ops.reshape(tensor, (1,) + tensor.shape)
     # On the CPU, a graph can neither transpose nor broadcast bfloat16.
     wide = ops.cast(tensor, ms.float32) if tensor.dtype == ms.bfloat16 else tensor
-    if axis is None:
-        return ops.cast(ops.broadcast_to(wide, (copies,) + tensor.shape), tensor.dtype)  # noqa: RUF005
-    return ops.cast(ops.movedim(wide, axis, 0), tensor.dtype)
+    return ops.cast(mapped_axis_first(wide, axis, copies), tensor.dtype)

@@ -15,9 +15,9 @@ from ..framework.scalar import unrounded
 
 
 def with_value_errors(function: Function) -> Function:
-    """Raises a kernel's refusal in its own words, without MindSpore's wrapping."""
+    """Turns a kernel's error into a ValueError with its own message, without MindSpore's wrapping."""
 
-    def run(*operands: Any) -> Any:
+    def unwrapping(*operands: Any) -> Any:
         try:
             return function(*operands)
         except RuntimeError as error:
@@ -25,38 +25,38 @@ def with_value_errors(function: Function) -> Function:
                 raise ValueError(refusal[1]) from None
             raise
 
-    return run
+    return unwrapping
 
 
 def as_one_operator(function: Function) -> Function:
-    """Shields a function of many primitives from other callers, and from mixed precision at every step."""
+    """Runs a function of many primitives under the dispatch lock, and without mixed precision."""
 
-    def run(*tensors: Any) -> Any:
+    def isolated(*tensors: Any) -> Any:
         with pynative.dispatching, pynative.without_mixed_precision():
             return function(*tensors)
 
-    return run
+    return isolated
 
 
 def compiled(function: Function) -> Function:
-    """For a second derivative, where PyNative mode would drop the terms that pass through a reshape.
+    """Compiles a function for a second derivative, where PyNative mode would drop terms after a reshape.
 
-    That derivative fails for a compiled function's input that has no gradient, so a mask enters as floats.
+    Masks enter as floats, since that derivative fails if an input of a compiled function has no gradient.
     """
 
-    @ms.jit  # type: ignore[untyped-decorator]
+    @ms.jit
     def graph(masks: tuple[bool, ...], *operands: Any) -> Any:
         return function(*[ops.stop_gradient(x) > 0 if is_mask else x for x, is_mask in zip(operands, masks)])
 
-    def run(*operands: Any) -> Any:
+    def with_float_masks(*operands: Any) -> Any:
         masks = tuple(isinstance(x, ms.Tensor) and x.dtype == ms.bool_ for x in operands)
         floats = [x.float() if is_mask else _exact(x) for x, is_mask in zip(operands, masks)]
         return graph(masks, *pynative.with_linked_gradients(*floats))
 
-    return run
+    return with_float_masks
 
 
-_unrounded = lru_cache(256)(unrounded)  # MindSpore compiles anew for each object.
+_unrounded = lru_cache(256)(unrounded)  # Cached, since MindSpore compiles anew for each object.
 
 
 def _exact(operand: Any) -> Any:

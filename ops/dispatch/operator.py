@@ -1,42 +1,35 @@
-"""An operator's declaration, and its form as an object."""
+"""`Operator` checks and routes a call. `OperatorObject` is the base of `Cdist` and its siblings."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from mindspore import Tensor, ops
 
 from ..._infer.tensor import UNKNOWN_SIZE, TensorSpec, check_fits_memory, check_holds_values
 from ..framework import Function, callers, copies
-from ..framework.compiler import (
-    CompileTimeCall,
-    InlinedCall,
-    Node,
-    describe,
-    describe_node,
-    members_of,
-)
+from ..framework.compiler import CompileTimeCall, InlinedCall, Node, describe, describe_node, members_of
 from ..framework.context import Context, of_eager_call, of_graph
 from ..framework.gradient_sums import register_ascend_sums
 from . import eager
 
 Builder = Callable[..., Function]
+_Function = TypeVar("_Function")
 
 _CACHE_SIZE = 512
 
 
-class Operator(CompileTimeCall):
-    """An operator's declaration. Given the user's arguments, it returns the function to run on the tensors.
+class Operator(CompileTimeCall, Generic[_Function]):
+    """Given the user's arguments, returns the function to run on the tensors.
 
-    ``infer`` checks the arguments, and returns the settings and the output. A route's builder turns the
-    settings into that function. In a graph all of this happens at compile time, as for ``ops.constexpr``.
+    ``infer`` checks the arguments, and returns the settings and the output's description. A builder turns the
+    settings into the function: ``cpu`` for the kernels, and ``composite``, which takes the `Context` first,
+    for the other routes. In a graph all this happens at compile time, as for ``ops.constexpr``.
 
-    ``cpu`` takes the settings. ``composite`` serves the other routes, and takes the `Context` first.
-
-    The last arguments may be ``records`` of options. They come as plain tuples, since a NamedTuple in a graph
-    breaks ``vmap``, and reach ``infer`` as these types.
+    The last arguments may be groups of options. Callers pass plain tuples, since a NamedTuple breaks ``vmap``
+    in a graph, and ``infer`` receives the types in ``records``.
     """
 
     def __init__(
@@ -47,11 +40,11 @@ class Operator(CompileTimeCall):
         cpu: Builder,
         composite: Builder,
         records: Sequence[type[Any]] = (),
-        needs_one_dtype: bool = False,  # For its first two arguments.
-        searches_x2: bool = False,  # In a file with dynamic axes, `k` may then exceed the example's rows.
-        saves_operands: bool = False,  # Its gradient depends on their values.
-        needs_graph_for_second_order: bool = True,  # Off the CPU, autodiff meets its primitives.
-        waits_for_kernel: bool = False,  # Which then checks the values.
+        needs_one_dtype: bool = False,  # The first two arguments must have equal dtypes.
+        searches_x2: bool = False,  # With dynamic axes, `k` may exceed the rows of the export's example.
+        saves_operands: bool = False,  # The backward pass reads the operands, so writes must not reach them.
+        needs_graph_for_second_order: bool = True,  # Autodiff differentiates the composite's primitives.
+        waits_for_kernel: bool = False,  # The call waits for the kernel, which checks the values.
     ) -> None:
         super().__init__(f"Plan{name}")
 
@@ -65,9 +58,8 @@ class Operator(CompileTimeCall):
             if not context.is_eager:
                 return composite(context, *settings)
             if context.is_second_derivative and needs_graph_for_second_order:
-                return eager.as_one_operator(
-                    eager.compiled(composite(context._replace(is_eager=False), *settings))
-                )
+                for_graph = composite(context._replace(is_eager=False), *settings)
+                return eager.as_one_operator(eager.compiled(for_graph))
             return eager.as_one_operator(composite(context, *settings))
 
         @lru_cache(_CACHE_SIZE)
@@ -75,36 +67,35 @@ class Operator(CompileTimeCall):
             function = (on_cpu if context.route == "cpu" else of_primitives)(context, settings)
             if not (saves_operands and context.is_recording):
                 return function
-            return (copies.in_eager_call if context.is_eager else copies.in_compiled_block)(
-                function, context.device
-            )
+            protect = copies.in_eager_call if context.is_eager else copies.in_compiled_block
+            return protect(function, context.device)
 
         @lru_cache(_CACHE_SIZE, typed=True)
-        def plan(context: Context, *arguments: object) -> Function:
+        def plan(context: Context, *arguments: object) -> Any:
             if context.is_eager:
                 check_holds_values(name, arguments)
             if searches_x2 and context.has_dynamic_axes:
                 arguments = arguments[0], _with_any_rows(arguments[1]), *arguments[2:]
-            settings, output = infer(*_gathered(arguments, records))
+            settings, output = infer(*_unflatten(arguments, records))
             if context.route == "cpu":
                 check_fits_memory(name, output)
             return build(context, settings)
 
-        self._name, self._plan, self._needs_one_dtype = name, plan, needs_one_dtype
-        self._record_count = len(records)
+        self._plan: Callable[..., _Function] = plan
+        self._name, self._needs_one_dtype, self._record_count = name, needs_one_dtype, len(records)
 
-    def __call__(self, *arguments: object) -> Function:
-        described = list(map(describe, self._spread(arguments, tuple)))
+    def __call__(self, *arguments: object) -> _Function:
+        described = list(map(describe, self._flatten(arguments, tuple)))
         if self._needs_one_dtype and _have_unequal_dtypes(*described[:2]):
-            # Inside Cell.to_float, as under amp levels O2 and O3, they reach a primitive equal.
+            # Inside Cell.to_float, as under amp levels O2 and O3, any primitive casts both to one dtype.
             described[:2] = [describe(ops.stop_gradient(x)) for x in arguments[:2]]
         return self._plan(self._checked(of_eager_call()), *described)
 
-    def in_graph(self, *nodes: Node) -> Function:
-        return self._plan(self._checked(of_graph()), *map(describe_node, self._spread(nodes, members_of)))
+    def in_graph(self, *nodes: Node) -> _Function:
+        return self._plan(self._checked(of_graph()), *map(describe_node, self._flatten(nodes, members_of)))
 
-    def _spread(self, arguments: tuple[Any, ...], members: Function) -> list[Any]:
-        """With each record as its members, since the cache tells 1 from True only among those."""
+    def _flatten(self, arguments: tuple[Any, ...], members: Function) -> list[Any]:
+        """Replaces each record with its members, since the cache tells 1 from True only at the top level."""
         first = len(arguments) - self._record_count
         return [*arguments[:first], *[member for record in arguments[first:] for member in members(record)]]
 
@@ -118,7 +109,7 @@ class Operator(CompileTimeCall):
 
 
 class OperatorObject(InlinedCall):
-    """Base of `Cdist` and its siblings: a primitive that a graph replaces with ``function``.
+    """A primitive that a graph replaces with ``function``.
 
     ``arguments`` are the constructor's. They become attributes, and are all that a copy or a pickle holds.
     """
@@ -135,31 +126,26 @@ class OperatorObject(InlinedCall):
         return type(self), tuple(self.init_attrs.values())
 
 
-class Checked(InlinedCall):
-    """Returns its first argument. PyNative mode reads a tensor's values, to refuse a bad one at the call.
+def checked(name: str, check: Callable[[Any, Any], None]) -> InlinedCall:
+    """Builds (argument, detail) -> argument. PyNative mode first runs ``check(tensor's values, detail)``."""
 
-    ``check`` takes those as an array, and the second argument.
-    """
-
-    def __init__(self, name: str, check: Callable[[Any, Any], None]) -> None:
-        super().__init__(f"Checked{name}", _first)
-        self._check = check
-
-    def __call__(self, argument: Any, context: Any) -> Any:
+    def eagerly(argument: Any, detail: Any) -> Any:
         if isinstance(argument, Tensor) and argument.size > 0:
-            self._check(argument.asnumpy(), context)
+            check(argument.asnumpy(), detail)
         return argument
 
+    return InlinedCall(f"Checked{name}", _first, eagerly)
 
-def _first(argument: Any, context: Any) -> Any:
+
+def _first(argument: Any, detail: Any) -> Any:
     return argument
 
 
-def _gathered(arguments: tuple[object, ...], records: Sequence[type[Any]]) -> tuple[object, ...]:
+def _unflatten(arguments: tuple[object, ...], records: Sequence[type[Any]]) -> tuple[object, ...]:
     if not records:
         return arguments
     size = len(records[-1]._fields)
-    return *_gathered(arguments[:-size], records[:-1]), records[-1](*arguments[-size:])
+    return *_unflatten(arguments[:-size], records[:-1]), records[-1](*arguments[-size:])
 
 
 def _with_any_rows(x: object) -> object:

@@ -1,9 +1,16 @@
 """Every use of MindSpore's private names, frames and registries, and every difference between its versions.
 
-Each assumption has one name here, and one test in tests/test_framework.py.
+Each assumption about MindSpore has one name here, and one test of its own.
 """
 
 from collections.abc import Callable
 from typing import Any
 
-Function = Callable[..., Any]
+from mindspore import Tensor
+
+Function = Callable[..., Any]  # For plumbing that passes any operator's operands on.
+Unary = Callable[[Tensor], Tensor]
+Binary = Callable[[Tensor, Tensor], Tensor]
+Ternary = Callable[[Tensor, Tensor, Tensor], Tensor]
+Pair = tuple[Tensor, Tensor]
+Tensors = tuple[Tensor, ...]

@@ -1,8 +1,9 @@
-"""Lets the data steer a graph, which ``vmap`` would otherwise refuse."""
+"""Data-dependent branches and loops that also work under ``vmap``."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import mindspore as ms
 from mindspore import Tensor, ops
@@ -10,19 +11,20 @@ from mindspore import Tensor, ops
 from . import Function
 
 _NONE = Tensor([0], ms.int32)
-_switch = ops.Primitive("Switch")
+_T = TypeVar("_T")
+_switch: Callable[[Tensor, _T, _T], _T] = ops.Primitive("Switch")
 
 
-def branch(condition: Tensor, usual: Function, general: Function, *operands: Any) -> Any:
-    """``usual(*operands)`` if the bool [1] holds, else ``general(*operands)``, as always under ``vmap``."""
+def branch(condition: Tensor, usual: Callable[..., _T], general: Callable[..., _T], *operands: Any) -> _T:
+    """Calls ``usual`` if the bool [1] holds, and otherwise ``general``. ``vmap`` always takes ``general``."""
     if ops.isconstant(condition):
         return (usual if condition.item() else general)(*operands)
-    flag = ops.stop_gradient(ops.cast(condition, ms.int32))  # Or vmap of a gradient crashes.
+    flag = ops.stop_gradient(ops.cast(condition, ms.int32))  # Otherwise vmap of a gradient crashes.
     return _switch(_either(flag, flag), usual, general)(*operands)
 
 
 def loop_bounds(count: Tensor, most: int | None = None) -> tuple[Any, Any]:
-    """0 and the int32 [1] ``count``, for a ``while`` loop. Under ``vmap`` it runs to ``most``."""
+    """The bounds of a ``while`` loop to the int32 [1] ``count``. Under ``vmap`` it ends at ``most``."""
     if ops.isconstant(count):
         return 0, count.item()
     if most is None:
@@ -38,12 +40,15 @@ def _second(one: Tensor, other: Tensor) -> Tensor:
     return other
 
 
-class _BitwiseOr(ops.Primitive):  # type: ignore[misc]
-    """MindSpore's own, so any MindIR reader knows it. Unlike newer primitives, it accepts other rules."""
+class _BitwiseOr(ops.Primitive):
+    """Passes a flag on, but gives False under ``vmap``.
+
+    Every MindIR reader knows BitwiseOr, and unlike newer primitives it accepts our vmap rule and bprop.
+    """
 
     def __init__(self) -> None:
         super().__init__("BitwiseOr")
-        self.set_device("CPU")  # The host reads it anyway.
+        self.set_device("CPU")  # The host reads the flag anyway.
 
     def get_vmap_rule(self) -> Function:
         def rule(one: tuple[Tensor, int | None], other: tuple[Tensor, int | None]) -> tuple[bool, None]:

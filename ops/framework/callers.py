@@ -1,4 +1,4 @@
-"""What MindSpore is doing around a call. It keeps these facts nowhere but in its own Python frames."""
+"""Finds out what MindSpore is doing around a call, from its Python frames: nothing else records it."""
 
 from __future__ import annotations
 
@@ -82,7 +82,7 @@ def is_in_dynamic_cell() -> bool:
 
 
 def waiting_thread() -> int | None:
-    """If MindSpore started this thread to infer a branch, the user's, which waits in a compile call."""
+    """If MindSpore started this thread to infer a branch, the user's thread, which waits for the compiler."""
     *_, outermost = _outwards(sys._getframe())
     if outermost.f_code.co_name != "__infer__":
         return None
@@ -91,7 +91,7 @@ def waiting_thread() -> int | None:
 
 
 def _frames() -> Iterator[FrameType]:
-    """Of the user's thread, innermost first."""
+    """The frames of the user's thread, innermost first."""
     for frame in _outwards(sys._getframe()):
         yield frame
     if frame.f_code.co_name == "__infer__" and (thread := waiting_thread()) is not None:

@@ -1,4 +1,4 @@
-"""How the graph compiler, and the other tools that read Python, are made to treat our functions."""
+"""Controls how the graph compiler, and MindSpore's other readers of Python, treat our functions."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def is_tracing() -> bool:
 
 
 class _PhasesWithoutExports(set[str]):
-    """The names of a Cell's compiled graphs, among which an export is never found."""
+    """The set of a Cell's compiled graphs, which pretends to hold no export."""
 
     def __contains__(self, phase: object) -> bool:
         return not str(phase).startswith("export.") and super().__contains__(phase)
@@ -39,14 +39,15 @@ class _PhasesWithoutExports(set[str]):
 
 
 def never_reuse_exports(cell: nn.Cell) -> None:
-    """MindSpore would write the Cell's next file from this graph, whatever its route and dynamic axes."""
+    """Stops MindSpore from writing the Cell's next export from this graph, whatever its route and axes."""
     cell._compile_cache = _PhasesWithoutExports(cell.compile_cache)
 
 
 def public(function: _Function) -> _Function:
-    """A copy that pickles as ``mindspore_cdist.<name>``.
+    """A copy of the function that pickles as ``mindspore_cdist.<name>``.
 
-    The graph compiler looks a function's globals up in its ``__module__``, but follows ``__wrapped__`` first.
+    The graph compiler finds globals through ``__module__``, but follows ``__wrapped__`` to the original
+    first.
     """
     original = cast(FunctionType, function)
     copy = FunctionType(
@@ -63,7 +64,7 @@ def entry_point(function: _Function) -> _Function:
 
 
 def not_split_by_bytecode_capture(function: _Function) -> _Function:
-    """capture_mode="bytecode" would break its graph at an `Operator`.
+    """Stops capture_mode="bytecode" from breaking its graph at an `Operator`.
 
     If the call raises an error, that mode runs it a second time.
     """
@@ -72,18 +73,18 @@ def not_split_by_bytecode_capture(function: _Function) -> _Function:
 
 
 def not_rewritten(function: _Function) -> _Function:
-    """Mixed precision at level O1 would copy its source into a module where its names are undefined."""
+    """Stops mixed precision at level O1 from copying the source to a module that lacks its globals."""
     AssignParser._function_parse_black_list.append(function)
     return function
 
 
 def compiled_at_each_call(function: _Function) -> _Function:
-    """A graph would reuse one call's result for the next, if their floats differed by under 1.2e-7."""
+    """Stops a graph from reusing one call's result for another whose floats differ by under 1.2e-7."""
     setattr(function, "__function_forbid_reuse__", True)  # noqa: B010
     return function
 
 
-class CompileTimeCall(ops.PrimitiveWithInfer):  # type: ignore[misc]
+class CompileTimeCall(ops.PrimitiveWithInfer):
     """A graph replaces a call with what `in_graph` returns. Unlike a constexpr, it sees shapes."""
 
     def __init__(self, name: str) -> None:
@@ -97,23 +98,23 @@ class CompileTimeCall(ops.PrimitiveWithInfer):  # type: ignore[misc]
     def __infer__(self, *nodes: Node) -> dict[str, Any]:
         result = self.in_graph(*nodes)
 
-        # Not as a "value": once any graph has had a view and a write in place, that leaves the call in.
+        # Returned as "fn". A "value" leaves the call in the graph, once any graph has written to a view.
         def constant(*arguments: object) -> object:
             return result
 
         return {"dtype": None, "shape": None, "value": None, "fn": (constant,)}
 
 
-class InlinedCall(ops.PrimitiveWithInfer):  # type: ignore[misc]
-    """A graph compiles ``function`` in its place. PyNative mode runs ``__call__``, which may differ."""
+class InlinedCall(ops.PrimitiveWithInfer):
+    """A graph compiles ``function`` in place of the call. PyNative mode runs ``eagerly``, if given."""
 
-    def __init__(self, name: str, function: Function) -> None:
+    def __init__(self, name: str, function: Function, eagerly: Function | None = None) -> None:
         super().__init__(name)
         self.add_prim_attr("constexpr_prim", True)
-        self._function = function
+        self._function, self._eagerly = function, eagerly or function
 
     def __call__(self, *tensors: Any, **named: Any) -> Any:
-        return self._function(*tensors, **named)
+        return self._eagerly(*tensors, **named)
 
     def __infer__(self, *_: object) -> dict[str, Any]:
         return {"dtype": None, "shape": None, "value": None, "fn": (self._function,)}
@@ -129,7 +130,7 @@ def describe(argument: object) -> object:
 
 
 def members_of(node: Node) -> list[Node]:
-    """Of a tuple."""
+    """The members of a tuple's node."""
     members = zip(node["dtype"], node["shape"], node["value"])
     return [{"dtype": dtype, "shape": shape, "value": value} for dtype, shape, value in members]
 

@@ -1,4 +1,4 @@
-"""What is round a call. It is read once, is part of every cache's key, and is all that a builder may know."""
+"""The circumstances of a call. They are read once, go into every cache key, and are all a builder sees."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .device import device_target, is_compiling_for_ge
 
 _DEVICE_ROUTES = {"CPU": "cpu", "Ascend": "ascend"}
 _portable = ContextVar("portable", default=False)
-_threads_inside: list[int] = []  # Of portable(), once for each open block.
+_threads_inside: list[int] = []  # The threads inside portable(), once for each open block.
 
 
 class Context(NamedTuple):
@@ -25,7 +25,7 @@ class Context(NamedTuple):
     is_recording: bool = False  # PyNative mode may differentiate the call.
     is_second_derivative: bool = False  # In PyNative mode.
     is_for_ge: bool = False
-    export: str = ""  # The file's format.
+    export: str = ""  # The format of the file that is being exported, if any.
     has_dynamic_axes: bool = False  # An ONNX file may be given other sizes than the example's.
 
     @property
@@ -38,8 +38,8 @@ class Context(NamedTuple):
         return self.is_eager and not self.is_tracing
 
     @property
-    def can_have_rule(self) -> bool:
-        """Whether a `WithRule` can run. Otherwise autodiff must meet the primitives."""
+    def can_use_custom_vjp(self) -> bool:
+        """Whether a general `CustomVjp` can run. Otherwise autodiff must differentiate the primitives."""
         has_library = self.device in _DEVICE_ROUTES and not self.is_for_ge
         return not (self.export or self.is_tracing) and (self.is_eager or has_library)
 
@@ -49,7 +49,7 @@ def of_eager_call() -> Context:
 
 
 def of_graph() -> Context:
-    """Of the graph that is compiling. ONNX, AIR and GE take no kernels."""
+    """The context of the graph that is being compiled. ONNX, AIR and GE cannot hold our kernels."""
     # MindSpore infers the branches of an `if` or `while` on threads of its own, which no ContextVar reaches.
     waiting = callers.waiting_thread()
     context = _context(_portable.get() if waiting is None else waiting in _threads_inside, is_eager=False)

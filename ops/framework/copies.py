@@ -1,4 +1,4 @@
-"""Keeps what a backward pass will read apart from what PyNative code may yet write."""
+"""Protects the tensors that a backward pass will read from later writes by PyNative code."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ from mindspore import Tensor, mint, ops
 from ..._infer.tensor import FLOATS
 from . import Function, pynative
 
-# Elements. Copying a larger bank could take as long as searching it.
+# In elements. Copying a larger operand could take as long as searching it.
 _CHEAP_COPY = 2**16
 _identity = ops.Identity()
 
 
 def _copy_on_cpu(tensor: Tensor) -> Tensor:
-    if tensor.dtype == ms.bfloat16:  # Which the CPU's Identity refuses.
+    if tensor.dtype == ms.bfloat16:  # The CPU's Identity refuses bfloat16.
         return ops.cast(_identity(ops.cast(tensor, ms.float32)), ms.bfloat16)
     return _identity(tensor)
 
@@ -26,14 +26,17 @@ def copier(device: str) -> Function:
     return mint.clone if device == "Ascend" else _copy_on_cpu
 
 
-def _is_bank(x: Any) -> bool:
+def _is_large_constant(x: Any) -> bool:
     is_constant = isinstance(x, Tensor) and not (x._requires_grad or isinstance(x, ms.Parameter))
     return bool(is_constant and x.size > _CHEAP_COPY and x.is_contiguous())
 
 
-def _refuse_if_written(results: tuple[Any, ...], banks: list[Tensor]) -> None:
-    """An alias hides an operator in place from autodiff. A view counts those, but a kernel would copy it."""
-    views = [x.view(x.shape) for x in banks]
+def _refuse_if_written(results: tuple[Any, ...], constants: list[Tensor]) -> None:
+    """Makes the backward pass raise if a constant was written in place, which its alias hides from autodiff.
+
+    A view's version counts such writes. The kernel gets the alias instead, since it would copy a view.
+    """
+    views = [x.view(x.shape) for x in constants]
     versions = [view._version for view in views]
 
     def check(gradient: Tensor) -> Tensor:
@@ -52,27 +55,27 @@ def in_eager_call(function: Function, device: str) -> Function:
     copy = copier(device)
 
     def snapshot(x: Any) -> Any:
-        """An alias keeps the values through ``x[i] = ...``, which on the CPU gives x new memory."""
-        if _is_bank(x):
+        """A large constant gets an alias. On the CPU that survives ``x[i] = ...``, which reallocates x."""
+        if _is_large_constant(x):
             return ops.stop_gradient(x)
         return copy(x) if isinstance(x, Tensor) else x
 
-    def run(*operands: Any) -> Any:
+    def on_snapshots(*operands: Any) -> Any:
         if not pynative.is_differentiated(*operands):
             return function(*operands)
         result = function(*map(snapshot, operands))
-        if banks := list(filter(_is_bank, operands)):
-            _refuse_if_written(result if isinstance(result, tuple) else (result,), banks)
+        if constants := list(filter(_is_large_constant, operands)):
+            _refuse_if_written(result if isinstance(result, tuple) else (result,), constants)
         if not isinstance(result, tuple):
             return result
         # The backward pass keeps the indices, so the caller gets a copy to edit.
         return tuple(x if x is None or x.dtype in FLOATS else copy(x) for x in result)
 
-    return run
+    return on_snapshots
 
 
 def in_compiled_block(function: Function, device: str) -> Function:
-    """For an ``ms.jit`` function in PyNative mode, which would keep its inputs and Parameters themselves."""
+    """For an ``ms.jit`` function in PyNative mode, which saves its inputs and Parameters without a copy."""
     copy = copier(device)
 
     def is_copied(x: Any) -> bool:
@@ -80,10 +83,10 @@ def in_compiled_block(function: Function, device: str) -> Function:
             return False
         return isinstance(x, ms.Parameter) or (ops.isconstant(x.size) and x.size <= _CHEAP_COPY)
 
-    def run(*operands: Any) -> Any:
+    def on_copies(*operands: Any) -> Any:
         result = function(*[copy(x) if is_copied(x) else x for x in operands])
         if not isinstance(result, tuple):
             return result
         return tuple([x if x is None or x.dtype not in (ms.int32, ms.int64) else copy(x) for x in result])
 
-    return run
+    return on_copies

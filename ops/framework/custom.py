@@ -1,12 +1,12 @@
-"""``ops.Custom`` (aot), as it must be set up to call our library, and to call CANN."""
+"""Sets ``ops.Custom`` (aot) up to call our library, or a CANN operator."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-from mindspore import ops
+from mindspore import Tensor, ops
 
 from . import Function
 
@@ -16,15 +16,15 @@ _C_TYPES = {"float": "float", "int": "int64_t"}
 
 
 def _add_attributes(primitive: ops.Primitive, attributes: dict[str, Any]) -> None:
-    """PyNative mode finds a compiled launch by the attributes' values, joined without names or separators.
+    """Also adds ``launch_key``, which spells out all the attributes, so no two settings share a launch.
 
-    One more attribute spells out all the others, so that no two settings can share a launch.
+    PyNative mode looks a compiled launch up by the attributes' values, joined without names or separators.
     """
     for name, value in {**attributes, "launch_key": repr(sorted(attributes.items()))}.items():
         primitive.add_prim_attr(name, value)
 
 
-class LibraryCall(ops.Custom):  # type: ignore[misc]
+class LibraryCall(ops.Custom):
     """A CPU kernel of our library, with its C++ inference."""
 
     def __init__(self, symbol: str, outputs: int, **attributes: Any) -> None:
@@ -34,7 +34,7 @@ class LibraryCall(ops.Custom):  # type: ignore[misc]
         _add_attributes(self, attributes)
 
     def launch(self, *inputs: Any) -> Any:
-        """Custom's own call would run the kernel again after a trace has been compiled."""
+        """Bypasses Custom's own call, which would run the kernel again after a trace has been compiled."""
         return ops.Primitive.__call__(self, *inputs)
 
 
@@ -46,11 +46,11 @@ class Signature(NamedTuple):
     scalars: tuple[tuple[str, str], ...] = ()
 
 
-class Aclnn(ops.Custom):  # type: ignore[misc]
-    """Takes the tensors, then the scalars. Each of `dtypes` is for all tensors and the output, or a tuple.
+class Aclnn(ops.Custom):
+    """A CANN operator. An entry of `dtypes` is one dtype for all tensors and the output, or one for each.
 
-    The C++ inference sees no scalars, and MindSpore tells primitives apart by their attributes alone: so
-    `attributes` holds whatever the inference or `bprop` depends on.
+    `attributes` must hold whatever the C++ inference or `bprop` depends on. The inference sees no scalar
+    arguments, and MindSpore tells primitives apart by their attributes alone.
     """
 
     def __init__(
@@ -76,4 +76,4 @@ class Aclnn(ops.Custom):  # type: ignore[misc]
     def _generate_get_workspace_size_func(self) -> None:
         """Custom would compile a callback into the working directory. Ours are in infer/aclnn.cc."""
 
-    __call__ = ops.Primitive.__call__  # Custom's own takes no scalars.
+    __call__: Callable[..., Tensor] = ops.Primitive.__call__  # Custom's own call takes no scalars.

@@ -12,7 +12,7 @@ _context = MSContext.get_instance()
 
 
 def device_target() -> str:
-    """`ms.get_context("device_target")`, which takes longer than a small kernel."""
+    """The same as ``ms.get_context("device_target")``, which takes longer than a small kernel."""
     target: str = _context.get_param(ms_ctx_param.device_target)
     return target
 
@@ -22,12 +22,12 @@ def ascend_chip() -> str:
 
 
 def is_compiling_for_ge() -> bool:
-    """On Ascend. It follows MsContext::GetBackend, which Python cannot call."""
+    """Whether an Ascend graph goes to GE. Mirrors MsContext::GetBackend, which Python cannot call."""
     config = JitExecutor_.get_instance().get_jit_config()
     if config.get("backend"):
         return bool(config["backend"] == "GE")
     has_rank_table = any(map(os.environ.get, ("RANK_TABLE_FILE", "MINDSPORE_HCCL_CONFIG_PATH")))
-    if has_rank_table and not all(map(os.environ.get, ("MS_ROLE", "MS_SCHED_HOST"))):  # Which msrun sets.
+    if has_rank_table and not all(map(os.environ.get, ("MS_ROLE", "MS_SCHED_HOST"))):  # msrun sets both.
         return True
     own_level = config.get("jit_level")
     level = own_level if own_level and own_level != "O0" else get_jit_config().get("jit_level")

@@ -1,4 +1,4 @@
-"""A graph adds the gradients of a tensor that is used twice by AddN, which is not on every device."""
+"""Replaces AddN where a device lacks it. A graph uses AddN for the gradients of a tensor with two uses."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from .device import ASCEND_950, ascend_chip, device_target
 
 
 def register_bfloat16_sum() -> None:
-    """The CPU's AddN lacks that dtype."""
+    """The CPU's AddN lacks bfloat16."""
     _add_backward.register("Tensor[BFloat16]", "Tensor[BFloat16]")(_add_gradients)
 
 
@@ -25,17 +25,17 @@ def register_ascend_sums() -> None:
 
 
 def _add_gradients(one: Tensor, other: Tensor) -> Tensor:
-    """A rule outlives a change of device, so it asks for the device in each graph."""
+    """The registration outlives a change of device, so each graph asks for the device again."""
     if _is_on_cpu() and one.dtype == ms.bfloat16:
         return ops.cast(ops.cast(one, ms.float32) + ops.cast(other, ms.float32), ms.bfloat16)
     return mint.add(one, other) if _is_on_950() else ops.addn((one, other))
 
 
-@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
+@ops.constexpr(reuse_result=False)
 def _is_on_cpu() -> bool:
     return device_target() == "CPU"
 
 
-@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
+@ops.constexpr(reuse_result=False)
 def _is_on_950() -> bool:
     return device_target() == "Ascend" and ascend_chip() == ASCEND_950

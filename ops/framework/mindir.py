@@ -1,4 +1,4 @@
-"""Where a MindIR file names our library, and the files beside it."""
+"""Finds the library path and the weight files that a MindIR file names."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def read_model(file: Path) -> Any:
 
 
 def point_at_this_library(model: Any) -> bool:
-    """Returns whether the model named any other copy."""
+    """Rewrites the library path, and returns whether it changed."""
     nodes = [node for graph in (model.graph, *model.functions) for node in graph.node]
     has_changed = False
     for attribute in (each for holder in (*model.primitives, *nodes) for each in holder.attribute):
@@ -35,6 +35,6 @@ def point_at_this_library(model: Any) -> bool:
 
 
 def weight_files(model: Any) -> set[Path]:
-    """Past 1 GB the weights are in these, relative to the file. MindSpore refuses any outside its folder."""
+    """The relative paths of the files with weights past 1 GB. MindSpore refuses any outside its folder."""
     paths = {Path(parameter.external_data.location) for parameter in model.graph.parameter}
     return {path for path in paths if path.name and not path.is_absolute() and ".." not in path.parts}

@@ -1,11 +1,12 @@
 """Standard ONNX nodes that MindSpore's exporter has no primitive for, or would write with fixed sizes.
 
-It writes a Custom as the node that ``reg_op_name`` names. The node never runs in MindSpore, and the shape
-that it declares is only that of the export's example.
+The exporter writes a Custom as the node that ``reg_op_name`` names. The node never runs in MindSpore, and its
+declared shape is only that of the export's example.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from mindspore import Tensor, ops
 from ..._infer.tensor import Shape
 
 
-@ops.constexpr  # type: ignore[untyped-decorator]
+@ops.constexpr
 def integers(values: int | tuple[int, ...]) -> Tensor:
     return Tensor(np.array(values, np.int64))
 
@@ -23,10 +24,10 @@ def node(kind: str, shape: Shape, dtype: Any, *inputs: Tensor) -> Tensor:
     return _primitive(kind, shape, dtype, len(inputs))(*inputs)
 
 
-@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
-def _primitive(kind: str, shape: Shape, dtype: Any, count: int) -> ops.Custom:
+@ops.constexpr(reuse_result=False)
+def _primitive(kind: str, shape: Shape, dtype: Any, count: int) -> Callable[..., Tensor]:
     custom = ops.Custom(f"onnx.so:{kind}", lambda *_: list(shape), lambda *_: dtype, "aot")
     custom.add_prim_attr("reg_op_name", kind)
-    custom.add_prim_attr("input_names", [f"input{place}" for place in range(count)])
+    custom.add_prim_attr("input_names", [f"input{i}" for i in range(count)])
     custom.add_prim_attr("declared", f"{shape} {dtype}")  # MindSpore tells primitives apart by attributes.
     return custom

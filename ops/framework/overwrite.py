@@ -1,4 +1,4 @@
-"""Writes a result into an existing tensor, views included. It raises where the write would be lost."""
+"""Writes a result into an existing tensor or view, and raises if the write would be lost."""
 
 from __future__ import annotations
 
@@ -7,37 +7,30 @@ import ctypes
 import numpy as np
 from mindspore import Tensor
 
+from . import Binary
 from .compiler import InlinedCall, is_tracing
 from .pynative import count_write, is_differentiated, is_recording, wait_for_queue
 from .version import VERSION
 
 
-class _Overwrite(InlinedCall):
-    """``target.copy_(values)``, which in PyNative mode detaches a CPU view and leaves its base alone.
-
-    A graph raises an error for such a view.
-    """
-
-    def __init__(self) -> None:
-        super().__init__("Overwrite", _copy)
-
-    def __call__(self, target: Tensor, values: Tensor) -> Tensor:
-        if is_tracing():
-            raise ValueError("For 'FloorDiv', a write in place needs another capture mode, but got 'trace'.")
-        if target.size == 0:
-            return target
-        fills_storage = target.is_contiguous() and target.nbytes == target.untyped_storage().size()
-        if target.device != "CPU":
-            target.copy_(values)
-        elif fills_storage:
-            # Before 2.10, copy_ also leaves the base of a reshaped view alone.
-            if VERSION < (2, 10) and not is_differentiated(target):
-                _write_memory(target, values)
-            target.copy_(values)
-        else:
-            _check_writable(target)
-            _write_memory(target, values)
+def _eagerly(target: Tensor, values: Tensor) -> Tensor:
+    """PyNative mode's ``copy_`` detaches a CPU view and leaves its base alone, where a graph would raise."""
+    if is_tracing():
+        raise ValueError("For 'FloorDiv', a write in place needs another capture mode, but got 'trace'.")
+    if target.size == 0:
         return target
+    fills_storage = target.is_contiguous() and target.nbytes == target.untyped_storage().size()
+    if target.device != "CPU":
+        target.copy_(values)
+    elif fills_storage:
+        # Before 2.10, copy_ also leaves the base of a reshaped view alone.
+        if VERSION < (2, 10) and not is_differentiated(target):
+            _write_memory(target, values)
+        target.copy_(values)
+    else:
+        _check_writable(target)
+        _write_memory(target, values)
+    return target
 
 
 def _copy(target: Tensor, values: Tensor) -> Tensor:
@@ -71,4 +64,4 @@ def _write_memory(view: Tensor, values: Tensor) -> None:
     count_write(view)
 
 
-overwrite = _Overwrite()
+overwrite: Binary = InlinedCall("Overwrite", _copy, _eagerly)

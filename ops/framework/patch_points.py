@@ -1,7 +1,7 @@
-"""Where MindSpore looks its operators up.
+"""The names under which MindSpore looks its operators up.
 
-Its functions look up the inner names at each call, so rebinding those also redirects a function that was
-imported earlier.
+MindSpore's functions look the inner names up at each call, so rebinding those also redirects a function that
+the user has already imported.
 """
 
 from __future__ import annotations

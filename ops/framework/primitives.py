@@ -1,27 +1,34 @@
-"""Primitives that MindSpore has but does not publish."""
+"""Primitives that MindSpore does not publish, and helpers for the operands of our own."""
 
-from mindspore import Tensor
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from mindspore import Tensor, ops
 from mindspore.ops import auto_generate
 
+from . import Unary
 from .compiler import InlinedCall
 
 # aclnnInplaceFloorDivide. Unlike a Custom, it tells autodiff and graphs that it writes to its input.
 inplace_floor_divide = auto_generate.InplaceFloorDivide()
 # mint.split makes views, which break nested gradients in a graph.
-split_into_copies = auto_generate.SplitTensor()
-stock_floor_divide = auto_generate.FloorDiv()  # patch() may rebind ops.FloorDiv.
+split_into_copies: Callable[[Tensor, int, int], Sequence[Tensor]] = auto_generate.SplitTensor()
+stock_floor_divide: Callable[[Tensor | complex, Tensor | complex], Tensor] = (
+    auto_generate.FloorDiv()
+)  # patch() may rebind ops.FloorDiv.
 
 
-class _Contiguous(InlinedCall):
-    """In PyNative mode a Custom on Ascend would copy a view itself, and wait for the device."""
-
-    def __call__(self, x: Tensor) -> Tensor:
-        # MindSpore's primitive cuts a tensor that needs no copy off from the gradients of its earlier uses.
-        return x.contiguous()
+def mapped_axis_first(x: Tensor, axis: int | None, size: int) -> Tensor:
+    """For a vmap rule. A tensor that is not mapped is broadcast along a new first axis."""
+    return ops.broadcast_to(x, (size,) + x.shape) if axis is None else ops.movedim(x, axis, 0)
 
 
 def _itself(x: Tensor) -> Tensor:
     return x
 
 
-contiguous = _Contiguous("ContiguousIfEager", _itself)
+# In PyNative mode, a Custom on Ascend would copy a view itself and wait for the device. This calls the
+# method, since the primitive Contiguous cuts a tensor that needs no copy off from its earlier uses'
+# gradients.
+contiguous: Unary = InlinedCall("ContiguousIfEager", _itself, lambda x: x.contiguous())

@@ -34,25 +34,25 @@ def is_recording() -> bool:
 
 
 def is_recording_backward_pass() -> bool:
-    """As the inner one of a second derivative is."""
+    """Whether a backward pass is itself being recorded, as in a second derivative."""
     return is_recording() and callers.is_in_backward_pass()
 
 
 def is_differentiated(*operands: object) -> bool:
-    """Whether a gradient is being recorded for one of them."""
+    """Whether a gradient is being recorded for any of the operands."""
     return is_recording() and any(isinstance(x, Tensor) and x._requires_grad for x in operands)
 
 
 def with_linked_gradients(*operands: Any) -> list[Any]:
-    """The same values, each of whose floats now depends on all the others, with a derivative of 0.
+    """The same values, where each float tensor now depends on all the others with a derivative of 0.
 
-    A compiled function's second derivative is cached for the operands that its first call differentiated,
-    and fails for any other choice.
+    MindSpore caches a compiled function's second derivative for the operands that its first call
+    differentiated, and fails for any other choice.
     """
     is_float = [isinstance(x, Tensor) and x.dtype in FLOATS for x in operands]
     if sum(is_float) < 2:
         return list(operands)
-    total: Tensor = sum(mint.sum(x.float()) for x, wanted in zip(operands, is_float) if wanted)
+    total: Any = sum(mint.sum(x.float()) for x, wanted in zip(operands, is_float) if wanted)
     return [
         mint.where(Tensor(True), x, total.to(x.dtype)) if wanted else x
         for x, wanted in zip(operands, is_float)
@@ -60,7 +60,7 @@ def with_linked_gradients(*operands: Any) -> list[Any]:
 
 
 def count_write(tensor: Tensor) -> None:
-    """Tells autodiff that values which it may have saved have changed. Before 2.10 it cannot be told."""
+    """Tells autodiff that values which it may have saved have changed. That needs MindSpore 2.10."""
     if VERSION >= (2, 10):
         _c_expression._unsafe_set_version_counter((tensor,), (tensor._version + 1,))
 
@@ -72,7 +72,7 @@ def wait_for_queue() -> None:
 
 @contextmanager
 def dynamic_launches() -> Iterator[None]:
-    """Inside, a primitive has one launch for all shapes. Outside, each shape compiles its own, for ever."""
+    """Gives each primitive one launch for all shapes. Otherwise each shape compiles and keeps its own."""
     _executor.set_cell_use_dynamic_shape_process(True)
     try:
         yield
@@ -82,7 +82,7 @@ def dynamic_launches() -> Iterator[None]:
 
 @contextmanager
 def without_mixed_precision() -> Iterator[None]:
-    """Inside, neither an enclosing ``Cell.to_float`` nor level "auto" narrows any primitive's operands."""
+    """Stops an enclosing ``Cell.to_float``, or amp level "auto", from narrowing any primitive's operands."""
     _executor.set_mixed_precision_type(MixedPrecisionType.NOTSET)
     amp.push_amp_strategy(amp.AmpLevel.AmpO0, ms.float32, [], [])
     try:

@@ -17,7 +17,7 @@ from .compiler import compiled_at_each_call
 
 
 def unrounded(value: float) -> float | Fraction:
-    """A constant that reaches inference with all its digits. A graph would round 1000.1 to float32."""
+    """Wraps a constant so that inference gets all its digits. A graph would round 1000.1 to float32."""
     return Fraction(value) if math.isfinite(value) else value
 
 
@@ -40,33 +40,32 @@ def as_kernel_scalar(operand: Tensor | float) -> Tensor:
 
 @compiled_at_each_call
 def as_float_scalar(operand: Tensor | float, dtype: Any) -> Tensor:
-    """A constant is rounded down, so that ``x <= it`` is exact for any x of that dtype."""
+    """A constant is rounded down, so that ``x <= result`` is exact for any x of that dtype."""
     if isinstance(operand, Tensor):
         return ops.cast(operand, dtype)
     return _truncated(operand, dtype) if ops.isconstant(operand) else ops.scalar_to_tensor(operand, dtype)
 
 
 def to_float(value: Any) -> float:
-    """An int may be too large for `float`."""
+    """``float(value)``, but an int that is too large gives an infinity."""
     return float(value) if abs(value) <= sys.float_info.max else math.inf if value > 0 else -math.inf
 
 
-@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
+@ops.constexpr(reuse_result=False)
 def _bits(value: Any) -> Tensor:
     return Tensor.from_numpy(np.array(to_float(value)).view(np.int64))
 
 
-@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
-@np.errstate(over="ignore")
+@ops.constexpr(reuse_result=False)
+@np.errstate(over="ignore", under="ignore")
 def _truncated(value: Any, dtype: Any) -> Tensor:
     rounded = np.array(to_float(value), numpy_float(dtype))
-    return Tensor(
-        np.nextafter(rounded, np.full_like(rounded, -np.inf)) if float(rounded) > value else rounded
-    )
+    below = np.nextafter(rounded, np.full_like(rounded, -np.inf))
+    return Tensor(below if float(rounded) > value else rounded)
 
 
 # A cache would confuse 0.0 with -0.0, and grow with every value.
-@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
+@ops.constexpr(reuse_result=False)
 def _constant(value: Any) -> Tensor:
     if isinstance(value, Integral) and -(2**63) <= int(value) < 2**64:
         dtype: type = np.int64 if int(value) < 2**63 else np.uint64

@@ -1,4 +1,4 @@
-"""The p-norms: by a product at p=2, and otherwise by their differences."""
+"""The p-norms: by the expansion at p=2, and otherwise by differences."""
 
 from __future__ import annotations
 
@@ -6,23 +6,34 @@ from mindspore import Tensor
 
 from ..._infer.metric import Metric
 from ..composite import differences
+from ..composite.formulas import Formulas
 from ..composite.route import Route
-from ..composite.triangle import above_diagonal
-from ..framework import Function
-from .product import euclidean
+from ..framework import Binary, Function, Unary
+from . import expansion
+from .array_ops import OnnxOps
 
 
-def norms(route: Route, metric: Metric) -> Function:
-    by_differences, by_product = differences.norms(route, metric), euclidean(route.verbs, metric.squared)
-    verbs, may_multiply = route.verbs, route.may_expand(metric)
+class OnnxRoute(Route):
+    xp: OnnxOps
 
-    def run(x1: Tensor, x2: Tensor) -> Tensor:
-        return (by_product if may_multiply and verbs.can_multiply(x1, x2) else by_differences)(x1, x2)
+    pairwise = differences.pairwise
 
-    return run
+    def batched(self, function: Binary) -> Binary:
+        return function  # MatMul broadcasts batch dimensions itself.
 
+    def guard_search(self, search: Function, formulas: Formulas) -> Function:
+        return expansion.guard_search(self.xp, search, formulas)
 
-def condensed_norms(route: Route, metric: Metric) -> Function:
-    if route.may_expand(metric):
-        return above_diagonal(route.verbs, norms(route, metric))
-    return differences.condensed_norms(route, metric)
+    def norms(self, metric: Metric) -> Binary:
+        xp, may_expand = self.xp, self.may_expand(metric)
+        by_differences, expanded = differences.norms(self, metric), expansion.euclidean(xp, metric.squared)
+
+        def distances(x1: Tensor, x2: Tensor) -> Tensor:
+            return (expanded if may_expand and xp.can_expand(x1, x2) else by_differences)(x1, x2)
+
+        return distances
+
+    def condensed_norms(self, metric: Metric) -> Unary:
+        if self.may_expand(metric):
+            return self.upper_triangle(self.norms(metric))
+        return differences.condensed_norms(self, metric)

@@ -1,4 +1,4 @@
-"""Sizes, as tensors of the running file."""
+"""Sizes as tensors, which the file computes when it runs."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from mindspore import Tensor, ops
 from ..._infer.tensor import Shape
 from ..framework.onnx_nodes import integers, node
 
-# Declared for a size that depends on the data. At 1, MindSpore would drop sums over it.
+# The declared length of an axis that depends on the data. MindSpore would drop a sum over a length of 1.
 ANY = 2
 
 
@@ -21,7 +21,7 @@ def size_of(x: Tensor, axis: int) -> Tensor:
 
 
 def declared_as(x: Tensor, shape: Shape) -> Tensor:
-    """`x`, which MindSpore now takes to have this shape."""
+    """Makes MindSpore take `x` to have this shape. The values in the file do not change."""
     return node("Identity", shape, x.dtype, x)
 
 
@@ -29,10 +29,10 @@ def flattened(x: Tensor) -> Tensor:
     return node("Reshape", (ANY,), x.dtype, x, integers((-1,)))
 
 
-def counting_to(count: Tensor, declared: int = ANY) -> Tensor:
+def arange_to(count: Tensor, declared: int = ANY) -> Tensor:
     return node("Range", (declared,), ms.int64, integers(0), count, integers(1))
 
 
-def where_true(mask: Tensor, declared: int = ANY) -> Tensor:
-    """The coordinates of its True elements, as [rank, count], in row-major order."""
+def nonzero(mask: Tensor, declared: int = ANY) -> Tensor:
+    """The coordinates of the True elements, as [rank, count], in row-major order."""
     return node("NonZero", (mask.ndim, declared), ms.int64, mask)

@@ -1,4 +1,4 @@
-"""The p-norms: by the product route where that pays, and otherwise by their differences."""
+"""The p-norms: by the expansion in float64 where that pays, and otherwise by differences."""
 
 from __future__ import annotations
 
@@ -6,53 +6,52 @@ import mindspore as ms
 from mindspore import Tensor, ops
 
 from ..._infer.metric import Metric
-from ..composite import differences
-from ..composite.product import matrix
+from ..composite import batches, differences
+from ..composite.expansion import matrix
 from ..composite.route import Route
 from ..composite.sizes import count_pairs
-from ..composite.triangle import above_diagonal
-from ..framework import Function
-from .verbs import PortableVerbs
+from ..framework import Binary, Unary
+from .array_ops import PortableOps
 
 
-def has_product(metric: Metric) -> bool:
-    """The product needs twice the digits of the result."""
-    return metric.may_use_product and metric.working_dtype == ms.float32
+class PortableRoute(Route):
+    xp: PortableOps
+
+    pairwise = differences.pairwise
+
+    def batched(self, function: Binary) -> Binary:
+        return batches.at_rank_3(function)
+
+    def norms(self, metric: Metric) -> Binary:
+        xp, by_differences, squared = self.xp, differences.norms(self, metric), metric.squared
+        if not self.may_expand(metric):
+            return by_differences
+
+        def of_all_pairs(x1: Tensor, x2: Tensor) -> Tensor:
+            return ops.cast(by_differences(ops.cast(x1, ms.float32), ops.cast(x2, ms.float32)), ms.float64)
+
+        def of_pairs(a: Tensor, b: Tensor) -> Tensor:
+            squares = xp.sum((a - b) * (a - b), 2)
+            return squares if squared else xp.sqrt(squares)
+
+        expanded = self.batched(matrix.distances(xp, squared, of_all_pairs, of_pairs, self.has_gradients))
+
+        def distances(x1: Tensor, x2: Tensor) -> Tensor:
+            if not _expands(xp, x1, x2):
+                return by_differences(x1, x2)
+            return ops.cast(expanded(ops.cast(x1, ms.float64), ops.cast(x2, ms.float64)), ms.float32)
+
+        return distances
+
+    def condensed_norms(self, metric: Metric) -> Unary:
+        xp, by_differences = self.xp, differences.condensed_norms(self, metric)
+        from_matrix, may_expand = self.upper_triangle(self.norms(metric)), self.may_expand(metric)
+
+        def condensed(x: Tensor) -> Tensor:
+            return from_matrix(x) if may_expand and _expands(xp, x, x) else by_differences(x)
+
+        return condensed
 
 
-def _takes_product(verbs: PortableVerbs, x1: Tensor, x2: Tensor) -> bool:
-    """Pairs are counted in int32."""
-    return verbs.can_expand(x1, x2) and count_pairs(x1.shape, x2.shape) < 2**31
-
-
-def norms(route: Route, metric: Metric) -> Function:
-    verbs, by_differences, squared = route.verbs, differences.norms(route, metric), metric.squared
-    if not route.may_expand(metric):
-        return by_differences
-
-    def directly(x1: Tensor, x2: Tensor) -> Tensor:
-        return ops.cast(by_differences(ops.cast(x1, ms.float32), ops.cast(x2, ms.float32)), ms.float64)
-
-    def of_pairs(a: Tensor, b: Tensor) -> Tensor:
-        squares = verbs.total((a - b) * (a - b), 2)
-        return squares if squared else verbs.root(squares)
-
-    by_product = route.on_stacks(matrix.distances(verbs, squared, directly, of_pairs, route.has_gradients))
-
-    def run(x1: Tensor, x2: Tensor) -> Tensor:
-        if not _takes_product(verbs, x1, x2):
-            return by_differences(x1, x2)
-        return ops.cast(by_product(ops.cast(x1, ms.float64), ops.cast(x2, ms.float64)), ms.float32)
-
-    return run
-
-
-def condensed_norms(route: Route, metric: Metric) -> Function:
-    verbs, by_pairs = route.verbs, differences.condensed_norms(route, metric)
-    of_matrix = above_diagonal(verbs, norms(route, metric))
-    may_multiply = route.may_expand(metric)
-
-    def run(x: Tensor) -> Tensor:
-        return of_matrix(x) if may_multiply and _takes_product(verbs, x, x) else by_pairs(x)
-
-    return run
+def _expands(xp: PortableOps, x1: Tensor, x2: Tensor) -> bool:
+    return xp.can_expand(x1, x2) and count_pairs(x1.shape, x2.shape) < 2**31  # Pairs are counted in int32.

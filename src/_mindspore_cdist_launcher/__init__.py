@@ -1,4 +1,4 @@
-"""Starts the `mindspore-cdist` command. It is a package apart so that `run` need not import MindSpore."""
+"""Starts the `mindspore-cdist` command. This package is separate so that `run` need not import MindSpore."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ def main() -> int:
 
 def run_patched(argv: list[str]) -> NoReturn:
     """Becomes `python SCRIPT ARGS`, with site/sitecustomize.py to apply the patch."""
-    # As this process received it: importing MindSpore changes the environment.
+    # Reads the environment as the process received it, since importing MindSpore changes it.
     entries = Path("/proc/self/environ").read_bytes().split(b"\0")
     environment = dict(entry.partition(b"=")[::2] for entry in entries if entry)
     folders = [os.fsencode(Path(__file__).with_name("site"))]

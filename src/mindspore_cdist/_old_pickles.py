@@ -1,4 +1,4 @@
-"""Pickles in format version 1 name functions by their private modules. These two have moved since."""
+"""Aliases for two private modules that pickles of format version 1 name."""
 
 import sys
 

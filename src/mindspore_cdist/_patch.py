@@ -14,7 +14,7 @@ from ._ops.framework.patch_points import Binding
 from ._ops.pdist import Pdist
 
 
-@ops.constexpr(check=False)  # type: ignore[untyped-decorator]
+@ops.constexpr(check=False)
 def _number(p: Any) -> Any:
     return p.item() if isinstance(p, Tensor) and p.size == 1 else p
 

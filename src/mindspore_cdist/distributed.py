@@ -12,12 +12,12 @@ from mindspore import Tensor, ops
 from mindspore.communication import GlobalComm
 
 from ._infer import nearest as infer
-from ._infer.admission import Admission
+from ._infer.filter import FilterOptions
 from ._infer.metric import Metric, MetricOptions
 from ._infer.tensor import UNKNOWN_SIZE, Opaque, Shape, TensorSpec, check_fits_memory, check_tensor, type_name
 from ._ops.composite.route import Route
 from ._ops.dispatch.operator import Operator
-from ._ops.framework import Function
+from ._ops.framework import Function, Pair
 from ._ops.framework.compiler import compiled_at_each_call, not_rewritten
 from ._ops.framework.scalar import to_float, unrounded
 from ._ops.nearest import nearest
@@ -88,7 +88,7 @@ def _infer(
         if isinstance(radius, (TensorSpec, Opaque)):
             raise TypeError(f"For '{NAME}', 'radius' must be a constant number, but got {type_name(radius)}.")
         (metric, selection), output = infer.nearest(
-            queries, whole, k, largest, MetricOptions(metric_name, p), Admission(radius=radius)
+            queries, whole, k, largest, MetricOptions(metric_name, p), FilterOptions(radius=radius)
         )
         check_fits_memory(NAME, output)
     except (TypeError, ValueError) as error:
@@ -121,7 +121,7 @@ def _build(
         "the shape of 'x1'": str(x1_shape),
         "the batch dimensions of 'x2_shard'": str(tuple(batch)),
     }
-    # Half types are merged unrounded: rounding would make ties of their own.
+    # Half types are merged unrounded, since rounding would create ties.
     wide = metric.working_dtype
     agree = headers.agreement(group, rows, common, wide)
 
@@ -132,11 +132,11 @@ def _build(
     if math.prod(shape) == 0:
         return search_nothing
 
-    # An empty shard searches one row that fills no place.
+    # An empty shard searches one dummy row, which `merge` ignores.
     one_row, local_k = (*batch, 1, features), min(k, max(rows, 1))
     order: Any = unrounded(p)
     limit: Any = None if radius is None else unrounded(radius)
-    merge, with_gradients = candidates.merging(group, rows, shape, largest), differentiable(metric, group)
+    merge, with_gradients = candidates.merger(group, rows, shape, largest), differentiable(metric, group)
 
     @compiled_at_each_call
     def search(x1: Tensor, x2_shard: Tensor) -> tuple[Tensor, Tensor]:
@@ -164,7 +164,7 @@ def _composite(route: Route, *settings: Any) -> Function:
     return _build(partial(gradients.on_route, route), *settings)
 
 
-_plan = Operator(
+_plan: Operator[Callable[[Tensor, Tensor], Pair]] = Operator(
     NAME,
     _infer,
     cpu=partial(_build, gradients.on_cpu),

@@ -1,9 +1,12 @@
-"""What patch() installs for diagflat and floor_divide: ours, for the arguments that MindSpore's own take.
+"""What patch() installs for diagflat and floor_divide: our operators, with MindSpore's wider signatures.
 
-Pickles of them hold these names.
+Pickles hold the names in this module.
 """
 
 from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
 
 import mindspore as ms
 from mindspore import Tensor, ops
@@ -14,16 +17,16 @@ from ._infer.tensor import MAX_RANK, TensorSpec
 from ._ops import diagflat as our_diagflat
 from ._ops import floor_divide as ours
 from ._ops.dispatch.operator import Operator, OperatorObject
-from ._ops.framework import Function
 from ._ops.framework.compiler import entry_point
 from ._ops.framework.primitives import stock_floor_divide
 
 __all__ = ["FloorDiv", "diagflat", "floor_div", "floor_divide"]
+_Divide = Callable[[Any, Any], Tensor]
 
 
 @entry_point
 def diagflat(input: Tensor, offset: int = 0) -> Tensor:
-    """MindSpore's also takes any rank, and a bool as the offset."""
+    """MindSpore's diagflat also takes any rank, and a bool as the offset."""
     if isinstance(input, Tensor) and ops.isconstant(input.ndim) and input.ndim > MAX_RANK:
         input = ops.reshape(input, (-1,))
     return our_diagflat.diagflat(input, int(offset) if isinstance(offset, bool) else offset)
@@ -31,7 +34,7 @@ def diagflat(input: Tensor, offset: int = 0) -> Tensor:
 
 def _choose(input: object, other: object) -> tuple[tuple[bool], TensorSpec]:
     nothing = TensorSpec((), ms.bool_)
-    # A rounded constant is ours to refuse: MindSpore's would divide by it.
+    # A rounded constant goes to our operator, which refuses it. MindSpore's would divide by it.
     input, other = (float(x) if isinstance(x, Rounded) else x for x in (input, other))
     try:
         infer.floor_divide(input, other, None)
@@ -40,19 +43,19 @@ def _choose(input: object, other: object) -> tuple[tuple[bool], TensorSpec]:
     return (True,), nothing
 
 
-def _chosen(is_ours: bool) -> Function:
-    def run(input: Tensor | complex, other: Tensor | complex) -> Tensor:
+def _chosen(is_ours: bool) -> _Divide:
+    def divide(input: Tensor | complex, other: Tensor | complex) -> Tensor:
         return ours.floor_divide(input, other) if is_ours else stock_floor_divide(input, other)
 
-    return run
+    return divide
 
 
-_plan = Operator("FloorDiv", _choose, cpu=_chosen, composite=lambda _, is_ours: _chosen(is_ours))
+_plan: Operator[_Divide] = Operator("FloorDiv", _choose, cpu=_chosen, composite=lambda _, flag: _chosen(flag))
 
 
 @entry_point
 def floor_divide(input: Tensor | complex, other: Tensor | complex) -> Tensor:
-    """What ours refuses, such as rank 9 or a scalar that overflows the dtype, stays with MindSpore's."""
+    """Arguments that ours refuses, such as rank 9 or a scalar that overflows the dtype, go to MindSpore's."""
     return _plan(input, other)(input, other)
 
 

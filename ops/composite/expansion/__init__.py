@@ -1,4 +1,6 @@
-"""p=2 at the speed of a matrix product, on [B, P, M] and [B, R, M] of static shape: see docs/numerics.md.
+"""Euclidean distances by the expansion |a|^2 + |b|^2 - 2 a.b, at the speed of a matrix product.
 
-portable() runs it in float64, and Ascend in float32. ONNX has no loops, and so a product route of its own.
+The expansion cancels for near pairs, so those are redone by differences: see docs/numerics.md. Operands are
+[B, P, M] and [B, R, M] of static shape, in float64 under portable() and in float32 on Ascend. ONNX has no
+loops, and so has its own version in onnx/expansion.py.
 """

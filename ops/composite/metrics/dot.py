@@ -8,35 +8,35 @@ from mindspore import Tensor, ops
 
 from ...._infer.metric import Metric
 from ..common import is_static
+from ..formulas import Formulas
 from ..route import Route
-from .measure import Measure
 
 
-def measure(route: Route, metric: Metric) -> Measure:
-    verbs, dtype, wide = route.verbs, metric.dtype, route.verbs.widest_dtype(metric.dtype)
-    has_product, is_differentiated = route.has_product(metric), route.is_differentiated
+def formulas(route: Route, metric: Metric) -> Formulas:
+    xp, dtype, wide = route.xp, metric.dtype, route.xp.widest_dtype(metric.dtype)
+    has_matmul, is_differentiated = route.has_matmul(metric), route.is_differentiated
     zero, infinity = Tensor(0, dtype), Tensor(math.inf, dtype)
 
-    def rows(x: Tensor) -> Tensor:
+    def prepare(x: Tensor) -> Tensor:
         return ops.cast(x, dtype)
 
     def terms(a: Tensor, b: Tensor) -> Tensor:
         return ops.cast(a, wide) * ops.cast(b, wide)
 
     def total(x: Tensor) -> Tensor:
-        return ops.squeeze(verbs.total(x, -1), -1)
+        return ops.squeeze(xp.sum(x, -1), -1)
 
     def product(a: Tensor, b: Tensor) -> Tensor:
-        return verbs.product(a, verbs.transposed(b))
+        return xp.matmul(a, xp.matrix_transpose(b))
 
-    by_terms, by_product = route.pairwise(route, terms, total, dtype), route.on_stacks(product)
+    by_terms, by_matmul = route.pairwise(terms, total, dtype), route.batched(product)
 
-    def multiplies(a: Tensor, b: Tensor) -> bool:
-        return has_product and verbs.can_multiply(a, b)
+    def uses_matmul(a: Tensor, b: Tensor) -> bool:
+        return has_matmul and xp.can_matmul(a, b)
 
     def negated(a: Tensor, b: Tensor) -> Tensor:
-        if multiplies(a, b):
-            return ops.cast(by_product(ops.cast(-a, verbs.DTYPE), ops.cast(b, verbs.DTYPE)), dtype)
+        if uses_matmul(a, b):
+            return ops.cast(by_matmul(ops.cast(-a, xp.MATMUL_DTYPE), ops.cast(b, xp.MATMUL_DTYPE)), dtype)
         return by_terms(-a, b)
 
     def finite_part(x: Tensor) -> Tensor:
@@ -47,9 +47,9 @@ def measure(route: Route, metric: Metric) -> Measure:
             return by_terms(a, b)
         y = negated(a, b)
         if not is_differentiated:
-            return verbs.filled(y, y == zero, zero)  # A sort might put -0 before 0.
+            return xp.masked_fill(y, y == zero, zero)  # A sort might put -0 before 0.
         # Only finite values are differentiated, so that padding times a gradient of 0 adds nothing.
         y = ops.stop_gradient(y)
         return ops.select(infinity > ops.abs(y), negated(finite_part(a), finite_part(b)), y)
 
-    return Measure(rows, matrix, multiplies)
+    return Formulas(prepare, matrix, uses_matmul)

@@ -1,74 +1,71 @@
-"""radius_graph, in a loop over a few centres at a time.
+"""radius_graph by brute force, in a loop over chunks of centres.
 
-Each centre meets as many candidates as any needs: the atoms of the largest graph, times a box of shifts round
-each one's nearest image. Until the end every centre is its own neighbour, so that no tensor is empty.
+A structure is the atoms that share a value of ``batch``. Every centre meets the same number of candidates:
+the atoms of the largest structure, times a box of lattice shifts around each atom's minimum image. Self-loops
+are kept until the end, so that no tensor is empty.
 """
 
-# ruff: noqa: RUF005 (a graph cannot unpack a dynamic shape)
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import mindspore as ms
 from mindspore import Tensor, ops
 
-from ..._infer.graph import NAME, Graphs
-from ..._infer.metric import Metric
-from ..framework import Function
-from ..framework.scalar import as_float_scalar
-from .common import is_static, length
+from ...._infer.metric import Metric
+from ...._infer.radius_graph import NAME, EdgeOptions
+from ...framework import Function
+from ...framework.scalar import as_float_scalar
+from ..array_ops import LoopOps
+from ..common import is_static, length
+from ..route import Route
+from ..sizes import candidates_per_chunk
+from .checks import MOST_CANDIDATES, value_checks
 from .edges import edge_lengths, edge_vectors, unit_of_length
-from .graph_checks import MOST_CANDIDATES, graph_check
-from .lattice import shift_box
-from .route import Route, Verbs
-from .sizes import candidates_in_a_turn
+from .periodic import shift_box
 
 _ZERO, _ONE = Tensor(0, ms.int64), Tensor(1, ms.int64)
 
 
-def _at(verbs: Verbs, x: Tensor, indices: Tensor) -> Tensor:
-    return verbs.taken(x, indices, 0)
+def _sums(xp: LoopOps, x: Tensor) -> Tensor:
+    return ops.squeeze(xp.sum(x, -1), -1)
 
 
-def _sums(verbs: Verbs, x: Tensor) -> Tensor:
-    return ops.squeeze(verbs.total(x, -1), -1)
+def _chunk_search(xp: LoopOps, dtype: ms.Type, working: ms.Type, most: int) -> Callable[..., Tensor]:
+    """Builds a search of some centres, which gives a row (neighbour, centre, shift) for each edge.
 
-
-def _turn(verbs: Verbs, dtype: Any, working: Any, most: int) -> Function:
-    """Builds a function of some centres, which gives a row for each edge: its neighbour, centre and shift.
-
-    A candidate is a ``member`` of the centre's graph, moved by one of the ``images``.
+    A candidate is a member of the centre's structure, moved by one of the images.
     """
-    moved, infinity = edge_vectors(verbs), Tensor(math.inf, working)
+    with_shifts, infinity = edge_vectors(xp), Tensor(math.inf, working)
     zero, half = Tensor(0, dtype), Tensor(0.5, dtype)
 
     def of_centres(x: Tensor, centres: Tensor) -> Tensor:
-        return ops.expand_dims(_at(verbs, x, centres), 1)
+        return ops.expand_dims(xp.take(x, centres, 0), 1)
 
     def are_nearest(scores: Tensor) -> Tensor:
-        """Flags the highest few of each row, with ties in order."""
-        best, places = [
-            verbs.taken(x, verbs.counting(1) + most, 1) for x in verbs.stable_top(scores, most + 1)
-        ]
-        columns = verbs.counting(length(scores, -1), ms.int64)
-        return ops.logical_or(scores > best, ops.logical_and(scores == best, places >= columns))
+        """Flags the ``most + 1`` highest scores of each row. Ties go to the first."""
+        best, indices = [xp.take(x, xp.arange(1) + most, 1) for x in xp.stable_topk(scores, most + 1)]
+        columns = xp.arange(length(scores, -1), ms.int64)
+        return ops.logical_or(scores > best, ops.logical_and(scores == best, indices >= columns))
 
-    def run(centres: Tensor, x: Tensor, graphs: Any, candidates: Any, box: Any, radius: Tensor) -> Tensor:
-        (starts, sizes, numbers), (members, images) = graphs, candidates
+    def edges_of(centres: Tensor, x: Tensor, atoms: Any, candidates: Any, box: Any, radius: Tensor) -> Tensor:
+        (starts, sizes, cell_indices), (members, images) = atoms, candidates
         own, is_candidate = ops.expand_dims(centres, 1), of_centres(sizes, centres) > members
         neighbours = of_centres(starts, centres) + members * ops.cast(is_candidate, ms.int64)
-        others = _at(verbs, x, ops.reshape(neighbours, (-1,)))
+        others = xp.take(x, ops.reshape(neighbours, (-1,)), 0)
         differences = ops.reshape(others, neighbours.shape + (length(x, -1),)) - of_centres(x, centres)
-        is_own, cells, shifts = neighbours == own, None, None
+        is_own, cells = neighbours == own, None
+        shifts: Any = None
         if box is not None:
-            cells, duals = [of_centres(each, _at(verbs, numbers, centres)) for each in box]
-            shifts = images - ops.floor(_sums(verbs, ops.expand_dims(differences, 2) * duals) + half)
-            is_open = ops.cast(_sums(verbs, ops.abs(duals)) == zero, dtype)  # It does not repeat.
-            is_candidate = ops.logical_and(is_candidate, _sums(verbs, ops.abs(shifts) * is_open) == zero)
-            is_own = ops.logical_and(is_own, _sums(verbs, ops.abs(shifts)) == zero)
-        vectors = moved(differences, shifts, cells)
-        distances = ops.cast(verbs.root(_sums(verbs, vectors * vectors)), working)
+            cells, reciprocals = [of_centres(each, xp.take(cell_indices, centres, 0)) for each in box]
+            shifts = images - ops.floor(_sums(xp, ops.expand_dims(differences, 2) * reciprocals) + half)
+            is_open = ops.cast(_sums(xp, ops.abs(reciprocals)) == zero, dtype)  # 1 where not periodic.
+            is_candidate = ops.logical_and(is_candidate, _sums(xp, ops.abs(shifts) * is_open) == zero)
+            is_own = ops.logical_and(is_own, _sums(xp, ops.abs(shifts)) == zero)
+        vectors = with_shifts(differences, shifts, cells)
+        distances = ops.cast(xp.sqrt(_sums(xp, vectors * vectors)), working)
         is_edge = ops.logical_and(is_candidate, radius >= distances)
         if most > 0 and length(distances, -1) > most + 1:
             scores = ops.select(is_edge, ops.select(is_own, infinity, -distances), -infinity)
@@ -76,112 +73,106 @@ def _turn(verbs: Verbs, dtype: Any, working: Any, most: int) -> Function:
         columns = [ops.reshape(neighbours, (-1, 1)), ops.reshape(own + neighbours * _ZERO, (-1, 1))]
         if box is not None:
             columns = columns + [ops.reshape(shifts, (-1, 3))]
-        places = verbs.true_places(ops.reshape(is_edge, (-1,)))
-        return verbs.joined([ops.cast(_at(verbs, each, places), ms.int64) for each in columns], 1)
+        indices = xp.nonzero(ops.reshape(is_edge, (-1,)))
+        return xp.concat([ops.cast(xp.take(each, indices, 0), ms.int64) for each in columns], 1)
 
-    return run
+    return edges_of
 
 
-def _search(route: Route, dtype: Any, working: Any, most: int) -> Function:
-    """Builds (x, cells [G, M, M], batch, each atom's cell, radius) -> the rows of every turn."""
-    verbs = route.verbs
-    turn, box_of = _turn(verbs, dtype, working, most), shift_box(verbs, dtype, working, most)
-    check, half = graph_check(route, dtype), Tensor(0.5, dtype)
+def _search(
+    xp: LoopOps, dtype: ms.Type, working: ms.Type, most: int, is_exported: bool
+) -> Callable[..., Tensor]:
+    """Builds (x, cells [G, M, M], batch, each atom's cell index, radius) -> the rows of all chunks."""
+    search_chunk, box_of = _chunk_search(xp, dtype, working, most), shift_box(xp, dtype, working, most)
+    check, half = value_checks(xp, dtype, is_exported), Tensor(0.5, dtype)
 
     def bounds(steps: Tensor, atoms: Tensor) -> tuple[Tensor, Tensor]:
-        """Of each atom's graph: its first atom, and its size."""
+        """For each atom, the first atom and the size of its structure."""
         is_first = ops.logical_or(steps != _ZERO, atoms == _ZERO)
-        follows_one = ops.logical_and(is_first, atoms > _ZERO), _at(verbs, is_first, verbs.counting(1))
-        starts, ends = verbs.true_places(is_first), verbs.true_places(verbs.joined(follows_one, 0))
-        owners = ops.cast(verbs.running_count(is_first), ms.int64) - _ONE
-        return _at(verbs, starts, owners), _at(verbs, ends - starts, owners)
+        follows_one = ops.logical_and(is_first, atoms > _ZERO), xp.take(is_first, xp.arange(1), 0)
+        starts, ends = xp.nonzero(is_first), xp.nonzero(xp.concat(follows_one, 0))
+        owners = ops.cast(xp.cumsum(is_first), ms.int64) - _ONE
+        return xp.take(starts, owners, 0), xp.take(ends - starts, owners, 0)
 
-    def with_images(numbers: Tensor, sides: Any) -> tuple[Tensor, Tensor]:
-        """Reads each number as a member and three digits, which are centred on 0."""
+    def with_images(codes: Tensor, sides: Any) -> tuple[Tensor, Tensor]:
+        """Decodes each candidate's number into a member, and three shifts that are centred on 0."""
         digits: list[Tensor] = []
         for side in [ops.cast(each, ms.int64) for each in sides[::-1]]:
-            higher = verbs.floor_quotient(numbers, side)
-            digit = ops.cast(numbers - higher * side, dtype) - ops.cast(side - _ONE, dtype) * half
-            digits, numbers = [ops.expand_dims(digit, 1)] + digits, higher
-        return numbers, verbs.joined(digits, 1)
+            higher = xp.floor_divide(codes, side)
+            digit = ops.cast(codes - higher * side, dtype) - ops.cast(side - _ONE, dtype) * half
+            digits, codes = [ops.expand_dims(digit, 1)] + digits, higher
+        return codes, xp.concat(digits, 1)
 
-    def run(x: Tensor, cells: Tensor | None, batch: Tensor, numbers: Tensor, radius: Tensor) -> Tensor:
-        atoms = verbs.row_numbers(x)
-        steps = batch - _at(verbs, batch, atoms - ops.cast(atoms > _ZERO, ms.int64))
+    def edge_rows(
+        x: Tensor, cells: Tensor | None, batch: Tensor, cell_indices: Tensor, radius: Tensor
+    ) -> Tensor:
+        atoms = xp.row_indices(x)
+        steps = batch - xp.take(batch, atoms - ops.cast(atoms > _ZERO, ms.int64), 0)
         starts, sizes = bounds(steps, atoms)
-        width, box, sides, is_regular = verbs.largest(ops.cast(sizes, dtype)), None, None, None
+        width, box, sides, is_regular = xp.max(ops.cast(sizes, dtype)), None, None, None
         if cells is not None:
             box, sides, is_regular = box_of(cells, ops.cast(radius, dtype))
             width = width * sides[0] * sides[1] * sides[2]
-            x = verbs.taken(verbs.padded(x, -1, 2, 0.0), verbs.counting(3), 1)
-        width = check(x, numbers, steps, box, is_regular, radius, width)
-        candidates: Any = verbs.counting_to(width), None
+            x = xp.take(xp.pad(x, -1, 2, 0.0), xp.arange(3), 1)
+        width = check(x, cell_indices, steps, box, is_regular, radius, width)
+        candidates: Any = xp.arange(width, ms.int64), None
         if cells is not None:
             candidates = with_images(candidates[0], sides)
         count = ops.scalar_to_tensor(length(x, -2), ms.int64)
-        height = verbs.floor_quotient(candidates_in_a_turn(length(x, -1)), width) + _ONE
-        operands = x, (starts, sizes, numbers), candidates, box, radius
-        found, done = turn(verbs.counting_to(ops.minimum(height, count)), *operands), height
+        height = xp.floor_divide(candidates_per_chunk(length(x, -1)), width) + _ONE
+        operands = x, (starts, sizes, cell_indices), candidates, box, radius
+        found, done = search_chunk(xp.arange(ops.minimum(height, count), ms.int64), *operands), height
         while count > done:
-            centres = verbs.counting_to(ops.minimum(height, count - done)) + done
-            found, done = verbs.joined((found, turn(centres, *operands)), 0), done + height
+            centres = xp.arange(ops.minimum(height, count - done), ms.int64) + done
+            found, done = xp.concat((found, search_chunk(centres, *operands)), 0), done + height
         return found
 
-    return run
+    return edge_rows
 
 
-def radius_graph(route: Route, metric: Metric, graphs: Graphs) -> Function:
-    if not route.has_loops:
-        raise NotImplementedError(
-            f"For '{NAME}', ONNX export is not available, since MindSpore cannot write its loop. "
-            "Build the graph outside the network, and pass the edges in."
-        )
+def radius_graph(route: Route, metric: Metric, options: EdgeOptions) -> Function:
+    xp = route.require_loops(NAME, "Build the graph outside the network, and pass the edges in.")
     route.check(metric)
-    verbs, working, out_dtype = route.verbs, metric.working_dtype, metric.out_dtype
-    dtype = verbs.widest_dtype(working)
-    search, lengths = (
-        _search(route, dtype, working, min(graphs.most, MOST_CANDIDATES)),
-        edge_lengths(route, dtype, working, out_dtype),
+    working, out_dtype, dtype = metric.working_dtype, metric.out_dtype, xp.widest_dtype(metric.working_dtype)
+    search = _search(
+        xp, dtype, working, min(options.max_neighbours, MOST_CANDIDATES), bool(route.context.export)
     )
+    lengths = edge_lengths(route.context, xp, dtype, metric)
     zero, one, two = Tensor(0, dtype), Tensor([1], dtype), Tensor(2, ms.int64)
-    # A wider dtype has room for any square.
-    unit_of = unit_of_length(verbs, dtype) if dtype == working else None
+    # Positions need rescaling only if there is no wider dtype, which would hold any square.
+    unit_of = unit_of_length(xp, dtype) if dtype == working else None
 
     def column(found: Tensor, place: int) -> Tensor:
-        return ops.reshape(verbs.taken(found, verbs.counting(1) + place, 1), (-1,))
+        return ops.reshape(xp.take(found, xp.arange(1) + place, 1), (-1,))
 
-    def run(x: Tensor, cell: Tensor | None, batch: Tensor | None, radius: Any) -> Any:
+    def edge_list(x: Tensor, cell: Tensor | None, batch: Tensor | None, radius: Any) -> Any:
         features = length(x, -1)
         if is_static(x) and x.shape[0] == 0:
             no_shifts = None if cell is None else ops.zeros((0, features), ms.int32)
             return ops.zeros((2, 0), ms.int64), ops.zeros((0,), out_dtype), no_shifts
         if is_static(x) and features == 0:
             x = ops.zeros((x.shape[0], 1), x.dtype)
-        batch = verbs.row_numbers(x) * _ZERO if batch is None else batch
-        cells, numbers = None, batch
+        batch = xp.row_indices(x) * _ZERO if batch is None else batch
+        cells, cell_indices = None, batch
         if cell is not None:
             cells = ops.stop_gradient(ops.reshape(ops.cast(cell, dtype), (-1, features, features)))
-            # Not a product: if the batch is a constant product too, MindSpore simplifies them for ever.
-            numbers = ops.select(ops.scalar_to_tensor(cell.ndim, ms.int64) > two, batch, _ZERO)
-        positions, limit = (
-            ops.stop_gradient(ops.cast(x, dtype)),
-            ops.stop_gradient(as_float_scalar(radius, working)),
-        )
+            # A select, since MindSpore never finishes simplifying a product of constant products.
+            cell_indices = ops.select(ops.scalar_to_tensor(cell.ndim, ms.int64) > two, batch, _ZERO)
+        positions = ops.stop_gradient(ops.cast(x, dtype))
+        limit = ops.stop_gradient(as_float_scalar(radius, working))
         unit = one if unit_of is None else ops.stop_gradient(unit_of(positions, cells, limit))
         if unit_of is not None:
             positions, cells, limit = positions / unit, None if cells is None else cells / unit, limit / unit
-        found = ops.stop_gradient(search(positions, cells, batch, numbers, limit))
+        found = ops.stop_gradient(search(positions, cells, batch, cell_indices, limit))
         neighbours, centres = column(found, 0), column(found, 1)
         is_kept, shifts = neighbours != centres, None
         if cell is not None:
-            shifts = ops.cast(verbs.taken(found, verbs.counting(features) + 2, 1), dtype)
-            is_kept = ops.logical_or(is_kept, _sums(verbs, ops.abs(shifts)) > zero)
-        kept = ops.stop_gradient(verbs.true_places(is_kept))
-        edges = verbs.taken(
-            verbs.joined((ops.expand_dims(neighbours, 0), ops.expand_dims(centres, 0)), 0), kept, 1
-        )
-        y = lengths(x, cell, neighbours, centres, _at(verbs, numbers, centres), shifts, kept, unit)
-        shifts = None if cell is None else ops.stop_gradient(_at(verbs, ops.cast(shifts, ms.int32), kept))
+            shifts = ops.cast(xp.take(found, xp.arange(features) + 2, 1), dtype)
+            is_kept = ops.logical_or(is_kept, _sums(xp, ops.abs(shifts)) > zero)
+        kept = ops.stop_gradient(xp.nonzero(is_kept))
+        edges = xp.take(xp.concat((ops.expand_dims(neighbours, 0), ops.expand_dims(centres, 0)), 0), kept, 1)
+        y = lengths(x, cell, neighbours, centres, xp.take(cell_indices, centres, 0), shifts, kept, unit)
+        shifts = None if shifts is None else ops.stop_gradient(xp.take(ops.cast(shifts, ms.int32), kept, 0))
         return ops.stop_gradient(edges), y, shifts
 
-    return run
+    return edge_list

@@ -1,4 +1,4 @@
-"""Python imports this as it starts under `mindspore-cdist run`. It patches MindSpore on its import."""
+"""Python imports this at start-up under `mindspore-cdist run`. It patches MindSpore once that is imported."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class _PatchingLoader(SourceFileLoader):
 
 
 class _Finder:
-    """Waits for whichever package comes first: ours imports MindSpore long before it defines `patch`."""
+    """Hooks whichever package is imported first: ours imports MindSpore long before it defines `patch`."""
 
     is_searching = False
 

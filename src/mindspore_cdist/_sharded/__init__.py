@@ -1,7 +1,7 @@
-"""The messages of `sharded_nearest`, one AllGather each: headers, candidates, and the gradient of x1.
+"""The three messages of `sharded_nearest`, one AllGather each: headers, candidates, and x1's gradient.
 
-All travel as the int32 words of their bytes, because the CPU's collectives silently narrow int64 and float64.
-NumPy writes and reads them, inside operators, so that a graph can hold them.
+They travel as the int32 words of their bytes, since the CPU's collectives silently narrow int64 and float64.
+NumPy writes and reads them inside operators, so that a graph can hold those steps.
 """
 
 from collections.abc import Callable
@@ -15,10 +15,10 @@ Array = NDArray[Any]
 NAME = "ShardedNearest"
 
 
-class InOrder(ops.Custom):  # type: ignore[misc]
-    """A NumPy step before or after an AllGather. It has a side effect, which that cannot have itself.
+class InOrder(ops.Custom):
+    """A NumPy step before or after an AllGather, marked with a side effect, which AllGather cannot have.
 
-    The ranks' graphs differ, and would otherwise send the messages of two searches in different orders.
+    The ranks' graphs differ, and could otherwise send the messages of two searches in different orders.
     """
 
     def __init__(self, step: Callable[..., Any], shape: Any, dtype: Any, bprop: Any = None) -> None:
@@ -27,5 +27,5 @@ class InOrder(ops.Custom):  # type: ignore[misc]
         self._plain = ops.Custom(step, shape, dtype, "pyfunc", bprop)
 
     def __call__(self, *inputs: Tensor) -> Any:
-        """A trace would repeat the first result of an operator with a side effect."""
+        """Runs without the side effect, since a trace would repeat the first result of such an operator."""
         return self._plain(*inputs)

@@ -1,10 +1,11 @@
-"""The first message. Its size is fixed, so every rank learns of a bad call before any could wait for ever."""
+"""The first message. Its size is fixed, so every rank learns of a bad call instead of waiting for ever."""
 
 from __future__ import annotations
 
 import hashlib
 import json
 from functools import cache
+from typing import Any
 
 import mindspore as ms
 import numpy as np
@@ -12,15 +13,15 @@ from mindspore import Tensor, ops
 from mindspore.communication import get_rank
 
 from .._infer.nearest import PADDING_HINT
-from .._ops.framework import Function, pynative
+from .._ops.framework import Binary, Ternary, pynative
 from .._ops.framework.compiler import InlinedCall, is_tracing
 from . import NAME, Array, InOrder
 
 _BYTES = 2048
 _LONGEST_REFUSAL = 160  # JSON spends up to 12 bytes on a character.
 
-# The places in an agreement: where this rank's shard starts, a number that names the search on every rank,
-# and whether the backward pass sends its message.
+# An agreement is what the headers settle: the first row of this rank's shard, a number that names the search
+# on every rank, and whether the backward pass sends its message.
 FIRST_ROW, TICKET, SENDS = range(3)
 
 
@@ -29,19 +30,19 @@ def refuse(group: str, error: Exception) -> None:
     ops.AllGather(group)(Tensor(_words({"refusal": str(error)[:_LONGEST_REFUSAL]}))).asnumpy()
 
 
-def agreement(group: str, rows: int, common: dict[str, object], wide: ms.Type) -> Function:
+def agreement(group: str, rows: int, common: dict[str, object], wide: ms.Type) -> Binary:
     """Builds (x1, x2_shard) -> the agreement. It raises on every rank, or on none."""
     header, rank = Tensor(_words({"rows": rows, "common": common})), Tensor([get_rank(group)])
     gather = ops.AllGather(group)
     stamp, agree = _operators()
 
-    def run(x1: Tensor, x2_shard: Tensor) -> Tensor:
+    def agreed(x1: Tensor, x2_shard: Tensor) -> Tensor:
         # A NumPy operator takes neither bfloat16 nor an empty tensor.
         queries = ops.zeros((1,), wide) if 0 in x1.shape else ops.cast(ops.stop_gradient(x1), wide)
         stamped = stamp(header, queries, _wanted(x1, x2_shard))
         return ops.stop_gradient(agree(gather(stamped), rank))
 
-    return run
+    return agreed
 
 
 def _words(fields: dict[str, object]) -> Array:
@@ -88,29 +89,24 @@ def _both(x1: Tensor, x2_shard: Tensor) -> Tensor:
     return _BOTH
 
 
-class _Wanted(InlinedCall):
-    """Which of two tensors may be differentiated. A graph or a trace cannot know that it will not be."""
-
-    def __init__(self) -> None:
-        super().__init__("ShardedWanted", _both)
-
-    def __call__(self, x1: Tensor, x2_shard: Tensor) -> Tensor:
-        return Tensor([int(is_tracing() or pynative.is_differentiated(x)) for x in (x1, x2_shard)], ms.int32)
+def _wanted_eagerly(x1: Tensor, x2_shard: Tensor) -> Tensor:
+    return Tensor([int(is_tracing() or pynative.is_differentiated(x)) for x in (x1, x2_shard)], ms.int32)
 
 
-_wanted = _Wanted()
+# Which of the two tensors may be differentiated. A graph or a trace must assume that both are.
+_wanted = InlinedCall("ShardedWanted", _both, _wanted_eagerly)
 
 
 class _Agree(InOrder):
     def __init__(self) -> None:
         super().__init__(_agree, [3], ms.int64)
 
-    def __call__(self, *inputs: Tensor) -> Tensor:
-        # In PyNative mode a kernel's error would surface late, in some other call.
+    def __call__(self, *inputs: Tensor) -> Any:
+        # Checks in Python first, since in PyNative mode a kernel's error would surface in a later call.
         _agree(*[x.asnumpy() for x in inputs])
         return super().__call__(*inputs)
 
 
 @cache
-def _operators() -> tuple[ops.Custom, ops.Custom]:
+def _operators() -> tuple[Ternary, Binary]:
     return InOrder(_stamp, [1, _BYTES // 4], ms.int32), _Agree()

@@ -1,0 +1,35 @@
+"""All that the operators know of a metric."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from mindspore import Tensor
+
+from ..framework import Binary, Unary
+
+# (x1, x2, y, dy) -> (dx1, dx2). A gradient that is not wanted may be None.
+Vjp = Callable[[Tensor, Tensor, Tensor, Tensor], tuple[Any, Any]]
+
+
+class Embedding(NamedTuple):
+    """For a metric that grows with the prepared rows' Euclidean distance, so a Euclidean search serves it."""
+
+    from_squares: Unary  # The metric, from squared Euclidean distances.
+    is_embedded: Unary | None = None  # [B, n, M] -> [B, n, 1]: the rows for which that holds, if not all.
+    reach: float = math.inf  # Any other row is as far from every row as this square would be.
+
+
+class Formulas(NamedTuple):
+    prepare: Unary  # Casts an input to the working dtype, and normalises it if the metric does.
+    matrix: (
+        Binary  # Prepared [..., P, M] and [..., R, M] -> [..., P, R], with gradients if the route has any.
+    )
+    uses_matmul: Callable[[Tensor, Tensor], bool]  # Then `matrix` needs no array of P x R x M.
+    embedding: Embedding | None = None
+    condensed: Unary | None = None  # pdist, if there is a better way than the upper triangle of `matrix`.
+    # A VJP of `matrix` that is faster than autodiff. Its operands must be sanitised: dy is moderate, and 0
+    # wherever y is not finite, and with an embedding any input whose differences could overflow is 0.
+    vjp: Vjp | None = None
