@@ -55,7 +55,7 @@ def farthest_points(route: Route, metric: Metric, k: int) -> Callable[[Tensor, M
         """Runs the loop, on finite rows [B, N, M], their ceilings [B, 1, N], and starts [B, 1, 1]."""
         indices, features = xp.row_indices(x), ops.zeros((length(x, -1),), ms.int64)
         start = xp.argmax(ops.cast(ceilings > masked, dtype) * (one + ops.cast(indices == start, dtype)))
-        # A start that is not finite lowers no score, so the first finite row takes its part.
+        # A start that is not finite lowers no score, so the first finite row stands in for it.
         first = xp.argmax(ops.cast(ceilings > zero, dtype) * (one + ops.cast(indices == start, dtype)))
         scores = ops.minimum(
             ceilings, ops.select(indices == first, infinity, first_distances(x, first, features))

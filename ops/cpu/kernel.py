@@ -136,7 +136,7 @@ class _Primitive(LibraryCall):
                 result_axis = 0
             if outputs == 1:
                 return result, result_axis
-            return tuple([(part, result_axis) for part in result])
+            return tuple([(each, result_axis) for each in result])
 
         return rule
 

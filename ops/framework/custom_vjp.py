@@ -55,42 +55,35 @@ class CustomVjp(InlinedCall):
         build_vjp, on_ascend = cache(build_vjp), context.device == "Ascend"
         fillers, negates = _SLOTS[:2] if is_norm else _SLOTS, on_ascend and not is_norm
 
+        @ops.constexpr(reuse_result=False)
         @cache
-        def through_identity(dtypes: tuple[Any, ...], wanted: Wanted) -> Callable[..., Tensor]:
-            vjp, slots, size = build_vjp(wanted), _assign_slots(dtypes, fillers), len(fillers)
+        def identity_for(dtypes: tuple[Any, ...]) -> tuple[Callable[..., Tensor], tuple[int | None, ...]]:
+            """The identity, and the operand that goes in each of its slots."""
+            vjp = build_vjp((True,) * len(dtypes))  # A graph drops unused gradients by itself.
+            slots, size = _assign_slots(dtypes, fillers), len(fillers)
             sources = tuple(slots.index(slot) if slot in slots else None for slot in range(size))
 
-            def gradients(*tensors: Tensor) -> tuple[Tensor, ...]:
-                found = vjp(*[None if slot is None else tensors[slot] for slot in slots], *tensors[size:])
+            def gradients(*inputs: Tensor) -> tuple[Tensor, ...]:
+                found = vjp(*[None if slot is None else inputs[slot] for slot in slots], *inputs[size:])
                 found = [None if source is None else found[source] for source in sources]
                 return tuple(
-                    [ops.zeros_like(x) if dx is None else dx for x, dx in zip(tensors[:size], found)]
+                    [ops.zeros_like(inputs[i]) if found[i] is None else found[i] for i in range(size)]
                 )
 
-            identity = _by_abs(gradients) if is_norm else _by_copy_or_neg(gradients, on_ascend)
-
-            def attached(*operands: Tensor | None) -> Tensor:
-                y = function(*operands)
-                tensors = [filler if i is None else operands[i] for i, filler in zip(sources, fillers)]
-                return identity(ops.stop_gradient(-y if negates else y), *tensors)
-
-            return attached
-
-        @ops.constexpr(reuse_result=False)
-        def attached_for(dtypes: tuple[Any, ...]) -> Callable[..., Tensor]:
-            return through_identity(dtypes, (True,) * len(dtypes))  # A graph drops unused gradients itself.
+            return _by_abs(gradients) if is_norm else _by_copy_or_neg(gradients, on_ascend), sources
 
         def in_graph(*operands: Tensor | None) -> Tensor:
-            return attached_for(tuple([None if x is None else x.dtype for x in operands]))(*operands)
+            identity, sources = identity_for(tuple([None if x is None else x.dtype for x in operands]))
+            y = function(*operands)
+            inputs = [filler if i is None else operands[i] for i, filler in zip(sources, fillers)]
+            return identity(ops.stop_gradient(-y if negates else y), *inputs)
 
         def eagerly(*operands: Tensor | None) -> Any:
             wanted = tuple(map(pynative.is_differentiated, operands))
             if not any(wanted):
                 return function(*operands)
             if context.is_tracing:  # A trace records only primitives.
-                return through_identity(tuple(x if x is None else x.dtype for x in operands), wanted)(
-                    *operands
-                )
+                return in_graph(*operands)
             return _Eager.apply(function, build_vjp(wanted), copier(context.device), *operands)
 
         super().__init__("CustomVjp", in_graph, eagerly)

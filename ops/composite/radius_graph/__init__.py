@@ -142,8 +142,8 @@ def radius_graph(route: Route, metric: Metric, options: EdgeOptions) -> Function
     # Positions need rescaling only if there is no wider dtype, which would hold any square.
     unit_of = unit_of_length(xp, dtype) if dtype == working else None
 
-    def column(found: Tensor, place: int) -> Tensor:
-        return ops.reshape(xp.take(found, xp.arange(1) + place, 1), (-1,))
+    def column(found: Tensor, index: int) -> Tensor:
+        return ops.reshape(xp.take(found, xp.arange(1) + index, 1), (-1,))
 
     def edge_list(x: Tensor, cell: Tensor | None, batch: Tensor | None, radius: Any) -> Any:
         features = length(x, -1)

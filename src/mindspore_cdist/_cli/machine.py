@@ -1,4 +1,4 @@
-"""The device of a run, and what its report must say about where it was made."""
+"""Selects the device, and describes the machine for a report."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def _processor() -> str:
 
 
 def use_device(device: str) -> bool:
-    """Selects it, or says what it needs."""
+    """Selects the device, or says what it needs."""
     try:
         ms.set_device(device)
     except RuntimeError as error:

@@ -77,16 +77,16 @@ class Sample:
             return distances
         if operation.startswith("softmin"):
             bias = weights[-1] if self._row.has_potentials else 0
-            y, shares = reference.softmin(distances**2, self._row.temperature, bias)
+            y, softmax = reference.softmin(distances**2, self._row.temperature, bias)
             if operation == "softmin":
                 return y
-            mean: Array = shares @ x2
-            slope, dy = np.asarray(2 * (x1 - mean)), weights[0][part]
+            mean: Array = softmax @ x2
+            derivative, dy = np.asarray(2 * (x1 - mean)), weights[0][part]
             if operation == "softmin_backward":
-                return np.asarray(dy * slope)
-            spread: Array = x2 - mean  # The Hessian is 2 - 4 / T times its covariance.
-            bend = 2 * slope - 4 / self._row.temperature * (slope @ spread.T * shares) @ spread
-            return np.asarray(2 * dy**2 * bend)
+                return np.asarray(dy * derivative)
+            spread: Array = x2 - mean  # The Hessian is 2 - 4 / T times the covariance.
+            hvp = 2 * derivative - 4 / self._row.temperature * (derivative @ spread.T * softmax) @ spread
+            return np.asarray(2 * dy**2 * hvp)
         neighbours = np.argsort(distances[0])[: self._row.k]
         return reference.cdist_gradients(x1, x2[neighbours], weights[0][part], p)[0]
 

@@ -103,7 +103,7 @@ def execute(arguments: argparse.Namespace) -> int:
     if arguments.chart and OURS not in libraries:
         libraries.append(OURS)  # the chart's times are relative to it
     if "sgemm" not in libraries and any(LIBRARIES[name].multiplies for name in libraries):
-        libraries.append("sgemm")  # it shows whether they run at their best
+        libraries.append("sgemm")  # shows whether the peers run at their best
     if any(row.needs_photographs for row in rows) and not find_spec("sklearn"):
         print("Not installed, so the rows on its photographs are left out: scikit-learn.", file=sys.stderr)
         rows = [row for row in rows if not row.needs_photographs]

@@ -50,7 +50,7 @@ def _sorted(x: Array) -> Array:
 
 def potentials(x1: Array, x2: Array, temperature: float) -> Array:
     """The bias at which Sinkhorn's algorithm ends. It converges on a sample, and is then extended."""
-    import mindspore as ms  # which a peer's process must not load
+    import mindspore as ms  # Imported late, since a peer's process must not load it.
 
     from mindspore_cdist import softmin
 

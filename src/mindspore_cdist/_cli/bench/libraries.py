@@ -45,7 +45,7 @@ class MindSpore(Library):
         return (self.ms.mint.cdist(x1, x2, row.p),)
 
     def cdist_among_others(self, row: Row, x1: Any, x2: Any) -> Results:
-        """One turn of a loop, with two operators before the distances and two after them."""
+        """One iteration of a loop, with two operators before the distances and two after them."""
         return (self.cdist(row, x1 * 2.0, x2 * 2.0)[0].abs() * 0.5,)
 
     def cdist_backward(self, row: Row, x1: Any, x2: Any, weights: Any) -> Results:
@@ -276,7 +276,7 @@ class NumPy(Library):
 
 
 class Sgemm(Library):
-    """No distance, but a yardstick: the matrix product of the same shape, into a preallocated output."""
+    """A yardstick: the matrix product of the same shape, into a preallocated output."""
 
     module = "numpy"
     label = "sgemm"

@@ -21,11 +21,11 @@ class Library:
     module: str
     label: str
 
-    is_yardstick = False  # It computes no distance, so it has no error.
-    settling_seconds = 0.0  # After its process has been stopped.
-    compiles = False  # For each number of features, so the first call would time its compiler.
+    is_yardstick = False  # A yardstick computes no distance, so it has no error.
+    settling_seconds = 0.0  # How long to wait after its process has been resumed.
+    compiles = False  # It compiles for each number of features, which the first call must not time.
     multiplies = False  # At p=2 it is built on a matrix product, and should run near that speed.
-    settings: Sequence[Any] = (None,)  # The quickest on a row becomes its `setting`.
+    settings: Sequence[Any] = (None,)  # The quickest of these on a row becomes `setting`.
     setting: Any = None
 
     def __init__(self, device: str = "CPU") -> None:
@@ -38,7 +38,7 @@ class Library:
         """Returns once the results are computed."""
 
     def sampled(self, row: Row, results: Results, sample: list[int]) -> Array:
-        """Those rows of the first result. Of a graph, those centres' summed lengths."""
+        """Those rows of the first result. For an edge list, those centres' summed lengths."""
         values = self.array(results[0])
         if row.operation == "radius_graph":
             values = np.bincount(self.array(results[1][1]).astype(int), values, max(sample) + 1)

@@ -12,7 +12,7 @@ from .libraries import LIBRARIES
 from .row import OURS, Row
 from .rows import ROWS
 
-# Times the matrix product's time. A peer that is slower still may be badly built or set up.
+# In multiples of the matrix product's time. A slower peer may be badly built or set up.
 _SUSPECT_SLOWNESS = 3
 
 
@@ -33,7 +33,7 @@ class Report:
     definitions: dict[str, Row] = field(default_factory=lambda: ROWS)
 
     def is_suspect(self, name: str, library: str) -> bool:
-        """Whether it ran so far below its own matrix product that a ratio to it would flatter us."""
+        """Whether a peer ran so far below its own matrix product that a ratio to it would flatter us."""
         measured, product = self.rows[name][library], self.rows[name].get("sgemm")
         return bool(
             LIBRARIES[library].multiplies

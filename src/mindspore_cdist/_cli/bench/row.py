@@ -25,14 +25,14 @@ class Row:
     dtype: str = "float32"
     data: str = "random"
     query_scale: float = 1.0
-    tied: float | None = None  # what a quarter of the queries hold
+    tied: float | None = None  # the value that a quarter of the queries hold
     file: str | None = None  # holds the rows; `data` says whether the queries are "own" or "held out"
     metric: str = "minkowski"
     exclude_self: bool = False  # the queries are then the rows themselves
     radius: float | None = None
     mask: str | None = None  # "padding" for the last quarter of both sets, or "pairs" for a random half
     temperature: float = 1.0
-    has_potentials: bool = False  # of Sinkhorn's algorithm, towards a moved and squeezed x2, as the bias
+    has_potentials: bool = False  # the bias is Sinkhorn's potentials for a moved and squeezed x2
     threads: int | None = None
     burst: int = 1  # calls between two waits for the result
     baseline: str | None = None  # the row that this one is a variation of
@@ -49,7 +49,7 @@ class Row:
         return replace(self, device=device, peers=peers)
 
     def shrunk(self, factor: int) -> Row:
-        """With that many times fewer rows. The features stay."""
+        """The same row with inputs of that many times fewer rows, and the same features."""
         counts = (
             max(size // factor, min(size, max(16, self.k)))
             for size in self.shape[: max(len(self.shape) - 1, 1)]
@@ -65,7 +65,7 @@ class Row:
         return " x ".join(f"{extent:,}" if extent > 9999 else str(extent) for extent in self.shape)
 
     def inputs(self) -> list[Array]:
-        """Seeded. Half types come as float32 that holds their values exactly."""
+        """Seeded inputs. Half types come as float32 that holds their values exactly."""
         random = np.random.default_rng(0)
         if self.operation == "floor_divide":
             ranges = ((-1e6, 1e6), (1, 1e3))
@@ -113,7 +113,7 @@ class Row:
         ]
 
     def _atoms(self, random: np.random.Generator) -> list[Array]:
-        """At a density of 1, with a cell or each atom's molecule if `data` asks for it."""
+        """Atoms at a density of 1, with a cell or each atom's molecule if `data` asks for it."""
         if self.data == "molecules":
             batch = np.repeat(np.arange(self.shape[0]), random.integers(10, 31, self.shape[0]))
             return [random.random((len(batch), 3), np.float32), batch]

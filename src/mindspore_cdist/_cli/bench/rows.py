@@ -30,7 +30,7 @@ def _search(name: str, title: str, shape: tuple[int, ...], k: int, **rest: Any) 
 
 
 def _softmin(name: str, title: str, shape: tuple[int, ...], temperature: float, **rest: Any) -> Row:
-    """Of squared distances."""
+    """A softmin of squared distances."""
     has_backward = name.endswith("backward")
     operation = "softmin_backward" if has_backward else "softmin"
     peers = rest.pop("peers", ("torch", "pykeops") + ("forward",) * has_backward)

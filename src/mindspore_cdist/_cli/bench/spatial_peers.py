@@ -32,7 +32,7 @@ class KdTree(Library):
         return tuple(part.reshape(len(x1), row.k) for part in found)
 
     def radius_graph(self, row: Row, x: Any) -> Results:
-        """Its quickest way to both directions and their lengths. They stay unsorted."""
+        """SciPy's quickest way to the edges in both directions and their lengths, unsorted."""
         pairs = self.api.cKDTree(x, balanced_tree=False).query_pairs(row.radius, output_type="ndarray").T
         vectors = x.take(pairs[0], 0) - x.take(pairs[1], 0)
         distances = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
@@ -57,7 +57,7 @@ class Vesin(Library):
 
 
 class _OneCloudAtATime(Library):
-    """A setting is a size of its own, and whether threads share out the clouds of a batch."""
+    """A setting is a library-specific size, and whether threads divide the clouds of a batch."""
 
     def __init__(self, device: str = "CPU") -> None:
         super().__init__()
@@ -91,7 +91,7 @@ class BoundedQuery(PyKdTree):
 
 
 class FpSample(_OneCloudAtATime):
-    """Its buckets, of which there are 2 to the power of the setting."""
+    """Bucket-based sampling, with 2 to the power of the setting as the number of buckets."""
 
     module = "fpsample"
     label = "fpsample"

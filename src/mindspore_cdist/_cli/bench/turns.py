@@ -21,7 +21,7 @@ from .row import Row
 
 _ROUNDS = 7
 _BLAS_KERNELS = {"avx512": "SkylakeX", "avx2": "Haswell"}
-_LONGEST_OVERRUN = 4  # of the time budget, after which a slow library sits out
+_LONGEST_OVERRUN = 4  # A library that overruns its time budget this many times sits out.
 
 _WORKER = f"""
 import os, sys
@@ -33,7 +33,7 @@ worker.main(int(sys.argv[1]))
 
 
 class _Worker:
-    """Its process is stopped between turns, or its spinning threads would slow the others."""
+    """A library's process. It is stopped between turns, or its spinning threads would slow the others."""
 
     def __init__(self, row: Row, cleanup: ExitStack) -> None:
         # The OpenBLAS in a peer's wheel takes its slowest kernel on a processor that is newer than it is.
@@ -58,7 +58,7 @@ class _Worker:
         self.failure = ""
 
     def ask(self, request: object) -> Any:
-        """Its answer, or None once it has failed."""
+        """The process's answer, or None once it has failed."""
         try:
             self._process.send_signal(signal.SIGCONT)
             self._pipe.send(request)

@@ -44,7 +44,7 @@ class Trial:
         return min(self._timed(1)[0] for _ in range(2))
 
     def first_call(self, sample: list[int]) -> dict[str, Any]:
-        """Its time, the memory that it needs, and the rows `sample` of its result."""
+        """One call's time, its peak memory, and the rows `sample` of its result."""
         Path("/proc/self/clear_refs").write_text("5")  # resets VmHWM, the peak
         before = _resident_bytes("VmRSS")
         seconds, results = self._timed(1)
@@ -79,7 +79,7 @@ class Trial:
 
 
 def main(descriptor: int) -> None:
-    """Takes a turn for each budget that arrives, until it is killed."""
+    """Measures once for each time budget that arrives, until the process is killed."""
     parent = Connection(descriptor)
     row, name, arrays, sample = parent.recv()
     trial = Trial(Row(**row), name, arrays)

@@ -21,7 +21,7 @@ _NORMS = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, math.inf)
 
 
 def _hard_sets(dtype: str) -> Iterator[tuple[Array, Array]]:
-    """Large enough for a matrix product, on which they would cancel: offset, clustered, and all but equal."""
+    """Rows on which the expansion cancels: offset, clustered and nearly equal. They take a matrix product."""
     if dtype != "float32":
         return
     random = np.random.default_rng(0)
@@ -151,7 +151,7 @@ def _squared_pdist(dtype: str) -> Iterator[Errors]:
 
 
 def _softmin(dtype: str) -> Iterator[Errors]:
-    """The biases are far below 0, so that no result is near it."""
+    """The biases are far below 0, so that no result is near 0."""
     for p, x1, x2 in _cases(dtype, random_values(0, (19, 37), dtype), random_values(1, (71, 37), dtype)):
         weights, bias = random_values(2, (len(x1),), dtype), np.round(random_values(3, (len(x2),), dtype)) - 9
         matrix = reference.cdist(x1, x2, p)
@@ -173,9 +173,9 @@ def _mean_shift(dtype: str) -> Errors:
     x1, x2, weights = (random_values(seed, (count, 3), dtype) for seed, count in enumerate([19, 71, 19]))
     shares = reference.softmin(reference.cdist(x1, x2, 2) ** 2, 4.0)[1]
     spread, rows = x2 - (shares @ x2)[:, None], to_tensor(x2, dtype)
-    bend = 2 * weights - np.einsum("ij,ijk,ijl,il->ik", shares, spread, spread, weights)
-    slope = ms.grad(lambda a: api.softmin(a, rows, 4.0, squared=True))
-    return 0.0, gradient_error(slope, [x1], weights, [bend], dtype)
+    hvp = 2 * weights - np.einsum("ij,ijk,ijl,il->ik", shares, spread, spread, weights)
+    gradient = ms.grad(lambda a: api.softmin(a, rows, 4.0, squared=True))
+    return 0.0, gradient_error(gradient, [x1], weights, [hvp], dtype)
 
 
 def _soft_squares(x1: ms.Tensor, x2: ms.Tensor, temperature: ms.Tensor) -> ms.Tensor:
@@ -206,7 +206,7 @@ def _compiled(dtype: str) -> Iterator[Errors]:
 
 
 def _compiled_softmin(dtype: str) -> Iterator[Errors]:
-    """A graph gets its gradient in another way. The sets lie apart, so that no result is near 0."""
+    """Runs in a graph, which attaches the VJP differently. The sets lie apart, so no result is near 0."""
     x1, x2 = -random_values(0, (41, 3), dtype, low=64), random_values(1, (41, 3), dtype, low=64)
     temperature, weights = np.array(2.0), random_values(2, (41,), dtype, low=1)
     matrix = reference.cdist(x1, x2, 2)

@@ -15,7 +15,7 @@ from .errors import Errors, gradient_error, random_values, to_tensor, value_erro
 
 
 def _ball_query(dtype: str) -> Iterator[Errors]:
-    """With a radius for each query."""
+    """Each query has its own radius."""
     x, radii, k = np.round(2 * random_values(0, (41, 3), dtype)), 1.1 + np.arange(41) % 4, 4
     matrix, weights = reference.cdist(x, x, 2), random_values(2, (len(x), k), dtype)
     is_inside = matrix <= radii[:, None]
@@ -41,7 +41,7 @@ def _permutation(x: ms.Tensor) -> ms.Tensor:
 
 
 def _farthest_points(dtype: str) -> Iterator[Errors]:
-    """In both modes. Many rows tie, so it also checks that the device's argmax takes the first."""
+    """Runs in both modes. Many rows tie, which also checks that the device's argmax takes the first."""
     x, picks = np.round(random_values(0, (141, 2), dtype)), [0]
     matrix = reference.cdist(x, x, 2)
     np.fill_diagonal(matrix, -1)
