@@ -43,7 +43,7 @@ def type_name(argument: object) -> str:
         return argument.type_name
     if isinstance(argument, np.dtype) or (isinstance(argument, type) and issubclass(argument, np.number)):
         return f"the dtype numpy.{argument.__name__ if isinstance(argument, type) else argument}"
-    # With its package, since PyTorch has a Tensor and a Parameter too.
+    # Names the package too, since PyTorch also has a Tensor and a Parameter.
     package, name = type(argument).__module__.partition(".")[0], type(argument).__name__
     return name if package in ("builtins", "mindspore") else f"{package}.{name}"
 

@@ -66,10 +66,8 @@ def search_at_rank_3(search: Search, dtype: ms.Type) -> Search:
         x2_mask, mask, own_row, radius = pair_filter
         x2_mask, batch, columns = _EVERY_ROW if x2_mask is None else x2_mask, batch_of(x1, x2), x2.shape[-2]
         as_one = has_one_entry(x2) and ops.shape_mul(x2_mask.shape[:-1]) == 1
-        left, right = (
-            to_rank_3(ops.cast(x1, dtype), batch, as_one),
-            to_rank_3(ops.cast(x2, dtype), batch, as_one),
-        )
+        left = to_rank_3(ops.cast(x1, dtype), batch, as_one)
+        right = to_rank_3(ops.cast(x2, dtype), batch, as_one)
         x2_mask = ops.reshape(x2_mask, (-1,)) if as_one else x2_mask
         x2_mask = ops.broadcast_to(x2_mask, (() if as_one else batch) + (columns,))
         queries, entries = batch + x1.shape[-2:-1], right.shape[0]

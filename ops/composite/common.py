@@ -1,4 +1,4 @@
-"""Helpers of all composite algorithms: shapes, and workarounds for MindSpore's CPU primitives."""
+"""What the composite algorithms share: shapes, and workarounds for MindSpore's CPU primitives."""
 
 from __future__ import annotations
 

@@ -1,8 +1,8 @@
 """farthest_points, as one loop over the whole batch.
 
-Each step picks the row with the highest score. A row's score is its least distance to the picks, capped by
-its ceiling: inf, or _NOT_FINITE or _MASKED. A picked row's score becomes a still lower number that counts
-down with the steps, so the final scores record the order of the picks.
+Each step picks the row with the highest score. A row's score is its least distance to the picks, but at most
+its cap: inf, or _NOT_FINITE or _MASKED. A picked row's score becomes a still lower number that counts down
+with the steps, so the final scores record the order of the picks.
 """
 
 from __future__ import annotations
@@ -51,19 +51,17 @@ def farthest_points(route: Route, metric: Metric, k: int) -> Callable[[Tensor, M
         is_inside = by_row(is_embedded(x))
         return ops.select(ops.logical_and(is_inside, xp.take_along_axis(is_inside, first)), least, unembedded)
 
-    def last_scores(x: Tensor, ceilings: Tensor, start: Tensor) -> Tensor:
-        """Runs the loop, on finite rows [B, N, M], their ceilings [B, 1, N], and starts [B, 1, 1]."""
+    def last_scores(x: Tensor, caps: Tensor, start: Tensor) -> Tensor:
+        """Runs the loop, on finite rows [B, N, M], their caps [B, 1, N], and starts [B, 1, 1]."""
         indices, features = xp.row_indices(x), ops.zeros((length(x, -1),), ms.int64)
-        start = xp.argmax(ops.cast(ceilings > masked, dtype) * (one + ops.cast(indices == start, dtype)))
+        start = xp.argmax(ops.cast(caps > masked, dtype) * (one + ops.cast(indices == start, dtype)))
         # A start that is not finite lowers no score, so the first finite row stands in for it.
-        first = xp.argmax(ops.cast(ceilings > zero, dtype) * (one + ops.cast(indices == start, dtype)))
+        first = xp.argmax(ops.cast(caps > zero, dtype) * (one + ops.cast(indices == start, dtype)))
         scores = ops.minimum(
-            ceilings, ops.select(indices == first, infinity, first_distances(x, first, features))
+            caps, ops.select(indices == first, infinity, first_distances(x, first, features))
         )
         scores, sources = ops.select(indices == start, first_step, scores), x
-        if (
-            is_embedded is not None
-        ):  # Moves the other rows aside, so that no pick lowers their fixed distance.
+        if is_embedded is not None:  # Moves the other rows aside, so that no pick lowers their scores.
             x, sources = ops.select(is_embedded(x), x, aside), ops.select(is_embedded(x), x, -aside)
         step, steps, mark = ms.mutable(1), length(indices[:k], -1), first_step
         while step < steps:
@@ -82,23 +80,19 @@ def farthest_points(route: Route, metric: Metric, k: int) -> Callable[[Tensor, M
         x = ops.reshape(x, (entries, rows, length(x, -1)))
         x = x if is_static(x) and x.shape[2] > 0 else xp.pad(x, -1, 1, 0.0)
         is_finite = xp.sum(x - x, 2) == zero
-        ceilings = ops.select(by_row(is_finite), infinity, not_finite)
+        caps = ops.select(by_row(is_finite), infinity, not_finite)
         if mask is not None:
-            ceilings = ops.reshape(
-                ops.select(mask, ops.reshape(ceilings, batch + (rows,)), masked), ceilings.shape
-            )
+            caps = ops.reshape(ops.select(mask, ops.reshape(caps, batch + (rows,)), masked), caps.shape)
         is_checked = not checks_start or (is_static(x) and ops.isconstant(start))
         start = ops.reshape(start + ops.zeros(batch, ms.int64), (entries, 1, 1))
         if not is_checked:  # If the device does not raise for a bad start, nothing is picked.
-            is_valid = xp.max(ops.select(xp.row_indices(x) == start, ceilings, -infinity)) > -infinity
+            is_valid = xp.max(ops.select(xp.row_indices(x) == start, caps, -infinity)) > -infinity
             start = start + ops.reshape(raise_unless(xp, is_valid), start.shape)
-            ceilings = ops.select(is_valid, ceilings, masked)
+            caps = ops.select(is_valid, caps, masked)
         # vmap cannot gather from unmapped rows, so x is made to depend on the other operands.
-        x = ops.select(ops.reshape(ceilings > zero, is_finite.shape), x, zero) + ops.cast(
-            start - start, dtype
-        )
-        scores = last_scores(ops.stop_gradient(x), ceilings, start)
-        scores = ops.select(ops.logical_and(masked > scores, ceilings > masked), scores, -infinity)
+        x = ops.select(ops.reshape(caps > zero, is_finite.shape), x, zero) + ops.cast(start - start, dtype)
+        scores = last_scores(ops.stop_gradient(x), caps, start)
+        scores = ops.select(ops.logical_and(masked > scores, caps > masked), scores, -infinity)
         scores, picks = xp.stable_topk(scores if mask is None else xp.pad(scores, -1, k, -math.inf), k)
         return ops.stop_gradient(ops.reshape(ops.select(scores > -infinity, picks, nowhere), batch + (k,)))
 

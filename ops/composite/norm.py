@@ -20,7 +20,7 @@ from .route import Route
 
 # Up to this many terms, a plain float32 sum stays within 1e-5.
 _SHORT_ROW = 256
-# Up to this many terms, so does a float32 sum that is split into an exact part and a remainder.
+# Up to this many terms, a float32 sum stays within 1e-5 if split into an exact part and a remainder.
 _LONG_ROW = 2**14
 # Beyond these limits, p gives the same values and may not fit float32.
 _SMALLEST_P, _LARGEST_P = 1e-30, 1e30

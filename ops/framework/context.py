@@ -23,7 +23,7 @@ class Context(NamedTuple):
     is_eager: bool  # Each primitive runs when it is called. Otherwise the function is compiled.
     is_tracing: bool = False  # capture_mode="trace" will repeat the primitives, without the Python.
     is_recording: bool = False  # PyNative mode may differentiate the call.
-    is_second_derivative: bool = False  # In PyNative mode.
+    is_second_derivative: bool = False  # PyNative mode is recording one gradient inside another.
     is_for_ge: bool = False
     export: str = ""  # The format of the file that is being exported, if any.
     has_dynamic_axes: bool = False  # An ONNX file may be given other sizes than the example's.

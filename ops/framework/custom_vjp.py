@@ -40,9 +40,11 @@ _numbers = count()  # MindSpore tells primitives apart by their attributes.
 class CustomVjp(InlinedCall):
     """``function(*operands) -> y``, whose gradients are ``build_vjp(wanted)(*operands, y, dy)``.
 
-    Operands and gradients may be None. A graph has slots for four floats and two masks, of which the first
-    may be indices instead. ``is_norm`` promises at most two operands and ``y >= 0``, on Ascend. That saves a
-    launch, and is the only form that can be traced or exported.
+    Any operand or gradient may be None. In a graph, the operands must fit the identity's slots: up to four
+    floats and two masks, and the first mask may be indices instead.
+
+    ``is_norm`` is for Ascend, and promises ``y >= 0`` and at most two operands. It saves a launch, and is the
+    only form that can be traced or exported.
     """
 
     def __init__(
@@ -66,9 +68,7 @@ class CustomVjp(InlinedCall):
             def gradients(*inputs: Tensor) -> tuple[Tensor, ...]:
                 found = vjp(*[None if slot is None else inputs[slot] for slot in slots], *inputs[size:])
                 found = [None if source is None else found[source] for source in sources]
-                return tuple(
-                    [ops.zeros_like(inputs[i]) if found[i] is None else found[i] for i in range(size)]
-                )
+                return tuple([ops.zeros_like(x) if dx is None else dx for x, dx in zip(inputs[:size], found)])
 
             return _by_abs(gradients) if is_norm else _by_copy_or_neg(gradients, on_ascend), sources
 

@@ -102,9 +102,8 @@ class OnnxOps(FreeBroadcasting, BasicOps):
         tied_groups = ops.select(ties == _scalar(0, ms.int32), spare, last)
         groups = self.concat((ops.select(best == cut, spare, groups), tied_groups), -1)
         negated, order = self.topk(self.concat((-indices, ties - ops.cast(width, ms.int32)), -1), 2 * k)
-        keys = ops.cast(self.take_along_axis(groups, order), ms.int64) * integers(2 * k) + integers(
-            tuple(range(2 * k))
-        )
+        groups = ops.cast(self.take_along_axis(groups, order), ms.int64)
+        keys = groups * integers(2 * k) + integers(tuple(range(2 * k)))
         return best, ops.cast(-self.take_along_axis(negated, self.topk(-keys, k)[1]), ms.int64)
 
     def take_along_axis(self, x: Tensor, indices: Tensor, axis: int = -1) -> Tensor:

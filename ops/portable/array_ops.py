@@ -241,11 +241,11 @@ class PortableOps(BasicOps):
         return _bound_factor(features)
 
     def can_loop(self, count: Tensor) -> bool:
-        """Not in a graph, where MindSpore crashes on ``vmap`` of the derivative of a loop."""
+        """False in a graph, where MindSpore crashes on ``vmap`` of the derivative of a loop."""
         return ops.isconstant(count)
 
     def should_redo(self, count: Tensor, a_lengths: Tensor, b_lengths: Tensor) -> Tensor:
-        """Not if a row was left out: autodiff then needs all of norm.py's care for inf and NaN."""
+        """False if a row was left out: autodiff then needs all of norm.py's care for inf and NaN."""
         return ops.reshape(_sum(a_lengths, (0, 1, 2)) + _sum(b_lengths, (0, 1, 2)), (1,)) < _INFINITY
 
 

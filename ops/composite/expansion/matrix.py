@@ -93,7 +93,7 @@ def vjp(xp: LoopOps, squared: bool, wanted: tuple[bool, ...], by_differences: Vj
 
     def far_weights(y: Tensor, dy: Tensor, a_limits: Tensor, b_limits: Tensor) -> Pair:
         """Each pair's weight w in the gradient w (a - b), or 0 unless the pair is far; and the far flags."""
-        # The root of the limit for rows of equal length, and less for others, which are far anyway.
+        # For rows of equal length this is the root of the limit. Rows of unequal length are further apart.
         if not squared:
             a_limits = ops.stop_gradient(ops.sqrt(a_limits / 2))
             b_limits = ops.stop_gradient(ops.sqrt(b_limits / 2))

@@ -51,9 +51,8 @@ def rerank_search(xp: LoopOps, k: int, embedding: Embedding, exactly: Search) ->
         (entries, rows, features), columns, (mask, own) = x1.shape, x2.shape[1], pair_filter[1:3]
         starts = ops.reshape(xp.arange(entries, ms.int64) * columns, (-1, 1, 1))
         flat = ops.reshape(indices if entries == 1 else indices + starts, (-1,))
-        others = ops.reshape(
-            xp.take(ops.reshape(x2, (-1, features)), flat, 0), (entries * rows, kept, features)
-        )
+        others = xp.take(ops.reshape(x2, (-1, features)), flat, 0)
+        others = ops.reshape(others, (entries * rows, kept, features))
         differences = others - ops.reshape(x1, (-1, 1, features))
         squares = ops.reshape(xp.sum(differences * differences, 2), indices.shape)
         is_kept = ops.reshape(xp.take(ops.reshape(x2_mask, (-1, 1)), flat, 0), indices.shape)
@@ -89,17 +88,15 @@ def rerank_search(xp: LoopOps, k: int, embedding: Embedding, exactly: Search) ->
         queue, indices = ops.reshape(queue, (rows, entries)), ops.reshape(indices, (-1, k))
         y = ops.reshape(y, (-1, k))
         while done < end:
-            first = (
+            at = (
                 min(done, rows - step) if isinstance(done, int) else ops.minimum(done, origin + (rows - step))
             )
-            chosen = xp.take(queue, xp.arange(step) + first, 0)
+            chosen = xp.take(queue, xp.arange(step) + at, 0)
             chosen = ops.reshape(xp.matrix_transpose(ops.reshape(chosen, (1, step, entries))), (-1,))
-            queries = of_queries(x1, chosen)
+            queries = ops.cast(of_queries(x1, chosen), ms.float32)
             masks = [None if x is None else of_queries(x, chosen) for x in (mask, own)]
             own_filter = x2_mask, masks[0], masks[1], None
-            distances, rows_found = exactly(
-                ops.cast(queries, ms.float32), ops.cast(x2, ms.float32), own_filter
-            )
+            distances, rows_found = exactly(queries, ops.cast(x2, ms.float32), own_filter)
             y = with_rows(y, chosen, ops.reshape(distances, (-1, k)))
             indices = with_rows(indices, chosen, ops.reshape(rows_found, (-1, k)))
             done = done + step
@@ -124,9 +121,8 @@ def rerank_search(xp: LoopOps, k: int, embedding: Embedding, exactly: Search) ->
         ]
         y, indices, last = rerank(x1, x2, searched, pair_filter, xp.concat([each[0] for each in found], 1))
         bounds = a_lengths * factor - xp.concat([each[1] for each in found], 1)
-        is_certain = ops.logical_and(
-            last * margin + smallest < ops.minimum(bounds, far_off), short > a_lengths
-        )
+        is_below = last * margin + smallest < ops.minimum(bounds, far_off)
+        is_certain = ops.logical_and(is_below, short > a_lengths)
         if is_embedded is not None:
             is_certain = ops.logical_and(is_certain, ops.logical_and(is_embedded(x1), reach > last * margin))
         is_certain = ops.reshape(is_certain, x1.shape[:2])
