@@ -24,8 +24,7 @@ def softmin(grad: Function) -> Function:
         out: Tensors,
         dout: Tensors,
     ) -> Tensors:
-        # No `*` here: Cell.recompute() would not count that call as part of the backward pass, and build a
-        # cycle.
+        # Cell.recompute() builds a cycle if this call uses `*`, which hides it from the backward pass.
         gradients = grad(x1, x2, x2_mask, mask, temperature, bias, ops.stop_gradient(out[1]), dout[0])
         return _of_operands((x1, x2, x2_mask, mask, temperature, bias), gradients)
 
