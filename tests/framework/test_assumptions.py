@@ -20,12 +20,12 @@ from mindspore_cdist._ops.framework import (
     context,
     copies,
     custom,
+    custom_vjp,
     device,
     mindir,
     patch_points,
     primitives,
     pynative,
-    rules,
     scalar,
     version,
 )
@@ -152,7 +152,7 @@ def test_a_rule_replaces_the_gradient(mode):
     def rule(a, b, picks, mask, scalar, side, y, dy):
         return y + dy, None, None, None, None, None
 
-    with_rule = rules.WithRule(product, rule, "CPU")
+    with_rule = custom_vjp.CustomVjp(context.of_eager_call(), product, lambda _: rule)
 
     def function(a, b):
         return with_rule(a, b, None, None, None, None)

@@ -12,7 +12,7 @@ from mindspore import ops
 from mindspore.common.initializer import Zero
 
 import mindspore_cdist as mc
-from mindspore_cdist._infer.admission import Admission
+from mindspore_cdist._infer.filter import FilterOptions
 from mindspore_cdist._infer.metric import MetricOptions
 from mindspore_cdist._infer.tensor import TensorSpec, check_fits_memory
 from mindspore_cdist._ops import (
@@ -38,13 +38,13 @@ RANK_8, RANK_9 = (1,) * 8, (1,) * 9
 def nearest_rule(x1, x2, x2_mask=None, mask=None, radius=None):
     """With a radius, it also excludes each row itself."""
     return nearest.infer.nearest(
-        x1, x2, K, False, MetricOptions(), Admission(x2_mask, mask, radius is not None, radius)
+        x1, x2, K, False, MetricOptions(), FilterOptions(x2_mask, mask, radius is not None, radius)
     )
 
 
 def ball_rule(x1, x2, x2_mask, mask, radius):
     return ball_query.infer.ball_query(
-        x1, x2, K, False, MetricOptions(), Admission(x2_mask, mask, False, radius)
+        x1, x2, K, False, MetricOptions(), FilterOptions(x2_mask, mask, False, radius)
     )
 
 
@@ -53,7 +53,7 @@ def sampling_rule(x, mask, start):
 
 
 def softmin_rule(x1, x2, x2_mask, mask, temperature, bias):
-    return softmin.infer.softmin(x1, x2, temperature, bias, MetricOptions(), Admission(x2_mask, mask))
+    return softmin.infer.softmin(x1, x2, temperature, bias, MetricOptions(), FilterOptions(x2_mask, mask))
 
 
 def radius_graph_rule(x, cell, batch, radius):

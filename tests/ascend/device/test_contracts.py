@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from mindspore_cdist._ops.ascend.diagflat import DIAG_FLAT
-from mindspore_cdist._ops.ascend.matrix import CDIST, DTYPES
-from mindspore_cdist._ops.ascend.pdist import PDIST
+from mindspore_cdist._ops.ascend.matrix import CDIST, DTYPES, PDIST
 from mindspore_cdist._ops.framework.custom import Aclnn, Signature
 
 pytestmark = pytest.mark.usefixtures("log")

@@ -1,0 +1,197 @@
+"""The array operations, written so that each launches aclnn operators and never a legacy one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cache
+
+import mindspore as ms
+from mindspore import Tensor, mint, ops
+
+from ..composite.common import is_static, length
+from ..composite.sizes import SAMPLED_ROWS, expansion_pays_in_float32, matmul_pays
+from ..framework import Binary, Pair
+from ..framework.context import Context
+from ..framework.custom import Aclnn, Signature
+from ..framework.custom_vjp import CustomVjp
+from ..framework.primitives import contiguous, split_into_copies
+from ..portable.array_ops import FreeBroadcasting, PortableOps
+
+# infer/aclnn.cc pins its cubeMathType, which MindSpore's own product takes from a global setting.
+BATCH_MAT_MUL = Signature("aclnnBatchMatMul", ("self", "mat2"))
+
+_ZERO = Tensor(0, ms.float32)
+
+
+class AscendOps(FreeBroadcasting, PortableOps):
+    MATMUL_DTYPE, SORT_KEY_DTYPE = ms.float32, ms.int64
+    SMALLEST_SQUARE = 2.0**-80
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.takes_rows_by_vjp = context.can_use_custom_vjp and not context.is_eager
+        self.take_rows_by_vjp: Binary = CustomVjp(context, _take_rows, lambda _: _take_rows_vjp)
+
+    def arange(self, count: int | Tensor, dtype: ms.Type = ms.int32) -> Tensor:
+        return mint.arange(ops.reshape(count, ()) if isinstance(count, Tensor) else count, dtype=dtype)
+
+    def triu_flat_indices(self, x: Tensor) -> Tensor:
+        """Each row skips one more index than the row before. Sums in int64 would run on the AI CPU."""
+        side = length(x, -2)
+        dtype = ms.int64 if ops.isconstant(side) and side >= 2**16 else ms.int32
+        index_dtype = ms.int32 if ops.isconstant(side) and side * side < 2**31 else ms.int64
+        rows, count = self.arange(side - 2 if side > 2 else 0, dtype), side * (side - 1) // 2
+        starts = mint.cumsum((side - 1) - rows, 0, dtype)
+        skips = mint.index_add(mint.zeros((count,), dtype=dtype), 0, starts, rows + 2)
+        skipped = mint.cumsum(skips, 0, dtype)
+        return ops.stop_gradient(mint.add(mint.arange(1, count + 1, dtype=index_dtype), skipped))
+
+    def concat(self, arrays: Sequence[Tensor], axis: int) -> Tensor:
+        return mint.cat(arrays, axis) if len(arrays) > 1 else arrays[0]
+
+    def array_split(self, x: Tensor, axis: int, count: int) -> Sequence[Tensor]:
+        if count == 1:
+            return (x,)
+        whole = ops.stop_gradient(x) if x.dtype == ms.bool_ else x  # A graph cannot add gradients in bool.
+        return split_into_copies(whole, -(-x.shape[axis] // count), axis)
+
+    def take(self, x: Tensor, indices: Tensor, axis: int) -> Tensor:
+        return mint.index_select(x, axis, indices)
+
+    def take_along_axis(self, x: Tensor, indices: Tensor, axis: int = -1) -> Tensor:
+        if x.dtype == ms.bool_:  # Only the AI CPU gathers bools.
+            return ops.cast(mint.gather(ops.cast(x, ms.uint8), axis, indices), ms.bool_)
+        return mint.gather(x, axis, indices)
+
+    def take_rows(self, matrix: Tensor, indices: Tensor) -> Tensor:
+        """A graph's own gradient of index_select adds in place, and so has no derivative."""
+        if self.takes_rows_by_vjp and is_static(matrix) and is_static(indices):
+            return self.take_rows_by_vjp(matrix, indices)
+        return mint.index_select(matrix, 0, indices)
+
+    def pad(self, x: Tensor, axis: int, count: int, value: float) -> Tensor:
+        """With dynamic shapes, the gradient of a concatenation is a legacy operator."""
+        return mint.nn.functional.pad(x, (0, count) if axis == -1 else (0, 0, 0, count), value=value)  # type: ignore[no-any-return]
+
+    def sum(self, x: Tensor, axis: int) -> Tensor:
+        return mint.sum(x, axis, True)
+
+    def max(self, x: Tensor) -> Tensor:
+        return mint.amax(x if is_static(x) else self.pad(x, -1, 1, -math.inf), -1, True)
+
+    def min(self, x: Tensor) -> Tensor:
+        return mint.amin(x if is_static(x) else self.pad(x, -1, 1, math.inf), -1, True)
+
+    def topk(self, scores: Tensor, k: int) -> Pair:
+        return mint.topk(scores, k)
+
+    def stable_topk(self, scores: Tensor, k: int) -> Pair:
+        """CANN's TopK does not promise the order of ties."""
+        if self.sorts_in_half_precision:
+            return self.topk_by_maxima(scores, k)
+        (scores, indices), first = mint.sort(scores, dim=-1, descending=True, stable=True), self.arange(k)
+        return mint.index_select(scores, -1, first), mint.index_select(indices, -1, first)
+
+    def matmul(self, a: Tensor, b: Tensor) -> Tensor:
+        return _matmul(a, b)
+
+    def can_matmul(self, x1: Tensor, x2: Tensor) -> bool:
+        return self.can_branch and matmul_pays(x1, x2)
+
+    def can_expand(self, x1: Tensor, x2: Tensor) -> bool:
+        return self.can_matmul(x1, x2) and expansion_pays_in_float32(x1.shape[-1])
+
+    def argmax(self, scores: Tensor) -> Tensor:
+        return mint.argmax(scores, -1, True)
+
+    def argsort(self, keys: Tensor) -> Tensor:
+        return mint.sort(keys, dim=-1, stable=True)[1]
+
+    def last(self, x: Tensor, axis: int) -> Tensor:
+        """Gathers, since vmap refuses the view that narrow makes."""
+        return mint.index_select(x, axis, mint.arange(x.shape[axis] - 1, x.shape[axis], dtype=ms.int32))
+
+    def take_or_empty(self, vector: Tensor, indices: Tensor) -> Tensor:
+        return mint.index_select(vector, 0, indices)
+
+    def index_add(self, matrix: Tensor, indices: Tensor, rows: Tensor) -> Tensor:
+        return mint.index_add(matrix, 0, indices, rows)
+
+    def put(self, column: Tensor, indices: Tensor, values: Tensor, is_used: Tensor) -> Tensor:
+        flat = mint.scatter(ops.reshape(column, (-1,)), 0, indices, ops.reshape(values, (-1,)))
+        return ops.reshape(flat, (-1, 1))
+
+    def nonzero(self, flags: Tensor) -> Tensor:
+        return ops.reshape(mint.nonzero(flags), (-1,))
+
+    def nth_nonzero(self, flags: Tensor, n: Tensor) -> Tensor:
+        """SearchSorted would run on the AI CPU."""
+        return ops.stop_gradient(mint.index_select(self.nonzero(flags), 0, n))
+
+    def count_nonzero(self, flags: Tensor) -> Tensor:
+        return mint.sum(ops.reshape(flags, (-1,)), 0, True, dtype=ms.int32)
+
+    def max_false_per_row(self, flags: Tensor) -> Tensor:
+        return mint.amax(mint.sum(mint.logical_not(flags), 1, dtype=ms.int32), 0, True)
+
+    def cumsum(self, flags: Tensor) -> Tensor:
+        return mint.cumsum(ops.cast(flags, ms.int32), 0, ms.int32)
+
+    def floor_divide(self, counts: Tensor, divisor: Tensor | int) -> Tensor:
+        return mint.div(counts, divisor, rounding_mode="floor")
+
+    def sqrt(self, squares: Tensor) -> Tensor:
+        return mint.sqrt(squares)
+
+    def centre(self, rows: Tensor, limit: Tensor) -> Tensor:
+        """The mean of a few evenly spaced rows."""
+        count = rows.shape[1]
+        sample = mint.index_select(rows, 1, mint.arange(0, count, -(-count // SAMPLED_ROWS), dtype=ms.int32))
+        return mint.mean(ops.select(limit > ops.abs(sample), sample, _ZERO), 1, True)
+
+    def near_ratio(self, features: int) -> float:
+        """CANN promises no order of summing. In any order, the usual error grows as the root of M."""
+        return _near_ratio(features)
+
+    def bound_factor(self, features: int) -> float:
+        return _bound_factor(features)
+
+    def can_loop(self, count: Tensor) -> bool:
+        """Autodiff never enters the loop, since a CustomVjp gives the gradient."""
+        return True
+
+    def should_redo(self, count: Tensor, a_lengths: Tensor, b_lengths: Tensor) -> Tensor:
+        """Up to a quarter of all pairs: a redone pair moves about four times as much as in aclnnCdist."""
+        return mint.lt(count, ops.size(a_lengths) * b_lengths.shape[1] // 4 + 1)
+
+
+@ops.constexpr
+def _near_ratio(features: int) -> float:
+    return min(max(math.sqrt(features) / 128, 1 / 8), 1 / 2)
+
+
+@ops.constexpr
+def _bound_factor(features: int) -> float:
+    return 1 - (features + 8) * 2.0**-22
+
+
+@ops.constexpr(reuse_result=False)
+@cache
+def _matmul_kernel() -> Aclnn:
+    def bprop(a: Tensor, b: Tensor, c: Tensor, dc: Tensor) -> Pair:
+        return _matmul(dc, ops.transpose(b, (0, 2, 1))), _matmul(ops.transpose(a, (0, 2, 1)), dc)
+
+    return Aclnn(BATCH_MAT_MUL, [ms.float32], bprop)
+
+
+def _matmul(a: Tensor, b: Tensor) -> Tensor:
+    return _matmul_kernel()(contiguous(a), contiguous(b))
+
+
+def _take_rows(matrix: Tensor, indices: Tensor) -> Tensor:
+    return mint.index_select(matrix, 0, indices)
+
+
+def _take_rows_vjp(matrix: Tensor, indices: Tensor, y: Tensor, dy: Tensor) -> tuple[Tensor, None]:
+    return mint.index_add(mint.zeros(matrix.shape, dtype=ms.float32), 0, indices, dy), None
