@@ -322,7 +322,8 @@ def run_in_new_process(function, *arguments, **options):
 def run_pytest(*selection, env=None, **options):
     """Runs tests in a new interpreter, and checks that some ran and that none was skipped or failed."""
     # MindSpore's compiler takes a third less time on this allocator. If it is absent, the loader only warns.
-    env = {"LD_PRELOAD": "libtcmalloc_minimal.so.4", **(env or {})}
+    # Without the second variable, OpenVINO's TBB would bypass it and free its memory with glibc.
+    env = {"LD_PRELOAD": "libtcmalloc_minimal.so.4", "TBB_ENABLE_SANITIZERS": "1", **(env or {})}
     quiet = "-q", "-p", "no:cacheprovider", "--tb=short", "--show-capture=no"
     output = run_python("-m", "pytest", *quiet, *selection, env=env, **options)
     assert re.search(r"^\d+ passed(, \d+ (deselected|xfailed|warnings?))* in", output, re.MULTILINE), output
