@@ -21,7 +21,7 @@ class Selection:
     largest: bool = False
     exclude_self: bool = False
     has_radius: bool = False
-    is_filtered: bool = False  # By any option. Then slots may stay empty, and k may exceed R.
+    is_filtered: bool = False  # By any option. Then places may stay empty, and k may exceed R.
     is_ball: bool = False  # A ball query: the first rows by index, and a count of all.
     pads_with_first: bool = False
 

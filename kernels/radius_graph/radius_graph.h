@@ -31,7 +31,7 @@ class Cells {
 };
 
 struct RadiusGraphJob {
-  // One molecule, cloud or periodic structure: a range of atoms with the same value in `batch`.
+  // One molecule, cloud or crystal: a range of atoms with the same value in `batch`.
   struct System {
     int64_t first, count;
     const Basis* cell;  // Null unless the system is periodic.

@@ -14,7 +14,7 @@ Mask = Optional[Tensor]  # None keeps everything.
 # (x2_mask [..., R], mask [..., P, R], own_row [..., P, 1], radius [..., P, 1]). own_row is the row of x2 that
 # each query must skip. It is a plain tuple, since a NamedTuple breaks vmap in a graph.
 Filter = tuple[Mask, Mask, Optional[Tensor], Optional[Tensor]]
-# (x1, x2, filter) -> (distances, indices), and for a ball query the counts. An empty slot has the index -1.
+# (x1, x2, filter) -> (distances, indices), and for a ball query the counts. An empty place has the index -1.
 Search = Callable[[Tensor, Tensor, Filter], tuple[Tensor, ...]]
 
 

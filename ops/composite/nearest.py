@@ -59,7 +59,7 @@ def attach_gradients(route: Route, metric: Metric) -> Callable[[Tensor, Tensor, 
         # Each query's own index is derived from `indices`, since vmap fails on a Gather with no mapped input.
         first = xp.take(indices, xp.arange(1), -1)
         own = first - first + ops.expand_dims(xp.row_indices(x1), -1)
-        # An empty slot reads row 0, and its gradient of 0 adds nothing there.
+        # An empty place reads row 0, and its gradient of 0 adds nothing there.
         others = indices * ops.cast(indices > nowhere, ms.int64)
         x2 = xp.widen_for_sum(x2 if is_static(x2) else xp.pad(x2, -2, 1, 0.0))
         recomputed = ops.reshape(matrix(rows_at(xp.widen_for_sum(x1), own), rows_at(x2, others)), y.shape)
@@ -85,7 +85,7 @@ def nearest(route: Route, metric: Metric, selection: Selection) -> Function:
 
     checks_radius, is_signed = not route.context.has_checked_values, metric.kind.is_signed
     with_gradients = attach_gradients(route, metric) if route.is_differentiated else None
-    zero, nowhere, first_slot = Tensor(0, dtype), Tensor(-1, ms.int64), Tensor([0], ms.int64)
+    zero, nowhere, first_place = Tensor(0, dtype), Tensor(-1, ms.int64), Tensor([0], ms.int64)
     empty, nan = Tensor(-math.inf if largest else math.inf, dtype), Tensor(math.nan, dtype)
 
     def as_radius(radius: Any) -> Tensor | None:
@@ -113,7 +113,7 @@ def nearest(route: Route, metric: Metric, selection: Selection) -> Function:
         return found + (ops.zeros(queries, ms.int64),) if is_ball else found
 
     def pad_with_first(x: Tensor, is_found: Tensor) -> Tensor:
-        return ops.select(is_found, x, xp.take(x, first_slot, -1))
+        return ops.select(is_found, x, xp.take(x, first_place, -1))
 
     def neighbours(x1: Tensor, x2: Tensor, x2_mask: Mask, mask: Mask, radius: Any) -> Any:
         if is_static(x1) and is_static(x2) and 0 in x1.shape[:-1] + x2.shape[:-1]:

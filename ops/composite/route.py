@@ -55,7 +55,7 @@ class Route(ABC):
         return None
 
     def guard_search(self, search: Function, formulas: Formulas) -> Function:
-        """Wraps a search that may leave slots empty."""
+        """Wraps a search that may leave places empty."""
         return search
 
     @property

@@ -13,7 +13,7 @@ import pytest
 from mindspore_cdist._ops.composite import sizes
 from tests import support
 
-# At sizes that a test can afford: the product route, several iterations of each loop, and several blocks.
+# At sizes that a test can afford: the expansion, several iterations of each loop, and several blocks.
 SMALL_LIMITS = {
     "FEWEST_TERMS": 1,
     "FEWEST_FEATURES_IN_FLOAT32": 1,

@@ -1,7 +1,7 @@
 """radius_graph by brute force, in a loop over chunks of centres.
 
-A structure is the atoms that share a value of ``batch``. Every centre meets the same number of candidates:
-the atoms of the largest structure, times a box of lattice shifts around each atom's minimum image. Self-loops
+A system is the atoms that share a value of ``batch``. Every centre meets the same number of candidates:
+the atoms of the largest system, times a box of lattice shifts around each atom's minimum image. Self-loops
 are kept until the end, so that no tensor is empty.
 """
 
@@ -36,7 +36,7 @@ def _sums(xp: LoopOps, x: Tensor) -> Tensor:
 def _chunk_search(xp: LoopOps, dtype: ms.Type, working: ms.Type, most: int) -> Callable[..., Tensor]:
     """Builds a search of some centres, which gives a row (neighbour, centre, shift) for each edge.
 
-    A candidate is a member of the centre's structure, moved by one of the images.
+    A candidate is a member of the centre's system, moved by one of the images.
     """
     with_shifts, infinity = edge_vectors(xp), Tensor(math.inf, working)
     zero, half = Tensor(0, dtype), Tensor(0.5, dtype)
@@ -87,7 +87,7 @@ def _search(
     check, half = value_checks(xp, dtype, is_exported), Tensor(0.5, dtype)
 
     def bounds(steps: Tensor, atoms: Tensor) -> tuple[Tensor, Tensor]:
-        """For each atom, the first atom and the size of its structure."""
+        """For each atom, the first atom and the size of its system."""
         is_first = ops.logical_or(steps != _ZERO, atoms == _ZERO)
         follows_one = ops.logical_and(is_first, atoms > _ZERO), xp.take(is_first, xp.arange(1), 0)
         starts, ends = xp.nonzero(is_first), xp.nonzero(xp.concat(follows_one, 0))

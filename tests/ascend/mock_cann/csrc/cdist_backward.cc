@@ -16,7 +16,7 @@ bool MeansInfinity(float p) {
 
 // At p=inf the float32 difference must equal the stored distance exactly. A distance that was rounded to a
 // half type often matches no coordinate, and then that pair's gradient is lost.
-float Slope(float difference, float distance, float p, bool is_max_norm) {
+float Derivative(float difference, float distance, float p, bool is_max_norm) {
   const float sign = (difference > 0) - (difference < 0), gap = std::fabs(difference);
   if (is_max_norm) return gap - distance == 0 ? sign : 0;
   if (p == 1) return sign;
@@ -38,8 +38,8 @@ void Compute(const Tensor& grad, const Tensor& x1, const Tensor& x2, const Tenso
     float total = 0;
     for (int64_t column = 0; column < columns; ++column) {
       const int64_t pair = row * columns + column, other = row / rows * columns + column;
-      total +=
-          weights[pair] * Slope(left[element] - right[other * length + k], distances[pair], p, is_max_norm);
+      total += weights[pair] *
+               Derivative(left[element] - right[other * length + k], distances[pair], p, is_max_norm);
     }
     gradient[element] = total;
   }
