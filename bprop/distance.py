@@ -83,7 +83,7 @@ def of_jvp(grad: Function, hvp: Function) -> Function:
 
 
 def of_hvp(jvp: Function, hvp: Function, refuse: Function) -> Function:
-    """Gives the derivative by the directions, as ``jvp(grad(f))`` needs. The rest raise unless unused."""
+    """Gives the derivative by the directions, as ``jvp(grad(f))`` needs. Any other raises if it is used."""
 
     def bprop(
         x1: Tensor,

@@ -48,7 +48,7 @@ def of_grad(hvp: Function) -> Function:
 
 
 def of_hvp(grad: Function, hvp: Function, refuse: Function) -> Function:
-    """Gives the derivative by the directions, as ``jvp(grad(f))`` needs. The rest raise unless unused."""
+    """Gives the derivative by the directions, as ``jvp(grad(f))`` needs. Any other raises if it is used."""
 
     def bprop(
         x: Tensor,

@@ -24,7 +24,7 @@ def softmin(grad: Function) -> Function:
         out: Tensors,
         dout: Tensors,
     ) -> Tensors:
-        # Cell.recompute() builds a cycle if this call uses `*`, which hides it from the backward pass.
+        # The operands are spelt out: with `*`, Cell.recompute() misses this call and builds a cycle.
         gradients = grad(x1, x2, x2_mask, mask, temperature, bias, ops.stop_gradient(out[1]), dout[0])
         return _of_operands((x1, x2, x2_mask, mask, temperature, bias), gradients)
 
@@ -76,7 +76,7 @@ def of_jvp(grad: Function, hvp: Function) -> Function:
 
 
 def of_hvp(jvp: Function, hvp: Function, refuse: Function) -> Function:
-    """Gives the derivative by the directions, as ``jvp(grad(f))`` needs. The rest raise unless unused."""
+    """Gives the derivative by the directions, as ``jvp(grad(f))`` needs. Any other raises if it is used."""
 
     def bprop(
         x1: Tensor,

@@ -62,13 +62,13 @@ using In = const aclTensor*;
   }
 
 CDIST_EXPORT_ACLNN(aclnnCdist, 2, CdistShape, In, In, float, int64_t)
-// Kept because MindIR files of format version 1 call it.
+// aclnnCdistBackward is kept because MindIR files of format version 1 call it.
 CDIST_EXPORT_ACLNN(aclnnCdistBackward, 4, CdistBackwardShape, In, In, In, In, float)
 CDIST_EXPORT_ACLNN(aclnnPdist, 1, PdistShape, In, float)
 CDIST_EXPORT_ACLNN(aclnnDiagFlat, 1, MatrixShape, In, int64_t)
 CDIST_EXPORT_ACLNN(aclnnFloorDivide, 2, QuotientShape, In, In)
 
-// Takes (x1, x2, picks, y, p) and copies y. The rest are for the rule: see ops/framework/custom_vjp.py.
+// Takes (x1, x2, picks, y, p) and copies y. The rest are for the bprop: see ops/framework/custom_vjp.py.
 CDIST_EXPORT_INFERENCE(aclnnAbs, 4, ShapeOfY, FirstType)
 CDIST_EXPORT int aclnnAbsGetWorkSpaceSize(void* function, std::vector<void*> inputs,
                                           std::vector<void*> outputs, uint64_t* workspace_size,
@@ -76,7 +76,7 @@ CDIST_EXPORT int aclnnAbsGetWorkSpaceSize(void* function, std::vector<void*> inp
   return CallFirstPhase<In>(std::index_sequence<3>(), function, inputs, outputs[0], workspace_size, executor);
 }
 
-// Likewise carries a gradient rule, for a signed y, which is the first input.
+// CustomVjp's identity for a signed y. It negates its first input, and the rest are for the bprop.
 CDIST_EXPORT_ACLNN(aclnnNeg, 1, FirstShape, In)
 
 CDIST_EXPORT_INFERENCE(aclnnBatchMatMul, 2, ProductShape, FirstType)

@@ -18,8 +18,8 @@ class MetricKind(NamedTuple):
     """The twin of the C++ MetricKind. Its formulas are in ops/composite/metrics."""
 
     name: str
-    takes_p: bool = False  # It also takes `squared`.
-    is_signed: bool = False  # Its values may be negative.
+    takes_p: bool = False  # A kind that takes `p` also takes `squared`.
+    is_signed: bool = False  # Values may be negative.
 
 
 MINKOWSKI = MetricKind("minkowski", takes_p=True)
@@ -76,7 +76,7 @@ class Metric:
 
 def _advice(operator: str, name: str) -> str:
     spelling = _SPELLINGS.get(name.lower())
-    # They lack `squared`.
+    # These two operators have no argument `squared`.
     if spelling == "squared=True" and operator in ("FarthestPoints", "ShardedNearest"):
         spelling = "p=2, which finds the same rows,"
     return f" Pass {spelling} instead." if spelling else ""

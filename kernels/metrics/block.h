@@ -1,4 +1,4 @@
-// The distances of one block. Every operator calls this, and so all get the same bits.
+// The distances of one block. The distance operators all call this, and so get the same bits.
 #pragma once
 
 #include "kernels/metrics/job.h"

@@ -10,7 +10,7 @@ namespace cdist {
 
 class MeasuredRows {
  public:
-  // An x2 that `is_read_once` is not copied, and then only ReduceRows may run the job.
+  // With `is_read_once`, x2 is not copied. Only ReduceRows, which normalises each block, may run that job.
   MeasuredRows(const DistanceJob& job, const Tensor& x1, const Tensor& x2, bool is_read_once = false);
 
   const DistanceJob& job() const { return job_; }

@@ -35,6 +35,7 @@ struct NormDefaults {
   }
   bool HasBoundedDerivative() const { return true; }
   bool DerivativeNeedsDistance() const { return !metric.squared; }
+  // Lets the k-d tree prune. A metric that this norm does not bound from below must return kNone.
   BoxNorm NormToBox() const {
     return metric.p <= 1 ? BoxNorm::kSum : metric.p <= 2 ? BoxNorm::kSquares : BoxNorm::kLargest;
   }

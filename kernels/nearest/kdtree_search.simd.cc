@@ -49,7 +49,7 @@ class NearestPacket {
   CDIST_INLINE unsigned Wants(int64_t node, V sum) {
     const unsigned lanes = LanesAtOrBelow(sum, reach_);
     if (lanes == 0 || LanesAtOrBelow(sum, well_within_) != 0) return lanes;
-    // The node can at best about tie with the k-th row, so its lowest index decides.
+    // The node's best row could at most roughly tie with the k-th, so its lowest index decides.
     const Keys least = Keys(packet_.box_distance.Least(sum));
     const auto comes_first = KeyOf<T>(tree_.LowestIndex(node)) < lists_.LastIndices();
     return lanes & LaneBits((comes_first ? least - 1 : least) < last_keys_);

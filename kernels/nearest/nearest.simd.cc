@@ -1,4 +1,4 @@
-// nearest: chooses an algorithm, and uses brute force for the queries that it leaves unanswered.
+// nearest: runs the chosen algorithm, and then brute force for the queries that remain unanswered.
 #include "kernels/nearest/search.h"
 
 namespace cdist {

@@ -14,7 +14,7 @@ namespace cdist::CDIST_TARGET {
 
 inline constexpr int kPanelRows = kLanes<float>;
 inline constexpr float kQuantisedLength = 32000;
-// A row below kShortest quantises to 0. One above kLongest, or not finite, gets a square of inf.
+// A row shorter than kShortest quantises to 0. One longer than kLongest, or not finite, gets a square of inf.
 inline constexpr float kShortest = 0x1p-40, kLongest = 0x1p60;
 
 // The centre and scale that rows are quantised in, from a sample's medians. A poor choice costs only speed.
@@ -49,7 +49,8 @@ class QuantisedRows {
   float* Steps(int64_t row) const {
     return reinterpret_cast<float*>(Corrections(panels_ * kPanelRows + row));
   }
-  // |x'|^2, and a bound on |x - x'| less kShortest. For x2, ScoreRule::SetCosts makes them costs and slacks.
+  // Squares are |x'|^2, and Errors are such that |x - x'| <= error + kShortest. For x2, ScoreRule::SetCosts
+  // replaces them with costs and slacks: see metrics/bounds.h.
   float* Squares(int64_t row) const { return Steps(panels_ * kPanelRows + row); }
   float* Errors(int64_t row) const { return Squares(panels_ * kPanelRows + row); }
 

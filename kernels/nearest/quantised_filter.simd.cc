@@ -249,7 +249,7 @@ class QuantisedSearch {
   void Answer(const Rows& queries, int64_t height, const KnownLengths<T>& known, Outcome* outcomes) {
     std::vector<std::unique_ptr<QuantisedBand<T>>> bands(CeilDiv(queries.count, height));
     ScatteredRows x2(search_, origin_, *rule_, run_);
-    std::atomic<int64_t> failures_ahead = 0;
+    std::atomic<int64_t> failures_ahead = 0;  // Failed queries less answered ones.
     do {
       QuantiseSegment(x2);
       // Give up if unquantised rows could not be ruled out even for a query at the centre with a reach of 0.

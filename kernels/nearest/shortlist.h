@@ -1,4 +1,7 @@
 // One query's candidates: the rows of x2 that their scores have not ruled out.
+//
+// A *cut* tightens the bound to the k best scores so far, and drops the rows beyond it. The list has *failed*
+// if more than max_candidates remain. metrics/bounds.h defines score, slack and reach.
 #pragma once
 
 #include "kernels/nearest/integer_microkernel.h"

@@ -11,7 +11,8 @@
 
 namespace cdist {
 
-// Side operands have a value for each pair, usually by broadcasting. kScalar is a radius or a temperature.
+// Side operands have a value for each pair, usually by broadcasting. kScalar is a radius or a temperature,
+// and kLogWeights is softmin's bias.
 enum SideOperand { kX2Mask, kPairMask, kScalar, kLogWeights, kSideCount };
 
 // Each shape broadcasts to [..., P, R] and has both those axes. An absent operand's shape is empty.

@@ -10,7 +10,7 @@
 
 namespace cdist {
 
-// Missing dimensions are 0.
+// Missing dimensions are 0. A Basis has a lattice vector in each row, and a zero row does not repeat.
 using Triple = std::array<double, 3>;
 using Basis = std::array<Triple, 3>;
 using Shift = std::array<int32_t, 3>;

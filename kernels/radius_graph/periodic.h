@@ -9,8 +9,9 @@ namespace cdist::CDIST_TARGET {
 // Shifting a position rounds it, so the search uses a slightly larger radius, and Refine measures each
 // shifted pair again in double from the caller's positions. Images are in edge order: by atom, then shift.
 //
-// Lengths come in three units, powers of two apart. *Geometry* units are the caller's, except near the ends
-// of double's range. *Query* units bring the radius near 1, as far as the positions then still fit in T.
+// Lengths come in three units, powers of two apart. *Geometry* units, for the lattice, differ from the
+// caller's only near the ends of double's range. *Query* units, for the ball query, bring an extreme radius
+// near 1, as far as the positions then still fit in T.
 template <typename T>
 class PeriodicImages {
   using Limits = std::numeric_limits<T>;
@@ -54,8 +55,8 @@ class PeriodicImages {
     }
   }
 
-  // Drops the centre itself, and listed images that prove to be beyond the radius. Members that were counted
-  // but not listed lie within sure_reaches, so they need no check. Converts distances to the caller's units.
+  // Drops the centre itself from the listed images (ball.first), and any that prove to be beyond the radius.
+  // Unlisted members lie within sure_reaches, so they need no check. Gives distances in the caller's units.
   void Refine(int32_t centre, Ball<T>& ball) const {
     const int32_t* const owners = owners_.data();
     const bool is_home = is_home_[centre];
@@ -120,7 +121,7 @@ class PeriodicImages {
       for (Triple& row : cell_) row = Times(row, scale);
     }
     from_geometry_ = 1 / scale;
-    // A longer edge would not fit in T, or its shift in int32. With no periodic axis, none is longer.
+    // A longer edge would not fit in T, or its shift in int32. Without a periodic axis, no edge is longer.
     radius_ = std::min(std::min<double>(radius, Limits::max()) * scale,
                        longest > 0 ? 0x1p1022 : 4 * (farthest * scale));
   }
@@ -130,7 +131,8 @@ class PeriodicImages {
     return 8 * Limits::epsilon() * (length + radius_) + Limits::denorm_min() / from_geometry_;
   }
 
-  // Wraps the centres into the home cell, with their lengths in `reaches`. Returns a shift's rounding error.
+  // Wraps the centres into the home cell, and returns a shift's rounding error. Leaves each centre's distance
+  // from the origin in `reaches`, which the constructor then turns into its search radius.
   double MoveHome(const Lattice& lattice) {
     double farthest = 0, cells = 0;
     centres.reserve(3 * points_.size()), homes_.reserve(points_.size()), reaches.reserve(points_.size());

@@ -46,7 +46,7 @@ struct RadiusGraphJob {
 [[noreturn]] void RefuseSize(const char* what);
 
 struct EdgeList {
-  const int64_t* ends;  // Where each centre's edges end.
+  const int64_t* ends;  // Where each centre's edges end. ends[-1] is 0.
   Tensor edges, distances, shifts;
 };
 

@@ -1,4 +1,4 @@
-// An identity on the first input. Only a gradient rule uses the others: see ops/framework/custom_vjp.py.
+// An identity on the first input. Only its bprop uses the others: see ops/framework/custom_vjp.py.
 #include <cstring>
 
 #include "base/boundary.h"

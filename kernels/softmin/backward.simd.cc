@@ -1,6 +1,6 @@
 // softmin's backward pass: the gradient and the Hessian-vector product. Each block is measured again, and the
-// saved sums give each pair's softmax probability w. The derivative of y is w by the pair's distance, -T w by
-// its bias b, and sum w (log w - b) by the temperature T.
+// saved sums give each pair's softmax probability w. With d a pair's distance, b its bias and T the
+// temperature, y has the derivatives w by d, -T w by b, and sum w (log w - b) by T. A *weight* is dy w.
 #include "kernels/softmin/ordered_sums.h"
 #include "kernels/softmin/tangents.h"
 
@@ -173,7 +173,7 @@ class Backward {
 
   void AddToSideGradients(const BackwardTask& task, const Columns<T>& columns) {
     const Block& block = task.block;
-    if (task.first_feature > 0) return;
+    if (task.first_feature > 0) return;  // A block that is split by features must count only once.
     const double temperature = operands_.TemperatureOf(block.origin).value;
     // A weight of 0 must give 0 even if the bias or its tangent is inf or NaN.
     const auto times = [](double weight, T value) { return weight == 0 ? 0 : weight * value; };

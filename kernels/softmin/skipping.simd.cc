@@ -109,7 +109,7 @@ Skipping<T>::Skipping(const SoftminJob& softmin, const SoftminOperands<T>& opera
       operands_(operands),
       origin_(origin),
       rate_(operands.TemperatureOf(origin).rate),
-      lowest_(lowest - 1),  // The 1 covers a denormal distance read as 0, which is below any T.
+      lowest_(lowest - 1),  // The 1 covers a denormal distance read as 0, below any temperature.
       queries_(softmin.job.X1Rows(origin), softmin.filter.Queries(origin), kLeafRows),
       rows_(softmin.job.X2Rows(origin), {{KeptRows().data(), 1}}, kLeafRows),
       biases_(rows_.size()) {

@@ -18,7 +18,7 @@ from ..framework.custom_vjp import CustomVjp
 from ..framework.primitives import contiguous, split_into_copies
 from ..portable.array_ops import FreeBroadcasting, PortableOps
 
-# infer/aclnn.cc pins its cubeMathType, which MindSpore's own product takes from a global setting.
+# MindSpore's own product takes its precision, cubeMathType, from a global setting. infer/aclnn.cc pins it.
 BATCH_MAT_MUL = Signature("aclnnBatchMatMul", ("self", "mat2"))
 
 _ZERO = Tensor(0, ms.float32)
@@ -87,7 +87,7 @@ class AscendOps(FreeBroadcasting, PortableOps):
         return mint.topk(scores, k)
 
     def stable_topk(self, scores: Tensor, k: int) -> Pair:
-        """CANN's TopK does not promise the order of ties."""
+        """Avoids CANN's TopK, which does not promise the order of ties."""
         if self.sorts_in_half_precision:
             return self.topk_by_maxima(scores, k)
         (scores, indices), first = mint.sort(scores, dim=-1, descending=True, stable=True), self.arange(k)
@@ -126,7 +126,7 @@ class AscendOps(FreeBroadcasting, PortableOps):
         return ops.reshape(mint.nonzero(flags), (-1,))
 
     def nth_nonzero(self, flags: Tensor, n: Tensor) -> Tensor:
-        """SearchSorted would run on the AI CPU."""
+        """Avoids SearchSorted, which would run on the AI CPU."""
         return ops.stop_gradient(mint.index_select(self.nonzero(flags), 0, n))
 
     def count_nonzero(self, flags: Tensor) -> Tensor:

@@ -22,7 +22,7 @@ def _compute_dtype(division: Division) -> ms.Type:
 
 
 def _no_gradient(a: Tensor, b: Tensor, y: Tensor, dy: Tensor) -> Pair:
-    """stop_gradient is not enough: PyNative mode's second derivative of a compiled function loses it."""
+    """Zeros, since PyNative mode's second derivative of a compiled function loses stop_gradient."""
     return mint.zeros_like(a), mint.zeros_like(b)
 
 

@@ -59,7 +59,7 @@ class AscendRoute(Route):
         return CustomVjp(self.context, distances, lambda wanted: _cdist_vjp(xp, metric, wanted), is_norm=True)
 
     def condensed_norms(self, metric: Metric) -> Unary:
-        """Falls back on cdist for what aclnnPdist cannot do, or the expansion does sooner."""
+        """Falls back on cdist where aclnnPdist cannot serve the call, or the expansion is faster."""
         xp, may_expand, p = self.xp, self.may_expand(metric), matrix.exponent(metric)
         from_matrix = self.upper_triangle(replace(self, has_gradients=False).norms(metric))
         kernel = matrix.pdist_kernel() if platform.has_pdist() and matrix.suits_cann(metric) else None

@@ -19,14 +19,12 @@ class Embedding(NamedTuple):
 
     from_squares: Unary  # The metric, from squared Euclidean distances.
     is_embedded: Unary | None = None  # [B, n, M] -> [B, n, 1]: the rows for which that holds, if not all.
-    reach: float = math.inf  # Any other row is as far from every row as this square would be.
+    reach: float = math.inf  # The square that stands for the distances of a row that is not embedded.
 
 
 class Formulas(NamedTuple):
     prepare: Unary  # Casts an input to the working dtype, and normalises it if the metric does.
-    matrix: (
-        Binary  # Prepared [..., P, M] and [..., R, M] -> [..., P, R], with gradients if the route has any.
-    )
+    matrix: Binary  # Prepared [..., P, M] and [..., R, M] -> [..., P, R], with the route's gradients.
     uses_matmul: Callable[[Tensor, Tensor], bool]  # Then `matrix` needs no array of P x R x M.
     embedding: Embedding | None = None
     condensed: Unary | None = None  # pdist, if there is a better way than the upper triangle of `matrix`.

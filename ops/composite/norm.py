@@ -92,9 +92,8 @@ def norm_of_difference(route: Route, metric: Metric) -> tuple[Binary, Unary]:
     def with_infinite_derivative(x: Tensor) -> Tensor:
         """The identity on 0, inf and NaN, in finite steps that make any non-zero gradient infinite."""
         is_zero = x == zero
-        factor = xp.keep_where(
-            ops.cast(is_zero, dtype), is_zero, huge
-        )  # A graph would fold constants together.
+        # The factor depends on x, since a graph would fold three constants into one.
+        factor = xp.keep_where(ops.cast(is_zero, dtype), is_zero, huge)
         return x * factor * factor * factor
 
     def with_nan(y: Tensor, manhattan_norm: Tensor) -> Tensor:
@@ -131,9 +130,7 @@ def norm_of_difference(route: Route, metric: Metric) -> tuple[Binary, Unary]:
         return xp.keep_where(largest * half * half, fits, infinity)
 
     def square_of_roots(finite: Tensor, largest: Tensor) -> Tensor:
-        """p=0.5 without float64 or gradients. Whole roots sum exactly, and a single term is returned as it
-        is.
-        """
+        """p=0.5 without float64 or gradients. Whole roots sum exactly, and a lone term is unchanged."""
         roots = ops.sqrt(ops.abs(finite))
         root_sum = total(roots)
         return ops.select(root_sum == _max(roots, -1), largest, root_sum * root_sum)

@@ -33,7 +33,7 @@ Scales = tuple[Any, Tensor, Any]  # scale, tau, and tau b. Without a bias the fi
 
 
 def _scales(dtype: ms.Type) -> Callable[[Tensor, Tensor | None], Scales]:
-    """Gradients flow only through tau and a finite bias."""
+    """Builds (temperature, bias) -> their `Scales`. Gradients flow only through tau and a finite bias."""
     zero, one, infinity = (Tensor(value, dtype) for value in (0, 1, math.inf))
 
     def split_temperature(temperature: Tensor, bias: Tensor | None) -> Scales:
@@ -92,9 +92,8 @@ def _forward(
     def of_block(d: Tensor, mask: Mask, scales: Scales) -> Pair:
         least, gaps, exponents = exponents_of(d, mask, scales)
         sums = xp.sum(ops.exp(exponents), -1)
-        if (
-            for_autodiff
-        ):  # Restores the NaN that clamping hid. No gap is positive, so infinities cannot cancel.
+        # Restores the NaN that clamping hid. No gap is positive, so infinities cannot cancel.
+        if for_autodiff:
             total = ops.stop_gradient(xp.sum(gaps, -1))
             sums = ops.select(total == total, sums, nan)
         return least, sums
@@ -131,7 +130,8 @@ def _backward(
 ) -> Function:
     """Builds the VJP of `_forward`. A row whose result is not finite passes no gradient.
 
-    With w the softmax weight of a pair, dy/dd = w, dy/db = -T w, and dy/dT = sum w (log w - b).
+    With w the softmax probability of a pair, y has the derivatives w by d, -T w by b, and sum w (log w - b)
+    by T. Unlike the CPU kernels, this saves no sums: a block holds whole rows, and sums them again.
     """
     xp, scales_of = route.xp, _scales(dtype)
     exponents_of = _exponents(
@@ -147,7 +147,7 @@ def _backward(
         return ops.select(half_of_max > ops.abs(x), x, zero) if needs_sanitising else x
 
     def of_block(d: Tensor, mask: Mask, scales: Scales, a: Tensor, b: Tensor, dy: Tensor) -> Any:
-        """The gradients of both inputs, each column's sum of dy w, and each row's sum of dy w log w."""
+        """For sanitised rows a and b: their gradients, column sums of dy w, and row sums of dy w log w."""
         exponents = exponents_of(d, mask, scales)[2]
         weights = ops.exp(exponents)
         sums = xp.sum(weights, -1) + tiny  # Lets a sum of 0 divide. Any other sum is at least 1.

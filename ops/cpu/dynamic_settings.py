@@ -1,4 +1,4 @@
-"""Encodes a setting as the width of an empty tensor. `Settings` in base/boundary.h decodes it.
+"""Encodes a setting as the width of an empty tensor, a carrier. `Settings` in base/boundary.h decodes it.
 
 PyNative mode compiles a launch for each value of an attribute, and keeps its 39 KiB for ever. A single launch
 for dynamic shapes serves every width.

@@ -11,12 +11,12 @@ from ..framework.custom import LIBRARY
 
 
 def instruction_sets() -> tuple[str, ...]:
-    """Those that this machine has, narrowest first."""
+    """The instruction sets that this machine has, narrowest first."""
     return tuple(exported("InstructionSets", ctypes.c_char_p)().decode().split())
 
 
 def instruction_set() -> str:
-    """The one that the kernels use."""
+    """The instruction set that the kernels use."""
     return str(exported("InstructionSet", ctypes.c_char_p)().decode())
 
 

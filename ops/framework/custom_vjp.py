@@ -29,7 +29,7 @@ Wanted = tuple[bool, ...]  # For each operand, whether its gradient is needed.
 # A bprop has a fixed number of arguments, so an identity has fixed slots. These fill the unused ones.
 _FLOAT, _FLAG, _INDEX = Tensor([0], ms.float32), Tensor([True]), Tensor([0], ms.int64)
 _SLOTS = (_FLOAT, _FLOAT, _FLAG, _FLAG, _FLOAT, _FLOAT)
-# CANN has no plain copy with one input and one output. infer/aclnn.cc passes these two only y.
+# CANN has no plain copy with one input and one output, so Neg and Abs stand in. Each is passed only y.
 _NEG = Signature("aclnnNeg", ("y", *"abcdef"))
 _NEG_DTYPES = [(*[ms.float32] * 3, c, ms.bool_, *[ms.float32] * 3) for c in (ms.bool_, ms.int64)]
 _ABS = Signature("aclnnAbs", ("x1", "x2", "picks", "y"), (("p", "float"),))
@@ -44,7 +44,7 @@ class CustomVjp(InlinedCall):
     floats and two masks, and the first mask may be indices instead.
 
     ``is_norm`` is for Ascend, and promises ``y >= 0`` and at most two operands. It saves a launch, and is the
-    only form that can be traced or exported.
+    only form that can be traced or exported. For any other, check `Context.can_use_custom_vjp`.
     """
 
     def __init__(

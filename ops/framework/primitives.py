@@ -14,9 +14,8 @@ from .compiler import InlinedCall
 inplace_floor_divide = auto_generate.InplaceFloorDivide()
 # mint.split makes views, which break nested gradients in a graph.
 split_into_copies: Callable[[Tensor, int, int], Sequence[Tensor]] = auto_generate.SplitTensor()
-stock_floor_divide: Callable[[Tensor | complex, Tensor | complex], Tensor] = (
-    auto_generate.FloorDiv()
-)  # patch() may rebind ops.FloorDiv.
+# MindSpore's own FloorDiv, since patch() may rebind ops.FloorDiv.
+stock_floor_divide: Callable[[Tensor | complex, Tensor | complex], Tensor] = auto_generate.FloorDiv()
 
 
 def mapped_axis_first(x: Tensor, axis: int | None, size: int) -> Tensor:

@@ -1,8 +1,9 @@
 """radius_graph by brute force, in a loop over chunks of centres.
 
-A system is the atoms that share a value of ``batch``. Every centre meets the same number of candidates:
-the atoms of the largest system, times a box of lattice shifts around each atom's minimum image. Self-loops
-are kept until the end, so that no tensor is empty.
+A candidate is a *member* of the centre's system, moved to its minimum image and then by one of a box of
+lattice shifts (periodic.py). Every centre meets as many candidates as the largest system and box need. The
+cell is not reduced, so a skewed one needs a large box. Self-loops are kept until the end, so that no tensor
+is empty. The search has no gradient: edges.py measures the edges again.
 """
 
 from __future__ import annotations
@@ -36,7 +37,7 @@ def _sums(xp: LoopOps, x: Tensor) -> Tensor:
 def _chunk_search(xp: LoopOps, dtype: ms.Type, working: ms.Type, most: int) -> Callable[..., Tensor]:
     """Builds a search of some centres, which gives a row (neighbour, centre, shift) for each edge.
 
-    A candidate is a member of the centre's system, moved by one of the images.
+    ``lattice`` is None, or the cells and their reciprocal vectors. ``images`` are the box's shifts.
     """
     with_shifts, infinity = edge_vectors(xp), Tensor(math.inf, working)
     zero, half = Tensor(0, dtype), Tensor(0.5, dtype)
@@ -45,12 +46,14 @@ def _chunk_search(xp: LoopOps, dtype: ms.Type, working: ms.Type, most: int) -> C
         return ops.expand_dims(xp.take(x, centres, 0), 1)
 
     def are_nearest(scores: Tensor) -> Tensor:
-        """Flags the ``most + 1`` highest scores of each row. Ties go to the first."""
+        """Flags each row's ``most + 1`` highest scores, with the self-loop. Ties go to the first."""
         best, indices = [xp.take(x, xp.arange(1) + most, 1) for x in xp.stable_topk(scores, most + 1)]
         columns = xp.arange(length(scores, -1), ms.int64)
         return ops.logical_or(scores > best, ops.logical_and(scores == best, indices >= columns))
 
-    def edges_of(centres: Tensor, x: Tensor, atoms: Any, candidates: Any, box: Any, radius: Tensor) -> Tensor:
+    def edges_of(
+        centres: Tensor, x: Tensor, atoms: Any, candidates: Any, lattice: Any, radius: Tensor
+    ) -> Tensor:
         (starts, sizes, cell_indices), (members, images) = atoms, candidates
         own, is_candidate = ops.expand_dims(centres, 1), of_centres(sizes, centres) > members
         neighbours = of_centres(starts, centres) + members * ops.cast(is_candidate, ms.int64)
@@ -58,8 +61,8 @@ def _chunk_search(xp: LoopOps, dtype: ms.Type, working: ms.Type, most: int) -> C
         differences = ops.reshape(others, neighbours.shape + (length(x, -1),)) - of_centres(x, centres)
         is_own, cells = neighbours == own, None
         shifts: Any = None
-        if box is not None:
-            cells, reciprocals = [of_centres(each, xp.take(cell_indices, centres, 0)) for each in box]
+        if lattice is not None:
+            cells, reciprocals = [of_centres(each, xp.take(cell_indices, centres, 0)) for each in lattice]
             shifts = images - ops.floor(_sums(xp, ops.expand_dims(differences, 2) * reciprocals) + half)
             is_open = ops.cast(_sums(xp, ops.abs(reciprocals)) == zero, dtype)  # 1 where not periodic.
             is_candidate = ops.logical_and(is_candidate, _sums(xp, ops.abs(shifts) * is_open) == zero)
@@ -71,7 +74,7 @@ def _chunk_search(xp: LoopOps, dtype: ms.Type, working: ms.Type, most: int) -> C
             scores = ops.select(is_edge, ops.select(is_own, infinity, -distances), -infinity)
             is_edge = ops.logical_and(is_edge, are_nearest(scores))
         columns = [ops.reshape(neighbours, (-1, 1)), ops.reshape(own + neighbours * _ZERO, (-1, 1))]
-        if box is not None:
+        if lattice is not None:
             columns = columns + [ops.reshape(shifts, (-1, 3))]
         indices = xp.nonzero(ops.reshape(is_edge, (-1,)))
         return xp.concat([ops.cast(xp.take(each, indices, 0), ms.int64) for each in columns], 1)
@@ -86,9 +89,9 @@ def _search(
     search_chunk, box_of = _chunk_search(xp, dtype, working, most), shift_box(xp, dtype, working, most)
     check, half = value_checks(xp, dtype, is_exported), Tensor(0.5, dtype)
 
-    def bounds(steps: Tensor, atoms: Tensor) -> tuple[Tensor, Tensor]:
+    def bounds(batch_steps: Tensor, atoms: Tensor) -> tuple[Tensor, Tensor]:
         """For each atom, the first atom and the size of its system."""
-        is_first = ops.logical_or(steps != _ZERO, atoms == _ZERO)
+        is_first = ops.logical_or(batch_steps != _ZERO, atoms == _ZERO)
         follows_one = ops.logical_and(is_first, atoms > _ZERO), xp.take(is_first, xp.arange(1), 0)
         starts, ends = xp.nonzero(is_first), xp.nonzero(xp.concat(follows_one, 0))
         owners = ops.cast(xp.cumsum(is_first), ms.int64) - _ONE
@@ -107,20 +110,20 @@ def _search(
         x: Tensor, cells: Tensor | None, batch: Tensor, cell_indices: Tensor, radius: Tensor
     ) -> Tensor:
         atoms = xp.row_indices(x)
-        steps = batch - xp.take(batch, atoms - ops.cast(atoms > _ZERO, ms.int64), 0)
-        starts, sizes = bounds(steps, atoms)
-        width, box, sides, is_regular = xp.max(ops.cast(sizes, dtype)), None, None, None
+        batch_steps = batch - xp.take(batch, atoms - ops.cast(atoms > _ZERO, ms.int64), 0)
+        starts, sizes = bounds(batch_steps, atoms)
+        width, lattice, sides, is_regular = xp.max(ops.cast(sizes, dtype)), None, None, None
         if cells is not None:
-            box, sides, is_regular = box_of(cells, ops.cast(radius, dtype))
+            lattice, sides, is_regular = box_of(cells, ops.cast(radius, dtype))
             width = width * sides[0] * sides[1] * sides[2]
             x = xp.take(xp.pad(x, -1, 2, 0.0), xp.arange(3), 1)
-        width = check(x, cell_indices, steps, box, is_regular, radius, width)
+        width = check(x, cell_indices, batch_steps, lattice, is_regular, radius, width)
         candidates: Any = xp.arange(width, ms.int64), None
         if cells is not None:
             candidates = with_images(candidates[0], sides)
         count = ops.scalar_to_tensor(length(x, -2), ms.int64)
         height = xp.floor_divide(candidates_per_chunk(length(x, -1)), width) + _ONE
-        operands = x, (starts, sizes, cell_indices), candidates, box, radius
+        operands = x, (starts, sizes, cell_indices), candidates, lattice, radius
         found, done = search_chunk(xp.arange(ops.minimum(height, count), ms.int64), *operands), height
         while count > done:
             centres = xp.arange(ops.minimum(height, count - done), ms.int64) + done

@@ -33,9 +33,11 @@ def value_checks(xp: LoopOps, dtype: ms.Type, is_exported: bool) -> Callable[...
                 raise ValueError(message)
         return holds
 
-    def of_cells(x: Tensor, cell_indices: Tensor, duals: Tensor, is_regular: Tensor, radius: Tensor) -> Any:
-        cells = ops.scalar_to_tensor(length(duals, -3), ms.int64)
-        own = xp.take(duals, ops.minimum(ops.maximum(cell_indices, _ZERO), cells - 1), 0)
+    def of_cells(
+        x: Tensor, cell_indices: Tensor, reciprocals: Tensor, is_regular: Tensor, radius: Tensor
+    ) -> Any:
+        cells = ops.scalar_to_tensor(length(reciprocals, -3), ms.int64)
+        own = xp.take(reciprocals, ops.minimum(ops.maximum(cell_indices, _ZERO), cells - 1), 0)
         is_finite = radius - radius == ops.cast(zero, radius.dtype)
         has_cell = ops.logical_and(cell_indices >= _ZERO, cells > cell_indices)
         return (
@@ -48,8 +50,8 @@ def value_checks(xp: LoopOps, dtype: ms.Type, is_exported: bool) -> Callable[...
     def checked_count(
         x: Tensor,
         cell_indices: Tensor,
-        steps: Tensor,
-        box: Any,
+        batch_steps: Tensor,
+        lattice: Any,
         is_regular: Any,
         radius: Tensor,
         count: Tensor,
@@ -58,8 +60,8 @@ def value_checks(xp: LoopOps, dtype: ms.Type, is_exported: bool) -> Callable[...
         verdicts = (
             required(is_positive, "For 'RadiusGraph', 'radius' must be in [0, inf]."),
             required(x - x == zero, "For 'RadiusGraph', every position in 'x' must be finite."),
-            required(steps >= _ZERO, "For 'RadiusGraph', 'batch' must be sorted."),
-        ) + (() if box is None else of_cells(x, cell_indices, box[1], is_regular, radius))
+            required(batch_steps >= _ZERO, "For 'RadiusGraph', 'batch' must be sorted."),
+        ) + (() if lattice is None else of_cells(x, cell_indices, lattice[1], is_regular, radius))
         is_valid = required(
             most > count,
             "For 'RadiusGraph', a centre's candidates must fit in memory. "

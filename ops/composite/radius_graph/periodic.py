@@ -21,7 +21,7 @@ def shift_box(
     lattice vector, around the minimum image, that serves every cell. With ``max_neighbours``, the box need
     only hold that many of an atom's own images. A cell is regular if it is finite and not singular.
     """
-    zero, one, two, half = (Tensor(value, dtype) for value in (0, 1, 2, 0.501))
+    zero, one, two, just_over_half = (Tensor(value, dtype) for value in (0, 1, 2, 0.501))
     flattest = Tensor((1e-14 if working == ms.float64 else 5e-7) ** 2, dtype)
     steps = [Tensor(math.ceil((max_neighbours + 1) ** (1 / axes) / 2), dtype) for axes in (1, 2, 3)]
 
@@ -55,7 +55,7 @@ def shift_box(
         volume = sine_squared(reject(rows[1], rows[0]), rows[1]) * sine_squared(heights[2], rows[2])
         is_regular = volume > flattest  # The squared volume of a cell with sides of length 1.
         is_regular = ops.logical_and(is_regular, dot(rows[0] - rows[0], rows[0] + rows[1] + rows[2]) == zero)
-        sides = [ops.floor(reach + half) * two + one for reach in reaches]
+        sides = [ops.floor(reach + just_over_half) * two + one for reach in reaches]
         return (xp.matrix_transpose(cells), xp.concat(reciprocals, 1)), sides, is_regular
 
     return box
