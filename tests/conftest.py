@@ -49,8 +49,10 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     for name, meaning in MARKERS.items():
         config.addinivalue_line("markers", f"{name}: {meaning}")
-    if not (config.option.file_or_dir or config.option.markexpr or config.option.case):
-        config.option.markexpr = "not slow and not batched"
+    if not (config.option.markexpr or config.option.case or "::" in "".join(config.args)):
+        # One process cannot hold the whole table's composite graphs.
+        is_whole = config.option.file_or_dir in ([], ["tests"])
+        config.option.markexpr = "not slow and not batched" if is_whole else "not (batched and table)"
     ms.set_device(config.getoption("device"))
     # MindSpore's own kernel threads spin, which on few cores slows the other worker. Ours keep every core.
     ms.device_context.cpu.op_tuning.threads_num(1)

@@ -89,19 +89,20 @@ def test_jit(operator):
 )
 def test_vmap(name, axes, route):
     operator = OPERATORS[name]
-    entries = [operator.inputs(operator.shapes[0], np.float64, seed) for seed in (0, 5)]
+    dtype, tolerance = operator.mapped_as
+    entries = [operator.inputs(operator.shapes[0], dtype, seed) for seed in (0, 5)]
     entries[1] = [own if axis == 0 else shared for shared, own, axis in zip(*entries, axes)]
     given = [np.stack(both) if axis == 0 else both[0] for *both, axis in zip(*entries, axes)]
     if operator.exact_gradients:
         cell = ResultsAndGradients(Call(operator.call), len(given))
-        results, gradients = call(ms.vmap(cell, (None, *axes)), np.ones(()), *given)
+        results, gradients = call(ms.vmap(cell, (None, *axes)), np.ones((), dtype), *given)
     else:
         results, gradients = call(ms.vmap(Call(operator.call).construct, axes), *given), ()
     for entry, inputs in enumerate(entries):
         own = tuple(each[entry] for each in results) if isinstance(results, tuple) else results[entry]
         operator.check(own, *inputs)
         for got, want in zip(gradients, operator.exact_gradients(*inputs) if gradients else ()):
-            assert_close(np.asarray(got[entry]), np.asarray(want), atol=1e-12)
+            assert_close(np.asarray(got[entry]), np.asarray(want), atol=tolerance)
 
 
 # A class, its arguments, the number of its operands, and its reference.

@@ -281,6 +281,15 @@ class TestShapes:
             want = np.asarray(a.astype(int) // b).astype(dtype)
             assert_identical(call(floor_divide, a.astype(dtype), b.astype(dtype)), want)
 
+    @pytest.mark.parametrize("dynamic", ["shape", "rank"])
+    def test_integers_of_dynamic_shape(self, dynamic, mode):
+        a, b = uniform(1, (4, 1), "i4", 99), uniform(2, (5,), "i4", 4, 6)
+        assert_identical(call(floor_divide, a, b, dynamic=dynamic), a // b)
+
+    def test_zeros_between_a_strided_divisors_values_are_not_read(self, mode):
+        a, b = uniform(1, (3, 2), "i4", 99), np.int32([[0, 2, 0, -3]] * 3)
+        assert_identical(call(floor_divide, a, to_tensor(b)[:, 1::2]), a // b[:, 1::2])
+
     @pytest.mark.parametrize(
         ("left", "right", "axes"), [((3,), (3,), 0), ((2, 3), (3, 4, 1), (1, 0)), ((3,), (2, 4), (0, None))]
     )

@@ -125,11 +125,13 @@ def annealed_p():
 
 
 def many_numbers_of_edges():
-    before, after = (
-        resident_after(lambda a, b, radius: radius_graph(a, radius)[1].sum(), radii, 100)
-        for radii in (np.linspace(0.2, 0.5, 100), np.linspace(0.5, 1, 100))
-    )
-    assert after - before < 30
+    x = to_tensor(uniform(1, (100, 3)))
+
+    def run(radii):
+        return [ms.grad(lambda a, radius=radius: radius_graph(a, radius)[1].sum())(x) for radius in radii][-1]
+
+    run(np.linspace(0.2, 0.5, 100).tolist())
+    assert peak_growth_mib(run, np.linspace(0.5, 1, 100).tolist()) < 30
 
 
 PEAKS = [mapped_over_queries, side_gradients_of_a_batch, composite_graphs, backward_passes, second_derivative]

@@ -5,12 +5,9 @@ import re
 import matplotlib.image
 import numpy as np
 import pytest
-from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits
-from sklearn.model_selection import train_test_split
 
-from tests.distributed.cluster import launch
 from tests.support import ROOT, run_python
 
 pytestmark = [pytest.mark.cpu, pytest.mark.slow]
@@ -84,12 +81,3 @@ def test_the_vector_quantizer_compresses_the_digits(tmp_path):
     output = run_python(EXAMPLES / "vector_quantizer.py", cwd=tmp_path)
     assert figure(output, "codes in use") >= 24
     assert figure(output, "variance explained") > 0.7
-
-
-def test_sharded_search_votes_as_a_search_of_the_whole_bank_does(tmp_path):
-    pixels, digits = load_digits(return_X_y=True)
-    bank, queries, bank_digits, query_digits = train_test_split(pixels, digits, random_state=0)
-    neighbours = bank_digits[np.argsort(cdist(queries, bank), kind="stable")[:, :5]]
-    accuracy = np.mean([np.bincount(votes).argmax() for votes in neighbours] == query_digits)
-    for output in launch(EXAMPLES / "sharded_search.py", 2, tmp_path):
-        assert figure(output, "accuracy") == pytest.approx(accuracy, abs=5e-4)

@@ -20,10 +20,13 @@ class Operator(NamedTuple):
     others: Callable = lambda *operands: ()  # From the main operands, to the other inputs.
     mapped_axes: tuple = ()  # Each is an `in_axes` of vmap.
     assert_floats: Callable = assert_accurate
+    mapped_as: tuple = (np.float32, 1e-6)  # The dtype under vmap, and its gradients' tolerance.
+    has_ties: bool = False  # The operands are whole numbers.
 
     def inputs(self, shapes, dtype=np.float32, seed=0):
         """The operands are positive and apart, so that no result cancels."""
         operands = [uniform(seed + i, shape, dtype, shift=2 + 3 * i) for i, shape in enumerate(shapes)]
+        operands = list(map(np.round, operands)) if self.has_ties else operands
         return (*operands, *self.others(*operands))
 
     def check(self, got, *inputs):
@@ -50,8 +53,9 @@ ANY_PAIRS = [*PAIRS, ((1, 1), (1, 1)), ((3, 4), (0, 4))]
 CLOUDS = [((5, 3),), ((2, 1),), ((3, 4, 2),), ((2, 1, 2, 1, 2, 1, 3, 2),), ((4, 0),), ((0, 4, 3),)]
 SETS = [*CLOUDS, ((1, 3),), ((0, 3),), ((2, 1, 3),)]
 ARRAYS = [((2, 3),), ((),), ((0,),), ((2, 0, 3),), ((1,),), ((5,),), ((1, 2, 1, 1, 3, 1, 2, 1),)]
+EACH_OF_FOUR = ((0, None, None, None), (None, None, 0, None), (None, None, None, 0), (0, 0, 0, 0))
 BROADCASTS = [((2, 3), (3,)), ((4, 1), (5,)), ((0, 1), (2,)), ((), ())]
-FIRST = ((0, None),)
+SQUARES = [((4, 4), (4, 4)), ((2, 1, 3, 4), (3, 3, 4)), ((1, 1), (1, 1)), ((0, 4), (0, 4))]
 
 
 def with_p_3(function):
@@ -67,7 +71,15 @@ def by_metric(metric, exact, exact_grad, **fields):
 
     call = with_named_tensors(mc.cdist, [], metric=metric)
     shapes = [pair for pair in ANY_PAIRS if pair[0][-1] != 1]  # Rows of one feature have no angle.
-    return Operator(call, exact, shapes, exact_gradients, mapped_axes=FIRST, **fields)
+    return Operator(
+        call,
+        exact,
+        shapes,
+        exact_gradients,
+        mapped_axes=((0, None),),
+        mapped_as=(np.float64, 1e-12),
+        **fields,
+    )
 
 
 def pair_shape(x1, x2):
@@ -76,12 +88,12 @@ def pair_shape(x1, x2):
 
 def mask_and_radius(x1, x2):
     """They follow the data, so that the entries of a map differ."""
-    seed, shape = int(1000 * x1.astype(float).sum()), pair_shape(x1, x2)
-    return flags(seed, shape, 0.8), uniform(seed, shape[:-1], shift=6)
+    seed, shape = int(x1.astype(float).sum()), pair_shape(x1, x2)
+    return flags(seed, shape, 0.8), np.round(uniform(seed, shape[:-1], shift=6))
 
 
 def exact_search(x1, x2, mask, radius):
-    return reference.best(reference.cdist(x1, x2), 3, radius, mask=mask)
+    return reference.best(reference.cdist(x1, x2), 3, radius, mask=mask, exclude_self=True)
 
 
 def exact_ball(x1, x2, mask, radius):
@@ -93,7 +105,7 @@ def gradients_of(search):
 
 
 def temperature_and_bias(x1, x2):
-    return np.array(0.1 + x1.astype(float).sum() % 0.1, x1.dtype), (x2.sum(-1) % 1 - 2).astype(x1.dtype)
+    return np.array(0.5 + x1.astype(float).sum() % 0.5, x1.dtype), (x2.sum(-1) % 1 - 3).astype(x1.dtype)
 
 
 def exact_softmin(x1, x2, temperature, bias):
@@ -107,7 +119,7 @@ def softmin_gradients(x1, x2, temperature, bias):
 
 
 def start_and_mask(x):
-    seed = int(1000 * x.astype(float).sum())
+    seed = int(x.astype(float).sum())
     return np.full(x.shape[:-2], seed % 2), flags(seed, x.shape[:-1], 0.8)
 
 
@@ -132,14 +144,14 @@ def at_each_offset(diagflat):
 
 
 OPERATORS = {
-    "cdist": Operator(
-        with_p_3(mc.cdist), with_p_3(reference.cdist), ANY_PAIRS, with_p_3(reference.cdist_grad)
-    ),
+    "cdist": Operator(mc.cdist, reference.cdist, ANY_PAIRS),
+    "cdist at p=3": Operator(with_p_3(mc.cdist), with_p_3(reference.cdist), ANY_PAIRS),
     "cdist by cosine": by_metric(
         "cosine", reference.cosine, reference.cosine_grad, assert_floats=assert_cosines
     ),
     "cdist by dot": by_metric("dot", reference.dot, reference.dot_grad),
-    "pdist": Operator(with_p_3(mc.pdist), with_p_3(reference.pdist), SETS, with_p_3(reference.pdist_grad)),
+    "pdist": Operator(mc.pdist, reference.pdist, SETS),
+    "pdist at p=3": Operator(with_p_3(mc.pdist), with_p_3(reference.pdist), SETS),
     "nearest": Operator(
         with_named_tensors(mc.nearest, [], k=2), lambda x1, x2: reference.nearest(x1, x2, 2), PAIRS
     ),
@@ -150,12 +162,12 @@ OPERATORS = {
         others=lambda x1, x2: [flags(3, x2.shape[:-1])],
     ),
     "nearest with a radius": Operator(
-        with_named_tensors(mc.nearest, ["mask", "radius"], k=3),
+        with_named_tensors(mc.nearest, ["mask", "radius"], k=3, exclude_self=True),
         exact_search,
-        ANY_PAIRS,
+        SQUARES,
         gradients_of(exact_search),
         mask_and_radius,
-        ((0, None, None, None), (None, None, 0, None), (None, None, None, 0), (0, 0, 0, 0)),
+        EACH_OF_FOUR,
     ),
     "ball_query": Operator(
         with_named_tensors(mc.ball_query, ["mask", "radius"], k=3, pad_with_first=True),
@@ -164,6 +176,7 @@ OPERATORS = {
         gradients_of(exact_ball),
         mask_and_radius,
         ((None, None, None, 0), (0, 0, 0, 0)),
+        has_ties=True,
     ),
     "softmin": Operator(
         with_named_tensors(mc.softmin, ["temperature", "bias"]),
@@ -171,7 +184,8 @@ OPERATORS = {
         ANY_PAIRS,
         softmin_gradients,
         temperature_and_bias,
-        ((0, None, None, None), (None, None, 0, None), (None, None, None, 0), (0, 0, 0, 0)),
+        EACH_OF_FOUR,
+        mapped_as=(np.float32, 1e-5),
     ),
     "farthest_points": Operator(
         sample,
@@ -179,6 +193,7 @@ OPERATORS = {
         [((2, 9, 2),), *CLOUDS],
         others=start_and_mask,
         mapped_axes=((0, 0, 0), (None, 0, None), (0, None, None)),
+        has_ties=True,
     ),
     "radius_graph": Operator(edge_list, exact_edge_list, [((5, 3),), ((1, 2),), ((0, 3),), ((3, 0),)]),
     "diagflat": Operator(

@@ -14,6 +14,7 @@ def test_kernels(case, mode):
     case(Route())
 
 
+@pytest.mark.table
 @pytest.mark.portable
 @in_each_context("portable")
 def test_portable(case, mode):
@@ -21,6 +22,7 @@ def test_portable(case, mode):
         case(Route())
 
 
+@pytest.mark.table
 @pytest.mark.onnx
 @in_each_context("onnx", ["graph"])
 def test_onnx(case, mode):
