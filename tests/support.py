@@ -17,6 +17,12 @@ from mindspore import nn, ops
 from tests import reference
 
 ROOT = Path(__file__).parent.parent
+# MindSpore compiles in a third less time on jemalloc. If that is absent, the loader only warns.
+FAST_MALLOC = {
+    "LD_PRELOAD": "libjemalloc.so.2",
+    "MALLOC_CONF": "thp:always,metadata_thp:always",
+    "TBB_ENABLE_SANITIZERS": "1",  # Or OpenVINO's TBB would give jemalloc's blocks to glibc's free.
+}
 
 bfloat16 = ml_dtypes.bfloat16
 FLOATS = (bfloat16, np.float16, np.float32, np.float64)
@@ -321,9 +327,6 @@ def run_in_new_process(function, *arguments, **options):
 
 def run_pytest(*selection, env=None, **options):
     """Runs tests in a new interpreter, and checks that some ran and that none was skipped or failed."""
-    # MindSpore's compiler takes a third less time on this allocator. If it is absent, the loader only warns.
-    # Without the second variable, OpenVINO's TBB would bypass it and free its memory with glibc.
-    env = {"LD_PRELOAD": "libtcmalloc_minimal.so.4", "TBB_ENABLE_SANITIZERS": "1", **(env or {})}
     quiet = "-q", "-p", "no:cacheprovider", "--tb=short", "--show-capture=no"
-    output = run_python("-m", "pytest", *quiet, *selection, env=env, **options)
+    output = run_python("-m", "pytest", *quiet, *selection, env={**FAST_MALLOC, **(env or {})}, **options)
     assert re.search(r"^\d+ passed(, \d+ (deselected|xfailed|warnings?))* in", output, re.MULTILINE), output

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.support import ROOT
+from tests.support import FAST_MALLOC, ROOT
 
 SCRIPTS = sysconfig.get_path("scripts")
 
@@ -36,7 +36,9 @@ def launch(script, ranks, folder):
     paths = {"PATH": SCRIPTS, "PYTHONPATH": ROOT}
     environment = {**os.environ, **{name: f"{path}:{os.getenv(name, '')}" for name, path in paths.items()}}
     with open(folder / "msrun.log", "w") as log:
-        launcher = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
+        launcher = subprocess.Popen(
+            command, cwd=folder, env=environment | FAST_MALLOC, stdout=log, stderr=log
+        )
     try:
         launcher.wait(timeout=900)
     finally:

@@ -95,6 +95,10 @@ def test_vmap(name, axes, route):
     given = [np.stack(both) if axis == 0 else both[0] for *both, axis in zip(*entries, axes)]
     if operator.exact_gradients:
         cell = ResultsAndGradients(Call(operator.call), len(given))
+        if (route, name, axes) == ("portable", "nearest with a radius", (None, None, None, 0)):
+            with pytest.raises(TypeError, match="Gather"):  # As docs/transforms.md says.
+                call(ms.vmap(cell, (None, *axes)), np.ones((), dtype), *given)
+            return
         results, gradients = call(ms.vmap(cell, (None, *axes)), np.ones((), dtype), *given)
     else:
         results, gradients = call(ms.vmap(Call(operator.call).construct, axes), *given), ()
