@@ -319,10 +319,9 @@ def run_python(*arguments, env=None, cwd=ROOT, status=0):
     return child.stdout
 
 
-def run_in_new_process(function, *arguments, **options):
-    """Calls a test module's function in a new interpreter, and returns the last line that it printed."""
-    call = f"print(module.{function.__name__}(*{arguments!r}))"
-    return run_python("-c", f"import {function.__module__} as module; {call}", **options).splitlines()[-1]
+def run_in_new_process(function, *arguments):
+    """Calls a test module's function in a new interpreter."""
+    run_python("-c", f"import {function.__module__} as module; module.{function.__name__}(*{arguments!r})")
 
 
 def run_pytest(*selection, env=None, **options):
