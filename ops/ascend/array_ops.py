@@ -10,12 +10,12 @@ import mindspore as ms
 from mindspore import Tensor, mint, ops
 
 from ..composite.common import is_static, length
-from ..composite.sizes import SAMPLED_ROWS, expansion_pays_in_float32, matmul_pays
+from ..composite.sizes import SAMPLED_ROWS, fewest_features_in_float32, matmul_pays, matmul_pays_at_run_time
 from ..framework import Binary, Pair
 from ..framework.context import Context
 from ..framework.custom import Aclnn, Signature
 from ..framework.custom_vjp import CustomVjp
-from ..framework.primitives import contiguous, split_into_copies
+from ..framework.primitives import contiguous, larger, smaller, split_into_copies
 from ..portable.array_ops import FreeBroadcasting, PortableOps
 
 # MindSpore's own product takes its precision, cubeMathType, from a global setting. infer/aclnn.cc pins it.
@@ -53,15 +53,18 @@ class AscendOps(FreeBroadcasting, PortableOps):
     def array_split(self, x: Tensor, axis: int, count: int) -> Sequence[Tensor]:
         if count == 1:
             return (x,)
-        whole = ops.stop_gradient(x) if x.dtype == ms.bool_ else x  # A graph cannot add gradients in bool.
-        return split_into_copies(whole, -(-x.shape[axis] // count), axis)
+        size, step = x.shape[axis], -(-x.shape[axis] // count)
+        if x.dtype in (ms.float32, ms.int64):
+            return split_into_copies(x, step, axis)
+        x = ops.stop_gradient(x)  # A graph cannot add gradients in bool, and only the AI CPU splits it.
+        return [self.take(x, self.span(i, min(step, size - i)), axis) for i in range(0, size, step)]
 
     def take(self, x: Tensor, indices: Tensor, axis: int) -> Tensor:
         return mint.index_select(x, axis, indices)
 
     def take_along_axis(self, x: Tensor, indices: Tensor, axis: int = -1) -> Tensor:
-        if x.dtype == ms.bool_:  # Only the AI CPU gathers bools.
-            return ops.cast(mint.gather(ops.cast(x, ms.uint8), axis, indices), ms.bool_)
+        if x.dtype == ms.bool_:  # Only the AI CPU gathers bools, or bytes from a large tensor.
+            return ops.cast(mint.gather(ops.cast(x, ms.float16), axis, indices), ms.bool_)
         return mint.gather(x, axis, indices)
 
     def take_rows(self, matrix: Tensor, indices: Tensor) -> Tensor:
@@ -97,16 +100,26 @@ class AscendOps(FreeBroadcasting, PortableOps):
         return _matmul(a, b)
 
     def can_matmul(self, x1: Tensor, x2: Tensor) -> bool:
+        if self.cuts_at_run_time(x1, x2):
+            return matmul_pays_at_run_time(x1.shape, x2.shape)
         return self.can_branch and matmul_pays(x1, x2)
 
     def can_expand(self, x1: Tensor, x2: Tensor) -> bool:
-        return self.can_matmul(x1, x2) and expansion_pays_in_float32(x1.shape[-1])
+        features, fewest = length(x1, -1), fewest_features_in_float32()
+        if ops.isconstant(features) and features < fewest:
+            return False
+        if self.cuts_at_run_time(x1, x2):
+            return matmul_pays_at_run_time(x1.shape, x2.shape, fewest)
+        return self.can_matmul(x1, x2)
 
     def argmax(self, scores: Tensor) -> Tensor:
         return mint.argmax(scores, -1, True)
 
     def argsort(self, keys: Tensor) -> Tensor:
         return mint.sort(keys, dim=-1, stable=True)[1]
+
+    def span(self, start: int, count: int) -> Tensor:
+        return mint.arange(start, start + count, dtype=ms.int64)
 
     def last(self, x: Tensor, axis: int) -> Tensor:
         """Gathers, since vmap refuses the view that narrow makes."""
@@ -147,23 +160,23 @@ class AscendOps(FreeBroadcasting, PortableOps):
     def centre(self, rows: Tensor, limit: Tensor) -> Tensor:
         """The mean of a few evenly spaced rows."""
         count = rows.shape[1]
-        sample = mint.index_select(rows, 1, mint.arange(0, count, -(-count // SAMPLED_ROWS), dtype=ms.int32))
+        sample = mint.index_select(rows, 1, mint.arange(0, count, (count - 1) // SAMPLED_ROWS + 1, dtype=ms.int32))
         return mint.mean(ops.select(limit > ops.abs(sample), sample, _ZERO), 1, True)
 
-    def near_ratio(self, features: int) -> float:
+    def near_ratio(self, features: int) -> Tensor | float:
         """CANN promises no order of summing. In any order, the usual error grows as the root of M."""
-        return _near_ratio(features)
+        if ops.isconstant(features):
+            return _near_ratio(features)
+        return mint.sqrt(ops.scalar_to_tensor(smaller(larger(features, 256), 4096), ms.float32)) / 128
 
-    def bound_factor(self, features: int) -> float:
-        return _bound_factor(features)
-
-    def can_loop(self, count: Tensor) -> bool:
-        """Autodiff never enters the loop, since a CustomVjp gives the gradient."""
-        return True
+    def bound_factor(self, features: int) -> Tensor | float:
+        if ops.isconstant(features):
+            return _bound_factor(features)
+        return ops.scalar_to_tensor(2**22 - features - 8, ms.float32) / 2**22
 
     def should_redo(self, count: Tensor, a_lengths: Tensor, b_lengths: Tensor) -> Tensor:
         """Up to a quarter of all pairs: a redone pair moves about four times as much as in aclnnCdist."""
-        return mint.lt(count, ops.size(a_lengths) * b_lengths.shape[1] // 4 + 1)
+        return mint.lt(count, ops.shape_mul(a_lengths.shape) * b_lengths.shape[1] // 4 + 1)
 
 
 @ops.constexpr

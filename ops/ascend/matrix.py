@@ -16,14 +16,13 @@ from ..._bprop.pairs import pair_gradients
 from ..._infer.metric import Metric
 from ..composite.blocks import in_blocks, vjp_in_blocks
 from ..composite.common import is_static
-from ..composite.expansion import matrix as expansion
 from ..composite.formulas import Vjp
-from ..composite.sizes import cut_differences, cut_matmul
+from ..composite.matrix import vjp_with_expansion, with_expansion
 from ..framework import Binary, Pair, Unary
 from ..framework.custom import Aclnn, Signature
 from ..framework.custom_vjp import Wanted
 from ..framework.primitives import contiguous
-from . import platform
+from . import norms, platform
 from .array_ops import AscendOps
 
 CDIST = Signature("aclnnCdist", ("x1", "x2"), (("p", "float"), ("compute_mode", "int")))
@@ -36,8 +35,8 @@ _SMALLEST_P = 1e-30  # A smaller p gives the same values, and may not fit float3
 
 
 def suits_cann(metric: Metric) -> bool:
-    """CANN's norms always take the root, which cannot be undone exactly, and is inaccurate at a small p."""
-    return not metric.squared and not 0 < metric.p < _SMALL_P
+    """CANN's norms do not scale |d|^p, subtract at p=0, and always take a root, which a small p magnifies."""
+    return not metric.squared and (_SMALL_P <= metric.p <= 1 or metric.p in (2, math.inf))
 
 
 @np.errstate(over="ignore")
@@ -77,58 +76,53 @@ def aclnn_cdist(metric: Metric) -> Binary:
     return launch
 
 
-def pairwise(xp: AscendOps, combine: Binary, reduce: Unary) -> Binary:
+def _of_differences(xp: AscendOps, combine: Binary, reduce: Unary) -> Binary:
     def of_block(x1: Tensor, x2: Tensor) -> Tensor:
         if not (is_static(x1) and is_static(x2)):  # Refuses one feature against many, which would broadcast.
             x2 = ops.reshape(x2, (x2.shape[0], x2.shape[1], x1.shape[2]))
+        if not (ops.isconstant(x1.shape[2]) and x1.shape[2] > 0):  # An empty row has no maximum.
+            x1, x2 = xp.pad(x1, -1, 1, 0.0), xp.pad(x2, -1, 1, 0.0)
         return reduce(combine(ops.expand_dims(x1, 2), ops.expand_dims(x2, 1)))
 
-    return in_blocks(xp, of_block, cut_differences)
+    return of_block
 
 
-def _by_differences(xp: AscendOps, metric: Metric, needs_exact_squares: bool) -> Binary:
-    squared, p = metric.squared, exponent(metric)
+def pairwise(xp: AscendOps, combine: Binary, reduce: Unary) -> Binary:
+    return in_blocks(xp, _of_differences(xp, combine, reduce), ms.float32)
 
-    def euclidean(differences: Tensor) -> Tensor:
-        squares = mint.sum(mint.mul(differences, differences), 3)
-        return squares if squared else mint.sqrt(squares)
 
-    def with_small_p(differences: Tensor) -> Tensor:
-        """Sums in units of the largest term, as composite/norm.py does. The padding serves an empty row."""
-        sizes = xp.pad(mint.abs(differences), -1, 1, 0.0)
-        terms, largest = mint.pow(sizes, p), mint.amax(sizes, 3)
-        half = mint.pow(mint.sum(terms, 3) / mint.amax(terms, 3), 0.5 / p)
-        return mint.where(mint.gt(half, 1), largest * half * half, largest)
+def _of_block(xp: AscendOps, metric: Metric, needs_exact_squares: bool) -> Binary:
+    """The distances by differences, for one block."""
+    elementwise = _of_differences(xp, *norms.elementwise(exponent(metric), metric.squared))
+    launch, longest = aclnn_cdist(metric), platform.longest_cdist_row()
 
     def square_of_root(x1: Tensor, x2: Tensor) -> Tensor:
         y = roots(x1, x2)
         return y * y
 
-    if squared and not needs_exact_squares:  # Squaring the kernel's result moves a third less memory.
-        roots = _by_differences(xp, replace(metric, squared=False), needs_exact_squares)
+    def by_length(x1: Tensor, x2: Tensor) -> Tensor:
+        return launch(x1, x2) if x1.shape[2] <= longest else elementwise(x1, x2)
+
+    if metric.squared and not needs_exact_squares:  # Squaring the kernel's result moves a third less memory.
+        roots = _of_block(xp, replace(metric, squared=False), needs_exact_squares)
         return square_of_root
-    if not suits_cann(metric):
-        return pairwise(xp, mint.sub, euclidean if squared else with_small_p)
-    if not platform.has_cdist():
-        return (
-            pairwise(xp, mint.sub, euclidean) if metric.is_euclidean else platform.no_cdist(metric.operator)
-        )
-    launch = aclnn_cdist(metric)
-    return in_blocks(xp, launch, cut_differences) if platform.cdist_broadcasts_operands() else launch
+    if not suits_cann(metric) or not platform.has_cdist():
+        return elementwise
+    return launch if longest == math.inf else by_length
 
 
 def distances(xp: AscendOps, metric: Metric, needs_exact_squares: bool) -> Binary:
-    by_differences = _by_differences(xp, metric, needs_exact_squares)
+    of_block = _of_block(xp, metric, needs_exact_squares)
+    is_fused = platform.has_fused_cdist() and suits_cann(metric)
+    blocked, longest = in_blocks(xp, of_block, ms.float32), platform.longest_cdist_row()
+
+    def unless_fused(x1: Tensor, x2: Tensor) -> Tensor:
+        return of_block(x1, x2) if x1.shape[2] <= longest else blocked(x1, x2)
+
+    by_differences = blocked if not is_fused else of_block if longest == math.inf else unless_fused
     if not (metric.is_euclidean and has_matmul(metric)):
         return by_differences
-    expanded = in_blocks(
-        xp, expansion.distances(xp, metric.squared, by_differences, by_differences), cut_matmul
-    )
-
-    def by_either(x1: Tensor, x2: Tensor) -> Tensor:
-        return expanded(x1, x2) if xp.can_expand(x1, x2) else by_differences(x1, x2)
-
-    return by_either
+    return with_expansion(xp, metric.squared, by_differences, of_block)
 
 
 def vjp(xp: AscendOps, metric: Metric, wanted: Wanted, is_sanitised: bool = False) -> Vjp:
@@ -153,12 +147,7 @@ def vjp(xp: AscendOps, metric: Metric, wanted: Wanted, is_sanitised: bool = Fals
         dx1, dx2 = mint.sum(terms, 2), mint.sum(terms, 1)
         return (dx1 * 2, dx2 * -2) if squared else (dx1, -dx2)
 
-    by_differences = vjp_in_blocks(xp, of_sanitised_block if is_sanitised else of_block, cut_differences)
+    by_differences = vjp_in_blocks(xp, of_sanitised_block if is_sanitised else of_block)
     if not (metric.is_euclidean and has_matmul(metric)):
         return by_differences
-    expanded = vjp_in_blocks(xp, expansion.vjp(xp, squared, wanted, by_differences, is_sanitised), cut_matmul)
-
-    def by_either(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> tuple[Any, Any]:
-        return (expanded if xp.can_expand(x1, x2) else by_differences)(x1, x2, y, dy)
-
-    return by_either
+    return vjp_with_expansion(xp, squared, wanted, by_differences, is_sanitised)

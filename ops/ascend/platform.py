@@ -31,8 +31,13 @@ def has_cdist() -> bool:
     return ascend_chip() in _NEWER_CHIPS and _is_installed("aclnn_cdist.h")
 
 
-def cdist_broadcasts_operands() -> bool:
-    return ascend_chip() != ASCEND_950
+def has_fused_cdist() -> bool:
+    """Whether aclnnCdist runs without expanding its operands to P x R x M."""
+    return ascend_chip() == ASCEND_950 and has_cdist()
+
+
+def longest_cdist_row() -> float:
+    return 256 if ascend_chip() == ASCEND_950 else float("inf")
 
 
 def has_pdist() -> bool:

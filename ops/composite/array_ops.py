@@ -39,6 +39,9 @@ class ArrayOps(Protocol):
     def has_static_shape(self, x: Tensor) -> bool:
         """Whether ``x.shape`` will still hold when the graph runs."""
 
+    def cuts_at_run_time(self, x1: Tensor, x2: Tensor) -> bool:
+        """Whether either shape is dynamic, and the graph may hold the loops of loops.py."""
+
     def size(self, x: Tensor, axis: int) -> Tensor:
         """The length of a negative axis at run time."""
 
@@ -78,6 +81,7 @@ class ArrayOps(Protocol):
     def less(self, x: Tensor, limit: Tensor) -> Tensor:
         """``x < limit``, and False if either is NaN."""
 
+    def less_equal(self, x: Tensor, limit: Tensor) -> Tensor: ...
     def masked_fill(self, x: Tensor, flags: Tensor, value: Tensor) -> Tensor:
         """``where(flags, value, x)`` for a scalar value. The flags are shaped as `x`, or broadcast for it."""
 
@@ -85,7 +89,7 @@ class ArrayOps(Protocol):
         """``where(flags, x, value)``, likewise."""
 
     def sum(self, x: Tensor, axis: int) -> Tensor:
-        """Without `LoopOps`, or for a dynamic shape, the axis must be the last."""
+        """Without `LoopOps`, the axis must be the last. For a dynamic shape, any other must not be empty."""
 
     def max(self, x: Tensor) -> Tensor:
         """Over the last axis. An empty row gives -inf."""
@@ -103,7 +107,10 @@ class ArrayOps(Protocol):
         """In MATMUL_DTYPE. Call it inside `Route.batched`."""
 
     def can_matmul(self, x1: Tensor, x2: Tensor) -> bool:
-        """Whether a matrix product of these rows can run here, and pays."""
+        """Whether a matrix product of these rows can run here, and pays.
+
+        If `cuts_at_run_time`, they must have rank 3, and the answer comes at run time too.
+        """
 
     def can_expand(self, x1: Tensor, x2: Tensor) -> bool:
         """The same for the Euclidean expansion, which also has near pairs to redo."""
@@ -120,6 +127,9 @@ class LoopOps(ArrayOps, Protocol):
 
     def argsort(self, keys: Tensor) -> Tensor:
         """Stable and ascending, along the last axis."""
+
+    def span(self, start: int, count: int) -> Tensor:
+        """`count` indices from `start`, for sizes that are known only at run time."""
 
     def last(self, x: Tensor, axis: int) -> Tensor:
         """The last slice, with the axis kept."""
@@ -164,9 +174,6 @@ class LoopOps(ArrayOps, Protocol):
 
     def bound_factor(self, features: int) -> Tensor | float:
         """Scales a squared length down by more than the product's worst error, to give a lower bound."""
-
-    def can_loop(self, count: Tensor) -> bool:
-        """Whether a loop over `count` near pairs can be differentiated and mapped."""
 
     def should_redo(self, count: Tensor, a_lengths: Tensor, b_lengths: Tensor) -> Tensor:
         """Whether to redo only the `count` near pairs, instead of taking the differences of all pairs."""

@@ -1,78 +1,116 @@
-"""Reshapes operands to rank 3, as a matrix product takes them, and their gradients back."""
+"""Reshapes operands to rank 3, as a matrix product takes them, and their gradients back.
+
+Against an x2 with one entry, a batch of x1 is just more rows.
+"""
 
 from __future__ import annotations
 
+from typing import Any
+
 import mindspore as ms
-from mindspore import Tensor, mint, ops
+from mindspore import Tensor, ops
 
 from ..._infer.tensor import Shape
 from ..framework import Binary, Pair
-from .common import batch_shape, is_static, length
+from ..framework.primitives import larger
+from .array_ops import ArrayOps, LoopOps
+from .common import batch_shape, is_static, length, unless_one
 from .filter import Filter, Search
+from .formulas import Vjp
 
 _EVERY_ROW = Tensor([True])
 
 
 def batch_of(x1: Tensor, x2: Tensor) -> Shape:
-    if is_static(x1) and is_static(x2):
-        return batch_shape(x1.shape, x2.shape)
-    return mint.add(mint.zeros(x1.shape[:-2]), mint.zeros(x2.shape[:-2])).shape
+    if not (ops.is_sequence_value_unknown(x1.shape[:-2]) or ops.is_sequence_value_unknown(x2.shape[:-2])):
+        return batch_shape(x1.shape[:-2] + (1, 1), x2.shape[:-2] + (1, 1))
+    return (ops.zeros(x1.shape[:-2], ms.float32) + ops.zeros(x2.shape[:-2], ms.float32)).shape
 
 
-def has_one_entry(x: Tensor) -> bool:
-    """Whether the batch has one entry. Against such an x2, a batch of x1 is just more rows."""
-    return is_static(x) and ops.shape_mul(x.shape[:-2]) == 1
+def _count_entries(batch: Shape, entries_of_x2: int) -> int:
+    """At rank 3."""
+    if ops.isconstant(entries_of_x2):
+        return 1 if entries_of_x2 == 1 else ops.shape_mul(batch)
+    return 1 + (ops.shape_mul(batch) - 1) * unless_one(entries_of_x2)
 
 
-def to_rank_3(x: Tensor, batch: Shape, as_one_entry: bool) -> Tensor:
-    rows, columns = x.shape[x.ndim - 2], x.shape[x.ndim - 1]
-    if as_one_entry:
-        return ops.reshape(x, (1, ops.shape_mul(x.shape[:-1]), columns))
-    return ops.reshape(ops.broadcast_to(x, batch + x.shape[-2:]), (ops.shape_mul(batch), rows, columns))
+def _owners(xp: ArrayOps, x: Tensor, batch: Shape, count: int) -> Tensor | None:
+    """The entry of `x` in each of the batch's first `count` entries, or None if that is known to be its own."""
+    own = ops.shape_mul(x.shape[:-2])
+    if ops.isconstant(own) and ops.isconstant(count) and own == count:
+        return None
+    indices = ops.broadcast_to(ops.reshape(xp.arange(own), x.shape[:-2] + (1,)), batch + (1,))
+    return xp.take(ops.reshape(indices, (ops.shape_mul(batch),)), xp.arange(count), 0)
 
 
-def from_rank_3(gradient: Tensor, batch: Shape, as_one_entry: bool, x: Tensor) -> Tensor:
-    """The gradient of `x`, from that of ``to_rank_3(x, batch, as_one_entry)``."""
-    if as_one_entry or (is_static(x) and is_static(gradient) and ops.size(x) == ops.size(gradient)):
-        return ops.reshape(gradient, x.shape)
-    # Uses index_add, since a sum over axes that are known only at run time is a legacy operator.
-    entries = ops.shape_mul(x.shape[:-2])
-    owners = ops.broadcast_to(ops.reshape(mint.arange(entries, dtype=ms.int64), x.shape[:-2]), batch)
-    sums = mint.zeros((entries,) + gradient.shape[1:], dtype=gradient.dtype)
-    sums = mint.index_add(sums, 0, ops.reshape(owners, (ops.shape_mul(batch),)), gradient)
-    return ops.reshape(sums, x.shape)
+def _regrouped(x: Tensor, entries: int) -> Tensor:
+    return ops.reshape(x, (entries, ops.shape_mul(x.shape[:-1]) // larger(entries, 1), length(x, -1)))
 
 
-def at_rank_3(function: Binary) -> Binary:
+def _broadcast(xp: ArrayOps, x: Tensor, batch: Shape, count: int) -> Tensor:
+    """The first `count` entries of `x` over the batch, at any rank."""
+    own = ops.shape_mul(x.shape[:-2])
+    if ops.isconstant(own) and ops.isconstant(count):
+        return x if own == count else ops.broadcast_to(x, batch + x.shape[-2:])
+    # A gather, since the CPU's BroadcastTo stops at rank 7, and `count` may be 1.
+    return xp.take(ops.reshape(x, (own, length(x, -2), length(x, -1))), _owners(xp, x, batch, count), 0)
+
+
+def _unbroadcast(xp: LoopOps, gradient: Tensor, batch: Shape, count: int, x: Tensor) -> Tensor:
+    """The VJP of `_broadcast`. A sum over axes that are known only at run time is a legacy operator."""
+    owners, size = _owners(xp, x, batch, count), length(x, -2) * length(x, -1)
+    if owners is not None:
+        zeros = ops.zeros((ops.shape_mul(x.shape[:-2]), size), gradient.dtype)
+        gradient = xp.index_add(zeros, owners, ops.reshape(gradient, (count, size)))
+    return ops.reshape(gradient, x.shape)
+
+
+def _to_rank_3(xp: ArrayOps, x1: Tensor, x2: Tensor, batch: Shape, entries: int) -> Pair:
+    left, right = _broadcast(xp, x1, batch, ops.shape_mul(batch)), _broadcast(xp, x2, batch, entries)
+    return _regrouped(left, entries), ops.reshape(right, (entries, length(x2, -2), length(x2, -1)))
+
+
+def at_rank_3(xp: ArrayOps, function: Binary) -> Binary:
     """Extends a function ([B, P, M], [B, R, M]) -> [B, P, R] to any batch dimensions."""
 
     def batched(x1: Tensor, x2: Tensor) -> Tensor:
-        batch, as_one = batch_of(x1, x2), has_one_entry(x2)
-        y = function(to_rank_3(x1, batch, as_one), to_rank_3(x2, batch, as_one))
-        return ops.reshape(y, batch + (length(x1, -2), length(x2, -2)))
+        batch = batch_of(x1, x2)
+        left, right = _to_rank_3(xp, x1, x2, batch, _count_entries(batch, ops.shape_mul(x2.shape[:-2])))
+        return ops.reshape(function(left, right), batch + (length(x1, -2), length(x2, -2)))
 
     return batched
 
 
-def search_at_rank_3(search: Search, dtype: ms.Type) -> Search:
-    """The same for a search of static shape. `search` gets rows in `dtype`, and fully broadcast masks."""
+def vjp_at_rank_3(xp: LoopOps, vjp: Vjp) -> Vjp:
+    def batched(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> tuple[Any, Any]:
+        batch = y.shape[:-2]
+        entries = _count_entries(batch, ops.shape_mul(x2.shape[:-2]))
+        left, right = _to_rank_3(xp, x1, x2, batch, entries)
+        dx1, dx2 = vjp(left, right, _regrouped(y, entries), _regrouped(dy, entries))
+        dx1 = None if dx1 is None else _unbroadcast(xp, dx1, batch, ops.shape_mul(batch), x1)
+        return dx1, None if dx2 is None else _unbroadcast(xp, dx2, batch, entries, x2)
 
-    def by_query(x: Tensor | None, queries: Shape, entries: int) -> Tensor | None:
+    return batched
+
+
+def search_at_rank_3(xp: ArrayOps, search: Search, k: int) -> Search:
+    """The same for a search with no radius. `search` gets fully broadcast masks."""
+
+    def by_query(x: Tensor | None, queries: Shape, left: Tensor) -> Tensor | None:
         if x is None:
             return None
-        return ops.reshape(ops.broadcast_to(x, queries + x.shape[-1:]), (entries, -1, x.shape[-1]))
+        width = ((1,) + x.shape)[x.ndim]
+        return ops.reshape(ops.broadcast_to(x, queries + (width,)), left.shape[:2] + (width,))
 
     def batched(x1: Tensor, x2: Tensor, pair_filter: Filter) -> Pair:
         x2_mask, mask, own_row, radius = pair_filter
-        x2_mask, batch, columns = _EVERY_ROW if x2_mask is None else x2_mask, batch_of(x1, x2), x2.shape[-2]
-        as_one = has_one_entry(x2) and ops.shape_mul(x2_mask.shape[:-1]) == 1
-        left = to_rank_3(ops.cast(x1, dtype), batch, as_one)
-        right = to_rank_3(ops.cast(x2, dtype), batch, as_one)
-        x2_mask = ops.reshape(x2_mask, (-1,)) if as_one else x2_mask
-        x2_mask = ops.broadcast_to(x2_mask, (() if as_one else batch) + (columns,))
-        queries, entries = batch + x1.shape[-2:-1], right.shape[0]
-        masks = ops.reshape(x2_mask, (entries, columns)), by_query(mask, queries, entries)
-        y, indices = search(left, right, (masks[0], masks[1], by_query(own_row, queries, entries), radius))
-        return ops.reshape(y, queries + y.shape[2:]), ops.reshape(indices, queries + y.shape[2:])
+        x2_mask, batch, columns = _EVERY_ROW if x2_mask is None else x2_mask, batch_of(x1, x2), length(x2, -2)
+        entries = _count_entries(batch, ops.shape_mul(x2.shape[:-2] + x2_mask.shape[:-1]))
+        (left, right), queries = _to_rank_3(xp, x1, x2, batch, entries), batch + (length(x1, -2),)
+        x2_mask = ops.broadcast_to(x2_mask, x2_mask.shape[:-1] + (columns,))
+        x2_mask = _broadcast(xp, ops.reshape(x2_mask, x2_mask.shape[:-1] + (1, columns)), batch, entries)
+        masks = ops.reshape(x2_mask, (entries, columns)), by_query(mask, queries, left)
+        y, indices = search(left, right, (masks[0], masks[1], by_query(own_row, queries, left), radius))
+        return ops.reshape(y, queries + (k,)), ops.reshape(indices, queries + (k,))
 
     return batched

@@ -1,6 +1,7 @@
 """Cuts the pairs [..., P, R] into blocks, to bound memory. sizes.py chooses the cuts.
 
-Only static shapes are cut. A cut is an axis of the pairs (-3, -2 or -1) and a number of blocks.
+Static shapes are cut here, when a graph compiles, and dynamic ones by loops.py. Each block waits for the one
+before it, or a graph would hold them all at once.
 """
 
 from __future__ import annotations
@@ -8,17 +9,20 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from mindspore import Tensor
+import mindspore as ms
+from mindspore import Tensor, ops
 
 from ..._infer.tensor import Shape
 from ..framework import Binary, Tensors
-from .array_ops import ArrayOps
-from .common import add_all, is_static
+from . import loops
+from .array_ops import ArrayOps, LoopOps
+from .batches import batch_of
+from .common import add_all, is_static, length
 from .filter import Filter, passes
 from .formulas import Formulas, Vjp
-from .sizes import count_query_blocks, cut_x2
+from .sizes import count_query_blocks, count_query_blocks_at_run_time, cut_outermost, cut_x2
 
-Cut = Callable[[Shape, Shape], tuple[int, int]]
+Cut = Callable[[Shape, Shape], tuple[int, int]]  # Gives an axis of the pairs (-3, -2 or -1), and a count.
 
 
 def _split(xp: ArrayOps, x1: Tensor, x2: Tensor, axis: int, count: int) -> tuple[Sequence[Tensor], ...]:
@@ -27,9 +31,7 @@ def _split(xp: ArrayOps, x1: Tensor, x2: Tensor, axis: int, count: int) -> tuple
     return left, right
 
 
-def in_blocks(xp: ArrayOps, matrix: Binary, cut: Cut, in_order: bool = False) -> Binary:
-    """Computes ``matrix(x1, x2)`` by blocks. If ``in_order``, each block waits for the one before it."""
-
+def _unrolled(xp: ArrayOps, matrix: Binary, cut: Cut) -> Binary:
     def blocked(x1: Tensor, x2: Tensor) -> Tensor:
         axis, count = cut(x1.shape, x2.shape) if is_static(x1) and is_static(x2) else (0, 1)
         if count == 1:
@@ -37,82 +39,127 @@ def in_blocks(xp: ArrayOps, matrix: Binary, cut: Cut, in_order: bool = False) ->
         left, right = _split(xp, x1, x2, axis, count)
         blocks: list[Tensor] = []
         for i in range(count):
-            blocks.append(
-                blocked(xp.depend(left[i], blocks[-1]) if in_order and blocks else left[i], right[i])
-            )
+            blocks.append(blocked(xp.depend(left[i], blocks[-1]) if blocks else left[i], right[i]))
         return xp.concat(blocks, axis)
 
     return blocked
 
 
-def vjp_in_blocks(xp: ArrayOps, vjp: Vjp, cut: Cut) -> Vjp:
+def in_blocks(xp: LoopOps, matrix: Binary, dtype: ms.Type, uses_matmul: bool = False) -> Binary:
+    """Computes ``matrix(x1, x2)``, at rank 3 and in that dtype, by blocks."""
+    unrolled = _unrolled(xp, matrix, cut_outermost(uses_matmul))
+    looped = loops.in_blocks(xp, matrix, dtype, uses_matmul)
+
+    def blocked(x1: Tensor, x2: Tensor) -> Tensor:
+        return (looped if xp.cuts_at_run_time(x1, x2) else unrolled)(x1, x2)
+
+    return blocked
+
+
+def vjp_in_blocks(xp: LoopOps, vjp: Vjp, uses_matmul: bool = False) -> Vjp:
+    cut, looped = cut_outermost(uses_matmul), loops.vjp_in_blocks(xp, vjp, uses_matmul)
+
     def merged(blocks: list[Any], axis: int | None) -> Tensor | None:
         if blocks[0] is None:
             return None
         return add_all(blocks) if axis is None else xp.concat(blocks, axis)
 
     def blocked(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> tuple[Any, Any]:
+        if xp.cuts_at_run_time(x1, x2):
+            return looped(x1, x2, y, dy)
         axis, count = cut(x1.shape, x2.shape) if is_static(x1) and is_static(x2) else (0, 1)
         if count == 1:
             return vjp(x1, x2, y, dy)
         left, right = _split(xp, x1, x2, axis, count)
         ys, dys = xp.array_split(y, axis, count), xp.array_split(dy, axis, count)
-        blocks = [blocked(left[i], right[i], ys[i], dys[i]) for i in range(count)]
+        blocks: list[Any] = []
+        for i in range(count):
+            blocks.append(blocked(xp.depend(left[i], blocks[-1]) if blocks else left[i], right[i], ys[i], dys[i]))
         dx1 = merged([block[0] for block in blocks], None if axis == -1 else axis)
         return dx1, merged([block[1] for block in blocks], None if axis == -2 else min(axis, -2))
 
     return blocked
 
 
-def query_blocks(
-    xp: ArrayOps, formulas: Formulas, terms_per_pair: int
-) -> tuple[Callable[[Tensor, Tensor, Filter, Tensors], list[Any]], Binary]:
-    """Builds two functions for work on whole rows, where a pair costs ``terms_per_pair`` differences.
+def by_queries(
+    xp: ArrayOps, work: Callable[..., Tensors], dtypes: Sequence[ms.Type], joined: int
+) -> Callable[..., Tensors]:
+    """Builds (count, tensors, shapes, x2, *operands) -> ``work(tensors, x2, *operands)``, in `count` blocks.
 
-    The first cuts (x1, x2, filter, tensors [..., P, n]) into a list of (queries, filter, tensors). The second
-    gives a block's distances, and also cuts x2 if one query has too many differences.
+    ``tensors`` are cut by query: the first is [..., P, M], and any other is None or broadcasts to
+    [..., P, n]. The results have these dtypes and shapes. The first ``joined`` are [..., P, n], and the rest
+    are sums over the queries.
     """
-    matrix, uses_matmul = formulas.matrix, formulas.uses_matmul
-    by_columns = in_blocks(xp, matrix, cut_x2(terms_per_pair), in_order=True)
+    looped = loops.by_queries(xp, work, dtypes, joined)  # type: ignore[arg-type]  # Only LoopOps get there.
+    places = tuple(range(len(dtypes)))
 
-    def of_queries(x: Tensor | None, count: int) -> Sequence[Tensor | None]:
+    def split(x: Tensor | None, count: int) -> Sequence[Tensor | None]:
         return (x,) * count if x is None or x.ndim < 2 or x.shape[-2] == 1 else xp.array_split(x, -2, count)
 
-    def split(x1: Tensor, x2: Tensor, pair_filter: Filter, tensors: Tensors) -> list[Any]:
-        is_known = is_static(x1) and is_static(x2)
-        count = count_query_blocks(x1.shape, x2.shape, uses_matmul(x1, x2), terms_per_pair) if is_known else 1
+    def blocked(count: int, tensors: Any, shapes: Sequence[Shape], x2: Tensor, *operands: Any) -> Tensors:
+        if xp.cuts_at_run_time(tensors[0], x2):
+            return looped(count, tensors, shapes, x2, *operands)
         if count == 1:
-            return [(x1, pair_filter, tensors)]
-        queries, masks, own_rows, radii = [of_queries(x, count) for x in (x1,) + pair_filter[1:]]
-        others = [of_queries(x, count) for x in tensors]
-        return [
-            (queries[i], (pair_filter[0], masks[i], own_rows[i], radii[i]), [each[i] for each in others])
-            for i in range(len(queries))
-        ]
+            return work(tensors, x2, *operands)
+        parts, results = [split(x, count) for x in tensors], []  # type: ignore[var-annotated]
+        for i in range(len(parts[0])):
+            queries = xp.depend(parts[0][i], results[-1]) if results else parts[0][i]  # type: ignore[arg-type]
+            results.append(work((queries,) + tuple([each[i] for each in parts[1:]]), x2, *operands))
+        columns = [[each[j] for each in results] for j in places]
+        return tuple([xp.concat(columns[j], -2) if j < joined else add_all(columns[j]) for j in places])
+
+    return blocked
+
+
+def whole_rows(
+    xp: ArrayOps, formulas: Formulas, terms_per_pair: int
+) -> tuple[Callable[[Tensor, Tensor], int], Binary]:
+    """Builds two functions of (x1, x2) for work on whole rows, where a pair costs ``terms_per_pair`` terms.
+
+    The first counts the blocks of queries. The second gives a block's distances, and also cuts x2 if one
+    query has too many differences.
+    """
+    matrix, uses_matmul = formulas.matrix, formulas.uses_matmul
+    by_columns = _unrolled(xp, matrix, cut_x2(terms_per_pair))
+
+    def count(x1: Tensor, x2: Tensor) -> int:
+        if is_static(x1) and is_static(x2):
+            return count_query_blocks(x1.shape, x2.shape, uses_matmul(x1, x2), terms_per_pair)
+        if not xp.cuts_at_run_time(x1, x2):
+            return 1
+        pairs = ops.shape_mul(batch_of(x1, x2)) * length(x2, -2)
+        return count_query_blocks_at_run_time(length(x1, -2), pairs * terms_per_pair)
 
     def distances(queries: Tensor, x2: Tensor) -> Tensor:
         is_whole = is_static(queries) and is_static(x2) and uses_matmul(queries, x2)
         return matrix(queries, x2) if is_whole else by_columns(queries, x2)
 
-    return split, distances
+    return count, distances
 
 
 def reduce_rows(
-    xp: ArrayOps, formulas: Formulas, reduce: Callable[..., Tensors], terms_per_pair: int = 1
+    xp: ArrayOps,
+    formulas: Formulas,
+    reduce: Callable[..., Tensors],
+    outputs: Sequence[tuple[ms.Type, int]],
+    terms_per_pair: int = 1,
 ) -> Callable[..., Tensors]:
     """Builds (x1, x2, filter, *operands) -> ``reduce(distances, mask, *operands)``, by blocks of queries.
 
-    `reduce` returns a tuple of tensors [..., P, n].
+    `reduce` returns a tuple of tensors [..., P, n], and `outputs` has the dtype and the n of each.
     """
-    split, distances = query_blocks(xp, formulas, terms_per_pair)
+    (count, distances), widths = whole_rows(xp, formulas, terms_per_pair), [n for _, n in outputs]
+
+    def of_block(tensors: Any, x2: Tensor, x2_mask: Any, *operands: Any) -> Tensors:
+        y = distances(tensors[0], x2)
+        return reduce(y, passes(xp, y, x2, (x2_mask,) + tensors[1:]), *operands)
+
+    blocked = by_queries(xp, of_block, [dtype for dtype, _ in outputs], len(outputs))
 
     def reduced(x1: Tensor, x2: Tensor, pair_filter: Filter, *operands: Any) -> Tensors:
-        results: list[Tensors] = []
-        for block in split(x1, x2, pair_filter, ()):
-            y = distances(xp.depend(block[0], results[-1]) if results else block[0], x2)
-            results.append(reduce(y, passes(xp, y, x2, block[1]), *operands))
-        if len(results) == 1:
-            return results[0]
-        return tuple([xp.concat([each[i] for each in results], -2) for i in range(len(results[0]))])
+        shapes = None
+        if xp.cuts_at_run_time(x1, x2):
+            shapes = [batch_of(x1, x2) + (length(x1, -2), n) for n in widths]
+        return blocked(count(x1, x2), (x1,) + pair_filter[1:], shapes, x2, pair_filter[0], *operands)
 
     return reduced

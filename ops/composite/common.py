@@ -6,7 +6,8 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
 
-from .array_ops import ArrayOps
+from ..framework.primitives import smaller
+from .array_ops import ArrayOps, LoopOps
 
 _ZERO = Tensor([0], ms.int64)
 
@@ -19,12 +20,23 @@ def add_all(tensors: list[Tensor]) -> Tensor:
     return total
 
 
-def sum_to(xp: ArrayOps, x: Tensor, shape: tuple[int, ...]) -> Tensor:
-    """Undoes a broadcast from that static shape, for a gradient."""
-    sizes = (1,) * (x.ndim - len(shape)) + shape
-    for axis in range(x.ndim):
-        x = x if x.shape[axis] == sizes[axis] else xp.sum(x, axis)
-    return ops.reshape(x, shape)
+def total(xp: ArrayOps, x: Tensor) -> Tensor:
+    """The sum of all elements, at rank 0."""
+    return ops.reshape(xp.sum(ops.reshape(x, (1, ops.shape_mul(x.shape))), -1), ())
+
+
+def sum_to(xp: LoopOps, x: Tensor, operand: Tensor) -> Tensor:
+    """Undoes a broadcast of `operand`, for its gradient."""
+    if is_static(x) and is_static(operand):
+        sizes = (1,) * (x.ndim - operand.ndim) + operand.shape
+        for axis in range(x.ndim):
+            x = x if x.shape[axis] == sizes[axis] else xp.sum(x, axis)
+        return ops.reshape(x, operand.shape)
+    # A sum over axes that are known only at run time would be a legacy operator.
+    count, size = ops.shape_mul(operand.shape), ops.shape_mul(x.shape)
+    owners = ops.broadcast_to(ops.reshape(xp.arange(count, ms.int64), operand.shape), x.shape)
+    sums = xp.index_add(ops.zeros((count, 1), x.dtype), ops.reshape(owners, (size,)), ops.reshape(x, (size, 1)))
+    return ops.reshape(sums, operand.shape)
 
 
 def zeroed_unless(is_kept: Tensor, x: Tensor) -> Tensor:
@@ -34,7 +46,7 @@ def zeroed_unless(is_kept: Tensor, x: Tensor) -> Tensor:
 
 def no_gradient_if_empty(x: Tensor, other: Tensor) -> Tensor:
     """`x`, with its gradient stopped if `other` is empty: the CPU leaves an empty sum unwritten."""
-    return ops.select(ops.scalar_to_tensor(ops.size(other), ms.int64) > 0, x, ops.stop_gradient(x))
+    return ops.select(ops.scalar_to_tensor(ops.shape_mul(other.shape), ms.int64) > 0, x, ops.stop_gradient(x))
 
 
 def is_static(x: Tensor) -> bool:
@@ -49,6 +61,11 @@ def batch_shape(shape1: tuple[int, ...], shape2: tuple[int, ...]) -> tuple[int, 
 def length(x: Tensor, axis: int) -> int:
     """``x.shape[axis]`` for a negative axis, which at an unknown rank may compile to ``x.shape[0]``."""
     return x.shape[x.ndim + axis]
+
+
+def unless_one(size: int) -> int:
+    """0 if the size is 1, and otherwise 1. Arithmetic with it chooses between sizes without a branch."""
+    return smaller((size - 1) * (size - 1), 1)
 
 
 def raise_unless(xp: ArrayOps, is_valid: Tensor) -> Tensor:

@@ -25,11 +25,7 @@ def both(one: Mask, other: Mask) -> Mask:
 
 
 def within(xp: ArrayOps, distances: Tensor, radius: Tensor | None) -> Mask:
-    """Avoids `<=`, which ONNX export writes as `not >`, and so makes True for NaN."""
-    if radius is None:
-        return None
-    distances = ops.cast(distances, radius.dtype)
-    return ops.logical_or(xp.less(distances, radius), distances == radius)
+    return None if radius is None else xp.less_equal(ops.cast(distances, radius.dtype), radius)
 
 
 def passes(xp: ArrayOps, distances: Tensor, x2: Tensor, pair_filter: Filter) -> Mask:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from mindspore import Tensor
+from mindspore import Tensor, ops
 
 from ..framework import Binary, Unary
 
@@ -31,3 +31,17 @@ class Formulas(NamedTuple):
     # A VJP of `matrix` that is faster than autodiff. Its operands must be sanitised: dy is moderate, and 0
     # wherever y is not finite, and with an embedding any input whose differences could overflow is 0.
     vjp: Vjp | None = None
+
+
+def vjp_by_autodiff(matrix: Binary, is_eager: bool) -> Vjp:
+    gradients = ops.GradOperation(get_all=True, sens_param=True)
+
+    def vjp(x1: Tensor, x2: Tensor, d: Tensor, weights: Tensor) -> Any:
+        if is_eager:  # The inner gradient would also follow any history that joins the inputs.
+            x1, x2 = ops.stop_gradient(x1), ops.stop_gradient(x2)
+        else:  # The inner gradient would skip a constant input.
+            x1 = ops.depend(x1, weights) if ops.isconstant(x1) else x1
+            x2 = ops.depend(x2, weights) if ops.isconstant(x2) else x2
+        return gradients(matrix)(x1, x2, weights)
+
+    return vjp

@@ -28,15 +28,24 @@ def _search(route: Route, metric: Metric, selection: Selection) -> Search:
     route = replace(route, has_gradients=False)
     xp, k, dtype, formulas = route.loop_xp, selection.k, metric.working_dtype, formulas_of(route, metric)
     if xp is None or formulas.embedding is None or not route.has_matmul(metric):
-        return by_sorting(route.xp, formulas, selection, dtype)
-    exactly = by_sorting(xp, formulas_of(route, replace(metric, may_use_matmul=False)), selection, dtype)
+        return by_sorting(route, formulas, selection, dtype)
+    exactly = by_sorting(route, formulas_of(route, replace(metric, may_use_matmul=False)), selection, dtype)
     if selection.largest or selection.is_ball:
         return exactly
-    by_matmul = search_at_rank_3(rerank_search(xp, k, formulas.embedding, exactly), xp.MATMUL_DTYPE)
+    reranked, wide = rerank_search(xp, k, formulas.embedding, exactly), xp.MATMUL_DTYPE
+
+    def has_room(x1: Tensor, x2: Tensor) -> bool:
+        return xp.can_matmul(x1, x2) and x2.shape[-2] > 2 * (k + SPARE)
+
+    def of_rank_3(x1: Tensor, x2: Tensor, pair_filter: Filter) -> Tensors:
+        if xp.cuts_at_run_time(x1, x2) and not has_room(x1, x2):
+            return exactly(x1, x2, pair_filter)
+        return reranked(ops.cast(x1, wide), ops.cast(x2, wide), pair_filter)
+
+    batched = search_at_rank_3(xp, of_rank_3, k)
 
     def by_either(x1: Tensor, x2: Tensor, pair_filter: Filter) -> Tensors:
-        has_room = xp.can_matmul(x1, x2) and x2.shape[-2] > 2 * (k + SPARE)
-        return (by_matmul if has_room else exactly)(x1, x2, pair_filter)
+        return (batched if xp.cuts_at_run_time(x1, x2) or has_room(x1, x2) else exactly)(x1, x2, pair_filter)
 
     return by_either
 

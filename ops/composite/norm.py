@@ -25,7 +25,7 @@ _LONG_ROW = 2**14
 # Beyond these limits, p gives the same values and may not fit float32.
 _SMALLEST_P, _LARGEST_P = 1e-30, 1e30
 # Up to this p, a ratio of at most 4 has a power that is far from overflow.
-_MOST_FOR_EXACT_UNIT = 16
+MOST_FOR_EXACT_UNIT = 16
 
 _sum = ops.ReduceSum()
 _max = ops.ReduceMax()
@@ -44,7 +44,7 @@ def norm_of_difference(route: Route, metric: Metric) -> tuple[Binary, Unary]:
     huge, two, log2_e = Tensor(info.max), Tensor(2, dtype), Tensor(1 / math.log(2), dtype)
     # The limits of a unit's exponent, such that neither the unit nor its inverse is denormal.
     lowest_unit, highest_unit = Tensor(info.minexp, dtype), Tensor(-info.minexp, dtype)
-    has_exact_unit, is_widened = p <= _MOST_FOR_EXACT_UNIT, dtype != result_dtype
+    has_exact_unit, is_widened = p <= MOST_FOR_EXACT_UNIT, dtype != result_dtype
 
     def per_feature(value: Tensor, rows: Tensor) -> Tensor:
         return xp.broadcast_operand(xp.expand_dims(value, -1), rows.shape)

@@ -13,6 +13,7 @@ import mindspore as ms
 from mindspore import Tensor, ops
 
 from ..._infer.tensor import MAX_RANK, Shape
+from ..framework.primitives import larger, smaller
 from .common import batch_shape, is_static
 
 MOST_TERMS = 2**25  # In a block or a chunk: 128 MiB in float32.
@@ -26,6 +27,7 @@ FEWEST_FEATURES_IN_FLOAT32 = 8
 SAMPLED_ROWS = 64  # The rows of x2 from which Ascend chooses a centre.
 MOST_CHUNKS = 16  # Of near pairs in an ONNX file, where the loop is unrolled.
 SPARE = 8  # The candidates beyond k that a search re-ranks.
+MOST_IN_FLOAT32 = 2**24  # Of indices that stay distinct as sort keys.
 
 _constexpr = ops.constexpr(reuse_result=False)
 
@@ -41,9 +43,15 @@ def _pays(shape1: Shape, shape2: Shape) -> bool:
     return has_reuse and count_pairs(shape1, shape2) * shape1[-1] >= FEWEST_TERMS
 
 
-@_constexpr
-def expansion_pays_in_float32(features: int) -> bool:
-    return features >= FEWEST_FEATURES_IN_FLOAT32
+def matmul_pays_at_run_time(shape1: Shape, shape2: Shape, fewest_features: int = _FEWEST_FEATURES) -> bool:
+    """The same at rank 3. It is one comparison, since a graph makes a branch of each `and`."""
+    (entries, rows, features), columns = shape1, shape2[1]
+    reuse = (features // fewest_features) * smaller(rows // _FEWEST_ROWS, columns // _FEWEST_ROWS)
+    return smaller(reuse, entries * rows * columns * features // FEWEST_TERMS) > 0
+
+
+def fewest_features_in_float32() -> int:
+    return larger(FEWEST_FEATURES_IN_FLOAT32, _FEWEST_FEATURES)
 
 
 @_constexpr
@@ -52,7 +60,7 @@ def count_pairs(shape1: Shape, shape2: Shape) -> int:
 
 
 def _count_blocks(length: int, longest: int) -> int:
-    return max(-(-length // max(longest, 1)), 1)
+    return larger(length - 1, 0) // larger(longest, 1) + 1
 
 
 def _terms_per_column(shape1: Shape, shape2: Shape, terms_per_pair: int) -> int:
@@ -67,6 +75,11 @@ def count_query_blocks(shape1: Shape, shape2: Shape, uses_matmul: bool, terms_pe
     return _count_blocks(shape1[-2], max(height, 2 * _FEWEST_ROWS) if uses_matmul else height)
 
 
+def count_query_blocks_at_run_time(queries: int, terms_per_query: int) -> int:
+    """The distances cut themselves, so a block need only fit its few arrays of pairs."""
+    return _count_blocks(queries, MOST_TERMS // larger(2 * terms_per_query, 1))
+
+
 @cache
 def cut_x2(terms_per_pair: int) -> Callable[[Shape, Shape], tuple[int, int]]:
     """Builds a cut of x2 alone, into blocks that one query can afford."""
@@ -79,26 +92,37 @@ def cut_x2(terms_per_pair: int) -> Callable[[Shape, Shape], tuple[int, int]]:
     return cut
 
 
-def _cut_outermost(shape1: Shape, shape2: Shape, most_pairs: int) -> tuple[int, int]:
-    """Cuts the outermost axis of [B, P, R] that needs it."""
-    pairs = (shape1[0], shape1[1], shape2[1])
-    if math.prod(pairs) > most_pairs:
-        for axis, size in enumerate(pairs, -3):
-            # Each block adds a partial gradient for each of its rows, and square blocks have the fewest rows.
-            length = max(most_pairs * size // math.prod(pairs), math.isqrt(most_pairs) if axis == -2 else 1)
-            if length < size:
-                return axis, _count_blocks(size, length)
-    return -3, 1
+def _most_pairs(features: int, uses_matmul: bool) -> int:
+    return BLOCK_PAIRS if uses_matmul else larger(MOST_TERMS // larger(features, 1), 1)
 
 
-@_constexpr
-def cut_differences(shape1: Shape, shape2: Shape) -> tuple[int, int]:
-    return _cut_outermost(shape1, shape2, max(MOST_TERMS // max(shape1[2], 1), 1))
+@cache
+def cut_outermost(uses_matmul: bool) -> Callable[[Shape, Shape], tuple[int, int]]:
+    """Builds a cut of the outermost axis of [B, P, R] that needs it."""
+
+    @_constexpr
+    def cut(shape1: Shape, shape2: Shape) -> tuple[int, int]:
+        pairs, most = (shape1[0], shape1[1], shape2[1]), _most_pairs(shape1[2], uses_matmul)
+        if math.prod(pairs) > most:
+            for axis, size in enumerate(pairs, -3):
+                # Each block adds a partial gradient for each of its rows, and a square has the fewest rows.
+                length = max(most * size // math.prod(pairs), math.isqrt(most) if axis == -2 else 1)
+                if length < size:
+                    return axis, _count_blocks(size, length)
+        return -3, 1
+
+    return cut
 
 
-@_constexpr
-def cut_matmul(shape1: Shape, shape2: Shape) -> tuple[int, int]:
-    return _cut_outermost(shape1, shape2, BLOCK_PAIRS)
+def count_blocks_by_axis(shape1: Shape, shape2: Shape, uses_matmul: bool) -> Shape:
+    """For [B, P, R] at run time. An axis is cut only if every block has one index on the axes before it."""
+    (entries, rows, features), columns = shape1, shape2[1]
+    most, is_filled = _most_pairs(features, uses_matmul), smaller(entries * rows * columns, 1)
+    return (
+        _count_blocks(entries * is_filled, most // larger(rows * columns, 1)),
+        _count_blocks(rows * is_filled, most // larger(columns, 1)),
+        _count_blocks(columns * is_filled, most),
+    )
 
 
 @_constexpr
@@ -108,17 +132,15 @@ def is_one_block(shape1: Shape, shape2: Shape) -> bool:
     return max(len(shape1), len(shape2)) < MAX_RANK and terms <= MOST_TERMS
 
 
-@_constexpr
 def count_search_blocks(shape1: Shape, shape2: Shape, pair_bytes: int) -> int:
     return _count_blocks(shape1[1], SEARCH_BYTES // pair_bytes // (shape2[0] * shape2[1]))
 
 
-@_constexpr
 def pairs_per_chunk(shape1: Shape, shape2: Shape) -> int:
     """A chunk costs the same however few near pairs it holds, so its terms are half the matrix's size."""
     (entries, rows, features), columns = shape1, shape2[1]
-    wanted = max(entries * rows * columns // features // 2, entries * min(rows, columns))
-    return min(wanted, -(-MOST_TERMS // features))
+    wanted = larger(entries * rows * columns // features // 2, entries * smaller(rows, columns))
+    return smaller(wanted, _count_blocks(MOST_TERMS, features))
 
 
 @_constexpr
@@ -128,9 +150,8 @@ def count_unrolled_chunks(shape1: Shape, shape2: Shape, has_dynamic_axes: bool) 
     return MOST_CHUNKS if has_dynamic_axes else min(needed, MOST_CHUNKS)
 
 
-@_constexpr
 def queries_per_chunk(shape1: Shape, shape2: Shape) -> int:
-    return max(min(MOST_TERMS // math.prod(shape2), shape1[1]), 1)
+    return larger(smaller(MOST_TERMS // (shape2[0] * shape2[1] * shape2[2]), shape1[1]), 1)
 
 
 def candidates_per_chunk(features: int) -> Tensor:

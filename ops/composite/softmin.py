@@ -18,14 +18,14 @@ from mindspore import Tensor, ops
 
 from ..._infer.metric import Metric
 from ..._infer.tensor import numpy_float
-from ..framework import Binary, Function, Pair, Tensors
+from ..framework import Function, Pair, Tensors
 from ..framework.custom_vjp import CustomVjp
 from ..framework.scalar import as_float_scalar
 from .array_ops import ArrayOps
-from .blocks import query_blocks, reduce_rows
-from .common import add_all, batch_shape, is_static, no_gradient_if_empty, sum_to
+from .blocks import by_queries, reduce_rows, whole_rows
+from .common import batch_shape, is_static, length, no_gradient_if_empty, sum_to, total
 from .filter import Mask, both, has_equal_rows, own_rows, passes
-from .formulas import Formulas, Vjp
+from .formulas import Formulas, vjp_by_autodiff
 from .metrics import formulas_of
 from .route import Route
 
@@ -94,11 +94,11 @@ def _forward(
         sums = xp.sum(ops.exp(exponents), -1)
         # Restores the NaN that clamping hid. No gap is positive, so infinities cannot cancel.
         if for_autodiff:
-            total = ops.stop_gradient(xp.sum(gaps, -1))
-            sums = ops.select(total == total, sums, nan)
+            gap_sums = ops.stop_gradient(xp.sum(gaps, -1))
+            sums = ops.select(gap_sums == gap_sums, sums, nan)
         return least, sums
 
-    reduce = reduce_rows(xp, formulas, of_block, route.softmin_terms)
+    reduce = reduce_rows(xp, formulas, of_block, [(dtype, 1)] * 2, route.softmin_terms)
 
     def forward(x1: Tensor, x2: Tensor, x2_mask: Mask, mask: Mask, temperature: Tensor, bias: Any) -> Tensor:
         scale, tau, offsets = scales_of(temperature, bias)
@@ -111,34 +111,22 @@ def _forward(
     return forward
 
 
-def _vjp_by_autodiff(matrix: Binary, is_eager: bool) -> Vjp:
-    gradients = ops.GradOperation(get_all=True, sens_param=True)
-
-    def vjp(x1: Tensor, x2: Tensor, d: Tensor, weights: Tensor) -> Any:
-        if is_eager:  # The inner gradient would also follow any history that joins the inputs.
-            x1, x2 = ops.stop_gradient(x1), ops.stop_gradient(x2)
-        else:  # The inner gradient would skip a constant input.
-            x1 = ops.depend(x1, weights) if ops.isconstant(x1) else x1
-            x2 = ops.depend(x2, weights) if ops.isconstant(x2) else x2
-        return gradients(matrix)(x1, x2, weights)
-
-    return vjp
-
-
 def _backward(
-    route: Route, formulas: Formulas, dtype: ms.Type, exclude_self: bool, learns_temperature: bool
+    route: Route, formulas: Formulas, metric: Metric, exclude_self: bool, learns_temperature: bool
 ) -> Function:
     """Builds the VJP of `_forward`. A row whose result is not finite passes no gradient.
 
     With w the softmax probability of a pair, y has the derivatives w by d, -T w by b, and sum w (log w - b)
     by T. Unlike the CPU kernels, this saves no sums: a block holds whole rows, and sums them again.
     """
-    xp, scales_of = route.xp, _scales(dtype)
+    xp, working = route.xp, metric.working_dtype
+    dtype = xp.widest_dtype(working)
+    scales_of = _scales(dtype)
     exponents_of = _exponents(
         xp, dtype, clamps=True, has_variable_tau=learns_temperature, has_exact_nan=False
     )
-    split, distances = query_blocks(xp, formulas, route.softmin_terms)
-    distance_vjp = formulas.vjp or _vjp_by_autodiff(formulas.matrix, route.context.is_eager)
+    count, distances = whole_rows(xp, formulas, route.softmin_terms)
+    distance_vjp = formulas.vjp or vjp_by_autodiff(formulas.matrix, route.context.is_eager)
     zero, tiny, infinity = (Tensor(value, dtype) for value in (0, 2.0**-60, math.inf))
     needs_sanitising = formulas.vjp is not None and formulas.embedding is not None
     half_of_max = Tensor(float(np.finfo(numpy_float(dtype)).max) / 2, dtype)
@@ -146,16 +134,22 @@ def _backward(
     def sanitised(x: Tensor) -> Tensor:
         return ops.select(half_of_max > ops.abs(x), x, zero) if needs_sanitising else x
 
-    def of_block(d: Tensor, mask: Mask, scales: Scales, a: Tensor, b: Tensor, dy: Tensor) -> Any:
-        """For sanitised rows a and b: their gradients, column sums of dy w, and row sums of dy w log w."""
-        exponents = exponents_of(d, mask, scales)[2]
+    def of_block(tensors: Any, x2: Tensor, x2_mask: Mask, scales: Scales, b: Tensor) -> Tensors:
+        """dx1, row sums of dy w log w if the temperature is learnt, dx2, and with a bias column sums of dy w."""
+        queries, mask, own_row, a, dy = tensors
+        # Without this wait, a graph would reuse the forward pass's distances, and keep them all.
+        queries = xp.depend(queries, dy)
+        d = distances(queries, x2)
+        exponents = exponents_of(d, passes(xp, d, x2, (x2_mask, mask, own_row, None)), scales)[2]
         weights = ops.exp(exponents)
         sums = xp.sum(weights, -1) + tiny  # Lets a sum of 0 divide. Any other sum is at least 1.
         weights = weights * (dy / sums)
-        columns = None if scales[2] is None else xp.sum(weights, -2)
-        entropies = xp.sum(weights * exponents, -1) - dy * ops.log(sums) if learns_temperature else None
-        dx1, dx2 = distance_vjp(a, b, d, ops.cast(weights, d.dtype))
-        return dx1, dx2, columns, entropies
+        entropies = (xp.sum(weights * exponents, -1) - dy * ops.log(sums),) if learns_temperature else ()
+        dx1, dx2 = distance_vjp(xp.depend(a, queries), b, d, ops.cast(weights, d.dtype))
+        return (dx1,) + entropies + (dx2,) + (() if scales[2] is None else (xp.sum(weights, -2),))
+
+    joined = [working] + [dtype] * learns_temperature
+    plain, biased = (by_queries(xp, of_block, joined + [working] + more, len(joined)) for more in ([], [dtype]))
 
     def backward(
         x1: Tensor,
@@ -168,27 +162,19 @@ def _backward(
         dy: Tensor,
     ) -> tuple[Any, ...]:
         dy = ops.select(infinity > ops.abs(ops.stop_gradient(y)), dy, zero)
-        scales, b = scales_of(temperature, bias), sanitised(x2)
-        pair_filter = x2_mask, mask, own_rows(xp, x1) if exclude_self else None, None
-        results: list[Any] = []
-        for queries, own_filter, (a, own_dy) in split(x1, x2, pair_filter, (sanitised(x1), dy)):
-            # Without this wait, a graph would reuse the forward pass's distances, and keep them all.
-            delayed = xp.depend(queries, results[-1][:2] if results else dy)
-            d = distances(delayed, x2)
-            results.append(
-                of_block(d, passes(xp, d, x2, own_filter), scales, xp.depend(a, delayed), b, own_dy)
-            )
-        dx1, dx2 = xp.concat([each[0] for each in results], -2), add_all([each[1] for each in results])
-        dtemperature: Any = None
-        dbias = None
-        if learns_temperature:
-            dtemperature = sum_to(xp, xp.concat([each[3] for each in results], -2), ())
+        tensors = x1, mask, own_rows(xp, x1) if exclude_self else None, sanitised(x1), dy
+        by_query = (x1.shape, y.shape) if learns_temperature else (x1.shape,)
+        shapes = by_query + (x2.shape, y.shape[:-2] + (1, length(x2, -2)))
+        operands = x2, x2_mask, scales_of(temperature, bias), sanitised(x2)
+        results = (plain if bias is None else biased)(count(x1, x2), tensors, shapes, *operands)
+        dx1, dx2, dbias = results[0], results[len(by_query)], None
+        dtemperature: Any = total(xp, results[1]) if learns_temperature else None
         if bias is not None:
-            columns = sum_to(xp, add_all([each[2] for each in results]), bias.shape)
+            columns = sum_to(xp, results[-1], bias)
             dbias = columns * -temperature
             if learns_temperature:
                 finite = ops.select(infinity > ops.abs(bias), bias, zero)
-                dtemperature = dtemperature - sum_to(xp, columns * finite, ())
+                dtemperature = dtemperature - total(xp, columns * finite)
         return dx1, dx2, None, None, dtemperature, dbias
 
     return backward
@@ -207,8 +193,8 @@ def softmin(route: Route, metric: Metric, exclude_self: bool) -> Function:
     by_autodiff = _forward(route, formulas, dtype, exclude_self, for_autodiff=True)
     detached = formulas_of(replace(route, has_gradients=False), metric)
     forward = _forward(route, detached, dtype, exclude_self, for_autodiff=False)
-    fixed = CustomVjp(context, forward, lambda _: _backward(route, formulas, dtype, exclude_self, False))
-    learnt = CustomVjp(context, forward, lambda _: _backward(route, formulas, dtype, exclude_self, True))
+    fixed = CustomVjp(context, forward, lambda _: _backward(route, formulas, metric, exclude_self, False))
+    learnt = CustomVjp(context, forward, lambda _: _backward(route, formulas, metric, exclude_self, True))
 
     def is_positive_and_finite(temperature: Any) -> Tensor:
         """Tests a float64 before it is narrowed, which could take it to 0 or inf."""
@@ -234,8 +220,7 @@ def softmin(route: Route, metric: Metric, exclude_self: bool) -> Function:
         if not is_known:
             temperature = no_gradient_if_empty(no_gradient_if_empty(temperature, x1), x2)
             bias = None if bias is None else no_gradient_if_empty(no_gradient_if_empty(bias, x1), x2)
-        has_vjp = can_use_vjp and is_known and (bias is None or is_static(bias))
-        if has_vjp and (can_learn_by_vjp or not is_learnt):
+        if can_use_vjp and (can_learn_by_vjp or not is_learnt):
             y = (learnt if is_learnt else fixed)(x1, x2, x2_mask, mask, temperature, bias)
         else:
             y = by_autodiff(x1, x2, x2_mask, mask, temperature, bias)

@@ -12,11 +12,14 @@ from mindspore import Tensor, ops
 
 from ..._infer.nearest import Selection
 from ..._infer.tensor import numpy_float
-from ..framework import Tensors
+from ..framework import Pair, Tensors
 from .array_ops import ArrayOps
 from .blocks import reduce_rows
+from .common import is_static, length
 from .filter import Mask, Search
 from .formulas import Formulas
+from .route import Route
+from .sizes import MOST_IN_FLOAT32
 
 
 def _scores(xp: ArrayOps, dtype: ms.Type, largest: bool) -> Callable[[Tensor, Mask], Tensor]:
@@ -42,25 +45,37 @@ def _scores(xp: ArrayOps, dtype: ms.Type, largest: bool) -> Callable[[Tensor, Ma
     return scores_of
 
 
-def by_sorting(xp: ArrayOps, formulas: Formulas, selection: Selection, dtype: ms.Type) -> Search:
-    """In a ball query all rows in the ball tie, so they stay in index order."""
-    k, is_filtered, scores_of = selection.k, selection.is_filtered, _scores(xp, dtype, selection.largest)
+def by_sorting(route: Route, formulas: Formulas, selection: Selection, dtype: ms.Type) -> Search:
+    """A ball query ranks the rows in the ball by their indices."""
+    xp, k, is_filtered, is_ball = route.xp, selection.k, selection.is_filtered, selection.is_ball
+    scores_of, is_numbered = _scores(xp, dtype, selection.largest), is_ball and route.loop_xp is not None
     left_out, nowhere = Tensor(-math.inf, dtype), Tensor(-1, ms.int64)
-    is_ball = selection.is_ball
 
     def in_order(is_kept: Tensor) -> Tensor:
-        return xp.keep_where(ops.cast(is_kept, dtype), is_kept, left_out)
+        """Distinct keys need no stable sort. ONNX's `stable_topk` is no sort, so there all keys tie."""
+        keys = ops.cast(-xp.arange(length(is_kept, -1)) if is_numbered else is_kept, dtype)
+        return xp.keep_where(xp.broadcast_operand(keys, is_kept.shape), is_kept, left_out)
+
+    def highest(scores: Tensor) -> Pair:
+        if is_numbered and length(scores, -1) <= MOST_IN_FLOAT32:
+            scores, indices = xp.topk(scores, k)
+            return scores, ops.cast(indices, ms.int64)
+        return xp.stable_topk(scores, k)
+
+    def taken(y: Tensor, indices: Tensor) -> Tensor:
+        """`take_along_axis`, which vmap refuses if only the indices are mapped, as through a mask."""
+        starts = ops.reshape(xp.arange(ops.shape_mul(y.shape) // y.shape[-1], ms.int64) * y.shape[-1], y.shape[:-1] + (1,))
+        return ops.reshape(xp.take(ops.reshape(y, (-1,)), ops.reshape(indices + starts, (-1,)), 0), indices.shape)
 
     def best(y: Tensor, is_kept: Any) -> Tensors:
         y = ops.stop_gradient(y)
         scores = in_order(is_kept) if is_ball else scores_of(y, is_kept)
-        if is_kept is not None and xp.may_be_mapped:
-            # vmap cannot gather from y if only the mask is mapped.
-            y = ops.select(scores > left_out, y, scores)
         if is_filtered and not (xp.has_static_shape(y) and y.shape[-1] >= k):
             y, scores = xp.pad(y, -1, k, 0.0), xp.pad(scores, -1, k, -math.inf)
-        scores, indices = xp.stable_topk(scores, k)
-        y, indices = xp.take_along_axis(y, indices), ops.select(scores > left_out, indices, nowhere)
+        scores, indices = highest(scores)
+        may_be_mapped = is_kept is not None and xp.may_be_mapped and is_static(y)
+        y = taken(y, indices) if may_be_mapped else xp.take_along_axis(y, indices)
+        indices = ops.select(scores > left_out, indices, nowhere)
         return (y, indices, xp.sum(ops.cast(is_kept, ms.int32), -1)) if is_ball else (y, indices)
 
-    return reduce_rows(xp, formulas, best)
+    return reduce_rows(xp, formulas, best, [(dtype, k), (ms.int64, k)] + [(ms.int32, 1)] * is_ball)

@@ -16,6 +16,16 @@ inplace_floor_divide = auto_generate.InplaceFloorDivide()
 split_into_copies: Callable[[Tensor, int, int], Sequence[Tensor]] = auto_generate.SplitTensor()
 # MindSpore's own FloorDiv, since patch() may rebind ops.FloorDiv.
 stock_floor_divide: Callable[[Tensor | complex, Tensor | complex], Tensor] = auto_generate.FloorDiv()
+_scalar_max, _scalar_min = ops.Primitive("ScalarMax"), ops.Primitive("ScalarMin")
+
+
+def larger(a: int, b: int) -> int:
+    """``max``, also of sizes that are known only at run time, for which a graph would call Python."""
+    return max(a, b) if ops.isconstant(a) and ops.isconstant(b) else _scalar_max(a, b)
+
+
+def smaller(a: int, b: int) -> int:
+    return min(a, b) if ops.isconstant(a) and ops.isconstant(b) else _scalar_min(a, b)
 
 
 def mapped_axis_first(x: Tensor, axis: int | None, size: int) -> Tensor:

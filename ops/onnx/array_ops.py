@@ -37,6 +37,10 @@ class OnnxOps(FreeBroadcasting, BasicOps):
         """OpenVINO's `>` is True for NaN."""
         return x < limit
 
+    def less_equal(self, x: Tensor, limit: Tensor) -> Tensor:
+        """The export writes `<=` as `not >`, which is True for NaN."""
+        return ops.logical_or(x < limit, x == limit)
+
     def expand_dims(self, x: Tensor, axis: int) -> Tensor:
         """MindSpore exports expand_dims with fixed sizes, and a stack as rarely supported sequences."""
         last = node("Reshape", x.shape + (1,), x.dtype, x, integers((0,) * x.ndim + (1,)))  # 0 keeps a size.

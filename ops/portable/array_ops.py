@@ -14,12 +14,14 @@ from mindspore import Tensor, ops
 
 from ..._infer.tensor import Shape
 from ..composite.common import is_static, length
-from ..composite.sizes import matmul_pays
+from ..composite.sizes import matmul_pays, matmul_pays_at_run_time
 from ..framework import Pair
 from ..framework.context import Context
 from ..framework.device import ASCEND_910, ascend_chip
+from ..framework.scalar import as_float_scalar
 
 _ZERO, _ONE, _INFINITY = (Tensor(value, ms.float64) for value in (0, 1, np.inf))
+_NEAR_STEP, _BOUND_STEP = Tensor(2.0**-31, ms.float64), Tensor(2.0**-51, ms.float64)
 _TAKEN, _NO_SCORE = Tensor(-(2**31), ms.int32), Tensor(-np.inf, ms.float32)
 _FIRST, _STEP = Tensor(0, ms.int64), Tensor(1, ms.int64)
 _sum, _max, _divide = ops.ReduceSum(keep_dims=True), ops.ReduceMax(keep_dims=True), ops.RealDiv()
@@ -47,6 +49,8 @@ class BasicOps:
         may_be_second_derivative = context.is_recording and not context.is_eager
         can_steer = context.export in ("", "mindir") and self.can_branch and not may_be_second_derivative
         self.has_matmul = self.has_float64 and can_steer
+        # A loaded file with a loop would take only one shape, unless its user called set_inputs.
+        self.has_run_time_cuts = context.can_use_custom_vjp and not context.is_eager
 
     def widest_dtype(self, dtype: ms.Type) -> ms.Type:
         return ms.float64 if self.has_float64 else dtype
@@ -63,13 +67,18 @@ class BasicOps:
     def has_static_shape(self, x: Tensor) -> bool:
         return is_static(x)
 
+    def cuts_at_run_time(self, x1: Tensor, x2: Tensor) -> bool:
+        return self.has_run_time_cuts and not (is_static(x1) and is_static(x2))
+
     def size(self, x: Tensor, axis: int) -> Tensor:
         return ops.scalar_to_tensor(length(x, axis), ms.int64)
 
     def arange(self, count: int | Tensor, dtype: ms.Type = ms.int32) -> Tensor:
         if isinstance(count, Tensor):
             return ops.range(_FIRST, ops.reshape(count, ()), _STEP, maxlen=2**62)
-        return _arange(0, count, dtype) if ops.isconstant(count) else ops.range(0, count, 1, maxlen=2**62)
+        if ops.isconstant(count):
+            return _arange(0, count, dtype)
+        return ops.cast(ops.range(0, count, 1, maxlen=2**62), dtype)
 
     def row_indices(self, x: Tensor) -> Tensor:
         return self.arange(length(x, -2), ms.int64)
@@ -130,6 +139,9 @@ class BasicOps:
     def less(self, x: Tensor, limit: Tensor) -> Tensor:
         return limit > x
 
+    def less_equal(self, x: Tensor, limit: Tensor) -> Tensor:
+        return limit >= x
+
     def masked_fill(self, x: Tensor, flags: Tensor, value: Tensor) -> Tensor:
         """The CPU's Select would keep 24 bytes an element to broadcast the scalar."""
         return ops.select(flags, ops.stop_gradient(ops.cast(flags, x.dtype) * value), x)
@@ -138,7 +150,7 @@ class BasicOps:
         return ops.select(flags, x, ops.stop_gradient(ops.cast(flags, x.dtype) + value))
 
     def sum(self, x: Tensor, axis: int) -> Tensor:
-        return _sum(x if is_static(x) else self.pad_features(x), axis)
+        return _sum(x if is_static(x) or axis != -1 else self.pad_features(x), axis)
 
     def max(self, x: Tensor) -> Tensor:
         return _max(x if is_static(x) else self.pad(x, -1, 1, -math.inf), -1)
@@ -171,6 +183,8 @@ class BasicOps:
 
     def can_matmul(self, x1: Tensor, x2: Tensor) -> bool:
         """The CPU's BroadcastTo stops at rank 7."""
+        if self.cuts_at_run_time(x1, x2):
+            return self.has_float64 and matmul_pays_at_run_time(x1.shape, x2.shape)
         return self.has_matmul and matmul_pays(x1, x2) and max(x1.ndim, x2.ndim) < 8
 
     can_expand = can_matmul
@@ -187,6 +201,9 @@ class PortableOps(BasicOps):
 
     def argsort(self, keys: Tensor) -> Tensor:
         return ops.cast(_topk(-keys, keys.shape[-1])[1], ms.int64)
+
+    def span(self, start: int, count: int) -> Tensor:
+        return ops.range(start, start + count, 1, maxlen=2**62)
 
     def last(self, x: Tensor, axis: int) -> Tensor:
         return ops.gather(x, _arange(x.shape[axis] - 1, x.shape[axis]), axis)
@@ -221,6 +238,8 @@ class PortableOps(BasicOps):
     def floor_divide(self, counts: Tensor, divisor: Tensor | int) -> Tensor:
         if isinstance(divisor, Tensor):
             return _divide(counts, divisor)
+        if not ops.isconstant(divisor):
+            return _divide(counts, ops.scalar_to_tensor(divisor, counts.dtype))
         return _divide(counts, ops.cast(_arange(divisor, divisor + 1), counts.dtype))
 
     def sqrt(self, squares: Tensor) -> Tensor:
@@ -235,14 +254,10 @@ class PortableOps(BasicOps):
 
     def near_ratio(self, features: int) -> Tensor | float:
         """The product is off by under (M + 8) 2^-52 (|a|^2 + |b|^2), so a far square by under 2^-21."""
-        return _near_ratio(features)
+        return _as_float64(features + 8) * _NEAR_STEP
 
     def bound_factor(self, features: int) -> Tensor | float:
-        return _bound_factor(features)
-
-    def can_loop(self, count: Tensor) -> bool:
-        """False in a graph, where MindSpore crashes on ``vmap`` of the derivative of a loop."""
-        return ops.isconstant(count)
+        return _ONE - _as_float64(features + 8) * _BOUND_STEP
 
     def should_redo(self, count: Tensor, a_lengths: Tensor, b_lengths: Tensor) -> Tensor:
         """False if a row was left out: autodiff then needs all of norm.py's care for inf and NaN."""
@@ -273,11 +288,5 @@ def _arange(start: int, end: int, dtype: ms.Type = ms.int32) -> Tensor:
     return Tensor(np.arange(start, end), dtype)
 
 
-@ops.constexpr
-def _near_ratio(features: int) -> Tensor:
-    return Tensor((features + 8) * 2.0**-31, ms.float64)
-
-
-@ops.constexpr
-def _bound_factor(features: int) -> Tensor:
-    return Tensor(1 - (features + 8) * 2.0**-51, ms.float64)
+def _as_float64(size: int) -> Tensor:
+    return as_float_scalar(size, ms.float64)

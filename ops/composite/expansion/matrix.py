@@ -30,7 +30,8 @@ def _near_pairs(xp: LoopOps) -> Callable[[Tensor, Any, Any, Tensor, Tensor], Ten
         is_used = end > positions
         indices = xp.nth_nonzero(ops.reshape(is_near, (-1,)), ops.select(is_used, positions, end - 1))
         first = xp.floor_divide(indices, columns)
-        second = indices - (first if entries == 1 else first - xp.floor_divide(first, rows)) * columns
+        has_one_entry = ops.isconstant(entries) and entries == 1
+        second = indices - (first if has_one_entry else first - xp.floor_divide(first, rows)) * columns
         return indices, first, second, ops.reshape(is_used, (-1, 1))
 
     return chunk
@@ -41,11 +42,17 @@ def _flat(x: Tensor) -> Tensor:
 
 
 def distances(
-    xp: LoopOps, squared: bool, by_differences: Binary, of_pairs: Binary, is_differentiated: bool = False
+    xp: LoopOps,
+    squared: bool,
+    by_differences: Binary,
+    of_pairs: Binary,
+    is_differentiated: bool = False,
+    can_loop: bool = True,
 ) -> Binary:
     """Builds cdist. ``by_differences`` is the fallback, under ``vmap`` or unless `xp.should_redo`.
 
-    ``of_pairs`` computes the near pairs, from two stacks of single rows [n, 1, M].
+    ``of_pairs`` computes the near pairs, from two stacks of single rows [n, 1, M]. Without
+    ``can_loop`` they must fit one chunk: MindSpore crashes on ``vmap`` of the derivative of a loop.
     """
     prepare, chunk = centring(xp, is_differentiated), _near_pairs(xp)
     smallest, minus_two = Tensor(xp.SMALLEST_SQUARE, xp.MATMUL_DTYPE), Tensor(-2, xp.MATMUL_DTYPE)
@@ -58,7 +65,7 @@ def distances(
 
     def redo_near(x1: Tensor, x2: Tensor, squares: Tensor, is_near: Tensor, count: Tensor) -> Tensor:
         (done, end), y = loop_bounds(count), ops.reshape(squares if squared else xp.sqrt(squares), (-1, 1))
-        if not xp.can_loop(count):
+        if not can_loop:
             return ops.reshape(with_chunk(y, is_near, done, count, x1, x2), squares.shape)
         while done < end:
             y = with_chunk(y, is_near, done, count, x1, x2)
@@ -76,7 +83,7 @@ def distances(
         is_near = squares <= (a_lengths * ratio + smallest) + b_row * ratio
         count = xp.count_nonzero(is_near)
         redoes_near = xp.should_redo(count, a_lengths, b_lengths)
-        if not xp.can_loop(count):
+        if not can_loop:
             redoes_near = ops.logical_and(redoes_near, count <= pairs_per_chunk(x1.shape, x2.shape))
         return branch(redoes_near, redo_near, redo_all, x1, x2, squares, is_near, count)
 

@@ -16,12 +16,11 @@ from ...._infer.tensor import item_size
 from ...framework import Pair, Tensors
 from ...framework.branches import loop_bounds
 from ..array_ops import LoopOps
+from ..blocks import by_queries
 from ..filter import Filter, Search
 from ..formulas import Embedding
-from ..sizes import SPARE, count_search_blocks, queries_per_chunk
+from ..sizes import MOST_IN_FLOAT32, SPARE, count_search_blocks, queries_per_chunk
 from .centring import LARGEST, centring
-
-_MOST_IN_FLOAT32 = 2**24
 
 
 def rerank_search(xp: LoopOps, k: int, embedding: Embedding, exactly: Search) -> Search:
@@ -35,22 +34,28 @@ def rerank_search(xp: LoopOps, k: int, embedding: Embedding, exactly: Search) ->
     margin, smallest = Tensor(1 + 2.0**-16, dtype), Tensor(xp.SMALLEST_SQUARE, dtype)
     infinity, kept = Tensor(math.inf, dtype), k + SPARE
 
-    def candidates(a: Tensor, right: Tensor, mask: Tensor | None) -> Pair:
+    def of_block(tensors: Any, right: Tensor) -> Pair:
         """The shortlist's indices in ascending order, and a score that no other row exceeds."""
+        a, mask = tensors
         left = xp.concat((a, xp.sum(a * zero, 2) + one), 2)
         scores = xp.matmul(left, right)
         if mask is not None:
             scores = xp.keep_where(scores, xp.broadcast_operand(mask, scores.shape), -far_off)
         scores, indices = xp.topk(scores, kept)
         # Ascend sorts only floats on its vector cores.
-        keys = ops.cast(indices, dtype if right.shape[2] <= _MOST_IN_FLOAT32 else xp.SORT_KEY_DTYPE)
-        return xp.take_along_axis(ops.cast(indices, ms.int64), xp.argsort(keys)), xp.last(scores, 2)
+        if right.shape[2] <= MOST_IN_FLOAT32:
+            order = xp.argsort(ops.cast(indices, dtype))
+        else:
+            order = xp.argsort(ops.cast(indices, xp.SORT_KEY_DTYPE))
+        return xp.take_along_axis(ops.cast(indices, ms.int64), order), xp.last(scores, 2)
+
+    candidates = by_queries(xp, of_block, (ms.int64, dtype), 2)
 
     def rerank(x1: Tensor, x2: Tensor, x2_mask: Tensor, pair_filter: Filter, indices: Tensor) -> Tensors:
         """The best k distances, their indices, and the k-th square, which is huge if it is masked."""
         (entries, rows, features), columns, (mask, own) = x1.shape, x2.shape[1], pair_filter[1:3]
         starts = ops.reshape(xp.arange(entries, ms.int64) * columns, (-1, 1, 1))
-        flat = ops.reshape(indices if entries == 1 else indices + starts, (-1,))
+        flat = ops.reshape(indices if ops.isconstant(entries) and entries == 1 else indices + starts, (-1,))
         others = xp.take(ops.reshape(x2, (-1, features)), flat, 0)
         others = ops.reshape(others, (entries * rows, kept, features))
         differences = others - ops.reshape(x1, (-1, 1, features))
@@ -114,13 +119,10 @@ def rerank_search(xp: LoopOps, k: int, embedding: Embedding, exactly: Search) ->
         costs = ops.select(is_usable, b_lengths * factor, far_off)
         right = xp.matrix_transpose(xp.concat((ops.select(is_usable, b * two, zero), -costs), 2))
 
-        count = count_search_blocks(x1.shape, x2.shape, pair_bytes)
-        blocks, masks = xp.array_split(a, 1, count), None if mask is None else xp.array_split(mask, 1, count)
-        found = [
-            candidates(blocks[i], right, None if masks is None else masks[i]) for i in range(len(blocks))
-        ]
-        y, indices, last = rerank(x1, x2, searched, pair_filter, xp.concat([each[0] for each in found], 1))
-        bounds = a_lengths * factor - xp.concat([each[1] for each in found], 1)
+        count, shapes = count_search_blocks(x1.shape, x2.shape, pair_bytes), [a.shape[:2] + (n,) for n in (kept, 1)]
+        shortlist, threshold = candidates(count, (a, mask), shapes, right)
+        y, indices, last = rerank(x1, x2, searched, pair_filter, shortlist)
+        bounds = a_lengths * factor - threshold
         is_below = last * margin + smallest < ops.minimum(bounds, far_off)
         is_certain = ops.logical_and(is_below, short > a_lengths)
         if is_embedded is not None:

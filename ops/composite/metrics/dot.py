@@ -7,6 +7,9 @@ import math
 from mindspore import Tensor, ops
 
 from ...._infer.metric import Metric
+from ...framework import Pair
+from ...framework.custom_vjp import CustomVjp
+from ..batches import vjp_at_rank_3
 from ..common import is_static
 from ..formulas import Formulas
 from ..route import Route
@@ -42,14 +45,29 @@ def formulas(route: Route, metric: Metric) -> Formulas:
     def finite_part(x: Tensor) -> Tensor:
         return ops.select(infinity > ops.abs(x), x, zero)
 
+    def vjp(a: Tensor, b: Tensor, y: Tensor, dy: Tensor) -> Pair:
+        """At rank 3. Each gradient is itself a matrix of negated inner products."""
+        dy, a, b = ops.select(infinity > ops.abs(y), dy, zero), finite_part(a), finite_part(b)
+        return negated(dy, xp.matrix_transpose(b)), negated(xp.matrix_transpose(dy), xp.matrix_transpose(a))
+
+    def without_negative_zero(a: Tensor, b: Tensor) -> Tensor:
+        """A sort might put -0 before 0."""
+        y = negated(a, b)
+        return xp.masked_fill(y, y == zero, zero)
+
+    in_loops = route.batched(without_negative_zero)
+    if is_differentiated and (loop_xp := route.loop_xp) is not None:
+        in_loops = CustomVjp(route.context, in_loops, lambda _: vjp_at_rank_3(loop_xp, vjp))
+
     def matrix(a: Tensor, b: Tensor) -> Tensor:
+        if xp.cuts_at_run_time(a, b):
+            return in_loops(a, b)
         if is_static(a) and is_static(b) and 0 in a.shape + b.shape:
             return by_terms(a, b)
-        y = negated(a, b)
         if not is_differentiated:
-            return xp.masked_fill(y, y == zero, zero)  # A sort might put -0 before 0.
+            return without_negative_zero(a, b)
         # Only finite values are differentiated, so that padding times a gradient of 0 adds nothing.
-        y = ops.stop_gradient(y)
+        y = ops.stop_gradient(negated(a, b))
         return ops.select(infinity > ops.abs(y), negated(finite_part(a), finite_part(b)), y)
 
     return Formulas(prepare, matrix, uses_matmul)

@@ -1,0 +1,139 @@
+"""Cuts dynamic shapes into blocks when the graph runs. blocks.py does the same for static shapes.
+
+Autodiff must not enter these loops, where it would keep every block: a `CustomVjp` or a `stop_gradient` has
+to follow. They are not recursive, since MindSpore's runtime hangs in a function that calls itself twice.
+They hold no `if`, and carry only vectors, since each branch and each new shape is slow to compile.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import mindspore as ms
+from mindspore import Tensor, ops
+
+from ..._infer.tensor import Shape
+from ..framework import Binary, Function, Pair, Tensors
+from ..framework.primitives import smaller
+from .array_ops import LoopOps
+from .common import length, unless_one
+from .formulas import Vjp
+from .sizes import count_blocks_by_axis
+
+# Blocks are joined in groups first, since appending each to the whole result would copy it as often.
+_GROUP = 16
+
+Range = tuple[int, int]  # A start and a length.
+
+
+def _range(size: int, i: int, count: int) -> Range:
+    start = size * i // count
+    return start, size * (i + 1) // count - start
+
+
+def _locate(x1: Tensor, x2: Tensor, i: int, counts: Shape) -> tuple[Range, Range, Range]:
+    """Block i's entries, queries and rows of x2. Each block is contiguous in the flattened result."""
+    entries = _range(x1.shape[0], i // (counts[1] * counts[2]), counts[0])
+    queries = _range(x1.shape[1], i // counts[2] % counts[1], counts[1])
+    return entries, queries, _range(x2.shape[1], i % counts[2], counts[2])
+
+
+def _flat(x: Tensor) -> Tensor:
+    return ops.reshape(x, (x.shape[0] * x.shape[1], x.shape[2]))
+
+
+def _indices(xp: LoopOps, x: Tensor, entries: Range, rows: Range) -> Tensor:
+    """Where a block's rows are in ``_flat(x)``."""
+    return xp.span(entries[0] * x.shape[1] + rows[0], entries[1] * rows[1])
+
+
+def _rows(xp: LoopOps, x: Tensor, entries: Range, rows: Range) -> Tensor:
+    taken = xp.take(_flat(x), _indices(xp, x, entries, rows), 0)
+    return ops.reshape(taken, (entries[1], rows[1], x.shape[2]))
+
+
+def _pairs(xp: LoopOps, y: Tensor, entries: Range, queries: Range, columns: Range) -> Tensor:
+    return xp.take(_rows(xp, y, entries, queries), xp.span(columns[0], columns[1]), 2)
+
+
+def in_blocks(xp: LoopOps, matrix: Binary, dtype: ms.Type, uses_matmul: bool) -> Binary:
+    """Computes ``matrix(x1, x2)`` by blocks, at rank 3."""
+
+    def blocked(x1: Tensor, x2: Tensor) -> Tensor:
+        counts = count_blocks_by_axis(x1.shape, x2.shape, uses_matmul)
+        count = counts[0] * counts[1] * counts[2]
+        if count == 1:
+            return matrix(x1, x2)
+        i = count - count
+        y = nothing = ops.zeros((i,), dtype)
+        while i < count:
+            group, end = nothing, smaller(i + _GROUP, count)
+            while i < end:
+                entries, queries, columns = _locate(x1, x2, i, counts)
+                block = matrix(_rows(xp, x1, entries, queries), _rows(xp, x2, entries, columns))
+                group, i = xp.concat((group, ops.reshape(block, (ops.shape_mul(block.shape),))), 0), i + 1
+            y = xp.concat((y, group), 0)
+        return ops.reshape(y, (x1.shape[0], x1.shape[1], x2.shape[1]))
+
+    return blocked
+
+
+def vjp_in_blocks(xp: LoopOps, vjp: Vjp, uses_matmul: bool) -> Vjp:
+    """`vjp` must give both gradients, as it does in any graph."""
+
+    def blocked(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> Pair:
+        counts = count_blocks_by_axis(x1.shape, x2.shape, uses_matmul)
+        count = counts[0] * counts[1] * counts[2]
+        if count == 1:
+            return vjp(x1, x2, y, dy)
+        i, dx1, dx2 = count - count, ops.zeros(_flat(x1).shape, x1.dtype), ops.zeros(_flat(x2).shape, x2.dtype)
+        while i < count:
+            entries, queries, columns = _locate(x1, x2, i, counts)
+            da, db = vjp(
+                _rows(xp, x1, entries, queries),
+                _rows(xp, x2, entries, columns),
+                _pairs(xp, y, entries, queries, columns),
+                _pairs(xp, dy, entries, queries, columns),
+            )
+            dx1 = xp.index_add(dx1, _indices(xp, x1, entries, queries), _flat(da))
+            dx2 = xp.index_add(dx2, _indices(xp, x2, entries, columns), _flat(db))
+            i = i + 1
+        return ops.reshape(dx1, x1.shape), ops.reshape(dx2, x2.shape)
+
+    return blocked
+
+
+def by_queries(xp: LoopOps, work: Callable[..., Tensors], dtypes: Sequence[ms.Type], joined: int) -> Function:
+    """Builds `blocks.by_queries` as a loop. Joined results are kept query by query, so that blocks append."""
+    places = tuple(range(len(dtypes)))
+
+    def part(x: Tensor | None, own: Range) -> Tensor | None:
+        if x is None:
+            return None
+        queries, width = ((1, 1) + x.shape)[x.ndim], ((1,) + x.shape)[x.ndim]
+        is_cut = unless_one(queries)
+        indices = xp.span(own[0] * is_cut, 1 + (own[1] - 1) * is_cut)
+        return xp.take(ops.reshape(x, x.shape[:-2] + (queries, width)), indices, -2)
+
+    def with_block(done: Tensor, y: Tensor, is_joined: bool) -> Tensor:
+        if not is_joined:
+            return done + ops.reshape(y, done.shape)
+        y = ops.reshape(y, (ops.shape_mul(y.shape[:-2]), length(y, -2), length(y, -1)))
+        return xp.concat((done, ops.reshape(ops.transpose(y, (1, 0, 2)), (ops.shape_mul(y.shape),))), 0)
+
+    def restored(y: Tensor, shape: Shape, queries: int, is_joined: bool) -> Tensor:
+        if is_joined:
+            y = ops.transpose(ops.reshape(y, (queries, ops.shape_mul(shape[:-2]), shape[len(shape) - 1])), (1, 0, 2))
+        return ops.reshape(y, shape)
+
+    def looped(count: int, tensors: Any, shapes: Sequence[Shape], *operands: Any) -> Tensors:
+        i, queries = count - count, length(tensors[0], -2)
+        done = [ops.zeros((i if j < joined else ops.shape_mul(shapes[j]),), dtypes[j]) for j in places]
+        while i < count:
+            own = _range(queries, i, count)
+            results = work(tuple([part(x, own) for x in tensors]), *operands)
+            done, i = [with_block(done[j], results[j], j < joined) for j in places], i + 1
+        return tuple([restored(done[j], shapes[j], queries, j < joined) for j in places])
+
+    return looped

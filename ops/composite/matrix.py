@@ -1,0 +1,59 @@
+"""The p-norms of all pairs with a VJP of our own, so that both passes run in blocks.
+
+Ascend takes this for every call, and portable() for dynamic shapes.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import mindspore as ms
+from mindspore import Tensor, ops
+
+from ..framework import Binary, Pair
+from ..framework.custom_vjp import Wanted
+from .array_ops import LoopOps
+from .blocks import in_blocks, vjp_in_blocks
+from .expansion import matrix as expansion
+from .formulas import Vjp
+
+
+def with_expansion(xp: LoopOps, squared: bool, by_differences: Binary, of_pairs: Binary) -> Binary:
+    """Builds Euclidean distances at rank 3, by the expansion where it pays and else ``by_differences``."""
+    dtype = xp.MATMUL_DTYPE
+
+    def of_all_pairs(x1: Tensor, x2: Tensor) -> Tensor:
+        return ops.cast(by_differences(ops.cast(x1, ms.float32), ops.cast(x2, ms.float32)), dtype)
+
+    expanded = expansion.distances(xp, squared, of_all_pairs, of_pairs)
+
+    def of_block(x1: Tensor, x2: Tensor) -> Tensor:
+        return ops.cast(expanded(ops.cast(x1, dtype), ops.cast(x2, dtype)), ms.float32)
+
+    blocked = in_blocks(xp, of_block, ms.float32, uses_matmul=True)
+
+    def by_either(x1: Tensor, x2: Tensor) -> Tensor:
+        return blocked(x1, x2) if xp.can_expand(x1, x2) else by_differences(x1, x2)
+
+    return by_either
+
+
+def vjp_with_expansion(
+    xp: LoopOps, squared: bool, wanted: Wanted, by_differences: Vjp, is_sanitised: bool = False
+) -> Vjp:
+    """Builds the VJP likewise. ``is_sanitised`` promises operands as for `Formulas.vjp`."""
+
+    def converted(vjp: Vjp, inner: ms.Type, outer: ms.Type) -> Vjp:
+        def in_dtype(*operands: Tensor) -> Any:
+            return tuple([ops.cast(dx, outer) for dx in vjp(*[ops.cast(x, inner) for x in operands])])
+
+        return vjp if inner == outer else in_dtype
+
+    of_all_pairs = converted(by_differences, ms.float32, xp.MATMUL_DTYPE)
+    expanded = expansion.vjp(xp, squared, wanted, of_all_pairs, is_sanitised)
+    blocked = vjp_in_blocks(xp, converted(expanded, xp.MATMUL_DTYPE, ms.float32), uses_matmul=True)
+
+    def by_either(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> Pair:
+        return blocked(x1, x2, y, dy) if xp.can_expand(x1, x2) else by_differences(x1, x2, y, dy)
+
+    return by_either
