@@ -26,6 +26,7 @@ _ZERO = Tensor(0, ms.float32)
 
 class AscendOps(FreeBroadcasting, PortableOps):
     MATMUL_DTYPE, SORT_KEY_DTYPE = ms.float32, ms.int64
+    MOST_HALF_KEYS = 2048
     SMALLEST_SQUARE = 2.0**-80
 
     def __init__(self, context: Context) -> None:
@@ -79,6 +80,9 @@ class AscendOps(FreeBroadcasting, PortableOps):
 
     def sum(self, x: Tensor, axis: int) -> Tensor:
         return mint.sum(x, axis, True)
+
+    def count_in_rows(self, flags: Tensor) -> Tensor:
+        return mint.sum(flags, -1, True, dtype=ms.int32)
 
     def max(self, x: Tensor) -> Tensor:
         return mint.amax(x if is_static(x) else self.pad(x, -1, 1, -math.inf), -1, True)

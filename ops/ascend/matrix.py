@@ -6,18 +6,16 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from typing import Any
 
 import mindspore as ms
 import numpy as np
 from mindspore import Tensor, mint, ops
 
-from ..._bprop.pairs import pair_gradients
 from ..._infer.metric import Metric
 from ..composite.blocks import in_blocks, vjp_in_blocks
 from ..composite.common import is_static
 from ..composite.formulas import Vjp
-from ..composite.matrix import vjp_with_expansion, with_expansion
+from ..composite.matrix import vjp_of_differences, vjp_with_expansion, with_expansion
 from ..framework import Binary, Pair, Unary
 from ..framework.custom import Aclnn, Signature
 from ..framework.custom_vjp import Wanted
@@ -128,16 +126,10 @@ def distances(xp: AscendOps, metric: Metric, needs_exact_squares: bool) -> Binar
 def vjp(xp: AscendOps, metric: Metric, wanted: Wanted, is_sanitised: bool = False) -> Vjp:
     """Avoids aclnnCdistBackward, as Huawei's own frameworks do for its precision.
 
-    ``is_sanitised`` promises p=2, and operands as for `Formulas.vjp`.
+    ``is_sanitised`` promises p=2, and operands as for the expansion's VJP.
     """
-    squared, (wants_x1, wants_x2) = metric.squared, wanted
-    terms_of = pair_gradients(exponent(metric), squared, ms.float32)
-    zero, infinity = Tensor(0, ms.float32), Tensor(math.inf, ms.float32)
-
-    def of_block(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> tuple[Any, Any]:
-        differences = mint.sub(ops.expand_dims(x1, 2), ops.expand_dims(x2, 1))
-        terms = terms_of(differences, ops.expand_dims(y, 3), ops.expand_dims(dy, 3))
-        return mint.sum(terms, 2) if wants_x1 else None, -mint.sum(terms, 1) if wants_x2 else None
+    squared, zero, infinity = metric.squared, Tensor(0, ms.float32), Tensor(math.inf, ms.float32)
+    of_block = vjp_of_differences(xp, exponent(metric), squared, ms.float32, wanted)
 
     def of_sanitised_block(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> Pair:
         terms = ops.expand_dims(x1, 2) - ops.expand_dims(x2, 1)

@@ -13,10 +13,12 @@ from ..composite.common import is_static, length
 from ..composite.formulas import Vjp
 from ..composite.route import Route
 from ..composite.sizes import is_one_block
-from ..framework import Binary, Function, Unary
+from ..framework import Binary, Function, Pair, Unary
 from ..framework.custom_vjp import CustomVjp, Wanted
 from . import matrix, platform
 from .array_ops import AscendOps
+
+_ZERO, _HALF_OF_MAX = Tensor(0, ms.float32), Tensor(2.0**127, ms.float32)
 
 
 class AscendRoute(Route):
@@ -39,7 +41,12 @@ class AscendRoute(Route):
         return at_rank_3(self.xp, function)
 
     def vjp_of_norms(self, metric: Metric) -> Vjp:
-        return _cdist_vjp(self.xp, metric, (True, True), is_sanitised=metric.is_euclidean)
+        vjp = _cdist_vjp(self.xp, metric, (True, True), is_sanitised=metric.is_euclidean)
+
+        def on_sanitised_rows(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> Pair:
+            return vjp(_sanitised(x1), _sanitised(x2), y, dy)
+
+        return on_sanitised_rows if metric.is_euclidean else vjp
 
     def norms(self, metric: Metric) -> Binary:
         xp, may_expand = self.xp, self.may_expand(metric)
@@ -73,6 +80,11 @@ class AscendRoute(Route):
             return kernel(x, p)
 
         return CustomVjp(self.context, condensed, lambda _: _pdist_vjp(xp, metric), is_norm=True)
+
+
+def _sanitised(x: Tensor) -> Tensor:
+    """Zeroes the values whose differences could overflow."""
+    return ops.select(_HALF_OF_MAX > ops.abs(x), x, _ZERO)
 
 
 def _cdist_vjp(xp: AscendOps, metric: Metric, wanted: Wanted, is_sanitised: bool = False) -> Vjp:

@@ -19,8 +19,10 @@ class ArrayOps(Protocol):
     """What every route has. Reductions keep their axis."""
 
     MATMUL_DTYPE: ms.Type
+    MOST_HALF_KEYS: int  # Up to this many indices are sorted as float16, where that is faster.
     has_float64: bool
     has_rank_limit: bool  # A sum over a tensor above MAX_RANK cannot be differentiated.
+    has_run_time_cuts: bool  # The graph may hold the loops of loops.py.
     may_be_mapped: bool  # By vmap.
     may_divide_by_reciprocal: bool  # Then a quotient may be off in its last place.
 
@@ -40,7 +42,7 @@ class ArrayOps(Protocol):
         """Whether ``x.shape`` will still hold when the graph runs."""
 
     def cuts_at_run_time(self, x1: Tensor, x2: Tensor) -> bool:
-        """Whether either shape is dynamic, and the graph may hold the loops of loops.py."""
+        """Whether either shape is dynamic, and the route `has_run_time_cuts`."""
 
     def size(self, x: Tensor, axis: int) -> Tensor:
         """The length of a negative axis at run time."""
@@ -90,6 +92,9 @@ class ArrayOps(Protocol):
 
     def sum(self, x: Tensor, axis: int) -> Tensor:
         """Without `LoopOps`, the axis must be the last. For a dynamic shape, any other must not be empty."""
+
+    def count_in_rows(self, flags: Tensor) -> Tensor:
+        """The True values along the last axis, in int32."""
 
     def max(self, x: Tensor) -> Tensor:
         """Over the last axis. An empty row gives -inf."""

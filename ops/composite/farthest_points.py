@@ -30,7 +30,7 @@ def farthest_points(route: Route, metric: Metric, k: int) -> Callable[[Tensor, M
         raise ValueError(
             f"For 'FarthestPoints', 'k' must be at most {_MOST_PICKS} without the CPU kernels, but got {k}."
         )
-    route = replace(route, has_gradients=False)
+    route = replace(route.uncut(), has_gradients=False)
     dtype, formulas = metric.working_dtype, formulas_of(route, metric)
     # A metric with an embedding picks the same rows as the Euclidean distance, which takes one launch.
     prepare, embedding = formulas.prepare, formulas.embedding

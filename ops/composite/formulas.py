@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from mindspore import Tensor, ops
 
-from ..framework import Binary, Unary
+from ..framework import Binary, Function, Unary
+from .common import is_static
 
 # (x1, x2, y, dy) -> (dx1, dx2). A gradient that is not wanted may be None.
 Vjp = Callable[[Tensor, Tensor, Tensor, Tensor], tuple[Any, Any]]
@@ -28,20 +29,27 @@ class Formulas(NamedTuple):
     uses_matmul: Callable[[Tensor, Tensor], bool]  # Then `matrix` needs no array of P x R x M.
     embedding: Embedding | None = None
     condensed: Unary | None = None  # pdist, if there is a better way than the upper triangle of `matrix`.
-    # A VJP of `matrix` that is faster than autodiff. Its operands must be sanitised: dy is moderate, and 0
-    # wherever y is not finite, and with an embedding any input whose differences could overflow is 0.
+    # A VJP of `matrix` that is faster than autodiff. Its dy must be moderate, and 0 wherever y is not finite.
     vjp: Vjp | None = None
 
 
-def vjp_by_autodiff(matrix: Binary, is_eager: bool) -> Vjp:
+def vjp_by_autodiff(matrix: Function, is_eager: bool) -> Function:
+    """Builds a `Vjp` that computes ``matrix(x1, x2, *rest)`` again. It takes any `rest` last."""
     gradients = ops.GradOperation(get_all=True, sens_param=True)
+    of_sum = ops.GradOperation(get_all=True)
 
-    def vjp(x1: Tensor, x2: Tensor, d: Tensor, weights: Tensor) -> Any:
+    def weighted(x1: Tensor, x2: Tensor, weights: Tensor, *rest: Tensor) -> Tensor:
+        y: Tensor = matrix(x1, x2, *rest)
+        return y * ops.stop_gradient(weights)
+
+    def vjp(x1: Tensor, x2: Tensor, d: Tensor, weights: Tensor, *rest: Tensor) -> Any:
         if is_eager:  # The inner gradient would also follow any history that joins the inputs.
             x1, x2 = ops.stop_gradient(x1), ops.stop_gradient(x2)
         else:  # The inner gradient would skip a constant input.
             x1 = ops.depend(x1, weights) if ops.isconstant(x1) else x1
             x2 = ops.depend(x2, weights) if ops.isconstant(x2) else x2
-        return gradients(matrix)(x1, x2, weights)
+        if not (is_static(x1) and is_static(x2) and is_static(weights)):  # MindSpore refuses a dynamic `sens`.
+            return of_sum(weighted)(x1, x2, weights, *rest)[:2]
+        return gradients(matrix)(x1, x2, *rest, weights)[:2]
 
     return vjp

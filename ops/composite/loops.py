@@ -2,7 +2,7 @@
 
 Autodiff must not enter these loops, where it would keep every block: a `CustomVjp` or a `stop_gradient` has
 to follow. They are not recursive, since MindSpore's runtime hangs in a function that calls itself twice.
-They hold no `if`, and carry only vectors, since each branch and each new shape is slow to compile.
+They have few branches, and their variables keep one shape, since each branch or shape is slow to compile.
 """
 
 from __future__ import annotations
@@ -106,7 +106,7 @@ def vjp_in_blocks(xp: LoopOps, vjp: Vjp, uses_matmul: bool) -> Vjp:
 
 def by_queries(xp: LoopOps, work: Callable[..., Tensors], dtypes: Sequence[ms.Type], joined: int) -> Function:
     """Builds `blocks.by_queries` as a loop. Joined results are kept query by query, so that blocks append."""
-    places = tuple(range(len(dtypes)))
+    places, unused = tuple(range(len(dtypes))), [None] * (4 - len(dtypes))
 
     def part(x: Tensor | None, own: Range) -> Tensor | None:
         if x is None:
@@ -129,11 +129,12 @@ def by_queries(xp: LoopOps, work: Callable[..., Tensors], dtypes: Sequence[ms.Ty
 
     def looped(count: int, tensors: Any, shapes: Sequence[Shape], *operands: Any) -> Tensors:
         i, queries = count - count, length(tensors[0], -2)
-        done = [ops.zeros((i if j < joined else ops.shape_mul(shapes[j]),), dtypes[j]) for j in places]
+        # Four variables, since a loop would give a tuple a dynamic length, which crashes the runtime.
+        a, b, c, d = [ops.zeros((i if j < joined else ops.shape_mul(shapes[j]),), dtypes[j]) for j in places] + unused
         while i < count:
-            own = _range(queries, i, count)
-            results = work(tuple([part(x, own) for x in tensors]), *operands)
-            done, i = [with_block(done[j], results[j], j < joined) for j in places], i + 1
-        return tuple([restored(done[j], shapes[j], queries, j < joined) for j in places])
+            results, done = work(tuple([part(x, _range(queries, i, count)) for x in tensors]), *operands), (a, b, c, d)
+            a, b, c, d = [with_block(done[j], results[j], j < joined) for j in places] + unused
+            i = i + 1
+        return tuple([restored((a, b, c, d)[j], shapes[j], queries, j < joined) for j in places])
 
     return looped

@@ -10,6 +10,7 @@ from typing import Any
 import mindspore as ms
 from mindspore import Tensor, ops
 
+from ..._bprop.pairs import pair_gradients
 from ..framework import Binary, Pair
 from ..framework.custom_vjp import Wanted
 from .array_ops import LoopOps
@@ -38,10 +39,26 @@ def with_expansion(xp: LoopOps, squared: bool, by_differences: Binary, of_pairs:
     return by_either
 
 
+def vjp_of_differences(xp: LoopOps, p: float, squared: bool, dtype: ms.Type, wanted: Wanted) -> Vjp:
+    """Builds the VJP of one block, at rank 3."""
+    wide, (wants_x1, wants_x2) = xp.widest_dtype(dtype), wanted
+    terms_of = pair_gradients(p, squared, wide)
+
+    def summed(terms: Tensor, axis: int) -> Tensor:
+        return ops.cast(ops.squeeze(xp.sum(terms, axis), axis), dtype)
+
+    def of_block(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> tuple[Any, Any]:
+        differences = ops.cast(ops.expand_dims(x1, 2) - ops.expand_dims(x2, 1), wide)
+        terms = terms_of(differences, ops.expand_dims(ops.cast(y, wide), 3), ops.expand_dims(ops.cast(dy, wide), 3))
+        return summed(terms, 2) if wants_x1 else None, -summed(terms, 1) if wants_x2 else None
+
+    return of_block
+
+
 def vjp_with_expansion(
     xp: LoopOps, squared: bool, wanted: Wanted, by_differences: Vjp, is_sanitised: bool = False
 ) -> Vjp:
-    """Builds the VJP likewise. ``is_sanitised`` promises operands as for `Formulas.vjp`."""
+    """Builds the VJP likewise. ``is_sanitised`` is as for the expansion's own VJP."""
 
     def converted(vjp: Vjp, inner: ms.Type, outer: ms.Type) -> Vjp:
         def in_dtype(*operands: Tensor) -> Any:

@@ -13,11 +13,13 @@ from mindspore import Tensor, ops
 from ..._infer.metric import Metric
 from ..._infer.nearest import Selection
 from ..framework import Function, Tensors
+from ..framework.custom_vjp import CustomVjp
 from ..framework.scalar import as_float_scalar
 from .batches import search_at_rank_3
 from .common import batch_shape, is_static, length
 from .expansion.search import rerank_search
 from .filter import Filter, Mask, Search, both, has_equal_rows, own_rows, within
+from .formulas import vjp_by_autodiff
 from .metrics import formulas_of
 from .route import Route
 from .sizes import SPARE
@@ -52,7 +54,7 @@ def _search(route: Route, metric: Metric, selection: Selection) -> Search:
 
 def attach_gradients(route: Route, metric: Metric) -> Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]:
     """Builds (x1, x2, distances, indices) -> those distances, with the gradients of their P x k pairs."""
-    xp, matrix = route.xp, formulas_of(route, replace(metric, may_use_matmul=False)).matrix
+    xp, matrix = route.xp, formulas_of(route.uncut(), replace(metric, may_use_matmul=False)).matrix
     dtype = metric.working_dtype
     zero, infinity, nowhere = Tensor(0, dtype), Tensor(math.inf, dtype), Tensor(-1, ms.int64)
 
@@ -64,21 +66,34 @@ def attach_gradients(route: Route, metric: Metric) -> Callable[[Tensor, Tensor, 
         picked = xp.take_rows(ops.reshape(x, (entries * rows, features)), ops.reshape(flat, (queries * k,)))
         return ops.reshape(ops.cast(picked, dtype), (queries, k, features))
 
-    def with_gradients(x1: Tensor, x2: Tensor, y: Tensor, indices: Tensor) -> Tensor:
+    def recomputed(x1: Tensor, x2: Tensor, indices: Tensor) -> Tensor:
         # Each query's own index is derived from `indices`, since vmap fails on a Gather with no mapped input.
         first = xp.take(indices, xp.arange(1), -1)
         own = first - first + ops.expand_dims(xp.row_indices(x1), -1)
         # An empty place reads row 0, and its gradient of 0 adds nothing there.
         others = indices * ops.cast(indices > nowhere, ms.int64)
         x2 = xp.widen_for_sum(x2 if is_static(x2) else xp.pad(x2, -2, 1, 0.0))
-        recomputed = ops.reshape(matrix(rows_at(xp.widen_for_sum(x1), own), rows_at(x2, others)), y.shape)
+        return ops.reshape(matrix(rows_at(xp.widen_for_sum(x1), own), rows_at(x2, others)), indices.shape)
+
+    def by_autodiff(x1: Tensor, x2: Tensor, y: Tensor, indices: Tensor) -> Tensor:
         # The recomputed distances give only the gradient, since their last bits may differ from the sorted
         # ones. They are used once, since a graph adds gradients by AddN, a legacy operator on Ascend.
-        frozen = ops.stop_gradient(recomputed)
+        again = recomputed(x1, x2, indices)
+        frozen = ops.stop_gradient(again)
         is_finite = infinity > ops.abs(frozen)
-        return ops.select(is_finite, y, zero) + (recomputed - ops.select(is_finite, frozen, zero))
+        return ops.select(is_finite, y, zero) + (again - ops.select(is_finite, frozen, zero))
 
-    return with_gradients
+    def found(x1: Tensor, x2: Tensor, y: Tensor, indices: Tensor) -> Tensor:
+        return y
+
+    def vjp(x1: Tensor, x2: Tensor, y: Tensor, indices: Tensor, same_y: Tensor, dy: Tensor) -> Any:
+        return of_pairs(x1, x2, y, dy, indices) + (None, None)
+
+    # A graph cannot tell whether it will be differentiated, so there the backward pass recomputes.
+    if route.context.is_eager or not route.context.can_use_custom_vjp:
+        return by_autodiff
+    of_pairs = vjp_by_autodiff(recomputed, is_eager=False)
+    return CustomVjp(route.context, found, lambda _: vjp)
 
 
 def nearest(route: Route, metric: Metric, selection: Selection) -> Function:
@@ -154,8 +169,7 @@ def nearest(route: Route, metric: Metric, selection: Selection) -> Function:
             y = ops.select(indices > nowhere, y, filler)
         if not is_ball:
             return ops.cast(y, out_dtype), indices
-        counts = ops.cast(found[2], ms.int64)
-        counts = counts if query_mask is None else counts * ops.cast(query_mask, ms.int64)
+        counts = found[2] if query_mask is None else found[2] * ops.cast(query_mask, ms.int64)
         return ops.cast(y, out_dtype), indices, ops.squeeze(counts, -1)
 
     return route.guard_search(neighbours, formulas) if is_filtered else neighbours

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import ClassVar, cast
 
 import mindspore as ms
 from mindspore import Tensor
@@ -65,6 +66,12 @@ class Route(ABC):
     def may_expand(self, metric: Metric) -> bool:
         """Whether the expansion |a|^2 + |b|^2 - 2 a.b serves the metric."""
         return metric.is_euclidean and self.has_matmul(metric)
+
+    def uncut(self) -> Route:
+        """The same route without run-time loops, which are slow to compile, for work that is small anyway."""
+        xp = copy(self.xp)
+        xp.has_run_time_cuts = False
+        return replace(self, xp=xp, loop_xp=None if self.loop_xp is None else cast(LoopOps, xp))
 
     def require_loops(self, operator: str, advice: str) -> LoopOps:
         if self.loop_xp is None:

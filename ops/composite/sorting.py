@@ -50,11 +50,16 @@ def by_sorting(route: Route, formulas: Formulas, selection: Selection, dtype: ms
     xp, k, is_filtered, is_ball = route.xp, selection.k, selection.is_filtered, selection.is_ball
     scores_of, is_numbered = _scores(xp, dtype, selection.largest), is_ball and route.loop_xp is not None
     left_out, nowhere = Tensor(-math.inf, dtype), Tensor(-1, ms.int64)
+    half_left_out = Tensor(-math.inf, ms.float16)
 
-    def in_order(is_kept: Tensor) -> Tensor:
+    def by_index(is_kept: Tensor) -> Pair:
         """Distinct keys need no stable sort. ONNX's `stable_topk` is no sort, so there all keys tie."""
-        keys = ops.cast(-xp.arange(length(is_kept, -1)) if is_numbered else is_kept, dtype)
-        return xp.keep_where(xp.broadcast_operand(keys, is_kept.shape), is_kept, left_out)
+        if not is_numbered:
+            return xp.keep_where(ops.cast(is_kept, dtype), is_kept, left_out), left_out
+        columns = length(is_kept, -1)
+        floor = half_left_out if ops.isconstant(columns) and columns <= xp.MOST_HALF_KEYS else left_out
+        keys = xp.broadcast_operand(ops.cast(-xp.arange(columns), floor.dtype), is_kept.shape)
+        return xp.keep_where(keys, is_kept, floor), floor
 
     def highest(scores: Tensor) -> Pair:
         if is_numbered and length(scores, -1) <= MOST_IN_FLOAT32:
@@ -69,13 +74,15 @@ def by_sorting(route: Route, formulas: Formulas, selection: Selection, dtype: ms
 
     def best(y: Tensor, is_kept: Any) -> Tensors:
         y = ops.stop_gradient(y)
-        scores = in_order(is_kept) if is_ball else scores_of(y, is_kept)
+        scores, floor = by_index(is_kept) if is_ball else (scores_of(y, is_kept), left_out)
         if is_filtered and not (xp.has_static_shape(y) and y.shape[-1] >= k):
             y, scores = xp.pad(y, -1, k, 0.0), xp.pad(scores, -1, k, -math.inf)
         scores, indices = highest(scores)
         may_be_mapped = is_kept is not None and xp.may_be_mapped and is_static(y)
         y = taken(y, indices) if may_be_mapped else xp.take_along_axis(y, indices)
-        indices = ops.select(scores > left_out, indices, nowhere)
-        return (y, indices, xp.sum(ops.cast(is_kept, ms.int32), -1)) if is_ball else (y, indices)
+        indices = ops.select(scores > floor, indices, nowhere)
+        if not is_ball:
+            return y, indices
+        return y, indices, ops.cast(xp.count_in_rows(is_kept), ms.int64)
 
-    return reduce_rows(xp, formulas, best, [(dtype, k), (ms.int64, k)] + [(ms.int32, 1)] * is_ball)
+    return reduce_rows(xp, formulas, best, [(dtype, k), (ms.int64, k)] + [(ms.int64, 1)] * is_ball)

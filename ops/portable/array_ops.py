@@ -34,6 +34,7 @@ class BasicOps:
     """An `ArrayOps`. The other routes override what their back end needs written otherwise."""
 
     MATMUL_DTYPE = ms.float64
+    MOST_HALF_KEYS = 0
     has_rank_limit = True
     may_divide_by_reciprocal = False
 
@@ -152,6 +153,9 @@ class BasicOps:
     def sum(self, x: Tensor, axis: int) -> Tensor:
         return _sum(x if is_static(x) or axis != -1 else self.pad_features(x), axis)
 
+    def count_in_rows(self, flags: Tensor) -> Tensor:
+        return self.sum(ops.cast(flags, ms.int32), -1)
+
     def max(self, x: Tensor) -> Tensor:
         return _max(x if is_static(x) else self.pad(x, -1, 1, -math.inf), -1)
 
@@ -206,7 +210,7 @@ class PortableOps(BasicOps):
         return ops.range(start, start + count, 1, maxlen=2**62)
 
     def last(self, x: Tensor, axis: int) -> Tensor:
-        return ops.gather(x, _arange(x.shape[axis] - 1, x.shape[axis]), axis)
+        return ops.gather(x, _arange(0, 1) + (x.shape[axis] - 1), axis)
 
     def take_or_empty(self, vector: Tensor, indices: Tensor) -> Tensor:
         return ops.gather(vector, ops.cat((_arange(0, 1, ms.int64), indices), 0), 0)[1:]

@@ -13,12 +13,14 @@ from ..composite.batches import at_rank_3, vjp_at_rank_3
 from ..composite.blocks import in_blocks, vjp_in_blocks
 from ..composite.expansion import matrix
 from ..composite.formulas import Vjp, vjp_by_autodiff
-from ..composite.matrix import vjp_with_expansion, with_expansion
+from ..composite.matrix import vjp_of_differences, vjp_with_expansion, with_expansion
 from ..composite.route import Route
 from ..composite.sizes import count_pairs
-from ..framework import Binary, Unary
+from ..framework import Binary, Pair, Unary
 from ..framework.custom_vjp import CustomVjp
 from .array_ops import PortableOps
+
+_sum = ops.ReduceSum()
 
 
 class PortableRoute(Route):
@@ -64,19 +66,38 @@ class PortableRoute(Route):
         return distances
 
     def _in_loops(self, metric: Metric) -> Binary:
-        xp, squared, may_expand = self.xp, metric.squared, self.may_expand(metric)
-        forward = in_blocks(xp, differences.norms(replace(self, has_gradients=False), metric), metric.working_dtype)
-        forward = at_rank_3(xp, with_expansion(xp, squared, forward, _of_pairs(xp, squared)) if may_expand else forward)
-        if not self.has_gradients:
-            return forward
-        return CustomVjp(self.context, forward, lambda _: self._vjp_in_loops(metric))
+        xp, dtype, squared = self.xp, metric.working_dtype, metric.squared
+
+        def widened_difference(a: Tensor, b: Tensor) -> Tensor:
+            return ops.cast(a, ms.float64) - ops.cast(b, ms.float64)
+
+        def euclidean(difference: Tensor) -> Tensor:
+            squares = _sum(difference * difference, -1)
+            return squares if squared else ops.sqrt(squares)
+
+        detached = replace(self, has_gradients=False)
+        of_block = differences.norms(detached, metric)
+        if metric.is_euclidean and dtype != xp.widest_dtype(dtype):  # No square leaves float64's range.
+            of_block = differences.pairwise(detached, widened_difference, euclidean, dtype)
+        forward = in_blocks(xp, of_block, dtype)
+        if self.may_expand(metric):
+            forward = with_expansion(xp, squared, forward, _of_pairs(xp, squared))
+        forward = at_rank_3(xp, forward)
+        return CustomVjp(self.context, forward, lambda _: self._vjp_in_loops(metric)) if self.has_gradients else forward
 
     def _vjp_in_loops(self, metric: Metric) -> Vjp:
-        xp = self.xp
-        vjp = vjp_in_blocks(xp, vjp_by_autodiff(differences.norms(self, metric), is_eager=False))
-        if self.may_expand(metric):
-            vjp = vjp_with_expansion(xp, metric.squared, (True, True), vjp)
-        return vjp_at_rank_3(xp, vjp)
+        xp, squared, both = self.xp, metric.squared, (True, True)
+        vjp = vjp_in_blocks(xp, vjp_of_differences(xp, metric.p, squared, metric.working_dtype, both))
+        return vjp_at_rank_3(xp, vjp_with_expansion(xp, squared, both, vjp) if self.may_expand(metric) else vjp)
+
+    def vjp_of_norms(self, metric: Metric) -> Vjp:
+        xp, in_loops = self.xp, self._vjp_in_loops(metric)
+        whole = vjp_by_autodiff(self._whole(metric), self.context.is_eager)
+
+        def vjp(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> Pair:
+            return (in_loops if xp.cuts_at_run_time(x1, x2) else whole)(x1, x2, y, dy)
+
+        return vjp
 
     def condensed_norms(self, metric: Metric) -> Unary:
         xp, by_differences = self.xp, differences.condensed_norms(self, metric)

@@ -91,7 +91,7 @@ def distances(
 
 
 def vjp(xp: LoopOps, squared: bool, wanted: tuple[bool, ...], by_differences: Vjp, is_sanitised: bool) -> Vjp:
-    """``is_sanitised`` promises operands as for `Formulas.vjp`."""
+    """``is_sanitised`` promises a `dy` as for `Formulas.vjp`, and rows whose differences cannot overflow."""
     prepare, chunk, (wants_x1, wants_x2) = centring(xp), _near_pairs(xp), wanted
     terms_of = pair_gradients(2, squared, xp.MATMUL_DTYPE)
     zero, heaviest, infinity, smallest = (
