@@ -16,10 +16,12 @@ from tests.support import (
     assert_identical,
     bfloat16,
     call,
+    flags,
     gradients,
     to_numpy,
     to_tensor,
     uniform,
+    with_named_tensors,
 )
 from tests.table import TABLE
 from tests.table.routes import Route
@@ -170,4 +172,20 @@ def test_no_option_launches_a_legacy_operator_or_uses_the_ai_cpu(name, log, mode
     # A graph adds the gradients of a tensor that is used twice by AddN.
     allowed = {"AddN"} if mode == "graph" else set()
     assert {launch.name for launch in log.launches() if not launch.name.startswith("aclnn")} <= allowed
+    assert not [launch.name for launch in log.launches() if launch.ai_cpu_elements]
+
+
+def test_a_mask_of_pairs_is_cut_on_the_ai_core(log, mode, monkeypatch):
+    monkeypatch.setattr(sizes, "MOST_TERMS", 70)
+    search = with_named_tensors(api.nearest, ["mask"], p=1)
+    call(search, uniform(1, (5, 3)), uniform(2, (11, 3)), flags(3, (5, 11)))
+    assert len(log.launches("aclnnSort")) > 1
+    assert not [launch.name for launch in log.launches() if launch.ai_cpu_elements]
+
+
+def test_a_shortlist_gathers_from_a_large_mask_on_the_ai_core(log):
+    call(
+        api.nearest, uniform(1, (200, 3)), uniform(2, (16384, 3)), k=5, mask=to_tensor(flags(3, (200, 16384)))
+    )
+    assert log.launches("aclnnBatchMatMul")
     assert not [launch.name for launch in log.launches() if launch.ai_cpu_elements]

@@ -20,10 +20,14 @@ class TensorArgument:
     dtype: str
 
     @property
-    def bytes(self) -> int:
+    def item_bytes(self) -> int:
         bits = re.search(r"\d+", self.dtype)
+        return int(bits[0]) // 8 if bits else 1
+
+    @property
+    def bytes(self) -> int:
         stored = math.prod(size for size, stride in zip(self.shape, self.strides) if stride or not size)
-        return stored * (int(bits[0]) // 8 if bits else 1)
+        return stored * self.item_bytes
 
 
 @dataclass(frozen=True)
@@ -43,8 +47,7 @@ class Launch:
     @property
     def ai_cpu_elements(self) -> int:
         """Its largest tensor's, if it runs there."""
-        is_there = runs_on_ai_cpu(self.name, [tensor.dtype for tensor in self.tensors])
-        return max(math.prod(tensor.shape) for tensor in self.tensors) if is_there else 0
+        return max(math.prod(tensor.shape) for tensor in self.tensors) if runs_on_ai_cpu(self) else 0
 
 
 class Log:
