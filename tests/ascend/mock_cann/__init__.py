@@ -3,6 +3,7 @@
 Device memory is host memory, streams are synchronous and operators are plain loops. It shows which
 operators a program launches and whether CANN would accept their arguments, and nothing about a device's speed
 or last bits. While ``MOCK_CANN_DRY_RUN`` is set, launches are checked and recorded but compute nothing.
+``MOCK_CANN_FAULT`` breaks one assumption about the device; see ``HasFault`` in csrc/platform.h.
 """
 
 from .build import VERSIONS, build, environment

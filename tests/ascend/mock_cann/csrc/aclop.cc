@@ -216,6 +216,7 @@ int aclopCompileAndExecute(const char* name, int input_count, Tensor** inputs, c
                            int output_count, Tensor** outputs, char*** output_buffers,
                            const Attributes* attributes) {
   const auto fill = [&](Executor& prepared) {
+    // As this function's page in the manual of CANN's `ge` says, although GE's graphs have their kernels.
     Require(!Is950(), "the 950 has no legacy operators");
     const auto found = kOperators.find(name);
     Require(found != kOperators.end(), "this aclop operator is not mocked; its mint spelling may be");

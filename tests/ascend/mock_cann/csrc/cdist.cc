@@ -25,6 +25,10 @@ uint64_t WorkspaceBytes(const Tensor& x1, const Tensor& x2, const Tensor& out, c
   return workspace.bytes();
 }
 
+// Before CANN 9.1, the 950's kernel for long rows may start on its next tile while the last one's results
+// are still being copied out of the same buffer.
+bool OverwritesItsResults(int64_t features) { return Is950() && !VersionIsAtLeast(9, 1) && features > 256; }
+
 void Compute(const Tensor& x1, const Tensor& x2, float p, const Tensor& out, const Shape& batch) {
   const int64_t rows = x1.Size(-2), columns = x2.Size(-2), length = x1.Size(-1);
   const auto left = ReadFloats(x1.BroadcastTo(Extend(batch, {rows, length})));
@@ -36,6 +40,7 @@ void Compute(const Tensor& x1, const Tensor& x2, float p, const Tensor& out, con
       distances.push_back(Distance(left.data() + row * length, right.data() + other * length, length, p));
     }
   }
+  if (OverwritesItsResults(length)) std::rotate(distances.begin(), distances.begin() + 1, distances.end());
   out.Write(distances);
 }
 

@@ -2,6 +2,7 @@
 // dtypes, and do not enforce CANN's lists of dtypes.
 #include <cstring>
 
+#include "integer_division.h"
 #include "operator.h"
 
 namespace mock {
@@ -19,6 +20,9 @@ void Map(In x, In y, Out out, const std::function<Number(Number, Number)>& funct
   Numbers values = ReadLike(x, out);
   const Numbers others = ReadLike(y, out);
   std::transform(values.begin(), values.end(), others.begin(), values.begin(), function);
+  if (Info(out.dtype).kind == Kind::kInteger && HasFault("rounds_integers")) {
+    for (Number& value : values) value = static_cast<float>(value);
+  }
   out.Write(values);
 }
 
@@ -63,6 +67,8 @@ void Bitwise(In x, In y, Out out) {
 void DivideAndRound(In x, In y, int mode, Out out) {
   enum { kExact, kTruncate, kFloor };
   Map(x, y, out, [&](Number a, Number b) {
+    if (mode == kFloor && Info(out.dtype).kind == Kind::kInteger)
+      return IntegerFloorQuotient(a, b, out.dtype);
     const Number quotient = Info(out.dtype).kind == Kind::kFloat ? RoundTo(out.dtype, a / b) : a / b;
     return mode == kExact ? quotient : mode == kTruncate ? std::trunc(quotient) : std::floor(quotient);
   });

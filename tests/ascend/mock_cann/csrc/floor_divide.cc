@@ -1,13 +1,11 @@
 // aclnnFloorDivide and its in-place form. The contract is that of math/floor_div in CANN's ops-math.
+#include "integer_division.h"
 #include "operator.h"
 #include "platform.h"
 #include "workspace.h"
 
 namespace mock {
 namespace {
-
-// Undocumented, so the mock gives what poison would: all bits set.
-constexpr Number kIntegerOverZero = -1;
 
 Dtype Promote(Dtype left, Dtype right) {
   const DtypeInfo &a = Info(left), &b = Info(right);
@@ -28,9 +26,7 @@ Number FloorQuotient(Number dividend, Number divisor, Dtype dtype) {
     const float quotient = static_cast<float>(dividend) / static_cast<float>(divisor);
     return std::floor(Is950() ? quotient : RoundTo(dtype, quotient));
   }
-  if (divisor == 0) return kIntegerOverZero;
-  const auto a = static_cast<__int128>(dividend), b = static_cast<__int128>(divisor);
-  return a / b - (a % b != 0 && (a < 0) != (b < 0));
+  return IntegerFloorQuotient(dividend, divisor, dtype);
 }
 
 void Compute(const Tensor& input, const Tensor& other, const Tensor& out, Dtype dtype) {

@@ -31,6 +31,19 @@ inline bool HasBfloat16() { return IsA2OrA3() || Is950(); }
 // Whether ACL_OPT_DETERMINISTIC is set.
 inline bool is_deterministic = false;
 
+// Whether MOCK_CANN_FAULT names this way to break an assumption that `mindspore-cdist check` must notice.
+inline bool HasFault(std::string_view name) {
+  const char* fault = std::getenv("MOCK_CANN_FAULT");
+  return fault != nullptr && fault == name;
+}
+
+// Whether aclrtSetDeviceSatMode has chosen saturation, which is optional on A2 and A3.
+inline bool is_told_to_saturate = false;
+
+inline bool Saturates() {
+  return IsFirst910() || ChipNameStartsWith("Ascend310P") || is_told_to_saturate || HasFault("saturates");
+}
+
 inline bool VersionIsAtLeast(int major, int minor) {
   int actual_major = 9, actual_minor = 0;
   if (const char* version = std::getenv("MOCK_CANN_VERSION")) {

@@ -43,9 +43,11 @@ constexpr int kSmallest = -1, kLargest = 1;
 template <int kDirection>
 Number ExtremeIndex(const Numbers& group) {
   Require(!group.empty(), "an empty axis has no extreme");
+  const bool takes_last = HasFault("takes_last_tie");
   size_t best = 0;
   for (size_t i = 1; i < group.size() && !std::isnan(group[best]); ++i) {
-    if (!(kDirection * group[i] <= kDirection * group[best])) best = i;
+    if (!(kDirection * group[i] <= kDirection * group[best]) || (takes_last && group[i] == group[best]))
+      best = i;
   }
   return best;
 }
@@ -89,6 +91,7 @@ void ExtremeAndIndex(In x, int64_t axis, bool keep_dims, Out values, Out indices
 void Sort(In x, bool stable, int64_t axis, bool descending, Out values, Out indices) {
   const auto less = [](Number a, Number b) { return a < b || (std::isnan(b) && !std::isnan(a)); };
   const int64_t kept = values.MoveToEnd(axis).Size(-1);
+  stable = stable && !HasFault("sorts_unstably");
   Numbers sorted, positions;
   for (Numbers& group : Groups(x, {axis})) {
     if (x.dtype == Dtype::kFloat32 && IsFirst910()) {

@@ -49,6 +49,12 @@ int aclrtCtxSetSysParamOpt(int option, int64_t value) {
 
 int aclrtSetSysParamOpt(int option, int64_t value) { return aclrtCtxSetSysParamOpt(option, value); }
 
+int aclrtSetDeviceSatMode(int mode) {
+  constexpr int kSaturation = 0;
+  mock::is_told_to_saturate = mode == kSaturation;
+  return 0;
+}
+
 int aclrtGetDeviceCount(uint32_t* count) {
   *count = 1;
   return 0;

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "operator.h"
+#include "platform.h"
 
 namespace mock {
 namespace {
@@ -19,6 +20,14 @@ Tensor ImaginaryPart(Tensor tensor) {
   tensor.offset *= 2;
   for (int64_t& stride : tensor.strides) stride *= 2;
   return tensor;
+}
+
+// NaN becomes 0, and what would be infinite becomes the largest float.
+Number Saturate(Dtype dtype, Number value) {
+  const Number largest = dtype == Dtype::kFloat32   ? 0x1.fffffep127
+                         : dtype == Dtype::kFloat16 ? 65504
+                                                    : 0x1.fep127;
+  return std::isnan(value) ? 0 : std::clamp(value, -largest, largest);
 }
 
 }  // namespace
@@ -153,7 +162,9 @@ void Tensor::Write(const Numbers& values) const {
   RequireCount(*this, values.size());
   const auto store = Info(dtype).store;
   const Number* value = values.data();
-  for (char* address : Addresses()) store(address, *value++);
+  // The AI CPU computes in float64, and does not saturate.
+  const bool saturates = Info(dtype).kind == Kind::kFloat && dtype != Dtype::kFloat64 && Saturates();
+  for (char* address : Addresses()) store(address, saturates ? Saturate(dtype, *value++) : *value++);
 }
 
 void Tensor::Fill(Number value) const { Write(Numbers(Count(), value)); }
