@@ -54,6 +54,13 @@ def _refuse_zero(divisor: Tensor) -> None:
         raise ZeroDivisionError(infer.DIVISION_BY_ZERO)
 
 
+def _flags_on_host(dtype: ms.Type) -> Binary:
+    """Divides bools on the CPU, in a graph for another device."""
+    return _KERNEL.bind(
+        compute_dtype="Bool", result_dtype="Bool", y_dtype=str(dtype), in_place=False, primitive_target="CPU"
+    )
+
+
 def _in_place(builder: Builder, *settings: Any) -> Binary:
     """Divides first and writes afterwards, so that neither an error nor an overlap can corrupt the input."""
     divide = builder(*settings)
@@ -69,13 +76,15 @@ _plan: Operator[Binary] = Operator(
     "FloorDiv",
     infer.floor_divide,
     cpu=_cpu,
-    composite=on_each_route(composite.floor_divide, ascend=ascend.floor_divide),
+    composite=on_each_route(composite.floor_divide, ascend=partial(ascend.floor_divide, _flags_on_host)),
 )
 _plan_in_place: Operator[Binary] = Operator(
     "FloorDiv",
     infer.floor_divide_,
     cpu=partial(_in_place, partial(_cpu, in_place=True)),
-    composite=on_each_route(partial(_in_place, composite.floor_divide), ascend=ascend.floor_divide_),
+    composite=on_each_route(
+        partial(_in_place, composite.floor_divide), ascend=partial(ascend.floor_divide_, _flags_on_host)
+    ),
 )
 
 
@@ -92,7 +101,7 @@ def floor_divide(
         out_dtype: Converts the result.
 
     Raises:
-        ZeroDivisionError: On the CPU, if integers or bools are divided by zero.
+        ZeroDivisionError: If integers or bools are divided by zero.
     """
     return _plan(input, other, out_dtype)(as_tensor(input), as_tensor(other))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +15,6 @@ from ..framework import Binary
 from ..framework.device import ASCEND_910, ASCEND_950, ascend_chip
 
 A2, A3 = "ascend910b", "ascend910_93"
-ASCEND_310P = "ascend310p"
 
 _INTEGERS = (ms.int64, ms.int32, ms.int16, ms.int8, ms.uint8)
 REAL_DTYPES = (ms.float64, ms.float32, ms.float16, ms.bfloat16, *_INTEGERS, ms.bool_)
@@ -33,6 +33,20 @@ def has_cdist() -> bool:
 
 def cdist_broadcasts_operands() -> bool:
     return ascend_chip() != ASCEND_950
+
+
+def longest_cdist_row() -> float:
+    """The most features that aclnnCdist is sure to get right.
+
+    On the 950, the kernel for longer rows has a race until CANN 9.1. No file tells that release from its
+    betas, which have the race: their headers and the version in their source are the same.
+    """
+    return 256 if ascend_chip() == ASCEND_950 else math.inf
+
+
+def divides_integers_exactly() -> bool:
+    """Only the 950's FloorDiv is public. A public rewrite of A2's divides int32 in float32."""
+    return ascend_chip() == ASCEND_950
 
 
 def has_pdist() -> bool:

@@ -144,7 +144,7 @@ def _multi_floats(xp: ArrayOps) -> Callable[[Tensors, Tensors], Tensor]:
 
 
 @ops.constexpr(reuse_result=False)
-def _refuse_zero(divisor: Tensor) -> None:
+def refuse_zero(divisor: Tensor) -> None:
     if not divisor.asnumpy().all():
         raise ZeroDivisionError(DIVISION_BY_ZERO)
 
@@ -156,7 +156,7 @@ def _integers(dtype: ms.Type) -> Binary:
 
     def integer_quotient(a: Tensor, b: Tensor) -> Tensor:
         if ops.isconstant(b):
-            _refuse_zero(b)
+            refuse_zero(b)
         else:
             # No primitive raises on request, so a zero divisor gathers at an index that is out of range.
             b = ops.cast(ops.gather(only_one, ops.cast(b == zero, ms.int64), 0), dtype) * b

@@ -27,6 +27,9 @@ def _add_attributes(primitive: ops.Primitive, attributes: dict[str, Any]) -> Non
 class LibraryCall(ops.Custom):
     """A CPU kernel of our library, with its C++ inference."""
 
+    # While the device is Ascend, Custom would take every "aot" function for a CANN operator.
+    is_ascend_c = property(lambda self: False, lambda self, value: None)
+
     def __init__(self, symbol: str, outputs: int, **attributes: Any) -> None:
         super().__init__(f"{LIBRARY}:{symbol}", None, None, "aot")
         self.add_prim_attr("reg_op_name", symbol)  # C++ inference fails without it.

@@ -59,10 +59,9 @@ def test_check_command_on_the_950(on_mock, monkeypatch):
 
 
 @pytest.mark.slow
-def test_second_derivatives_on_the_950(pytest_on_mock):
-    names = "test_second_derivative_of_a_distance", "test_second_derivative_of_diagflat"
-    tests = [f"{DEVICE_TESTS}/test_networks.py::{name}" for name in names]
-    pytest_on_mock(*tests, chip="Ascend950PR_9599", version="9.1.0")
+def test_long_rows_and_second_derivatives_on_the_950(pytest_on_mock):
+    files = DEVICE_TESTS / "test_values.py", DEVICE_TESTS / "test_networks.py"
+    pytest_on_mock(*files, "-k", "long_rows or second_derivative", chip="Ascend950PR_9599", version="9.0.0")
 
 
 @pytest.mark.parametrize(

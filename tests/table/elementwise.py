@@ -30,12 +30,16 @@ def hard_floats(dtype):
 def hard_integers(dtype):
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     values = [low, low + 1, low // 3, -7, -2, -1, 0, 1, 2, 7, high // 3, high // 2 + 2, high - 1, high]
-    a = np.array([value for value in values if value >= low], dtype)
+    # Every magnitude, with exact multiples and their neighbours, which a division in floats would confuse.
+    random = np.random.RandomState(0)
+    spread = [int(x) >> int(random.randint(high.bit_length())) for x in random.randint(low, high, 40, dtype)]
+    values += spread + [x * y + step for x, y in zip(spread, spread[1:]) for step in (-1, 0, 1)]
+    a = np.array([value for value in values if low <= value <= high], dtype)
     return a[:, None], a[a != 0]
 
 
 def check_diagflat_copies(route, dtype):
-    x = hard_integers(dtype)[0] if dtype in INTEGERS else np.array([[1, -0.0], [inf, nan]]).astype(dtype)
+    x = hard_integers(dtype)[0][:14] if dtype in INTEGERS else np.array([[1, -0.0], [inf, nan]]).astype(dtype)
     if np.dtype(dtype).kind == "c":
         x = np.array([1 + 2j, -3j], dtype)
     assert_identical(route.call(diagflat, x, offset=2), reference.diagflat(x, 2))
@@ -56,6 +60,16 @@ def check_floor_divide(route, dtype):
     assert_identical(route.call(floor_divide, a, b), reference.floor_divide(a, b))
 
 
+def with_constants(a):
+    return floor_divide(a, -7), floor_divide(2**62 + 1, a), floor_divide(2**62 + 1, -7)
+
+
+def check_constant_integers(route):
+    a = hard_integers(np.int64)[1]
+    for got, want in zip(route.call(with_constants, a), (a // -7, (2**62 + 1) // a, (2**62 + 1) // -7)):
+        assert_identical(got, np.asarray(want))
+
+
 def check_zero_gradient(route):
     for got in route.gradients(floor_divide, uniform(1, (2, 3)), uniform(2, (3,))):
         assert not got.any()
@@ -74,5 +88,6 @@ CASES = {
         f"floor_divide-{name_of(dtype)}": partial(check_floor_divide, dtype=dtype)
         for dtype in (*INTEGERS, *FLOATS)
     },
+    "floor_divide-constant_int64": check_constant_integers,
     "gradient-floor_divide": check_zero_gradient,
 }

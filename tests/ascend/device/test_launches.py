@@ -71,12 +71,24 @@ def test_diagflat(log, mode):
 
 
 def test_floor_divide(log, mode):
-    a, b = to_tensor(np.int32([7, -7])).move_to("Ascend"), np.int32([2])
+    a, b = to_tensor(np.float32([7, -7])).move_to("Ascend"), np.float32([2])
     call(api.floor_divide, a, b)
     call(api.floor_divide_, a, b)
-    assert_identical(to_numpy(a), np.int32([3, -4]))
+    assert_identical(to_numpy(a), np.float32([3, -4]))
     names = [launch.name for launch in log.launches() if "Floor" in launch.name]
     assert names == ["aclnnFloorDivide", "aclnnInplaceFloorDivide"]
+
+
+def test_a_zero_divisor_costs_one_read_and_a_constant_none(log, mode):
+    a = to_tensor(np.arange(1, 99, dtype=np.int16)).move_to("Ascend")
+    Call(api.floor_divide, other=7)(a)
+    ms.runtime.synchronize()
+    assert [launch.name for launch in log.launches() if launch.name != "aclnnCast"] == ["aclnnFloorDivide"]
+    assert not log.copies_to_host()
+    Call(api.floor_divide)(a, a)
+    ms.runtime.synchronize()
+    assert (len(log.launches("aclnnAll")), log.copies_to_host()) == (1, [1])
+    assert not [launch.name for launch in log.launches() if launch.ai_cpu_elements]
 
 
 def test_nothing_is_copied_to_the_host_and_no_operator_is_legacy(log, mode):

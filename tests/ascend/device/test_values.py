@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import mindspore_cdist as api
+from mindspore_cdist._ops.framework.version import tracing
 from tests import reference
 from tests.support import (
     Call,
@@ -87,6 +88,23 @@ def test_pdist(shape, dtype, mode):
     check_pdist(shape, dtype)
 
 
+@pytest.mark.parametrize(
+    ("mode", "dynamic"), [("pynative", None), ("graph", None), ("graph", "shape")], indirect=["mode"]
+)
+def test_long_rows(dynamic, mode):
+    """On the 950, CANN 9.0's kernel is wrong past 256 features."""
+
+    def distances(x1, x2):
+        return api.cdist(x1, x2, 1), api.cdist(x1, x2), api.pdist(x2, 3), api.nearest(x1, x2, 2, math.inf)[0]
+
+    x1, x2 = uniform(1, (3, 257)), uniform(2, (5, 257))
+    wanted = reference.cdist(x1, x2, 1), reference.cdist(x1, x2), reference.pdist(x2, 3)
+    for got, want in zip(
+        call(distances, x1, x2, dynamic=dynamic), (*wanted, reference.nearest(x1, x2, 2, math.inf)[0])
+    ):
+        assert_accurate(got, want)
+
+
 def test_floor_divide_promotes_and_has_zero_gradient(mode):
     a, b = np.array([[7], [-7]], np.float16), np.array([2, -3, 0.5], bfloat16)
     assert_identical(call(api.floor_divide, a, b), np.float32([[3, -3, 14], [-4, 2, -14]]))
@@ -103,6 +121,47 @@ def test_floor_divide_writes_through_views(dtype):
     assert api.floor_divide_(view, 4) is view
     want[1:, ::2] //= 4
     assert_identical(to_numpy(x), want)
+
+
+# MindSpore waits three seconds when a graph fails, so each graph serves a different path.
+@pytest.mark.parametrize(
+    ("mode", "dtype"),
+    [
+        *(("pynative", each) for each in (bool, np.uint8, np.int8, np.int16, np.int32, np.int64)),
+        ("graph", bool),
+    ],
+    indirect=["mode"],
+)
+def test_a_zero_divisor_raises_and_leaves_the_input_as_it_was(dtype, mode):
+    want = np.array([7, 9], dtype)
+    x = to_tensor(want).move_to("Ascend")
+    with pytest.raises(ZeroDivisionError if mode == "pynative" else RuntimeError, match="division by zero"):
+        call(api.floor_divide_, x, np.array([2, 0], dtype))
+    assert_identical(to_numpy(x), want)
+
+
+def quotient(a, b):
+    return api.floor_divide(a, b)
+
+
+@pytest.mark.parametrize("transform", [ms.jit(capture_mode="trace"), ms.vmap], ids=["trace", "vmap"])
+def test_a_compiled_function_checks_each_divisor(transform, request):
+    request.addfinalizer(lambda: tracing.set_jit_context(None))  # A trace that has failed stays open.
+    function, a, b = transform(quotient), np.int32([2**31 - 1, -7]), np.int32([3, 2])
+    assert_identical(call(function, a, b), a // b)
+    with pytest.raises(RuntimeError, match="division by zero"):
+        call(function, a, b - 2)
+
+
+def test_a_constant_zero_divisor_is_refused_at_the_call(mode):
+    with pytest.raises(ZeroDivisionError, match="division by zero"):
+        call(api.floor_divide, np.int32([7, 9]), other=to_tensor(np.int32([2, 0])))
+
+
+@pytest.mark.parametrize("shape", [(), (0, 2)])
+def test_integers_of_no_rank_or_no_size(shape, mode):
+    for a in np.full(shape, 2**62 + 1), np.full(shape, 2**14 + 1, np.int16):
+        assert_identical(call(api.floor_divide, a, np.full_like(a, -3)), np.asarray(a // -3, a.dtype))
 
 
 @pytest.mark.parametrize("divisor", [0.5, 0.3])
@@ -163,6 +222,8 @@ def test_options_with_dynamic_shapes(mode):
 def test_error_at_run_time(mode):
     with pytest.raises(RuntimeError, match="last dimensions of 'x1' and 'x2' must be equal, but got 3 and 7"):
         call(api.cdist, uniform(1, (2, 3)), uniform(2, (2, 7)), dynamic="rank")
+    with pytest.raises(RuntimeError, match="division by zero"):
+        call(api.floor_divide, np.int64([7, 9]), np.int64([2, 0]), dynamic="rank")
 
 
 def test_vmap(mode):
