@@ -39,6 +39,7 @@ _plan: Operator[Search] = Operator(
     infer.ball_query,
     cpu=_cpu,
     composite=on_each_route(composite.nearest),
+    needs_infinities=True,
     records=[MetricOptions, FilterOptions],
     needs_one_dtype=True,
     saves_operands=True,

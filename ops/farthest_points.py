@@ -44,6 +44,7 @@ _plan: Operator[Callable[[Tensor, Tensor | None, Tensor], Tensor]] = Operator(
     infer.farthest_points,
     cpu=_cpu,
     composite=on_each_route(composite.farthest_points),
+    needs_infinities=True,
     records=[MetricOptions],
     needs_graph_for_second_order=False,
 )

@@ -75,6 +75,7 @@ _plan: Operator[Search] = Operator(
     infer.nearest,
     cpu=_cpu,
     composite=on_each_route(composite.nearest),
+    needs_infinities=True,
     records=[MetricOptions, FilterOptions],
     needs_one_dtype=True,
     searches_x2=True,

@@ -63,6 +63,7 @@ _plan: Operator[Callable[[Tensor, Tensor | None, Tensor | None, Any], Any]] = Op
     infer.radius_graph,
     cpu=_cpu,
     composite=on_each_route(composite.radius_graph),
+    needs_infinities=True,
     saves_operands=True,
     needs_graph_for_second_order=False,
     waits_for_kernel=True,

@@ -62,6 +62,7 @@ _plan: Operator[Callable[[Tensor, Tensor, Mask, Mask, Any, Tensor | None], Tenso
     infer.softmin,
     cpu=_cpu,
     composite=on_each_route(composite.softmin),
+    needs_infinities=True,
     records=[MetricOptions, FilterOptions],
     needs_one_dtype=True,
     saves_operands=True,

@@ -12,9 +12,7 @@ import mindspore as ms
 from mindspore import Tensor, ops
 
 from ..framework import Binary
-from ..framework.device import ASCEND_910, ASCEND_950, ascend_chip
-
-A2, A3 = "ascend910b", "ascend910_93"
+from ..framework.device import A2, A3, ASCEND_910, ASCEND_950, ascend_chip
 
 _INTEGERS = (ms.int64, ms.int32, ms.int16, ms.int8, ms.uint8)
 REAL_DTYPES = (ms.float64, ms.float32, ms.float16, ms.bfloat16, *_INTEGERS, ms.bool_)

@@ -12,6 +12,7 @@ from ..._infer.tensor import UNKNOWN_SIZE, TensorSpec, check_fits_memory, check_
 from ..framework import Function, callers, copies
 from ..framework.compiler import CompileTimeCall, InlinedCall, Node, describe, describe_node, members_of
 from ..framework.context import Context, of_eager_call, of_graph
+from ..framework.device import require_infinities
 from ..framework.gradient_sums import register_ascend_sums
 from . import eager
 
@@ -44,6 +45,7 @@ class Operator(CompileTimeCall, Generic[_Function]):
         searches_x2: bool = False,  # With dynamic axes, `k` may exceed the rows of the export's example.
         saves_operands: bool = False,  # The backward pass reads the operands, so writes must not reach them.
         needs_graph_for_second_order: bool = True,  # Autodiff differentiates the composite's primitives.
+        needs_infinities: bool = False,  # The composite marks or finds rows by inf and NaN.
         waits_for_kernel: bool = False,  # The call waits for the kernel, which checks the values.
     ) -> None:
         super().__init__(f"Plan{name}")
@@ -53,6 +55,8 @@ class Operator(CompileTimeCall, Generic[_Function]):
             return eager.with_value_errors(function) if context.is_eager and waits_for_kernel else function
 
         def of_primitives(context: Context, settings: tuple[Any, ...]) -> Function:
+            if needs_infinities and context.device == "Ascend" and context.route != "onnx":
+                require_infinities(name)
             if context.route == "ascend":
                 register_ascend_sums()
             if not context.is_eager:

@@ -8,6 +8,7 @@ from mindspore._c_expression import JitExecutor_, MSContext, ms_ctx_param
 from mindspore.context import get_jit_config
 
 ASCEND_910, ASCEND_950 = "ascend910", "ascend950"
+A2, A3 = "ascend910b", "ascend910_93"
 _context = MSContext.get_instance()
 
 
@@ -19,6 +20,23 @@ def device_target() -> str:
 
 def ascend_chip() -> str:
     return str(_context.get_ascend_soc_version())
+
+
+def ascend_saturates() -> bool:
+    """Whether the NPU gives its largest float for inf, and 0 for NaN. A2 and A3 do so on request."""
+    chip = ascend_chip()
+    if chip in (A2, A3):
+        return os.environ.get("MS_ASCEND_CHECK_OVERFLOW_MODE") == "SATURATION_MODE"
+    return chip == ASCEND_910 or chip.startswith("ascend310")
+
+
+def require_infinities(operator: str) -> None:
+    if ascend_saturates():
+        raise RuntimeError(
+            f"For '{operator}', the device must compute with inf and NaN, but this {ascend_chip()} "
+            "saturates. Use the CPU, or an A2, A3 or 950 without "
+            "MS_ASCEND_CHECK_OVERFLOW_MODE=SATURATION_MODE."
+        )
 
 
 def is_compiling_for_ge() -> bool:

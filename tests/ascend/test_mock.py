@@ -68,16 +68,30 @@ def test_long_rows_and_second_derivatives_on_the_950(pytest_on_mock):
     ("chip", "version", "cases"),
     [
         ("Ascend910_9391", "9.2.0", ["distances/p*inf*"]),
-        ("Ascend950PR_9599", "9.0.0", ["searches/*", "elementwise/diagflat*", "distances/*"]),
-        ("Ascend910B1", "8.5.0", ["hard_rows/kinds*"]),
-        ("Ascend910A", "9.0.0", ["hard_rows/kinds*", "searches/everything", "searches/everything-[!b]*"]),
+        ("Ascend950PR_9599", "9.0.0", ["searches/*", "elementwise/*", "distances/*"]),
     ],
-    ids=["a3", "950", "without_aclnnCdist", "sorting_in_float16"],
+    ids=["a3", "950"],
 )
 @pytest.mark.slow
 def test_other_platforms(pytest_on_mock, chip, version, cases):
     cases = [f"--case={each}" for each in cases]
     pytest_on_mock(TABLE, "-m", "not graph_mode", *cases, chip=chip, version=version)
+
+
+@pytest.mark.parametrize(
+    ("chip", "version", "overflow", "tests"),
+    [
+        ("Ascend910B1", "8.5.0", "INFNAN_MODE", "without_aclnn_cdist or test_case and kinds"),
+        ("Ascend910A", "9.0.0", "INFNAN_MODE", "without_aclnn_cdist or saturation"),
+        ("Ascend910B1", "9.0.0", "SATURATION_MODE", "saturation"),
+    ],
+    ids=["old_cann", "old_chip", "told_to_saturate"],
+)
+@pytest.mark.slow
+def test_limited_platforms(pytest_on_mock, monkeypatch, chip, version, overflow, tests):
+    monkeypatch.setenv("MS_ASCEND_CHECK_OVERFLOW_MODE", overflow)
+    files = TABLE, ROOT / "tests/ascend/limited_platforms.py"
+    pytest_on_mock(*files, "-m", "not graph_mode", "-k", tests, chip=chip, version=version)
 
 
 SUMS_ON_THE_CPU = """
@@ -142,59 +156,16 @@ def test_knows_when_mindspore_chooses_ge_by_itself(on_mock, monkeypatch, tmp_pat
 
 
 REPEATS = """
-import sys, mindspore as ms, numpy as np, mindspore_cdist as api
+import mindspore as ms, numpy as np, mindspore_cdist as api
 ms.set_device("Ascend")
-ms.set_deterministic(sys.argv[1] == "True")
+ms.set_deterministic(True)
 x1, x2 = (ms.Tensor(np.random.default_rng(n).normal(size=(n, 4)), ms.float32) for n in (200, 3))
 gradient = ms.grad(lambda x2: api.nearest(x1, x2)[0].sum())
 print("kinds", len({gradient(x2).asnumpy().tobytes() for _ in range(4)}))
 """
 
 
-@pytest.mark.parametrize("is_set", [False, True])
 @pytest.mark.slow
-def test_gradients_repeat_only_if_mindspore_is_told_to_be_deterministic(on_mock, is_set):
-    assert ("kinds 1" in on_mock("-c", REPEATS, str(is_set))) == is_set
-
-
-REFUSALS = """
-import mindspore as ms, mindspore_cdist as api
-ms.set_device("Ascend")
-x = ms.Tensor([[3.0, 4.0], [0.0, 0.0]])
-for call in (
-    lambda: api.cdist(x, x),
-    lambda: api.pdist(x, 1),
-    lambda: api.cdist(x, x, 1),
-    lambda: api.pdist(x[None], 1),
-    lambda: api.nearest(x, x, 1, 1)[0],
-    lambda: api.diagflat(ms.Tensor([1.0], ms.bfloat16)),
-    lambda: api.floor_divide(x, 2.0),
-):
-    try:
-        print("gave", call().float().asnumpy().tolist())
-    except (RuntimeError, TypeError) as error:
-        print(type(error).__name__, error)
-"""
-
-
-@pytest.mark.parametrize(
-    ("chip", "version", "needed", "bfloat16"),
-    [
-        ("Ascend910B1", "8.5.0", "CANN 9.0 or later, but this ascend910b", "gave [[1.0]]"),
-        (
-            "Ascend910A",
-            "9.0.0",
-            "one of ascend910b, ascend910_93, ascend950, but this ascend910",
-            "Complex64, but got BFloat16.",
-        ),
-    ],
-    ids=["old_cann", "old_chip"],
-)
-@pytest.mark.slow
-def test_says_what_is_needed(on_mock, chip, version, needed, bfloat16):
-    output = on_mock("-c", REFUSALS, chip=chip, version=version)
-    for name in ("Cdist", "Pdist", "Nearest"):
-        assert f"RuntimeError For '{name}', a 'p' other than 2 needs {needed} has no aclnnCdist." in output
-    assert "gave [[0.0, 5.0], [5.0, 0.0]]\ngave [7.0]" in output
-    assert bfloat16 in output
-    assert "gave [[1.0, 2.0], [0.0, 0.0]]" in output
+def test_gradients_repeat_if_mindspore_is_told_to_be_deterministic(on_mock):
+    """device/test_contracts.py shows that otherwise they do not."""
+    assert "kinds 1" in on_mock("-c", REPEATS)

@@ -6,6 +6,7 @@ import mindspore as ms
 import numpy as np
 import pytest
 
+from mindspore_cdist import nearest
 from mindspore_cdist._ops.ascend.diagflat import DIAG_FLAT
 from mindspore_cdist._ops.ascend.matrix import CDIST, DTYPES, PDIST
 from mindspore_cdist._ops.framework.custom import Aclnn, Signature
@@ -41,6 +42,12 @@ def test_refuses(signature, shapes, scalars, reason):
 def test_refuses_pdist_in_bfloat16():
     with pytest.raises(RuntimeError, match="bfloat16 is not supported"):
         launch(PDIST, [(2, 2)], 2.0, dtype=ms.bfloat16)
+
+
+def test_adds_at_indices_in_a_changing_order():
+    x1, x2 = (ms.Tensor(np.random.default_rng(n).normal(size=(n, 4)), ms.float32) for n in (200, 3))
+    gradient = ms.grad(lambda x2: nearest(x1, x2)[0].sum())
+    assert len({gradient(x2).asnumpy().tobytes() for _ in range(4)}) > 1
 
 
 def test_poisons_what_cann_leaves_unwritten():

@@ -87,16 +87,13 @@ void ExtremeAndIndex(In x, int64_t axis, bool keep_dims, Out values, Out indices
 }
 
 // NaN sorts as the largest value. Unless the caller asks for a stable sort, ties come out in reverse order,
-// so that code which relies on their order fails. The first 910 rounds float32 to float16 beforehand.
+// so that code which relies on their order fails.
 void Sort(In x, bool stable, int64_t axis, bool descending, Out values, Out indices) {
   const auto less = [](Number a, Number b) { return a < b || (std::isnan(b) && !std::isnan(a)); };
   const int64_t kept = values.MoveToEnd(axis).Size(-1);
   stable = stable && !HasFault("sorts_unstably");
   Numbers sorted, positions;
-  for (Numbers& group : Groups(x, {axis})) {
-    if (x.dtype == Dtype::kFloat32 && IsFirst910()) {
-      for (Number& value : group) value = RoundTo(Dtype::kFloat16, value);
-    }
+  for (const Numbers& group : Groups(x, {axis})) {
     Shape order(group.size());
     std::iota(order.begin(), order.end(), 0);
     std::partial_sort(order.begin(), order.begin() + kept, order.end(), [&](int64_t i, int64_t j) {
