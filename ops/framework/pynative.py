@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import mindspore as ms
@@ -68,6 +68,13 @@ def count_write(tensor: Tensor) -> None:
 def wait_for_queue() -> None:
     """Returns when every operator that has been called has run."""
     _executor.sync()
+
+
+def recover() -> None:
+    """After an error, drops any that are still queued, and ends the recording that ``ms.grad`` left open."""
+    with suppress(Exception):
+        _executor.sync()
+    _executor.clear_res()
 
 
 @contextmanager

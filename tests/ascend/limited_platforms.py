@@ -11,6 +11,7 @@ import pytest
 import mindspore_cdist as api
 from tests import reference
 from tests.ascend.device.test_values import check_cdist, check_pdist
+from tests.cli.checks import run_checks
 from tests.support import assert_accurate, assert_close, assert_identical, bfloat16, call, gradients, uniform
 from tests.table import TABLE
 from tests.table.cosines import assert_cosines, directions
@@ -60,6 +61,13 @@ def test_saturation_refuses_searches(name, route):
     for function in search, ms.jit(search):
         with pytest.raises(RuntimeError, match=rf"'{name}', the device must .* this ascend910b? saturates"):
             call(function, *arguments)
+
+
+def test_check_does_not_count_what_saturation_refuses():
+    names = "ball_query", "pdist, squared"
+    status, verdicts, report = run_checks(lambda check: check.name in names and check.dtype == "float32")
+    assert (status, list(verdicts.values())) == (0, ["ok", "refused"])
+    assert "1 of 1 checks passed on Ascend. Another 1 need" in report
 
 
 @pytest.mark.parametrize("kind", ["offset", "duplicates", "zero_padding", "outliers"])

@@ -55,7 +55,15 @@ def test_check_command_on_the_950(on_mock, monkeypatch):
     for name, value in {**FAST_MALLOC, "MS_DEV_LAUNCH_BLOCKING": "1"}.items():
         monkeypatch.setenv(name, value)
     command = "-m", "mindspore_cdist", "check", "--device", "Ascend"
-    assert "66 of 66 checks passed on Ascend." in on_mock(*command, chip="Ascend950PR_9599", version="9.1.0")
+    output = on_mock(*command, chip="Ascend950PR_9599", version="9.1.0")
+    assert "\n86 of 86 checks passed on Ascend.\n" in output
+    for line in (
+        r"chip +Ascend950PR_9599 \(ascend950\)",
+        r"CANN +9\.1\.0",
+        r"driver +\S+",
+        r"system +Linux\S+",
+    ):
+        assert re.search(f"^{line}$", output, re.MULTILINE), output
 
 
 @pytest.mark.slow

@@ -12,6 +12,7 @@ import pytest
 
 import mindspore_cdist
 from mindspore_cdist._cli import main
+from tests.cli.checks import run_checks, verdicts
 from tests.support import run_python
 
 pytestmark = pytest.mark.cpu
@@ -54,12 +55,6 @@ def command(*arguments, cwd):
     return subprocess.run(
         [program, *arguments], env=dict(os.environ), cwd=cwd, capture_output=True, text=True, timeout=900
     )
-
-
-def verdicts(output):
-    """The last cell of each line of the table, by check and dtype."""
-    lines = (re.split("  +", line.strip()) for line in output.splitlines())
-    return {(cells[0], cells[1]): cells[-1] for cells in lines if cells[0].partition(",")[0] in OPERATORS}
 
 
 @pytest.mark.slow
@@ -140,7 +135,7 @@ def test_check_passes_and_describes_the_machine(tmp_path):
     output = run_python("-m", "mindspore_cdist", "check", "--device", "CPU", env=environment, cwd=tmp_path)
     for line in (f"mindspore +{ms.__version__}", "device +CPU", "instruction set +baseline", "threads +1"):
         assert re.search(f"^{line}$", output, re.MULTILINE), output
-    assert list(verdicts(output).values()) == ["ok"] * (15 * 4 + 2 * 15)
+    assert list(verdicts(output).values()) == ["ok"] * (15 * 4 + 2 * 15 + 19)
 
 
 def on_float32(name, spoil):
@@ -186,11 +181,14 @@ FAULTS = {
 
 @pytest.mark.parametrize("kind", FAULTS)
 @pytest.mark.slow
-def test_check_names_what_is_wrong_and_fails(kind, monkeypatch, capsys):
+def test_check_names_what_is_wrong_and_fails(kind, monkeypatch):
     for name, spoil in FAULTS[kind].items():
         monkeypatch.setattr(mindspore_cdist, name, on_float32(name, spoil))
-    assert main(["check"]) == 1
-    failures = {check for check, verdict in verdicts(capsys.readouterr().out).items() if verdict != "ok"}
+    status, found, _ = run_checks(
+        lambda check: check.name.partition(",")[0] in OPERATORS and check.dtype in ("float32", "float16")
+    )
+    assert status == 1
+    failures = {check for check, verdict in found.items() if verdict != "ok"}
     assert {(name.partition(",")[0], dtype) for name, dtype in failures} == {
         (name, "float32") for name in OPERATORS
     }

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import argparse
-import sys
+import re
+from collections.abc import Iterator
 
 import mindspore as ms
 import numpy as np
 
+from ..._ops.framework import pynative
 from .. import machine
 from ..table import tabulate
-from .distances import DISTANCES
-from .errors import DTYPES, FLOATS, Errors
+from .assumptions import assumptions
+from .distances import DISTANCES, dynamic_product
+from .errors import DTYPES, FLOATS, Check, Errors
 from .exact import EXACT
 from .neighbourhoods import NEIGHBOURHOODS
 
@@ -25,18 +28,39 @@ _NOT_IN_CANN = {
     "diagflat": ("uint16", "uint32", "uint64", "complex128"),
     "floor_divide": ("uint16", "uint32", "uint64", "complex64", "complex128"),
 }
+# How this package refuses what a chip or its CANN lacks.
+_REFUSAL = re.compile(
+    r"For '\w+', .*(on Ascend \(\w+\) must be one of|has no aclnnCdist|this \w+ saturates).*"
+)
+_LINE = "{:36}  {:10}  {:>7}  {:>14}  {}"
 
 
-def _verdict(name: str, dtype: str) -> tuple[Errors, str]:
-    tolerance = _TOLERANCES[dtype] if name in _MEASURED else 0
+def _checks(device: str) -> Iterator[Check]:
+    for name, measure in {**_MEASURED, **EXACT}.items():
+        for dtype in FLOATS if name in _MEASURED else DTYPES:
+            if device != "Ascend" or dtype not in _NOT_IN_CANN[name]:
+                yield Check(name, dtype, measure)
+    yield Check("product, dynamic graph", "float32", dynamic_product)
+    yield from assumptions(device)
+
+
+def _run(check: Check) -> tuple[Errors, str, str]:
+    """The largest errors, the verdict, and what was raised. The cases before a refusal still count."""
+    tolerance = 0 if check.name in EXACT else _TOLERANCES.get(check.dtype, 0)
+    measured, verdict, raised = [], "ok", ""
     try:
-        # NumPy's max keeps a NaN, which then fails the comparison.
-        errors = tuple(np.max(list({**_MEASURED, **EXACT}[name](dtype)), axis=0))
+        for errors in check.measure(check.dtype):
+            measured.append(errors)
+        pynative.wait_for_queue()
     except Exception as error:
-        print(f"{name} in {dtype} raised {type(error).__name__}: {error}", file=sys.stderr)
-        return (), "FAILED"
+        pynative.recover()
+        refusal = _REFUSAL.search(str(error))
+        verdict = "refused" if refusal else "FAILED"
+        raised = refusal[0] if refusal else f"{check.name} in {check.dtype}: {type(error).__name__}: {error}"
+    # NumPy's max keeps a NaN, which then fails the comparison.
+    errors = tuple(np.max(measured, axis=0)) if measured else ()
     within = all(error <= limit for error, limit in zip(errors, (tolerance, tolerance * _GRADIENT_SLACK)))
-    return errors, "ok" if within else "WRONG"
+    return errors, verdict if within else "WRONG", raised
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -49,16 +73,20 @@ def execute(arguments: argparse.Namespace) -> int:
     device = arguments.device or ms.get_context("device_target")
     if not machine.use_device(device):
         return 2
-    print(tabulate(list({**machine.describe(), "device": device}.items()), "<<"), end="\n\n", flush=True)
+    facts = {**machine.describe(), "device": device, **(machine.describe_npu() if device == "Ascend" else {})}
+    print(tabulate(list(facts.items()), "<<"), end="\n\n")
+    print(_LINE.format("check", "dtype", "error", "gradient error", "").rstrip(), flush=True)
 
-    lines = [("operator", "dtype", "error", "gradient error", "")]
-    for name in (*_MEASURED, *EXACT):
-        for dtype in FLOATS if name in _MEASURED else DTYPES:
-            if device != "Ascend" or dtype not in _NOT_IN_CANN[name]:
-                errors, verdict = _verdict(name, dtype)
-                value, gradient, *_ = (*(f"{error:.1e}" for error in errors), "", "")
-                lines.append((name, dtype, value, gradient, verdict))
-    total = len(lines) - 1
-    passed = sum(line[-1] == "ok" for line in lines)
-    print(tabulate(lines, "<<>><"), f"{passed} of {total} checks passed on {device}.", sep="\n\n")
-    return 0 if passed == total else 1
+    verdicts, messages = [], []
+    for check in _checks(device):
+        errors, verdict, raised = _run(check)
+        value, gradient, *_ = (*(f"{error:.1e}" for error in errors), "", "")
+        # At once, so that a crash loses no line.
+        print(_LINE.format(check.name, check.dtype, value, gradient, verdict), flush=True)
+        verdicts.append(verdict)
+        messages.append(raised)
+    passed, refused = verdicts.count("ok"), verdicts.count("refused")
+    summary = f"{passed} of {len(verdicts) - refused} checks passed on {device}."
+    summary += f" Another {refused} need more than this chip and its CANN have." if refused else ""
+    print("", *filter(None, dict.fromkeys(messages)), summary, sep="\n")
+    return 0 if passed + refused == len(verdicts) else 1

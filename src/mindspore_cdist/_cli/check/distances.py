@@ -15,9 +15,10 @@ import mindspore_cdist as api
 
 from .. import reference
 from ..reference import Array
-from .errors import Errors, gradient_error, random_values, to_array, to_tensor, value_error
+from .errors import Errors, error_of, gradient_error, random_values, to_array, to_tensor, value_error
+from .modes import in_dynamic_graph
 
-_NORMS = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, math.inf)
+_NORMS = (2.0, 0.0, 0.5, 1.0, 1.5, 3.0, math.inf)
 
 
 def _hard_sets(dtype: str) -> Iterator[tuple[Array, Array]]:
@@ -37,8 +38,9 @@ def _hard_sets(dtype: str) -> Iterator[tuple[Array, Array]]:
 
 
 def _cases(dtype: str, x1: Array, x2: Array) -> Iterator[tuple[float, Array, Array]]:
-    yield from ((p, x1, x2) for p in _NORMS)
+    """p=2 comes first, since some platforms refuse the rest."""
     yield from ((2.0, *pair) for pair in _hard_sets(dtype))
+    yield from ((p, x1, x2) for p in _NORMS)
 
 
 # Odd sizes reach both the body and the tail of a vector loop.
@@ -204,6 +206,26 @@ def _compiled(dtype: str) -> Iterator[Errors]:
                 gradient_error(compiled, [x1, x2], weights, gradients, dtype),
             )
     yield from _compiled_softmin(dtype)
+
+
+def _weighted_sum(x1: ms.Tensor, x2: ms.Tensor, weights: ms.Tensor) -> ms.Tensor:
+    return ms.mint.sum(api.cdist(x1, x2) * weights)
+
+
+def _values_and_gradients(x1: ms.Tensor, x2: ms.Tensor, weights: ms.Tensor) -> Any:
+    return (api.cdist(x1, x2), _least(x1, x2)) + ms.grad(_weighted_sum, (0, 1))(x1, x2, weights)
+
+
+def dynamic_product(dtype: str) -> Iterator[Errors]:
+    """The graph learns only when it runs that the call is large enough for a matrix product."""
+    x1, x2 = next(_hard_sets(dtype))
+    matrix, weights = reference.cdist(x1, x2, 2), random_values(2, (len(x1), len(x2)), dtype)
+    y, least, *gradients = in_dynamic_graph(
+        _values_and_gradients, *(x.astype(dtype) for x in (x1, x2, weights))
+    )
+    expected = reference.cdist_grad(x1, x2, weights=weights)
+    yield error_of(y, matrix), reference.scaled_error(gradients[0], expected[0])
+    yield error_of(least, matrix.min(1, keepdims=True)), reference.scaled_error(gradients[1], expected[1])
 
 
 def _compiled_softmin(dtype: str) -> Iterator[Errors]:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import mindspore as ms
 import numpy as np
@@ -18,6 +18,14 @@ DTYPES = ("bool", *_INTEGERS, *FLOATS, "complex64", "complex128")
 
 # The error of the values, and that of the gradients where the dtype has any.
 Errors = tuple[float, ...]
+
+
+class Check(NamedTuple):
+    """One line of the report. ``measure(dtype)`` yields the errors of each of its cases."""
+
+    name: str
+    dtype: str
+    measure: Callable[[str], Iterator[Errors]]
 
 
 def to_tensor(array: Array, dtype: str) -> Any:
@@ -38,6 +46,17 @@ def random_values(seed: int, shape: tuple[int, ...], dtype: str, low: int = -100
         return random.integers(low > 0, 2, shape).astype(np.float64)
     values = random.integers(max(low, 0) if dtype.startswith("u") else low, 100, shape).astype(np.float64)
     return values + 1j * random.integers(low, 100, shape) if dtype.startswith("complex") else values
+
+
+def error_of(actual: Array, expected: Array) -> float:
+    """Integers must be equal, and NaN must match NaN."""
+    if actual.shape != expected.shape:
+        return math.inf
+    if expected.dtype.kind != "f":
+        return 0.0 if (actual == expected).all() else math.inf
+    is_matched = np.isnan(actual) & np.isnan(expected)
+    with np.errstate(invalid="ignore"):
+        return reference.elementwise_error(np.where(is_matched, 0, actual), np.where(is_matched, 0, expected))
 
 
 def _error(measure: Callable[[Array, Array], float], actual: Any, expected: Array, dtype: str) -> float:

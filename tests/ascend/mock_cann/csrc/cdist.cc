@@ -27,7 +27,9 @@ uint64_t WorkspaceBytes(const Tensor& x1, const Tensor& x2, const Tensor& out, c
 
 // Before CANN 9.1, the 950's kernel for long rows may start on its next tile while the last one's results
 // are still being copied out of the same buffer.
-bool OverwritesItsResults(int64_t features) { return Is950() && !VersionIsAtLeast(9, 1) && features > 256; }
+bool OverwritesItsResults(int64_t features) {
+  return features > 256 && ((Is950() && !VersionIsAtLeast(9, 1)) || HasFault("mixes_long_rows"));
+}
 
 void Compute(const Tensor& x1, const Tensor& x2, float p, const Tensor& out, const Shape& batch) {
   const int64_t rows = x1.Size(-2), columns = x2.Size(-2), length = x1.Size(-1);

@@ -1,6 +1,7 @@
 // What cdist, its backward and pdist share.
 #pragma once
 
+#include <cfloat>
 #include <cmath>
 #include <vector>
 
@@ -39,6 +40,7 @@ inline float Distance(const float* left, const float* right, int64_t length, flo
       total += p == 0 ? gap != 0 : p == 1 ? gap : p == 2 ? gap * gap : std::pow(gap, p);
     }
   }
+  if (std::isinf(total) && Saturates()) total = FLT_MAX;  // So the root looks like any other distance.
   if (p == 0 || p == 1 || std::isinf(p)) return total;
   return p == 2 ? std::sqrt(total) : std::pow(total, 1 / p);
 }
