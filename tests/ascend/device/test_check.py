@@ -4,6 +4,7 @@ import mindspore as ms
 import pytest
 
 import mindspore_cdist as api
+from mindspore_cdist._ops.framework import pynative
 from tests.cli.checks import run_checks
 
 pytestmark = pytest.mark.usefixtures("log")
@@ -48,3 +49,4 @@ def test_goes_on_after_an_error_inside_a_gradient(monkeypatch):
     status, verdicts, output = run_checks(lambda check: check.name in names and check.dtype == "float32")
     assert (status, list(verdicts.values())) == (1, ["FAILED", "ok", "ok"])
     assert "pdist in float32: RuntimeError" in output
+    assert not pynative.is_recording()
