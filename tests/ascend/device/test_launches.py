@@ -16,10 +16,12 @@ from tests.support import (
     assert_identical,
     bfloat16,
     call,
+    flags,
     gradients,
     to_numpy,
     to_tensor,
     uniform,
+    with_named_tensors,
 )
 from tests.table import TABLE
 from tests.table.routes import Route
@@ -69,12 +71,24 @@ def test_diagflat(log, mode):
 
 
 def test_floor_divide(log, mode):
-    a, b = to_tensor(np.int32([7, -7])).move_to("Ascend"), np.int32([2])
+    a, b = to_tensor(np.float32([7, -7])).move_to("Ascend"), np.float32([2])
     call(api.floor_divide, a, b)
     call(api.floor_divide_, a, b)
-    assert_identical(to_numpy(a), np.int32([3, -4]))
+    assert_identical(to_numpy(a), np.float32([3, -4]))
     names = [launch.name for launch in log.launches() if "Floor" in launch.name]
     assert names == ["aclnnFloorDivide", "aclnnInplaceFloorDivide"]
+
+
+def test_a_zero_divisor_costs_one_read_and_a_constant_none(log, mode):
+    a = to_tensor(np.arange(1, 99, dtype=np.int16)).move_to("Ascend")
+    Call(api.floor_divide, other=7)(a)
+    ms.runtime.synchronize()
+    assert [launch.name for launch in log.launches() if launch.name != "aclnnCast"] == ["aclnnFloorDivide"]
+    assert not log.copies_to_host()
+    Call(api.floor_divide)(a, a)
+    ms.runtime.synchronize()
+    assert (len(log.launches("aclnnAll")), log.copies_to_host()) == (1, [1])
+    assert not [launch.name for launch in log.launches() if launch.ai_cpu_elements]
 
 
 def test_nothing_is_copied_to_the_host_and_no_operator_is_legacy(log, mode):
@@ -170,4 +184,20 @@ def test_no_option_launches_a_legacy_operator_or_uses_the_ai_cpu(name, log, mode
     # A graph adds the gradients of a tensor that is used twice by AddN.
     allowed = {"AddN"} if mode == "graph" else set()
     assert {launch.name for launch in log.launches() if not launch.name.startswith("aclnn")} <= allowed
+    assert not [launch.name for launch in log.launches() if launch.ai_cpu_elements]
+
+
+def test_a_mask_of_pairs_is_cut_on_the_ai_core(log, mode, monkeypatch):
+    monkeypatch.setattr(sizes, "MOST_TERMS", 70)
+    search = with_named_tensors(api.nearest, ["mask"], p=1)
+    call(search, uniform(1, (5, 3)), uniform(2, (11, 3)), flags(3, (5, 11)))
+    assert len(log.launches("aclnnSort")) > 1
+    assert not [launch.name for launch in log.launches() if launch.ai_cpu_elements]
+
+
+def test_a_shortlist_gathers_from_a_large_mask_on_the_ai_core(log):
+    call(
+        api.nearest, uniform(1, (200, 3)), uniform(2, (16384, 3)), k=5, mask=to_tensor(flags(3, (200, 16384)))
+    )
+    assert log.launches("aclnnBatchMatMul")
     assert not [launch.name for launch in log.launches() if launch.ai_cpu_elements]
