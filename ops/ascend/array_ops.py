@@ -21,7 +21,7 @@ from ..portable.array_ops import FreeBroadcasting, PortableOps
 # MindSpore's own product takes its precision, cubeMathType, from a global setting. infer/aclnn.cc pins it.
 BATCH_MAT_MUL = Signature("aclnnBatchMatMul", ("self", "mat2"))
 
-_ZERO = Tensor(0, ms.float32)
+_ZERO, _AXES = Tensor(0, ms.float32), (Tensor([0], ms.int32), Tensor([1], ms.int32))
 
 
 class AscendOps(FreeBroadcasting, PortableOps):
@@ -95,8 +95,6 @@ class AscendOps(FreeBroadcasting, PortableOps):
 
     def stable_topk(self, scores: Tensor, k: int) -> Pair:
         """Avoids CANN's TopK, which does not promise the order of ties."""
-        if self.sorts_in_half_precision:
-            return self.topk_by_maxima(scores, k)
         (scores, indices), first = mint.sort(scores, dim=-1, descending=True, stable=True), self.arange(k)
         return mint.index_select(scores, -1, first), mint.index_select(indices, -1, first)
 
@@ -142,9 +140,11 @@ class AscendOps(FreeBroadcasting, PortableOps):
     def nonzero(self, flags: Tensor) -> Tensor:
         return ops.reshape(mint.nonzero(flags), (-1,))
 
-    def nth_nonzero(self, flags: Tensor, n: Tensor) -> Tensor:
-        """Avoids SearchSorted, which would run on the AI CPU."""
-        return ops.stop_gradient(mint.index_select(self.nonzero(flags), 0, n))
+    def nth_nonzero(self, flags: Tensor, n: Tensor) -> Pair:
+        """Avoids SearchSorted, which would run on the AI CPU, and a division, which CANN may round."""
+        found = ops.stop_gradient(mint.index_select(mint.nonzero(flags), 0, n))
+        rows, columns = [ops.reshape(mint.index_select(found, 1, axis), (-1,)) for axis in _AXES]
+        return rows, columns
 
     def count_nonzero(self, flags: Tensor) -> Tensor:
         return mint.sum(ops.reshape(flags, (-1,)), 0, True, dtype=ms.int32)

@@ -35,10 +35,6 @@ def has_fused_cdist() -> bool:
 
 
 def longest_cdist_row() -> float:
-    return 256 if ascend_chip() == ASCEND_950 else float("inf")
-
-
-def longest_cdist_row() -> float:
     """The most features that aclnnCdist is sure to get right.
 
     On the 950, the kernel for longer rows has a race until CANN 9.1. No file tells that release from its

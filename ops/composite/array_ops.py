@@ -151,8 +151,8 @@ class LoopOps(ArrayOps, Protocol):
     def nonzero(self, flags: Tensor) -> Tensor:
         """The indices at which a vector is True."""
 
-    def nth_nonzero(self, flags: Tensor, n: Tensor) -> Tensor:
-        """``nonzero(flags)[n]``."""
+    def nth_nonzero(self, flags: Tensor, n: Tensor) -> Pair:
+        """The rows and the columns of a matrix's n-th True values."""
 
     def count_nonzero(self, flags: Tensor) -> Tensor:
         """Over all axes, as int32 [1]."""

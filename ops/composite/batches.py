@@ -5,12 +5,13 @@ Against an x2 with one entry, a batch of x1 is just more rows.
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import mindspore as ms
 from mindspore import Tensor, ops
 
-from ..._infer.tensor import Shape
+from ..._infer.tensor import MAX_RANK, Shape
 from ..framework import Binary, Pair
 from ..framework.primitives import larger
 from .array_ops import ArrayOps, LoopOps
@@ -18,11 +19,11 @@ from .common import batch_shape, is_static, length, unless_one
 from .filter import Filter, Search
 from .formulas import Vjp
 
-_EVERY_ROW = Tensor([True])
+_EVERY_ROW, _INFINITY = Tensor([True]), Tensor(math.inf, ms.float32)
 
 
 def batch_of(x1: Tensor, x2: Tensor) -> Shape:
-    if not (ops.is_sequence_value_unknown(x1.shape[:-2]) or ops.is_sequence_value_unknown(x2.shape[:-2])):
+    if ops.isconstant(x1.shape[:-2]) and ops.isconstant(x2.shape[:-2]):
         return batch_shape(x1.shape[:-2] + (1, 1), x2.shape[:-2] + (1, 1))
     return (ops.zeros(x1.shape[:-2], ms.float32) + ops.zeros(x2.shape[:-2], ms.float32)).shape
 
@@ -39,7 +40,8 @@ def _owners(xp: ArrayOps, x: Tensor, batch: Shape, count: int) -> Tensor | None:
     own = ops.shape_mul(x.shape[:-2])
     if ops.isconstant(own) and ops.isconstant(count) and own == count:
         return None
-    indices = ops.broadcast_to(ops.reshape(xp.arange(own), x.shape[:-2] + (1,)), batch + (1,))
+    # A sum, since the CPU's BroadcastTo refuses an empty batch.
+    indices = ops.reshape(xp.arange(own), x.shape[:-2] + (1,)) + ops.zeros(batch + (1,), ms.int32)
     return xp.take(ops.reshape(indices, (ops.shape_mul(batch),)), xp.arange(count), 0)
 
 
@@ -51,7 +53,10 @@ def _broadcast(xp: ArrayOps, x: Tensor, batch: Shape, count: int) -> Tensor:
     """The first `count` entries of `x` over the batch, at any rank."""
     own = ops.shape_mul(x.shape[:-2])
     if ops.isconstant(own) and ops.isconstant(count):
-        return x if own == count else ops.broadcast_to(x, batch + x.shape[-2:])
+        if own == count:
+            return x
+        if count > 0 and len(batch) < MAX_RANK - 2:
+            return ops.broadcast_to(x, batch + x.shape[-2:])
     # A gather, since the CPU's BroadcastTo stops at rank 7, and `count` may be 1.
     return xp.take(ops.reshape(x, (own, length(x, -2), length(x, -1))), _owners(xp, x, batch, count), 0)
 
@@ -98,21 +103,29 @@ def vjp_at_rank_3(xp: LoopOps, vjp: Vjp) -> Vjp:
 def search_at_rank_3(xp: ArrayOps, search: Search, k: int) -> Search:
     """The same for a search with no radius. `search` gets fully broadcast masks."""
 
-    def by_query(x: Tensor | None, queries: Shape, left: Tensor) -> Tensor | None:
+    def spread(x: Tensor, batch: Shape, count: int, rows: int, columns: int) -> Tensor:
+        """[count, rows, columns], from an operand of any rank that broadcasts to them."""
+        own = ((1, 1) + x.shape)[x.ndim], ((1,) + x.shape)[x.ndim]
+        x = ops.reshape(_broadcast(xp, ops.reshape(x, x.shape[:-2] + own), batch, count), (count,) + own)
+        return ops.broadcast_to(x, (count, rows, columns))
+
+    def by_query(x: Tensor | None, batch: Shape, rows: int, entries: int) -> Tensor | None:
         if x is None:
             return None
-        width = ((1,) + x.shape)[x.ndim]
-        return ops.reshape(ops.broadcast_to(x, queries + (width,)), left.shape[:2] + (width,))
+        return _regrouped(spread(x, batch, ops.shape_mul(batch), rows, ((1,) + x.shape)[x.ndim]), entries)
 
     def batched(x1: Tensor, x2: Tensor, pair_filter: Filter) -> Pair:
         x2_mask, mask, own_row, radius = pair_filter
         x2_mask, batch, columns = _EVERY_ROW if x2_mask is None else x2_mask, batch_of(x1, x2), length(x2, -2)
-        entries = _count_entries(batch, ops.shape_mul(x2.shape[:-2] + x2_mask.shape[:-1]))
-        (left, right), queries = _to_rank_3(xp, x1, x2, batch, entries), batch + (length(x1, -2),)
-        x2_mask = ops.broadcast_to(x2_mask, x2_mask.shape[:-1] + (columns,))
-        x2_mask = _broadcast(xp, ops.reshape(x2_mask, x2_mask.shape[:-1] + (1, columns)), batch, entries)
-        masks = ops.reshape(x2_mask, (entries, columns)), by_query(mask, queries, left)
-        y, indices = search(left, right, (masks[0], masks[1], by_query(own_row, queries, left), radius))
-        return ops.reshape(y, queries + (k,)), ops.reshape(indices, queries + (k,))
+        rows, shape = length(x1, -2), batch + (length(x1, -2), k)
+        if ops.shape_mul(batch) * rows * columns == 0:
+            return ops.zeros(shape, ms.float32) + _INFINITY, ops.zeros(shape, ms.int64) - 1
+        entries = _count_entries(batch, ops.shape_mul(x2.shape[:-2]) * ops.shape_mul(x2_mask.shape[:-1]))
+        left, right = _to_rank_3(xp, x1, x2, batch, entries)
+        x2_mask = ops.reshape(x2_mask, x2_mask.shape[:-1] + (1,) + x2_mask.shape[-1:])
+        x2_mask = ops.reshape(spread(x2_mask, batch, entries, 1, columns), (entries, columns))
+        mask, own_row = by_query(mask, batch, rows, entries), by_query(own_row, batch, rows, entries)
+        y, indices = search(left, right, (x2_mask, mask, own_row, radius))
+        return ops.reshape(y, shape), ops.reshape(indices, shape)
 
     return batched

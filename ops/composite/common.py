@@ -34,7 +34,9 @@ def sum_to(xp: LoopOps, x: Tensor, operand: Tensor) -> Tensor:
         return ops.reshape(x, operand.shape)
     # A sum over axes that are known only at run time would be a legacy operator.
     count, size = ops.shape_mul(operand.shape), ops.shape_mul(x.shape)
-    owners = ops.broadcast_to(ops.reshape(xp.arange(count, ms.int64), operand.shape), x.shape)
+    if size == 0:  # The CPU cannot sum nothing.
+        return ops.zeros(operand.shape, x.dtype)
+    owners = ops.reshape(xp.arange(count), operand.shape) + ops.zeros(x.shape, ms.int32)
     sums = xp.index_add(ops.zeros((count, 1), x.dtype), ops.reshape(owners, (size,)), ops.reshape(x, (size, 1)))
     return ops.reshape(sums, operand.shape)
 
@@ -50,7 +52,7 @@ def no_gradient_if_empty(x: Tensor, other: Tensor) -> Tensor:
 
 
 def is_static(x: Tensor) -> bool:
-    return not ops.is_sequence_value_unknown(x.shape)
+    return ops.isconstant(x.shape)
 
 
 @ops.constexpr

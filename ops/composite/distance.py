@@ -14,9 +14,11 @@ from .route import Route
 def cdist(route: Route, metric: Metric) -> Binary:
     formulas, out_dtype = formulas_of(route, metric), metric.out_dtype
     xp, prepare, matrix = route.xp, formulas.prepare, formulas.matrix
+    is_converted = out_dtype != metric.working_dtype
 
     def distances(x1: Tensor, x2: Tensor) -> Tensor:
-        return xp.as_output(ops.cast(matrix(prepare(x1), prepare(x2)), out_dtype))
+        y = matrix(prepare(x1), prepare(x2))
+        return xp.as_output(ops.cast(y, out_dtype) if is_converted else y)  # Any cast waits for the launch.
 
     return distances
 

@@ -15,6 +15,7 @@ import mindspore as ms
 from mindspore import Tensor, ops
 
 from ..._infer.metric import MINKOWSKI, Metric
+from ..framework.primitives import smaller
 from .common import is_static, length, raise_unless
 from .filter import Mask
 from .metrics import formulas_of
@@ -63,7 +64,7 @@ def farthest_points(route: Route, metric: Metric, k: int) -> Callable[[Tensor, M
         scores, sources = ops.select(indices == start, first_step, scores), x
         if is_embedded is not None:  # Moves the other rows aside, so that no pick lowers their scores.
             x, sources = ops.select(is_embedded(x), x, aside), ops.select(is_embedded(x), x, -aside)
-        step, steps, mark = ms.mutable(1), length(indices[:k], -1), first_step
+        step, steps, mark = ms.mutable(1), smaller(length(x, -2), k), first_step
         while step < steps:
             pick, mark = xp.argmax(scores), mark - one
             distances = matrix(xp.take_along_axis(sources, pick + features, 1), x)

@@ -48,8 +48,10 @@ def vjp_by_autodiff(matrix: Function, is_eager: bool) -> Function:
         else:  # The inner gradient would skip a constant input.
             x1 = ops.depend(x1, weights) if ops.isconstant(x1) else x1
             x2 = ops.depend(x2, weights) if ops.isconstant(x2) else x2
-        if not (is_static(x1) and is_static(x2) and is_static(weights)):  # MindSpore refuses a dynamic `sens`.
-            return of_sum(weighted)(x1, x2, weights, *rest)[:2]
-        return gradients(matrix)(x1, x2, *rest, weights)[:2]
+        if is_static(x1) and is_static(x2) and is_static(weights):
+            return gradients(matrix)(x1, x2, *rest, weights)[:2]
+        if ops.shape_mul(x1.shape) * ops.shape_mul(weights.shape) == 0:  # The CPU cannot sum nothing.
+            return ops.zeros(x1.shape, x1.dtype), ops.zeros(x2.shape, x2.dtype)
+        return of_sum(weighted)(x1, x2, weights, *rest)[:2]  # MindSpore refuses a dynamic `sens`.
 
     return vjp

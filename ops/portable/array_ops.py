@@ -17,12 +17,10 @@ from ..composite.common import is_static, length
 from ..composite.sizes import matmul_pays, matmul_pays_at_run_time
 from ..framework import Pair
 from ..framework.context import Context
-from ..framework.device import ASCEND_910, ascend_chip
 from ..framework.scalar import as_float_scalar
 
 _ZERO, _ONE, _INFINITY = (Tensor(value, ms.float64) for value in (0, 1, np.inf))
 _NEAR_STEP, _BOUND_STEP = Tensor(2.0**-31, ms.float64), Tensor(2.0**-51, ms.float64)
-_TAKEN, _NO_SCORE = Tensor(-(2**31), ms.int32), Tensor(-np.inf, ms.float32)
 _FIRST, _STEP = Tensor(0, ms.int64), Tensor(1, ms.int64)
 _sum, _max, _divide = ops.ReduceSum(keep_dims=True), ops.ReduceMax(keep_dims=True), ops.RealDiv()
 _argmax, _matmul = ops.Argmax(-1), ops.BatchMatMul()
@@ -43,8 +41,6 @@ class BasicOps:
         self.may_be_mapped = not context.is_eager and context.route != "onnx"
         # An exported file may run where there is no float64.
         self.sums_in_float64 = self.has_float64 and not context.export and context.may_be_differentiated
-        # The first 910 rounds float32 to float16 before its Sort and its TopK.
-        self.sorts_in_half_precision = context.device == "Ascend" and ascend_chip() == ASCEND_910
         # A trace repeats its first call's branches, and PyNative mode cannot differentiate a branch twice.
         self.can_branch = not (context.is_tracing or context.is_second_derivative)
         may_be_second_derivative = context.is_recording and not context.is_eager
@@ -87,8 +83,9 @@ class BasicOps:
     def triu_indices(self, x: Tensor) -> Pair:
         if is_static(x):
             return _triu_indices(x.shape[-2])
-        rows = self.row_indices(x)
-        first, second = ops.unstack(ops.nonzero(ops.expand_dims(rows, -1) < rows), 1)
+        size = length(x, -2)
+        rows = self.arange(size + 1, ms.int64)  # NonZero refuses an empty matrix.
+        first, second = ops.unstack(ops.nonzero(ops.logical_and(ops.expand_dims(rows, -1) < rows, rows < size)), 1)
         return first, second
 
     def triu_flat_indices(self, x: Tensor) -> Tensor:
@@ -167,20 +164,8 @@ class BasicOps:
 
     def stable_topk(self, scores: Tensor, k: int) -> Pair:
         """TopK keeps ties in order only when it sorts a whole row."""
-        if self.sorts_in_half_precision:
-            return self.topk_by_maxima(scores, k)
         (scores, indices), first = _topk(scores, length(scores, -1)), self.arange(k)
         return ops.gather(scores, first, -1), ops.cast(ops.gather(indices, first, -1), ms.int64)
-
-    def topk_by_maxima(self, scores: Tensor, k: int) -> Pair:
-        """`stable_topk` without a sort. The indices are negated, so that a maximum finds the first."""
-        negated, values, found = -self.arange(length(scores, -1)), [], []
-        for _ in range(k):
-            values.append(_max(scores, -1))
-            found.append(_max(ops.select(scores == values[-1], negated, _TAKEN), -1))
-            is_taken = negated == found[-1]
-            scores, negated = ops.select(is_taken, _NO_SCORE, scores), ops.select(is_taken, _TAKEN, negated)
-        return self.concat(values, -1), ops.cast(-self.concat(found, -1), ms.int64)
 
     def matmul(self, a: Tensor, b: Tensor) -> Tensor:
         return _matmul(a, b)
@@ -227,8 +212,11 @@ class PortableOps(BasicOps):
     def nonzero(self, flags: Tensor) -> Tensor:
         return ops.reshape(ops.nonzero(flags), (-1,))
 
-    def nth_nonzero(self, flags: Tensor, n: Tensor) -> Tensor:
-        return ops.stop_gradient(ops.searchsorted(ops.stop_gradient(self.cumsum(flags)), n + 1))
+    def nth_nonzero(self, flags: Tensor, n: Tensor) -> Pair:
+        sums = ops.stop_gradient(self.cumsum(ops.reshape(flags, (-1,))))
+        indices = ops.stop_gradient(ops.searchsorted(sums, n + 1))
+        rows = self.floor_divide(indices, flags.shape[1])
+        return rows, indices - rows * flags.shape[1]
 
     def count_nonzero(self, flags: Tensor) -> Tensor:
         return _sum(ops.cast(ops.reshape(flags, (-1,)), ms.int32), 0)

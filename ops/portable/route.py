@@ -101,12 +101,19 @@ class PortableRoute(Route):
 
     def condensed_norms(self, metric: Metric) -> Unary:
         xp, by_differences = self.xp, differences.condensed_norms(self, metric)
-        from_matrix, may_expand = self.upper_triangle(self.norms(metric)), self.may_expand(metric)
+        norms, may_expand = self.norms(metric), self.may_expand(metric)
+        from_matrix = self.upper_triangle(norms)
+
+        def above_diagonal(y: Tensor, x: Tensor) -> Tensor:
+            return xp.take(xp.flatten_matrices(y), xp.triu_flat_indices(x), -1)
+
+        # This VJP also serves an empty result, for which MindSpore's own raises.
+        taken = CustomVjp(self.context, above_diagonal, lambda _: vjp_by_autodiff(above_diagonal, is_eager=False))
 
         def condensed(x: Tensor) -> Tensor:
-            if xp.cuts_at_run_time(x, x) or (may_expand and _expands(xp, x, x)):
-                return from_matrix(x)
-            return by_differences(x)
+            if xp.cuts_at_run_time(x, x):
+                return taken(norms(x, x), x)
+            return from_matrix(x) if may_expand and _expands(xp, x, x) else by_differences(x)
 
         return condensed
 
