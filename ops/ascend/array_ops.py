@@ -164,7 +164,9 @@ class AscendOps(FreeBroadcasting, PortableOps):
     def centre(self, rows: Tensor, limit: Tensor) -> Tensor:
         """The mean of a few evenly spaced rows."""
         count = rows.shape[1]
-        sample = mint.index_select(rows, 1, mint.arange(0, count, (count - 1) // SAMPLED_ROWS + 1, dtype=ms.int32))
+        sample = mint.index_select(
+            rows, 1, mint.arange(0, count, (count - 1) // SAMPLED_ROWS + 1, dtype=ms.int32)
+        )
         return mint.mean(ops.select(limit > ops.abs(sample), sample, _ZERO), 1, True)
 
     def near_ratio(self, features: int) -> Tensor | float:

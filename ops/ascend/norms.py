@@ -43,7 +43,9 @@ def elementwise(p: float, squared: bool) -> tuple[Binary, Unary]:
         sizes = mint.abs(differences)
         unit = largest = mint.amax(sizes, 3)
         if has_exact_unit:
-            unit = mint.pow(_TWO, mint.clamp(mint.floor(mint.log(largest) * _LOG2_E), -_MOST_BITS, _MOST_BITS))
+            unit = mint.pow(
+                _TWO, mint.clamp(mint.floor(mint.log(largest) * _LOG2_E), -_MOST_BITS, _MOST_BITS)
+            )
         ratio = mint.sum(mint.pow(sizes / ops.expand_dims(unit, 3), p), 3)
         ratio = ratio / mint.pow(largest / unit, p) if has_exact_unit else ratio
         # The ratio is NaN if the largest size is 0, inf or NaN, which is then the norm.

@@ -84,7 +84,7 @@ class AscendRoute(Route):
 
 def _sanitised(x: Tensor) -> Tensor:
     """Zeroes the values whose differences could overflow."""
-    return ops.select(_HALF_OF_MAX > ops.abs(x), x, _ZERO)
+    return ops.select(ops.abs(x) < _HALF_OF_MAX, x, _ZERO)
 
 
 def _cdist_vjp(xp: AscendOps, metric: Metric, wanted: Wanted, is_sanitised: bool = False) -> Vjp:

@@ -13,9 +13,9 @@ from mindspore import Tensor, ops
 
 from ..._infer.tensor import MAX_RANK, Shape
 from ..framework import Binary, Pair
-from ..framework.primitives import larger
+from ..framework.primitives import larger, smaller
 from .array_ops import ArrayOps, LoopOps
-from .common import batch_shape, is_static, length, unless_one
+from .common import batch_shape, length, unless_one
 from .filter import Filter, Search
 from .formulas import Vjp
 
@@ -32,7 +32,7 @@ def _count_entries(batch: Shape, entries_of_x2: int) -> int:
     """At rank 3."""
     if ops.isconstant(entries_of_x2):
         return 1 if entries_of_x2 == 1 else ops.shape_mul(batch)
-    return 1 + (ops.shape_mul(batch) - 1) * unless_one(entries_of_x2)
+    return smaller(1 + (ops.shape_mul(batch) - 1) * unless_one(entries_of_x2), ops.shape_mul(batch))
 
 
 def _owners(xp: ArrayOps, x: Tensor, batch: Shape, count: int) -> Tensor | None:

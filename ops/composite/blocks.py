@@ -74,7 +74,9 @@ def vjp_in_blocks(xp: LoopOps, vjp: Vjp, uses_matmul: bool = False) -> Vjp:
         ys, dys = xp.array_split(y, axis, count), xp.array_split(dy, axis, count)
         blocks: list[Any] = []
         for i in range(count):
-            blocks.append(blocked(xp.depend(left[i], blocks[-1]) if blocks else left[i], right[i], ys[i], dys[i]))
+            blocks.append(
+                blocked(xp.depend(left[i], blocks[-1]) if blocks else left[i], right[i], ys[i], dys[i])
+            )
         dx1 = merged([block[0] for block in blocks], None if axis == -1 else axis)
         return dx1, merged([block[1] for block in blocks], None if axis == -2 else min(axis, -2))
 

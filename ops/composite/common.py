@@ -37,7 +37,9 @@ def sum_to(xp: LoopOps, x: Tensor, operand: Tensor) -> Tensor:
     if size == 0:  # The CPU cannot sum nothing.
         return ops.zeros(operand.shape, x.dtype)
     owners = ops.reshape(xp.arange(count), operand.shape) + ops.zeros(x.shape, ms.int32)
-    sums = xp.index_add(ops.zeros((count, 1), x.dtype), ops.reshape(owners, (size,)), ops.reshape(x, (size, 1)))
+    sums = xp.index_add(
+        ops.zeros((count, 1), x.dtype), ops.reshape(owners, (size,)), ops.reshape(x, (size, 1))
+    )
     return ops.reshape(sums, operand.shape)
 
 

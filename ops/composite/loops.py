@@ -87,7 +87,11 @@ def vjp_in_blocks(xp: LoopOps, vjp: Vjp, uses_matmul: bool) -> Vjp:
         count = counts[0] * counts[1] * counts[2]
         if count == 1:
             return vjp(x1, x2, y, dy)
-        i, dx1, dx2 = count - count, ops.zeros(_flat(x1).shape, x1.dtype), ops.zeros(_flat(x2).shape, x2.dtype)
+        i, dx1, dx2 = (
+            count - count,
+            ops.zeros(_flat(x1).shape, x1.dtype),
+            ops.zeros(_flat(x2).shape, x2.dtype),
+        )
         while i < count:
             entries, queries, columns = _locate(x1, x2, i, counts)
             da, db = vjp(
@@ -105,7 +109,7 @@ def vjp_in_blocks(xp: LoopOps, vjp: Vjp, uses_matmul: bool) -> Vjp:
 
 
 def by_queries(xp: LoopOps, work: Callable[..., Tensors], dtypes: Sequence[ms.Type], joined: int) -> Function:
-    """Builds `blocks.by_queries` as a loop. Joined results are kept query by query, so that blocks append."""
+    """Builds `blocks.by_queries` as a loop. It has at most four results."""
     places, unused = tuple(range(len(dtypes))), [None] * (4 - len(dtypes))
 
     def part(x: Tensor | None, own: Range) -> Tensor | None:
@@ -116,25 +120,23 @@ def by_queries(xp: LoopOps, work: Callable[..., Tensors], dtypes: Sequence[ms.Ty
         indices = xp.span(own[0] * is_cut, 1 + (own[1] - 1) * is_cut)
         return xp.take(ops.reshape(x, x.shape[:-2] + (queries, width)), indices, -2)
 
-    def with_block(done: Tensor, y: Tensor, is_joined: bool) -> Tensor:
-        if not is_joined:
-            return done + ops.reshape(y, done.shape)
-        y = ops.reshape(y, (ops.shape_mul(y.shape[:-2]), length(y, -2), length(y, -1)))
-        return xp.concat((done, ops.reshape(ops.transpose(y, (1, 0, 2)), (ops.shape_mul(y.shape),))), 0)
+    def initial(shape: Shape, dtype: ms.Type, is_joined: bool, zero: int) -> Tensor:
+        rows = zero if is_joined else shape[len(shape) - 2]
+        return ops.zeros((ops.shape_mul(shape[:-2]), rows, shape[len(shape) - 1]), dtype)
 
-    def restored(y: Tensor, shape: Shape, queries: int, is_joined: bool) -> Tensor:
+    def with_block(done: Tensor, y: Tensor, is_joined: bool) -> Tensor:
         if is_joined:
-            y = ops.transpose(ops.reshape(y, (queries, ops.shape_mul(shape[:-2]), shape[len(shape) - 1])), (1, 0, 2))
-        return ops.reshape(y, shape)
+            return xp.concat((done, ops.reshape(y, (done.shape[0], length(y, -2), done.shape[2]))), 1)
+        return done + ops.reshape(y, done.shape)
 
     def looped(count: int, tensors: Any, shapes: Sequence[Shape], *operands: Any) -> Tensors:
         i, queries = count - count, length(tensors[0], -2)
         # Four variables, since a loop would give a tuple a dynamic length, which crashes the runtime.
-        a, b, c, d = [ops.zeros((i if j < joined else ops.shape_mul(shapes[j]),), dtypes[j]) for j in places] + unused
+        a, b, c, d = [initial(shapes[j], dtypes[j], j < joined, i) for j in places] + unused
         while i < count:
-            results, done = work(tuple([part(x, _range(queries, i, count)) for x in tensors]), *operands), (a, b, c, d)
-            a, b, c, d = [with_block(done[j], results[j], j < joined) for j in places] + unused
+            results = work(tuple([part(x, _range(queries, i, count)) for x in tensors]), *operands)
+            a, b, c, d = [with_block((a, b, c, d)[j], results[j], j < joined) for j in places] + unused
             i = i + 1
-        return tuple([restored((a, b, c, d)[j], shapes[j], queries, j < joined) for j in places])
+        return tuple([ops.reshape((a, b, c, d)[j], shapes[j]) for j in places])
 
     return looped

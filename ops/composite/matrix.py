@@ -49,7 +49,9 @@ def vjp_of_differences(xp: LoopOps, p: float, squared: bool, dtype: ms.Type, wan
 
     def of_block(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> tuple[Any, Any]:
         differences = ops.cast(ops.expand_dims(x1, 2) - ops.expand_dims(x2, 1), wide)
-        terms = terms_of(differences, ops.expand_dims(ops.cast(y, wide), 3), ops.expand_dims(ops.cast(dy, wide), 3))
+        terms = terms_of(
+            differences, ops.expand_dims(ops.cast(y, wide), 3), ops.expand_dims(ops.cast(dy, wide), 3)
+        )
         return summed(terms, 2) if wants_x1 else None, -summed(terms, 1) if wants_x2 else None
 
     return of_block

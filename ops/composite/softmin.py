@@ -144,7 +144,9 @@ def _backward(
         return (dx1,) + entropies + (dx2,) + (() if scales[2] is None else (xp.sum(weights, -2),))
 
     joined = [working] + [dtype] * learns_temperature
-    plain, biased = (by_queries(xp, of_block, joined + [working] + more, len(joined)) for more in ([], [dtype]))
+    plain, biased = (
+        by_queries(xp, of_block, joined + [working] + more, len(joined)) for more in ([], [dtype])
+    )
 
     def backward(
         x1: Tensor,

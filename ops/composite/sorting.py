@@ -69,8 +69,12 @@ def by_sorting(route: Route, formulas: Formulas, selection: Selection, dtype: ms
 
     def taken(y: Tensor, indices: Tensor) -> Tensor:
         """`take_along_axis`, which vmap refuses if only the indices are mapped, as through a mask."""
-        starts = ops.reshape(xp.arange(ops.shape_mul(y.shape) // y.shape[-1], ms.int64) * y.shape[-1], y.shape[:-1] + (1,))
-        return ops.reshape(xp.take(ops.reshape(y, (-1,)), ops.reshape(indices + starts, (-1,)), 0), indices.shape)
+        starts = ops.reshape(
+            xp.arange(ops.shape_mul(y.shape) // y.shape[-1], ms.int64) * y.shape[-1], y.shape[:-1] + (1,)
+        )
+        return ops.reshape(
+            xp.take(ops.reshape(y, (-1,)), ops.reshape(indices + starts, (-1,)), 0), indices.shape
+        )
 
     def best(y: Tensor, is_kept: Any) -> Tensors:
         y = ops.stop_gradient(y)

@@ -85,7 +85,9 @@ class BasicOps:
             return _triu_indices(x.shape[-2])
         size = length(x, -2)
         rows = self.arange(size + 1, ms.int64)  # NonZero refuses an empty matrix.
-        first, second = ops.unstack(ops.nonzero(ops.logical_and(ops.expand_dims(rows, -1) < rows, rows < size)), 1)
+        first, second = ops.unstack(
+            ops.nonzero(ops.logical_and(ops.expand_dims(rows, -1) < rows, rows < size)), 1
+        )
         return first, second
 
     def triu_flat_indices(self, x: Tensor) -> Tensor:

@@ -56,7 +56,9 @@ class PortableRoute(Route):
             return ops.cast(by_differences(ops.cast(x1, ms.float32), ops.cast(x2, ms.float32)), ms.float64)
 
         of_pairs, can_loop = _of_pairs(xp, squared), self.context.is_eager
-        expanded = self.batched(matrix.distances(xp, squared, of_all_pairs, of_pairs, self.has_gradients, can_loop))
+        expanded = self.batched(
+            matrix.distances(xp, squared, of_all_pairs, of_pairs, self.has_gradients, can_loop)
+        )
 
         def distances(x1: Tensor, x2: Tensor) -> Tensor:
             if not _expands(xp, x1, x2):
@@ -83,12 +85,18 @@ class PortableRoute(Route):
         if self.may_expand(metric):
             forward = with_expansion(xp, squared, forward, _of_pairs(xp, squared))
         forward = at_rank_3(xp, forward)
-        return CustomVjp(self.context, forward, lambda _: self._vjp_in_loops(metric)) if self.has_gradients else forward
+        return (
+            CustomVjp(self.context, forward, lambda _: self._vjp_in_loops(metric))
+            if self.has_gradients
+            else forward
+        )
 
     def _vjp_in_loops(self, metric: Metric) -> Vjp:
         xp, squared, both = self.xp, metric.squared, (True, True)
         vjp = vjp_in_blocks(xp, vjp_of_differences(xp, metric.p, squared, metric.working_dtype, both))
-        return vjp_at_rank_3(xp, vjp_with_expansion(xp, squared, both, vjp) if self.may_expand(metric) else vjp)
+        return vjp_at_rank_3(
+            xp, vjp_with_expansion(xp, squared, both, vjp) if self.may_expand(metric) else vjp
+        )
 
     def vjp_of_norms(self, metric: Metric) -> Vjp:
         xp, in_loops = self.xp, self._vjp_in_loops(metric)
@@ -108,7 +116,9 @@ class PortableRoute(Route):
             return xp.take(xp.flatten_matrices(y), xp.triu_flat_indices(x), -1)
 
         # This VJP also serves an empty result, for which MindSpore's own raises.
-        taken = CustomVjp(self.context, above_diagonal, lambda _: vjp_by_autodiff(above_diagonal, is_eager=False))
+        taken = CustomVjp(
+            self.context, above_diagonal, lambda _: vjp_by_autodiff(above_diagonal, is_eager=False)
+        )
 
         def condensed(x: Tensor) -> Tensor:
             if xp.cuts_at_run_time(x, x):

@@ -20,15 +20,19 @@ from tests.support import (
 )
 from tests.table.routes import small_limits
 
+# The empty ones come early, since MindSpore's CPU Transpose writes nothing once it has met an empty tensor.
 SHAPES = {
     "one block": ((2, 1, 3, 4), (1, 2, 4, 4)),
+    "no queries": ((2, 1, 0, 4), (1, 2, 30, 4)),
+    "no rows": ((2, 1, 1, 4), (1, 2, 0, 4)),
+    "no entries": ((0, 1, 3, 4), (1, 2, 30, 4)),
+    "no entries, against one": ((0, 1, 3, 4), (1, 1, 30, 4)),
+    "no features": ((1, 1, 3, 0), (1, 2, 30, 0)),
+    "fewer rows than k": ((2, 1, 3, 4), (1, 2, 2, 4)),
     "by entries": ((2, 1, 9, 4), (1, 3, 40, 4)),
     "by queries": ((1, 1, 30, 6), (2, 1, 70, 6)),
     "by rows of x2": ((1, 1, 5, 10), (1, 1, 600, 10)),
     "in groups, against one entry": ((20, 2, 8, 16), (1, 1, 30, 16)),
-    "no queries": ((2, 1, 0, 4), (1, 2, 30, 4)),
-    "no entries": ((0, 1, 3, 4), (1, 2, 30, 4)),
-    "no features": ((1, 1, 3, 0), (1, 2, 30, 0)),
 }
 RANK_8 = (2, 1, 2, 1, 2, 1, 6, 4), (1, 2, 1, 1, 1, 2, 30, 4)
 
@@ -74,7 +78,10 @@ OPERATORS = {
     "cdist at p=3": (Call(mc.cdist, p=3), partial(check_cdist, p=3)),
     "dot": (Call(mc.cdist, metric="dot"), check_dot),
     "pdist": (Call(pdist_of_x1), check_pdist),
-    "nearest": (Call(mc.nearest, k=3), partial(check_search, exact=partial(reference.best, k=3))),
+    "nearest": (
+        Call(mc.nearest, k=3, radius=12.1),
+        partial(check_search, exact=partial(reference.best, k=3, radius=12.1)),
+    ),
     "ball_query": (
         Call(mc.ball_query, radius=6.1, k=3),
         partial(check_search, exact=partial(reference.ball, radius=6.1, k=3)),
@@ -100,4 +107,6 @@ def check(name, hidden="shape"):
             cell = cell or make_dynamic(ResultsAndGradients(operator, 2), inputs, hidden)
             results, gradients = run(cell, *inputs)
             for got, want in zip(gradients, compare(results, x1, x2, inputs[0])):
-                np.testing.assert_allclose(got, np.float64(want), 1e-5, 1e-5 * np.abs(want).max(initial=0), err_msg=label)
+                np.testing.assert_allclose(
+                    got, np.float64(want), 1e-5, 1e-5 * np.abs(want).max(initial=0), err_msg=label
+                )

@@ -119,7 +119,10 @@ def rerank_search(xp: LoopOps, k: int, embedding: Embedding, exactly: Search) ->
         costs = ops.select(is_usable, b_lengths * factor, far_off)
         right = xp.matrix_transpose(xp.concat((ops.select(is_usable, b * two, zero), -costs), 2))
 
-        count, shapes = count_search_blocks(x1.shape, x2.shape, pair_bytes), [a.shape[:2] + (n,) for n in (kept, 1)]
+        count, shapes = (
+            count_search_blocks(x1.shape, x2.shape, pair_bytes),
+            [a.shape[:2] + (n,) for n in (kept, 1)],
+        )
         shortlist, threshold = candidates(count, (a, mask), shapes, right)
         y, indices, last = rerank(x1, x2, searched, pair_filter, shortlist)
         bounds = a_lengths * factor - threshold
