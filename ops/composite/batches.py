@@ -35,11 +35,9 @@ def _count_entries(batch: Shape, entries_of_x2: int) -> int:
     return smaller(1 + (ops.shape_mul(batch) - 1) * unless_one(entries_of_x2), ops.shape_mul(batch))
 
 
-def _owners(xp: ArrayOps, x: Tensor, batch: Shape, count: int) -> Tensor | None:
-    """The entry of `x` in each of the batch's first `count` entries, or None if that is known to be its own."""
+def _owners(xp: ArrayOps, x: Tensor, batch: Shape, count: int) -> Tensor:
+    """The entry of `x` in each of the batch's first `count` entries."""
     own = ops.shape_mul(x.shape[:-2])
-    if ops.isconstant(own) and ops.isconstant(count) and own == count:
-        return None
     # A sum, since the CPU's BroadcastTo refuses an empty batch.
     indices = ops.reshape(xp.arange(own), x.shape[:-2] + (1,)) + ops.zeros(batch + (1,), ms.int32)
     return xp.take(ops.reshape(indices, (ops.shape_mul(batch),)), xp.arange(count), 0)
@@ -63,9 +61,9 @@ def _broadcast(xp: ArrayOps, x: Tensor, batch: Shape, count: int) -> Tensor:
 
 def _unbroadcast(xp: LoopOps, gradient: Tensor, batch: Shape, count: int, x: Tensor) -> Tensor:
     """The VJP of `_broadcast`. A sum over axes that are known only at run time is a legacy operator."""
-    owners, size = _owners(xp, x, batch, count), length(x, -2) * length(x, -1)
-    if owners is not None:
-        zeros = ops.zeros((ops.shape_mul(x.shape[:-2]), size), gradient.dtype)
+    own, size = ops.shape_mul(x.shape[:-2]), length(x, -2) * length(x, -1)
+    if not (ops.isconstant(own) and ops.isconstant(count) and own == count):
+        zeros, owners = ops.zeros((own, size), gradient.dtype), _owners(xp, x, batch, count)
         gradient = xp.index_add(zeros, owners, ops.reshape(gradient, (count, size)))
     return ops.reshape(gradient, x.shape)
 

@@ -7,7 +7,7 @@ before it, or a graph would hold them all at once.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import mindspore as ms
 from mindspore import Tensor, ops
@@ -92,10 +92,10 @@ def by_queries(
     [..., P, n]. The results have these dtypes and shapes. The first ``joined`` are [..., P, n], and the rest
     are sums over the queries.
     """
-    looped = loops.by_queries(xp, work, dtypes, joined)  # type: ignore[arg-type]  # Only LoopOps get there.
+    looped = loops.by_queries(cast(LoopOps, xp), work, dtypes, joined)  # No other route cuts at run time.
     places = tuple(range(len(dtypes)))
 
-    def split(x: Tensor | None, count: int) -> Sequence[Tensor | None]:
+    def split(x: Tensor | None, count: int) -> Sequence[Any]:
         return (x,) * count if x is None or x.ndim < 2 or x.shape[-2] == 1 else xp.array_split(x, -2, count)
 
     def blocked(count: int, tensors: Any, shapes: Sequence[Shape], x2: Tensor, *operands: Any) -> Tensors:
@@ -103,9 +103,10 @@ def by_queries(
             return looped(count, tensors, shapes, x2, *operands)
         if count == 1:
             return work(tensors, x2, *operands)
-        parts, results = [split(x, count) for x in tensors], []  # type: ignore[var-annotated]
+        parts = [split(x, count) for x in tensors]
+        results: list[Tensors] = []
         for i in range(len(parts[0])):
-            queries = xp.depend(parts[0][i], results[-1]) if results else parts[0][i]  # type: ignore[arg-type]
+            queries = xp.depend(parts[0][i], results[-1]) if results else parts[0][i]
             results.append(work((queries,) + tuple([each[i] for each in parts[1:]]), x2, *operands))
         columns = [[each[j] for each in results] for j in places]
         return tuple([xp.concat(columns[j], -2) if j < joined else add_all(columns[j]) for j in places])

@@ -108,9 +108,10 @@ def vjp_in_blocks(xp: LoopOps, vjp: Vjp, uses_matmul: bool) -> Vjp:
     return blocked
 
 
-def by_queries(xp: LoopOps, work: Callable[..., Tensors], dtypes: Sequence[ms.Type], joined: int) -> Function:
+def by_queries(xp: LoopOps, work: Function, dtypes: Sequence[ms.Type], joined: int) -> Callable[..., Tensors]:
     """Builds `blocks.by_queries` as a loop. It has at most four results."""
-    places, unused = tuple(range(len(dtypes))), [None] * (4 - len(dtypes))
+    places = tuple(range(len(dtypes)))
+    unused: list[Any] = [None] * (4 - len(dtypes))
 
     def part(x: Tensor | None, own: Range) -> Tensor | None:
         if x is None:

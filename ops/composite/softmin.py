@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import mindspore as ms
 import numpy as np
@@ -21,7 +21,7 @@ from ..._infer.tensor import numpy_float
 from ..framework import Function, Pair, Tensors
 from ..framework.custom_vjp import CustomVjp
 from ..framework.scalar import as_float_scalar
-from .array_ops import ArrayOps
+from .array_ops import ArrayOps, LoopOps
 from .blocks import by_queries, reduce_rows, whole_rows
 from .common import batch_shape, is_static, length, no_gradient_if_empty, sum_to, total
 from .filter import Mask, both, has_equal_rows, own_rows, passes
@@ -119,7 +119,7 @@ def _backward(
     With w the softmax probability of a pair, y has the derivatives w by d, -T w by b, and sum w (log w - b)
     by T. Unlike the CPU kernels, this saves no sums: a block holds whole rows, and sums them again.
     """
-    xp, working = route.xp, metric.working_dtype
+    xp, working = cast(LoopOps, route.xp), metric.working_dtype  # ONNX has no gradients.
     dtype = xp.widest_dtype(working)
     scales_of = _scales(dtype)
     exponents_of = _exponents(
@@ -130,7 +130,7 @@ def _backward(
     zero, tiny, infinity = (Tensor(value, dtype) for value in (0, 2.0**-60, math.inf))
 
     def of_block(tensors: Any, x2: Tensor, x2_mask: Mask, scales: Scales) -> Tensors:
-        """dx1, row sums of dy w log w if the temperature is learnt, dx2, and with a bias column sums of dy w."""
+        """dx1, any row sums of dy w log w, dx2, and any column sums of dy w."""
         queries, mask, own_row, dy = tensors
         # Without this wait, a graph would reuse the forward pass's distances, and keep them all.
         queries = xp.depend(queries, dy)

@@ -116,7 +116,7 @@ class PortableRoute(Route):
             return xp.take(xp.flatten_matrices(y), xp.triu_flat_indices(x), -1)
 
         # This VJP also serves an empty result, for which MindSpore's own raises.
-        taken = CustomVjp(
+        taken: Binary = CustomVjp(
             self.context, above_diagonal, lambda _: vjp_by_autodiff(above_diagonal, is_eager=False)
         )
 

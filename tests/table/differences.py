@@ -23,13 +23,11 @@ REFUSED = {
 NOT_PROMISED = {
     "ascend": {
         "a compensated sum": ("*/cdist-long_rows_*", "dots/long_rows"),
-        "scaling of |d|^p": (
-            *("*-p100_overflow-*", "*-p16_overflow-*", "*-p30_underflow-*", "*-squares_underflow_float32-*"),
-            *("*-grad_large_p-*", "*-grad_squares_overflow-*", "hard_rows/huge_and_tiny"),
-            "distances/not_finite-float[13]*",
+        "squares and products outside float32's range": (
+            *("*-squares_underflow_float32-*", "*-grad_squares_overflow-*", "hard_rows/huge_and_tiny"),
+            "distances/not_finite-float32",
             "dots/overflow",
         ),
-        "p=0 of NaN and inf": ("*inf_minus_inf_p0-*", "*-pdist_nan_p0-*"),
         "the floor of the exact quotient": (
             *("*-tenths_f64-*", "*-f32_large_quotient-*", "*-f64_python_scalar-*", "*-by_inf-*"),
             *("*-inf_dividend-*", "elementwise/floor_divide-*float*"),

@@ -92,6 +92,22 @@ def check_what_is_not_finite(route, dtype, features):
         assert_accurate(got, reference.cdist(x1, x2, p), f"p={p}")
 
 
+def with_large_powers(x1, x2):
+    return cdist(x1, x2, 3), pdist(x2, 8), *nearest(x1, x2, 2, 20)
+
+
+def check_range_of_powers(route):
+    """|d|^p would overflow on pixel values, and underflow on small ones."""
+    for scale in (255, 1e-5, 1e35, 1e-30):
+        x1, x2 = uniform(1, (6, 5), scale=scale), uniform(2, (9, 5), scale=scale)
+        x1[0], x2[7, 2], x2[8, 2] = x2[0], inf, nan
+        wanted = reference.cdist(x1, x2, 3), reference.pdist(x2, 8), *reference.nearest(x1, x2, 2, 20)
+        results = route.call(with_large_powers, x1, x2)
+        for got, want in zip(results[:3], wanted):
+            assert_accurate(got, want, f"scale={scale}")
+        assert_identical(results[3], wanted[3])
+
+
 def check_small_p(route, dtype, p):
     """Where a single coordinate differs, that is the distance. With two it is huge, and with more inf."""
     x1, x2 = np.array([[0, 0, 0], [3, 0, 0], [0, 1e-3, 0]], dtype), np.array([[0, 0, 7], [3, 0.1, 5]], dtype)
@@ -211,6 +227,7 @@ CASES = {
         f"not_finite-{name_of(dtype)}": partial(check_what_is_not_finite, dtype=dtype, features=features)
         for dtype, features in [(np.float16, 5), (np.float32, 5), (np.float64, 300)]
     },
+    "range_of_powers": check_range_of_powers,
     "range-float32-to-float64": check_beyond_the_inputs_range,
     **{
         f"p={p}-{name_of(dtype)}": partial(check_small_p, dtype=dtype, p=p)

@@ -8,7 +8,7 @@ import pytest
 from mindspore_cdist import cdist, floor_divide, portable
 from tests import reference
 from tests.support import assert_accurate, assert_identical, uniform
-from tests.table import DYNAMIC, TABLE, each_case
+from tests.table import DYNAMIC, TABLE, changing_shapes, each_case
 from tests.table.differences import NOT_PROMISED, REFUSED, is_listed, patterns
 from tests.table.routes import (
     Onnx,
@@ -55,6 +55,15 @@ def test_onnx(name):
 )
 def test_dynamic_shapes(name, hidden, route, mode):
     TABLE[name](Route(hidden))
+
+
+@pytest.mark.table
+@pytest.mark.portable
+@pytest.mark.parametrize("mode", ["graph"], indirect=True)
+@pytest.mark.parametrize("name", changing_shapes.OPERATORS)
+def test_portable_cuts_at_run_time(name, mode):
+    with portable():
+        changing_shapes.check(name, "rank")
 
 
 @pytest.mark.table

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.table import TABLE, each_case
+from tests.table import TABLE, changing_shapes, each_case
 from tests.table.differences import REFUSED, is_listed
 from tests.table.routes import Route
 
@@ -24,3 +24,9 @@ def test_case(name, mode, request):
 def test_refusal(name):
     with pytest.raises(TypeError, match=r"on Ascend \(\w+\) must be one of"):
         TABLE[name](Route())
+
+
+@pytest.mark.parametrize("mode", ["graph"], indirect=True)
+@pytest.mark.parametrize("name", changing_shapes.OPERATORS)
+def test_cuts_at_run_time(name, mode, after_a_residual):
+    changing_shapes.check(name, "shape")
