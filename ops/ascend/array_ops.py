@@ -11,7 +11,7 @@ from mindspore import Tensor, mint, ops
 
 from ..composite.common import is_static, length
 from ..composite.sizes import SAMPLED_ROWS, expansion_pays_in_float32, matmul_pays
-from ..framework import Binary, Pair
+from ..framework import Binary, Pair, Unary
 from ..framework.context import Context
 from ..framework.custom import Aclnn, Signature
 from ..framework.custom_vjp import CustomVjp
@@ -115,6 +115,9 @@ class AscendOps(FreeBroadcasting, PortableOps):
     def take_or_empty(self, vector: Tensor, indices: Tensor) -> Tensor:
         return mint.index_select(vector, 0, indices)
 
+    def map_or_empty(self, function: Unary, x: Tensor, axis: int) -> Tensor:
+        return function(x)
+
     def index_add(self, matrix: Tensor, indices: Tensor, rows: Tensor) -> Tensor:
         return mint.index_add(matrix, 0, indices, rows)
 
@@ -140,6 +143,10 @@ class AscendOps(FreeBroadcasting, PortableOps):
 
     def floor_divide(self, counts: Tensor, divisor: Tensor | int) -> Tensor:
         return mint.div(counts, divisor, rounding_mode="floor")
+
+    def square(self, x: Tensor) -> Tensor:
+        """CANN has a kernel for this exponent, which reads `x` once. ``mint.square`` reads it twice."""
+        return mint.pow(x, 2)
 
     def sqrt(self, squares: Tensor) -> Tensor:
         return mint.sqrt(squares)

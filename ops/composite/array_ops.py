@@ -12,7 +12,7 @@ import mindspore as ms
 from mindspore import Tensor
 
 from ..._infer.tensor import Shape
-from ..framework import Pair
+from ..framework import Pair, Unary
 
 
 class ArrayOps(Protocol):
@@ -43,7 +43,7 @@ class ArrayOps(Protocol):
         """The length of a negative axis at run time."""
 
     def arange(self, count: int | Tensor, dtype: ms.Type = ms.int32) -> Tensor:
-        """0 to ``count - 1``. A tensor ``count`` needs `LoopOps`, and int64."""
+        """0 to ``count - 1``. A tensor ``count`` needs `LoopOps`. Unless constant, it may give int64."""
 
     def row_indices(self, x: Tensor) -> Tensor:
         """An int64 `arange` over the axis -2."""
@@ -114,6 +114,7 @@ class LoopOps(ArrayOps, Protocol):
 
     SORT_KEY_DTYPE: ms.Type  # For sorting indices that float32 cannot hold.
     SMALLEST_SQUARE: float  # A larger sum of squares has lost nothing that matters to underflow.
+    sorts_in_half_precision: bool  # Then `argsort` may misorder floats. `stable_topk` never does.
 
     def argmax(self, scores: Tensor) -> Tensor:
         """The int64 index of each row's first maximum."""
@@ -126,6 +127,9 @@ class LoopOps(ArrayOps, Protocol):
 
     def take_or_empty(self, vector: Tensor, indices: Tensor) -> Tensor:
         """`take`, with a gradient even if there are no indices."""
+
+    def map_or_empty(self, function: Unary, x: Tensor, axis: int) -> Tensor:
+        """An elementwise ``function(x)``, which logs no warning even if the axis -1 or -2 is empty."""
 
     def index_add(self, matrix: Tensor, indices: Tensor, rows: Tensor) -> Tensor:
         """A copy of the matrix with `rows` added at those row indices."""
@@ -146,11 +150,12 @@ class LoopOps(ArrayOps, Protocol):
         """The most False values in one row of a matrix, as int32 [1]."""
 
     def cumsum(self, flags: Tensor) -> Tensor:
-        """Of a bool vector, in int32."""
+        """Of a vector of flags or counts, in int32."""
 
     def floor_divide(self, counts: Tensor, divisor: Tensor | int) -> Tensor:
         """For integers that are not negative."""
 
+    def square(self, x: Tensor) -> Tensor: ...
     def sqrt(self, squares: Tensor) -> Tensor:
         """Where autodiff meets it, a square that is not positive gives 0, with a derivative of 0."""
 

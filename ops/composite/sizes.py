@@ -9,7 +9,6 @@ import math
 from collections.abc import Callable
 from functools import cache
 
-import mindspore as ms
 from mindspore import Tensor, ops
 
 from ..._infer.tensor import MAX_RANK, Shape
@@ -133,9 +132,9 @@ def queries_per_chunk(shape1: Shape, shape2: Shape) -> int:
     return max(min(MOST_TERMS // math.prod(shape2), shape1[1]), 1)
 
 
-def candidates_per_chunk(features: int) -> Tensor:
+def candidates_per_chunk(features: int) -> int:
     """For radius_graph. A candidate takes a few arrays of its features, and with a cell of their square."""
-    return ops.scalar_to_tensor(_most_terms() // (4 * features + 20), ms.int64)
+    return _most_terms() // (4 * features + 20)
 
 
 @_constexpr

@@ -15,7 +15,7 @@ from mindspore import Tensor, ops
 from ..._infer.tensor import Shape
 from ..composite.common import is_static, length
 from ..composite.sizes import matmul_pays
-from ..framework import Pair
+from ..framework import Pair, Unary
 from ..framework.context import Context
 from ..framework.device import ASCEND_910, ascend_chip
 
@@ -68,7 +68,7 @@ class BasicOps:
 
     def arange(self, count: int | Tensor, dtype: ms.Type = ms.int32) -> Tensor:
         if isinstance(count, Tensor):
-            return ops.range(_FIRST, ops.reshape(count, ()), _STEP, maxlen=2**62)
+            return ops.range(_FIRST, ops.cast(ops.reshape(count, ()), ms.int64), _STEP, maxlen=2**62)
         return _arange(0, count, dtype) if ops.isconstant(count) else ops.range(0, count, 1, maxlen=2**62)
 
     def row_indices(self, x: Tensor) -> Tensor:
@@ -194,6 +194,9 @@ class PortableOps(BasicOps):
     def take_or_empty(self, vector: Tensor, indices: Tensor) -> Tensor:
         return ops.gather(vector, ops.cat((_arange(0, 1, ms.int64), indices), 0), 0)[1:]
 
+    def map_or_empty(self, function: Unary, x: Tensor, axis: int) -> Tensor:
+        return ops.gather(function(self.pad(x, axis, 1, 0)), self.arange(length(x, axis)), axis)
+
     def index_add(self, matrix: Tensor, indices: Tensor, rows: Tensor) -> Tensor:
         return matrix + ops.unsorted_segment_sum(rows, indices, matrix.shape[0])
 
@@ -222,6 +225,9 @@ class PortableOps(BasicOps):
         if isinstance(divisor, Tensor):
             return _divide(counts, divisor)
         return _divide(counts, ops.cast(_arange(divisor, divisor + 1), counts.dtype))
+
+    def square(self, x: Tensor) -> Tensor:
+        return x * x
 
     def sqrt(self, squares: Tensor) -> Tensor:
         is_positive = ops.cast(squares > _ZERO, ms.float64)

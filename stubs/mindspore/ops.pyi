@@ -7,7 +7,7 @@ _T = TypeVar("_T")
 _Shape: TypeAlias = tuple[int, ...]
 
 _unary: Callable[[Tensor], Tensor]
-abs = exp = floor = log = logical_not = nonzero = sign = sqrt = zeros_like = _unary
+abs = exp = floor = isfinite = log = logical_not = nonzero = sign = sqrt = zeros_like = _unary
 _binary: Callable[[Tensor, Tensor], Tensor]
 logical_and = logical_or = maximum = minimum = not_equal = pow = searchsorted = _binary
 _on_axis: Callable[[Tensor, int], Tensor]
