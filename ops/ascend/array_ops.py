@@ -11,7 +11,7 @@ from mindspore import Tensor, mint, ops
 
 from ..composite.common import is_static, length
 from ..composite.sizes import SAMPLED_ROWS, expansion_pays_in_float32, matmul_pays
-from ..framework import Binary, Pair, Unary
+from ..framework import Binary, Pair
 from ..framework.context import Context
 from ..framework.custom import Aclnn, Signature
 from ..framework.custom_vjp import CustomVjp
@@ -114,9 +114,6 @@ class AscendOps(FreeBroadcasting, PortableOps):
 
     def take_or_empty(self, vector: Tensor, indices: Tensor) -> Tensor:
         return mint.index_select(vector, 0, indices)
-
-    def map_or_empty(self, function: Unary, x: Tensor, axis: int) -> Tensor:
-        return function(x)
 
     def index_add(self, matrix: Tensor, indices: Tensor, rows: Tensor) -> Tensor:
         return mint.index_add(matrix, 0, indices, rows)

@@ -12,7 +12,7 @@ import mindspore as ms
 from mindspore import Tensor
 
 from ..._infer.tensor import Shape
-from ..framework import Pair, Unary
+from ..framework import Pair
 
 
 class ArrayOps(Protocol):
@@ -127,9 +127,6 @@ class LoopOps(ArrayOps, Protocol):
 
     def take_or_empty(self, vector: Tensor, indices: Tensor) -> Tensor:
         """`take`, with a gradient even if there are no indices."""
-
-    def map_or_empty(self, function: Unary, x: Tensor, axis: int) -> Tensor:
-        """An elementwise ``function(x)``, which logs no warning even if the axis -1 or -2 is empty."""
 
     def index_add(self, matrix: Tensor, indices: Tensor, rows: Tensor) -> Tensor:
         """A copy of the matrix with `rows` added at those row indices."""

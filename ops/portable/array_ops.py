@@ -15,7 +15,7 @@ from mindspore import Tensor, ops
 from ..._infer.tensor import Shape
 from ..composite.common import is_static, length
 from ..composite.sizes import matmul_pays
-from ..framework import Pair, Unary
+from ..framework import Pair
 from ..framework.context import Context
 from ..framework.device import ASCEND_910, ascend_chip
 
@@ -193,9 +193,6 @@ class PortableOps(BasicOps):
 
     def take_or_empty(self, vector: Tensor, indices: Tensor) -> Tensor:
         return ops.gather(vector, ops.cat((_arange(0, 1, ms.int64), indices), 0), 0)[1:]
-
-    def map_or_empty(self, function: Unary, x: Tensor, axis: int) -> Tensor:
-        return ops.gather(function(self.pad(x, axis, 1, 0)), self.arange(length(x, axis)), axis)
 
     def index_add(self, matrix: Tensor, indices: Tensor, rows: Tensor) -> Tensor:
         return matrix + ops.unsorted_segment_sum(rows, indices, matrix.shape[0])

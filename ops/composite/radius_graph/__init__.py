@@ -54,8 +54,7 @@ def radius_graph(route: Route, metric: Metric, options: EdgeOptions) -> Function
             zero, x, lattice, images, offsets = images_of(x, atoms, cells, cell_indices, radius, checks)
         rows = rows_of(atoms, steps, offsets, xp.size(images[0], -1), zero)
         edges, y, shifts = search(x, lattice, images, radius, *rows)
-        y = y if unit is None else xp.map_or_empty(lambda scaled: scaled * unit, y, -1)
-        return xp.map_or_empty(lambda pairs: ops.cast(pairs, ms.int64), edges, -1), y, shifts
+        return ops.cast(edges, ms.int64), y if unit is None else y * unit, shifts
 
     def edge_list(x: Tensor, cell: Tensor | None, batch: Tensor | None, radius: Any) -> Any:
         features = length(x, -1)
@@ -83,8 +82,7 @@ def radius_graph(route: Route, metric: Metric, options: EdgeOptions) -> Function
             # A graph must check these indices before it gathers by them.
             shifts, own_cells = ops.stop_gradient(shifts), xp.take_rows(cells, xp.depend(cell_indices, edges))
         y = differentiable(x, own_cells, edges, shifts, y)
-        if cells is not None:
-            shifts = ops.stop_gradient(xp.map_or_empty(lambda steps: ops.cast(steps, ms.int32), shifts, -2))
+        shifts = None if shifts is None else ops.stop_gradient(ops.cast(shifts, ms.int32))
         return edges, y if working == out_dtype else ops.cast(y, out_dtype), shifts
 
     return edge_list

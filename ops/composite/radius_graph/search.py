@@ -95,9 +95,13 @@ def edge_search(
         shifts = None if chunks[0][2] is None else xp.concat([each[2] for each in chunks], 0)
         return xp.concat([each[0] for each in chunks], 1), xp.concat([each[1] for each in chunks], 0), shifts
 
-    def end_of_chunk(wanted: int, centres: Tensor) -> int:
-        """Rows that are merged stay in one chunk."""
-        stop = wanted if wanted < length(centres, -1) else length(centres, -1)
+    def end_of_chunk(done: int, height: int, centres: Tensor) -> int:
+        """Cuts the remaining rows evenly, except that rows which are merged stay in one chunk.
+
+        It avoids a minimum, since a loaded MindIR file loses a number that a branch returns.
+        """
+        left = length(centres, -1) - done
+        stop = done + left // ((left - 1) // height + 1)
         if merges_rows:
             last = xp.take(centres, ops.reshape(ops.scalar_to_tensor(stop - 1, ms.int32), (1,)), 0)
             return length(xp.nonzero(last >= centres), -1)
@@ -109,13 +113,13 @@ def edge_search(
         # Not one tuple: a graph would stack vectors of one dtype as it passes them, and fail.
         operands = x, lattice, images, radius, centres, firsts, ends, columns
         # The centres of a single system share one row of images, which is broadcast.
-        done, shares = end_of_chunk(height, centres), length(firsts, -1)
+        done, shares = end_of_chunk(0, height, centres), length(firsts, -1)
         (edges, lengths, shifts), later = (
             edges_of(indices(xp, done), indices(xp, (done - 1) % shares + 1), *operands),
             [],
         )
         while done < length(centres, -1):
-            stop = end_of_chunk(done + height, centres)
+            stop = end_of_chunk(done, height, centres)
             chunk = indices(xp, stop - done) + ops.scalar_to_tensor(done, ms.int32)
             shared = indices(xp, (stop - done - 1) % shares + 1) + ops.scalar_to_tensor(
                 done % shares, ms.int32
