@@ -41,6 +41,16 @@ def radius_graph(route: Route, metric: Metric, options: EdgeOptions) -> Function
     # Positions need rescaling only if there is no wider dtype, which would hold any square.
     unit_of = unit_of_length(xp, dtype) if dtype == working else None
 
+    def cells_of(x: Tensor, cell: Tensor, batch: Tensor | None) -> Any:
+        """The cells at a known rank, and each atom's index among them."""
+        atoms, features = length(x, -2), length(x, -1)
+        if not ops.is_sequence_shape_unknown(cell.shape):
+            return cell, batch if cell.ndim == 3 else ops.zeros((atoms,), ms.int64)
+        # A select, since MindSpore never finishes simplifying a product of constant products.
+        has_many = ops.scalar_to_tensor(cell.ndim, ms.int64) > _TWO
+        owners = ops.zeros((atoms,), ms.int64) if batch is None else ops.select(has_many, batch, _ZERO)
+        return ops.reshape(cell, (-1, features, features)), owners
+
     def find(x: Tensor, cells: Any, cell_indices: Any, batch: Tensor | None, radius: Tensor) -> Any:
         steps = None if batch is None else shifted_pair(xp, batch)
         checks, unit = checks_of(x, steps, radius, cells is not None), None
@@ -62,26 +72,20 @@ def radius_graph(route: Route, metric: Metric, options: EdgeOptions) -> Function
             no_shifts = None if cell is None else ops.zeros((0, features), ms.int32)
             return ops.zeros((2, 0), ms.int64), ops.zeros((0,), out_dtype), no_shifts
         x = ops.zeros((x.shape[0], 1), dtype) if is_static(x) and features == 0 else ops.cast(x, dtype)
-        cells: Any = None
-        cell_indices: Any = None
-        if cell is not None:
-            cells = ops.reshape(ops.cast(cell, dtype), (-1, features, features))
-            if batch is None or (is_static(cell) and cell.ndim == 2):
-                cell_indices = ops.zeros((length(x, -2),), ms.int64)
-            elif is_static(cell):
-                cell_indices = batch
-            else:  # A select, since MindSpore never finishes simplifying a product of constant products.
-                cell_indices = ops.select(ops.scalar_to_tensor(cell.ndim, ms.int64) > _TWO, batch, _ZERO)
+        # The search needs known ranks, or a graph would take its tuples for stacks of like tensors.
+        shape = length(x, -2), length(x, -1)
+        batch = None if batch is None else ops.stop_gradient(ops.reshape(batch, (-1,)))
+        cells, cell_indices = (None, None) if cell is None else cells_of(x, ops.cast(cell, dtype), batch)
+        frozen = None if cells is None else ops.stop_gradient(ops.reshape(cells, (-1, features, features)))
         limit = ops.stop_gradient(as_float_scalar(radius, working))
-        frozen = None if cells is None else ops.stop_gradient(cells)
-        edges, y, shifts = find(ops.stop_gradient(x), frozen, cell_indices, batch, limit)
-        edges, y, own_cells = ops.stop_gradient(edges), ops.stop_gradient(y), None
+        edges, y, shifts = find(ops.stop_gradient(ops.reshape(x, shape)), frozen, cell_indices, batch, limit)
+        edges = ops.stop_gradient(edges)
         if cells is not None:
-            if not (is_static(x) and features == 3):
-                shifts = xp.take(shifts, xp.arange(features), 1)
-            # A graph must check these indices before it gathers by them.
-            shifts, own_cells = ops.stop_gradient(shifts), xp.take_rows(cells, xp.depend(cell_indices, edges))
-        y = differentiable(x, own_cells, edges, shifts, y)
+            shifts = shifts if is_static(x) and features == 3 else xp.take(shifts, xp.arange(features), 1)
+            shifts = ops.stop_gradient(shifts)
+            if cells.ndim == 3:  # A graph must check these indices before it gathers by them.
+                cells = xp.take_rows(cells, xp.depend(cell_indices, edges))
+        y = differentiable(x, cells, edges, shifts, ops.stop_gradient(y))
         shifts = None if shifts is None else ops.stop_gradient(ops.cast(shifts, ms.int32))
         return edges, y if working == out_dtype else ops.cast(y, out_dtype), shifts
 

@@ -13,7 +13,7 @@ from ...framework.custom_vjp import CustomVjp
 from ..array_ops import LoopOps
 from ..common import length
 
-_NEIGHBOURS, _CENTRES = Tensor([0], ms.int32), Tensor([1], ms.int32)
+_NEIGHBOURS, _CENTRES, _FIRST = Tensor([0], ms.int32), Tensor([1], ms.int32), Tensor(0, ms.int64)
 
 
 def edge_vectors(xp: LoopOps) -> Callable[[Tensor, Any, Tensor | None], Tensor]:
@@ -31,9 +31,9 @@ def edge_vectors(xp: LoopOps) -> Callable[[Tensor, Any, Tensor | None], Tensor]:
 
 
 def with_gradient(context: Context, xp: LoopOps, dtype: ms.Type) -> Callable[..., Tensor]:
-    """Builds (x, each atom's cell, edges, shifts, their lengths) -> those lengths, as a function of the two.
+    """Builds (x, cells, edges, shifts, their lengths) -> those lengths, as a function of `x` and the cells.
 
-    Derivatives are computed in ``dtype``, which `x`, the cells and the shifts have.
+    The cells are None, one matrix, or one for each atom. They, `x` and the shifts have ``dtype``.
     """
     vectors_of, (zero, one, half) = edge_vectors(xp), (Tensor(value, dtype) for value in (0, 1, 0.5))
 
@@ -41,12 +41,19 @@ def with_gradient(context: Context, xp: LoopOps, dtype: ms.Type) -> Callable[...
         """With one more edge, a self-loop, since several primitives fail on an empty tensor."""
         return ops.cast(ops.reshape(xp.pad(ops.expand_dims(values, 0), -1, 1, 0.0), (-1, 1)), dtype)
 
+    def stacked(cells: Tensor) -> Tensor:
+        return cells if cells.ndim == 3 else ops.expand_dims(cells, 0)
+
+    def owners(cells: Tensor, centres: Tensor) -> Tensor:
+        return centres if cells.ndim == 3 else ops.minimum(centres, _FIRST)
+
     def measure(x: Tensor, cells: Any, edges: Tensor, shifts: Any, y: Tensor) -> Any:
         """The edges' ends and shifts; their vectors in units of `y`, in which no square overflows; `y`."""
         edges, y = xp.pad(edges, -1, 1, 0), ops.stop_gradient(column(y))
         neighbours, centres = [ops.reshape(xp.take(edges, i, 0), (-1,)) for i in (_NEIGHBOURS, _CENTRES)]
         if cells is not None:
-            cells, shifts = xp.take(xp.matrix_transpose(cells), centres, 0), xp.pad(shifts, -2, 1, 0.0)
+            cells = xp.take(xp.matrix_transpose(stacked(cells)), owners(cells, centres), 0)
+            shifts = xp.pad(shifts, -2, 1, 0.0)
         vectors = vectors_of(xp.take(x, neighbours, 0) - xp.take(x, centres, 0), shifts, cells)
         ratios = vectors / ops.select(y > zero, y, one)
         return neighbours, centres, shifts, ratios, ops.select(y > zero, xp.sum(ratios * ratios, -1), one), y
@@ -67,7 +74,9 @@ def with_gradient(context: Context, xp: LoopOps, dtype: ms.Type) -> Callable[...
         dx = xp.index_add(xp.index_add(ops.zeros(x.shape, dtype), neighbours, forces), centres, -forces)
         if cells is None:
             return dx, None, None, None, None
-        terms = ops.expand_dims(shifts, 2) * ops.expand_dims(forces, 1)
-        return dx, xp.index_add(ops.zeros(cells.shape, dtype), centres, terms), None, None, None
+        terms = ops.expand_dims(shifts, 2) * ops.expand_dims(-forces, 1)
+        negated = xp.index_add(ops.zeros(stacked(cells).shape, dtype), owners(cells, centres), terms)
+        # The sign comes last, since PyNative mode loses the second derivative of a view that it then casts.
+        return dx, -ops.reshape(negated, cells.shape), None, None, None
 
     return CustomVjp(context, lengths, lambda _: vjp) if context.can_use_custom_vjp else by_autodiff

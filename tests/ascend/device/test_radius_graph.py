@@ -19,6 +19,8 @@ from tests.support import (
     to_tensor,
     uniform,
 )
+from tests.table.radius_graphs import check_gradients
+from tests.table.routes import Route
 
 CUBE, SKEWED = 10 * np.eye(3, dtype=np.float32), np.float32([[10, 0, 0], [4, 10, 0], [-3, 2, 10]])
 
@@ -104,8 +106,8 @@ def exact_gradients():
 
 
 def test_forces_and_stress_launch_no_legacy_operator(log, mode):
-    for got, want in zip(call(ms.grad(total, (0, 1)), X, CELL), exact_gradients()):
-        assert_close(got, want, atol=1e-4)
+    """In a graph, for a batch of dynamic shapes."""
+    check_gradients(Route("shape" if mode == "graph" else None))
     assert {each.name for each in log.launches() if not each.name.startswith("aclnn")} == set()
 
 
