@@ -41,9 +41,11 @@ def radius_graph(route: Route, metric: Metric, options: EdgeOptions) -> Function
     # Positions need rescaling only if there is no wider dtype, which would hold any square.
     unit_of = unit_of_length(xp, dtype) if dtype == working else None
 
-    def cells_of(x: Tensor, cell: Tensor, batch: Tensor | None) -> Any:
+    def cells_of(x: Tensor, cell: Tensor | None, batch: Tensor | None) -> Any:
         """The cells at a known rank, and each atom's index among them."""
-        atoms, features = length(x, -2), length(x, -1)
+        if cell is None:
+            return None, None
+        cell, atoms, features = ops.cast(cell, dtype), length(x, -2), length(x, -1)
         if not ops.is_sequence_shape_unknown(cell.shape):
             return cell, batch if cell.ndim == 3 else ops.zeros((atoms,), ms.int64)
         # A select, since MindSpore never finishes simplifying a product of constant products.
@@ -75,7 +77,7 @@ def radius_graph(route: Route, metric: Metric, options: EdgeOptions) -> Function
         # The search needs known ranks, or a graph would take its tuples for stacks of like tensors.
         shape = length(x, -2), length(x, -1)
         batch = None if batch is None else ops.stop_gradient(ops.reshape(batch, (-1,)))
-        cells, cell_indices = (None, None) if cell is None else cells_of(x, ops.cast(cell, dtype), batch)
+        cells, cell_indices = cells_of(x, cell, batch)
         frozen = None if cells is None else ops.stop_gradient(ops.reshape(cells, (-1, features, features)))
         limit = ops.stop_gradient(as_float_scalar(radius, working))
         edges, y, shifts = find(ops.stop_gradient(ops.reshape(x, shape)), frozen, cell_indices, batch, limit)

@@ -19,7 +19,6 @@ from tests.support import (
     to_tensor,
     uniform,
 )
-from tests.table.radius_graphs import check_gradients
 from tests.table.routes import Route
 
 CUBE, SKEWED = 10 * np.eye(3, dtype=np.float32), np.float32([[10, 0, 0], [4, 10, 0], [-3, 2, 10]])
@@ -57,7 +56,7 @@ def cost(log, function, x, cell, radius, batch=None):
     return np.array([len(launches), sum(each.moved_bytes for each in launches), reads])
 
 
-def test_cost_in_a_cell_over_twice_the_radius_wide(log, mode):
+def test_cost_in_a_cell_over_twice_the_radius_wide(log):
     function = Call(search)
     for cell, radius in (CUBE, 3.75), (SKEWED, 3.75):
         launches, moved, reads = cost(log, function, crystal(120, cell), cell, radius)
@@ -94,8 +93,12 @@ def test_an_unequal_batch_costs_little_more_than_its_systems(name, cap, log):
 X, CELL = uniform(1, (3, 2)), np.float32([[1.7, 0.2], [0.6, 1.4]])
 
 
-def total(x, cell):
-    return mint.sum(radius_graph(x, 2.0, cell=cell)[1])
+def total(x, cell, batch=None):
+    return mint.sum(radius_graph(x, 2.0, cell=cell, batch=batch)[1])
+
+
+def gradients(*inputs):
+    return ms.grad(total, (0, 1))(*inputs)
 
 
 def exact_gradients():
@@ -106,12 +109,15 @@ def exact_gradients():
 
 
 def test_forces_and_stress_launch_no_legacy_operator(log, mode):
-    """In a graph, for a batch of dynamic shapes."""
-    check_gradients(Route("shape" if mode == "graph" else None))
+    """In a graph, for dynamic shapes."""
+    route = Route("shape" if mode == "graph" else None)
+    for got, want in zip(route.call(gradients, X, CELL[None], np.zeros(3, int)), exact_gradients()):
+        assert_close(got.reshape(want.shape), want, atol=1e-4)
     assert {each.name for each in log.launches() if not each.name.startswith("aclnn")} == set()
 
 
-def test_jvp(mode):
+def test_jvp():
+    """MindSpore compiles it in either mode."""
     tangents = uniform(2, X.shape), uniform(3, CELL.shape)
     got = ms.jvp(total, (to_tensor(X), to_tensor(CELL)), tuple(map(to_tensor, tangents)))[1]
     assert_close(
@@ -122,6 +128,6 @@ def test_jvp(mode):
 def test_portable_launches_no_float64(log, monkeypatch):
     monkeypatch.setattr(PortableOps, "cumsum", AscendOps.cumsum)  # The mock lacks the legacy operator.
     with portable():
-        for got, want in zip(call(ms.grad(total, (0, 1)), X, CELL), exact_gradients()):
+        for got, want in zip(call(gradients, X, CELL), exact_gradients()):
             assert_close(got, want, atol=1e-4)
     assert "float64" not in {tensor.dtype for each in log.launches() for tensor in each.tensors}
