@@ -62,7 +62,8 @@ def _chunk_search(xp: LoopOps, working: ms.Type, most: int, merges_rows: bool) -
         is_image = ops.expand_dims(xp.take(ends, shared, 0), 1) > places
         is_other = ops.expand_dims(xp.take(own, centres, 0), 1) != places
         picks, shape = ops.reshape(ops.select(is_image, places, _ZERO), (-1,)), (-1, length(columns, -1))
-        others, shifts, cells = ops.reshape(xp.take(positions, picks, 0), shape + (features,)), None, None
+        others = ops.reshape(xp.take(positions, picks, 0), places.shape + (features,))
+        shifts, cells = None, None
         if lattice is not None:
             cells, origins = [ops.expand_dims(xp.take(each, centres, 0), 1) for each in lattice]
             shifts = ops.floor(origins - ops.reshape(xp.take(fractions, picks, 0), shape + (3,)))
