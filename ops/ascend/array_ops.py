@@ -31,6 +31,8 @@ class AscendOps(FreeBroadcasting, PortableOps):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
+        # As PyNative mode's second derivative of a compiled function does.
+        self.may_lose_stop_gradient = context.is_recording and not context.is_eager
         self.takes_rows_by_vjp = context.can_use_custom_vjp and not context.is_eager
         self.take_rows_by_vjp: Binary = CustomVjp(context, _take_rows, lambda _: _take_rows_vjp)
 
@@ -157,6 +159,10 @@ class AscendOps(FreeBroadcasting, PortableOps):
 
     def floor_divide(self, counts: Tensor, divisor: Tensor | int) -> Tensor:
         return mint.div(counts, divisor, rounding_mode="floor")
+
+    def square(self, x: Tensor) -> Tensor:
+        """CANN has a kernel for this exponent, which reads `x` once. ``mint.square`` reads it twice."""
+        return mint.pow(x, 2)
 
     def sqrt(self, squares: Tensor) -> Tensor:
         return mint.sqrt(squares)

@@ -25,6 +25,7 @@ from .array_ops import AscendOps
 
 CDIST = Signature("aclnnCdist", ("x1", "x2"), (("p", "float"), ("compute_mode", "int")))
 PDIST = Signature("aclnnPdist", ("self",), (("p", "float"),))
+NEG = Signature("aclnnNeg", ("self",))
 DTYPES = (ms.float32, ms.float16, ms.bfloat16)
 
 _NO_MATMUL = 2  # The only compute_mode that CANN takes at p=2.
@@ -47,7 +48,7 @@ def has_matmul(metric: Metric) -> bool:
     return metric.may_use_matmul and platform.has_float32_matmul()
 
 
-# A CustomVjp gives the gradients of these two kernels. Only zeros reach their bprops, in a second derivative.
+# A CustomVjp gives the gradients of these three kernels. Only zeros reach their bprops, in a second derivative.
 @cache
 def _cdist_kernel() -> Aclnn:
     def bprop(x1: Tensor, x2: Tensor, p: float, mode: int, y: Tensor, dy: Tensor) -> tuple[object, ...]:
@@ -62,6 +63,14 @@ def pdist_kernel() -> Callable[[Tensor, float], Tensor]:
         return mint.zeros_like(x), 0.0
 
     return Aclnn(PDIST, (ms.float32, ms.float16), bprop)
+
+
+@cache
+def _negation() -> Unary:
+    def bprop(x: Tensor, y: Tensor, dy: Tensor) -> tuple[Tensor]:
+        return (mint.zeros_like(x),)
+
+    return Aclnn(NEG, (ms.float32,), bprop)
 
 
 def aclnn_cdist(metric: Metric) -> Binary:
@@ -91,8 +100,13 @@ def pairwise(xp: AscendOps, combine: Binary, reduce: Unary) -> Binary:
 
 def _of_block(xp: AscendOps, metric: Metric, needs_exact_squares: bool) -> Binary:
     """The distances by differences, for one block."""
-    elementwise = _of_differences(xp, *norms.elementwise(exponent(metric), metric.squared))
+    of_differences = _of_differences(xp, *norms.elementwise(exponent(metric), metric.squared))
     launch, longest = aclnn_cdist(metric), platform.longest_cdist_row()
+
+    def elementwise(x1: Tensor, x2: Tensor) -> Tensor:
+        if xp.may_lose_stop_gradient:  # Negated rows have the same distances, and these pass no NaN back.
+            x1, x2 = _negation()(x1), _negation()(x2)
+        return of_differences(x1, x2)
 
     def square_of_root(x1: Tensor, x2: Tensor) -> Tensor:
         y = roots(x1, x2)

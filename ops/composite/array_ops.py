@@ -48,7 +48,7 @@ class ArrayOps(Protocol):
         """The length of a negative axis at run time."""
 
     def arange(self, count: int | Tensor, dtype: ms.Type = ms.int32) -> Tensor:
-        """0 to ``count - 1``. A tensor ``count`` needs `LoopOps`, and int64."""
+        """0 to ``count - 1``. A tensor ``count`` needs `LoopOps`. Unless constant, it may give int64."""
 
     def row_indices(self, x: Tensor) -> Tensor:
         """An int64 `arange` over the axis -2."""
@@ -161,11 +161,12 @@ class LoopOps(ArrayOps, Protocol):
         """The most False values in one row of a matrix, as int32 [1]."""
 
     def cumsum(self, flags: Tensor) -> Tensor:
-        """Of a bool vector, in int32."""
+        """Of a vector of flags or counts, in int32."""
 
     def floor_divide(self, counts: Tensor, divisor: Tensor | int) -> Tensor:
         """For integers that are not negative."""
 
+    def square(self, x: Tensor) -> Tensor: ...
     def sqrt(self, squares: Tensor) -> Tensor:
         """Where autodiff meets it, a square that is not positive gives 0, with a derivative of 0."""
 

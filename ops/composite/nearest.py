@@ -89,8 +89,8 @@ def attach_gradients(route: Route, metric: Metric) -> Callable[[Tensor, Tensor, 
     def vjp(x1: Tensor, x2: Tensor, y: Tensor, indices: Tensor, same_y: Tensor, dy: Tensor) -> Any:
         return of_pairs(x1, x2, y, dy, indices) + (None, None)
 
-    # A graph cannot tell whether it will be differentiated, so there the backward pass recomputes.
-    if route.context.is_eager or not route.context.can_use_custom_vjp:
+    # Unless PyNative mode is recording, no gradient may be wanted, so only the backward pass recomputes.
+    if route.context.is_recording or not route.context.can_use_custom_vjp:
         return by_autodiff
     of_pairs = vjp_by_autodiff(recomputed, is_eager=False)
     return CustomVjp(route.context, found, lambda _: vjp)

@@ -72,7 +72,7 @@ class BasicOps:
 
     def arange(self, count: int | Tensor, dtype: ms.Type = ms.int32) -> Tensor:
         if isinstance(count, Tensor):
-            return ops.range(_FIRST, ops.reshape(count, ()), _STEP, maxlen=2**62)
+            return ops.range(_FIRST, ops.cast(ops.reshape(count, ()), ms.int64), _STEP, maxlen=2**62)
         if ops.isconstant(count):
             return _arange(0, count, dtype)
         return ops.cast(ops.range(0, count, 1, maxlen=2**62), dtype)
@@ -235,6 +235,9 @@ class PortableOps(BasicOps):
         if not ops.isconstant(divisor):
             return _divide(counts, ops.scalar_to_tensor(divisor, counts.dtype))
         return _divide(counts, ops.cast(_arange(divisor, divisor + 1), counts.dtype))
+
+    def square(self, x: Tensor) -> Tensor:
+        return x * x
 
     def sqrt(self, squares: Tensor) -> Tensor:
         is_positive = ops.cast(squares > _ZERO, ms.float64)

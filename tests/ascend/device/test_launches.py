@@ -33,7 +33,7 @@ def scalars(log, name):
     return [launch.scalars for launch in log.launches(name)]
 
 
-@pytest.mark.parametrize("p", [0, 1.5, 2, math.inf])
+@pytest.mark.parametrize("p", [0.5, 1, 2, math.inf])
 def test_cdist(p, log, mode):
     gradients(api.cdist, uniform(1, (3, 4)), uniform(2, (5, 4)), weights=uniform(3, (3, 5)), p=p)
     assert set(scalars(log, "aclnnCdist")) == {(p, 2)}
@@ -43,7 +43,7 @@ def test_cdist(p, log, mode):
 def test_pynative_mode_computes_only_the_wanted_gradient(log):
     x1, x2 = to_tensor(uniform(1, (3, 4))), to_tensor(uniform(2, (5, 4)))
     to_numpy(ms.grad(lambda x: api.cdist(x1, x))(x2))
-    assert [launch.tensors[-1].shape for launch in log.launches("aclnnReduceSum")] == [(1, 5, 4)]
+    assert [launch.tensors[-1].shape for launch in log.launches("aclnnReduceSum")] == [(1, 1, 5, 4)]
 
 
 def test_every_compute_mode_is_the_accurate_one(log):
@@ -57,11 +57,11 @@ def test_every_compute_mode_is_the_accurate_one(log):
 
 
 def test_pdist(log, mode):
-    call(api.pdist, uniform(1, (5, 4), bfloat16), p=3)
-    assert (scalars(log, "aclnnPdist"), scalars(log, "aclnnCdist")) == ([(3,)], [])
+    call(api.pdist, uniform(1, (5, 4), bfloat16), p=1)
+    assert (scalars(log, "aclnnPdist"), scalars(log, "aclnnCdist")) == ([(1,)], [])
     log.clear()
-    call(api.pdist, uniform(1, (2, 5, 4)), p=3)
-    assert (scalars(log, "aclnnPdist"), scalars(log, "aclnnCdist")) == ([], [(3, 2)])
+    call(api.pdist, uniform(1, (2, 5, 4)), p=1)
+    assert (scalars(log, "aclnnPdist"), scalars(log, "aclnnCdist")) == ([], [(1, 2)])
 
 
 def test_diagflat(log, mode):
@@ -142,11 +142,12 @@ def test_workspace_of_pdist_and_nearest_is_bounded(log, monkeypatch):
 )
 def test_blocks_add_up(terms, log, mode, monkeypatch):
     monkeypatch.setattr(sizes, "MOST_TERMS", terms)
-    check_cdist((2, 1, 3, 4), (2, 5, 4), p=3)
+    check_cdist((2, 1, 3, 4), (2, 5, 4), p=1)
     check_pdist((5, 3))
     forward = [
         math.prod(each.tensors[2].shape) * each.tensors[1].shape[-1] for each in log.launches("aclnnCdist")
     ]
+    forward += [math.prod(each.tensors[0].shape) for each in log.launches("aclnnAmax")]
     backward = [math.prod(each.tensors[0].shape) for each in log.launches("aclnnSign")]
     assert max(forward) <= terms and max(backward) <= terms
 
