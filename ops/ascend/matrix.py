@@ -48,7 +48,7 @@ def has_matmul(metric: Metric) -> bool:
     return metric.may_use_matmul and platform.has_float32_matmul()
 
 
-# A CustomVjp gives the gradients of these three kernels. Only zeros reach their bprops, in a second derivative.
+# A CustomVjp gives the gradients of these kernels. Only zeros reach their bprops, in a second derivative.
 @cache
 def _cdist_kernel() -> Aclnn:
     def bprop(x1: Tensor, x2: Tensor, p: float, mode: int, y: Tensor, dy: Tensor) -> tuple[object, ...]:
@@ -73,9 +73,9 @@ def _negation() -> Unary:
     return Aclnn(NEG, (ms.float32,), bprop)
 
 
-def aclnn_cdist(metric: Metric) -> Binary:
+def aclnn_cdist(p: float) -> Binary:
     """One launch. The kernel also takes batch dimensions that broadcast, up to rank 7."""
-    kernel, p = _cdist_kernel(), exponent(metric)
+    kernel = _cdist_kernel()
 
     def launch(x1: Tensor, x2: Tensor) -> Tensor:
         return kernel(contiguous(x1), contiguous(x2), p, _NO_MATMUL)
@@ -101,7 +101,7 @@ def pairwise(xp: AscendOps, combine: Binary, reduce: Unary) -> Binary:
 def _of_block(xp: AscendOps, metric: Metric, needs_exact_squares: bool) -> Binary:
     """The distances by differences, for one block."""
     of_differences = _of_differences(xp, *norms.elementwise(exponent(metric), metric.squared))
-    launch, longest = aclnn_cdist(metric), platform.longest_cdist_row()
+    launch, longest = aclnn_cdist(exponent(metric)), platform.longest_cdist_row()
 
     def elementwise(x1: Tensor, x2: Tensor) -> Tensor:
         if xp.may_lose_stop_gradient:  # Negated rows have the same distances, and these pass no NaN back.

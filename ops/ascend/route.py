@@ -13,18 +13,17 @@ from ..composite.common import is_static, length
 from ..composite.formulas import Vjp
 from ..composite.route import Route
 from ..composite.sizes import is_one_block
-from ..framework import Binary, Function, Pair, Unary
+from ..framework import Binary, Function, Unary
 from ..framework.custom_vjp import CustomVjp, Wanted
 from . import matrix, platform
 from .array_ops import AscendOps
-
-_ZERO, _HALF_OF_MAX = Tensor(0, ms.float32), Tensor(2.0**127, ms.float32)
 
 
 class AscendRoute(Route):
     xp: AscendOps
     softmin_terms = 1
     keeps_float64 = False
+    needs_sanitised_rows = True
 
     def check(self, metric: Metric) -> None:
         platform.require_dtype(metric.operator, metric.dtype, matrix.DTYPES)
@@ -40,18 +39,20 @@ class AscendRoute(Route):
     def batched(self, function: Binary) -> Binary:
         return at_rank_3(self.xp, function)
 
+    def row_distances(self) -> Binary:
+        return matrix.aclnn_cdist(2.0) if platform.has_cdist() else super().row_distances()
+
     def vjp_of_norms(self, metric: Metric) -> Vjp:
-        vjp = _cdist_vjp(self.xp, metric, (True, True), is_sanitised=metric.is_euclidean)
-
-        def on_sanitised_rows(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> Pair:
-            return vjp(_sanitised(x1), _sanitised(x2), y, dy)
-
-        return on_sanitised_rows if metric.is_euclidean else vjp
+        return _cdist_vjp(self.xp, metric, (True, True), is_sanitised=metric.is_euclidean)
 
     def norms(self, metric: Metric) -> Binary:
         xp, may_expand = self.xp, self.may_expand(metric)
         by_blocks = at_rank_3(xp, matrix.distances(xp, metric, self.needs_exact_squares))
-        launch = matrix.aclnn_cdist(metric) if platform.has_cdist() and matrix.suits_cann(metric) else None
+        launch = (
+            matrix.aclnn_cdist(matrix.exponent(metric))
+            if platform.has_cdist() and matrix.suits_cann(metric)
+            else None
+        )
         longest = platform.longest_cdist_row()
 
         def distances(x1: Tensor, x2: Tensor) -> Tensor:
@@ -80,11 +81,6 @@ class AscendRoute(Route):
             return kernel(x, p)
 
         return CustomVjp(self.context, condensed, lambda _: _pdist_vjp(xp, metric), is_norm=True)
-
-
-def _sanitised(x: Tensor) -> Tensor:
-    """Zeroes the values whose differences could overflow."""
-    return ops.select(ops.abs(x) < _HALF_OF_MAX, x, _ZERO)
 
 
 def _cdist_vjp(xp: AscendOps, metric: Metric, wanted: Wanted, is_sanitised: bool = False) -> Vjp:

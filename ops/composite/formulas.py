@@ -30,6 +30,7 @@ class Formulas(NamedTuple):
     embedding: Embedding | None = None
     condensed: Unary | None = None  # pdist, if there is a better way than the upper triangle of `matrix`.
     # A VJP of `matrix` that is faster than autodiff. Its dy must be moderate, and 0 wherever y is not finite.
+    # With an embedding, a route may also need any input whose differences could overflow to be 0.
     vjp: Vjp | None = None
 
 

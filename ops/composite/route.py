@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, cast
 
 import mindspore as ms
-from mindspore import Tensor
+from mindspore import Tensor, ops
 
 from ..._infer.metric import Metric
 from ..framework import Binary, Function, Unary
@@ -27,6 +27,7 @@ class Route(ABC):
 
     softmin_terms: ClassVar[int] = 4  # A pair in softmin takes as much memory as this many differences.
     keeps_float64: ClassVar[bool] = True  # Whether an operand may stay in float64.
+    needs_sanitised_rows: ClassVar[bool] = False  # As `Formulas.vjp` says.
 
     @abstractmethod
     def norms(self, metric: Metric) -> Binary:
@@ -54,6 +55,16 @@ class Route(ABC):
     def vjp_of_norms(self, metric: Metric) -> Vjp | None:
         """Builds `Formulas.vjp` for a p-norm."""
         return None
+
+    def row_distances(self) -> Binary:
+        """Builds the Euclidean distances [..., 1, 1] of two stacks of rows [..., 1, M], with no gradient."""
+        xp = self.xp
+
+        def distances(a: Tensor, b: Tensor) -> Tensor:
+            differences = a - b
+            return ops.sqrt(xp.sum(differences * differences, -1))
+
+        return distances
 
     def guard_search(self, search: Function, formulas: Formulas) -> Function:
         """Wraps a search that may leave places empty."""

@@ -128,10 +128,17 @@ def _backward(
     count, distances = whole_rows(xp, formulas, route.softmin_terms)
     distance_vjp = formulas.vjp or vjp_by_autodiff(formulas.matrix, route.context.is_eager)
     zero, tiny, infinity = (Tensor(value, dtype) for value in (0, 2.0**-60, math.inf))
+    needs_sanitising = (
+        route.needs_sanitised_rows and formulas.vjp is not None and formulas.embedding is not None
+    )
+    half_of_max = Tensor(float(np.finfo(numpy_float(dtype)).max) / 2, dtype)
 
-    def of_block(tensors: Any, x2: Tensor, x2_mask: Mask, scales: Scales) -> Tensors:
+    def sanitised(x: Tensor) -> Tensor | None:
+        return ops.select(half_of_max > ops.abs(x), x, zero) if needs_sanitising else None
+
+    def of_block(tensors: Any, x2: Tensor, x2_mask: Mask, scales: Scales, b: Tensor | None) -> Tensors:
         """dx1, any row sums of dy w log w, dx2, and any column sums of dy w."""
-        queries, mask, own_row, dy = tensors
+        queries, mask, own_row, a, dy = tensors
         # Without this wait, a graph would reuse the forward pass's distances, and keep them all.
         queries = xp.depend(queries, dy)
         d = distances(queries, x2)
@@ -140,7 +147,8 @@ def _backward(
         sums = xp.sum(weights, -1) + tiny  # Lets a sum of 0 divide. Any other sum is at least 1.
         weights = weights * (dy / sums)
         entropies = (xp.sum(weights * exponents, -1) - dy * ops.log(sums),) if learns_temperature else ()
-        dx1, dx2 = distance_vjp(queries, x2, d, ops.cast(weights, d.dtype))
+        a, b = (queries, x2) if b is None else (xp.depend(a, queries), b)
+        dx1, dx2 = distance_vjp(a, b, d, ops.cast(weights, d.dtype))
         return (dx1,) + entropies + (dx2,) + (() if scales[2] is None else (xp.sum(weights, -2),))
 
     joined = [working] + [dtype] * learns_temperature
@@ -159,10 +167,10 @@ def _backward(
         dy: Tensor,
     ) -> tuple[Any, ...]:
         dy = ops.select(infinity > ops.abs(ops.stop_gradient(y)), dy, zero)
-        tensors = x1, mask, own_rows(xp, x1) if exclude_self else None, dy
+        tensors = x1, mask, own_rows(xp, x1) if exclude_self else None, sanitised(x1), dy
         by_query = (x1.shape, y.shape) if learns_temperature else (x1.shape,)
         shapes = by_query + (x2.shape, y.shape[:-2] + (1, length(x2, -2)))
-        operands = x2, x2_mask, scales_of(temperature, bias)
+        operands = x2, x2_mask, scales_of(temperature, bias), sanitised(x2)
         results = (plain if bias is None else biased)(count(x1, x2), tensors, shapes, *operands)
         dx1, dx2, dbias = results[0], results[len(by_query)], None
         dtemperature: Any = total(xp, results[1]) if learns_temperature else None

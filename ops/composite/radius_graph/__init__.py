@@ -33,7 +33,7 @@ def radius_graph(route: Route, metric: Metric, options: EdgeOptions) -> Function
     working, out_dtype, dtype = metric.working_dtype, metric.out_dtype, xp.widest_dtype(metric.working_dtype)
     most, require = min(options.max_neighbours, MOST_IMAGES), requirement(xp, bool(route.context.export))
     checks_of, images_of = value_checks(working), image_list(xp, dtype, working, most, require)
-    rows_of, search = candidate_rows(xp), edge_search(route.context, xp, working, most, options.has_batch)
+    rows_of, search = candidate_rows(xp), edge_search(route, xp, working, most, options.has_batch)
     differentiable = with_gradient(route.context, xp, dtype)
     # Positions need rescaling only if there is no wider dtype, which would hold any square.
     unit_of = unit_of_length(xp, dtype) if dtype == working else None

@@ -1,4 +1,4 @@
-"""The vectors of radius_graph's edges, and the derivatives of their lengths."""
+"""The derivatives of the lengths of radius_graph's edges."""
 
 from __future__ import annotations
 
@@ -16,26 +16,12 @@ from ..common import length
 _NEIGHBOURS, _CENTRES, _FIRST = Tensor([0], ms.int32), Tensor([1], ms.int32), Tensor(0, ms.int64)
 
 
-def edge_vectors(xp: LoopOps) -> Callable[[Tensor, Any, Tensor | None], Tensor]:
-    """Builds (differences [..., M], shifts [..., M], cells [..., M, M]) -> the edges' vectors [..., M].
-
-    The last two may be None. The cells come transposed, since an axis of unknown size is summed only if last.
-    """
-
-    def vectors(differences: Tensor, shifts: Any, cells: Tensor | None) -> Tensor:
-        if cells is None:
-            return differences
-        return differences + ops.squeeze(xp.sum(ops.expand_dims(shifts, -2) * cells, -1), -1)
-
-    return vectors
-
-
 def with_gradient(context: Context, xp: LoopOps, dtype: ms.Type) -> Callable[..., Tensor]:
     """Builds (x, cells, edges, shifts, their lengths) -> those lengths, as a function of `x` and the cells.
 
     The cells are None, one matrix, or one for each atom. They, `x` and the shifts have ``dtype``.
     """
-    vectors_of, (zero, one, half) = edge_vectors(xp), (Tensor(value, dtype) for value in (0, 1, 0.5))
+    zero, one, half = (Tensor(value, dtype) for value in (0, 1, 0.5))
 
     def column(values: Tensor) -> Tensor:
         """With one more edge, a self-loop, since several primitives fail on an empty tensor."""
@@ -51,10 +37,11 @@ def with_gradient(context: Context, xp: LoopOps, dtype: ms.Type) -> Callable[...
         """The edges' ends and shifts; their vectors in units of `y`, in which no square overflows; `y`."""
         edges, y = xp.pad(edges, -1, 1, 0), ops.stop_gradient(column(y))
         neighbours, centres = [ops.reshape(xp.take(edges, i, 0), (-1,)) for i in (_NEIGHBOURS, _CENTRES)]
-        if cells is not None:
+        vectors = xp.take(x, neighbours, 0) - xp.take(x, centres, 0)
+        if cells is not None:  # Transposed, so that the sum is over the last axis.
             cells = xp.take(xp.matrix_transpose(stacked(cells)), owners(cells, centres), 0)
             shifts = xp.pad(shifts, -2, 1, 0.0)
-        vectors = vectors_of(xp.take(x, neighbours, 0) - xp.take(x, centres, 0), shifts, cells)
+            vectors = vectors + ops.squeeze(xp.sum(ops.expand_dims(shifts, -2) * cells, -1), -1)
         ratios = vectors / ops.select(y > zero, y, one)
         return neighbours, centres, shifts, ratios, ops.select(y > zero, xp.sum(ratios * ratios, -1), one), y
 

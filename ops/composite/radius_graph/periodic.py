@@ -119,7 +119,7 @@ def image_list(
     """Builds (x, atoms, cells, cell indices, radius, other checks) -> (0, x, lattice, images, offsets).
 
     The 0 is that of `require`, and vectors come back with three features. The lattice is each atom's
-    transposed cell and its origin. The images are their atoms, those atoms' positions, their fractions, and
+    cell and its origin. The images are their atoms, those atoms' positions, their fractions, and
     the index of each atom's own. A candidate's shift is the floor of its centre's origin less its fractions.
     The N + 1 offsets bound each atom's images.
     """
@@ -160,6 +160,6 @@ def image_list(
             origins, images, offsets = box(
                 x, fractions, xp.take(reaches + ops.sign(densities) * slack, own, 0), spread
             )
-        return zero, x, (xp.take(xp.matrix_transpose(cells), own, 0), origins), images, offsets
+        return zero, x, (xp.take(cells, own, 0), origins), images, offsets
 
     return images_of

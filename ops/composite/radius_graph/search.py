@@ -9,11 +9,10 @@ from typing import Any
 import mindspore as ms
 from mindspore import Tensor, ops
 
-from ...framework.context import Context
 from ..array_ops import LoopOps
 from ..common import length
+from ..route import Route
 from ..sizes import candidates_per_chunk
-from .edges import edge_vectors
 from .rows import indices
 
 _ZERO, _ONE = Tensor([0], ms.int32), Tensor([1], ms.int32)
@@ -48,9 +47,11 @@ def _nearest_of_centres(xp: LoopOps, most: int) -> Callable[[Tensor, Tensor], Te
     return nearest
 
 
-def _chunk_search(xp: LoopOps, working: ms.Type, most: int, merges_rows: bool) -> Callable[..., Any]:
+def _chunk_search(
+    route: Route, xp: LoopOps, working: ms.Type, most: int, merges_rows: bool
+) -> Callable[..., Any]:
     """Builds a search of some rows, which gives their edges, lengths and any shifts."""
-    vectors_of = edge_vectors(xp)
+    row_distances = route.row_distances()
     in_rows, of_centres = _nearest_in_rows(xp, working, most), _nearest_of_centres(xp, most)
 
     def edges_of(
@@ -62,13 +63,15 @@ def _chunk_search(xp: LoopOps, working: ms.Type, most: int, merges_rows: bool) -
         is_image = ops.expand_dims(xp.take(ends, shared, 0), 1) > places
         is_other = ops.expand_dims(xp.take(own, centres, 0), 1) != places
         picks, shape = ops.reshape(ops.select(is_image, places, _ZERO), (-1,)), (-1, length(columns, -1))
-        others = ops.reshape(xp.take(positions, picks, 0), places.shape + (features,))
-        shifts, cells = None, None
-        if lattice is not None:
+        others = ops.reshape(xp.take(positions, picks, 0), places.shape + (1, features))
+        differences, shifts = others - ops.reshape(xp.take(x, centres, 0), (-1, 1, 1, features)), None
+        if lattice is None:
+            lengths = ops.sqrt(xp.sum(xp.square(differences), -1))
+        else:
             cells, origins = [ops.expand_dims(xp.take(each, centres, 0), 1) for each in lattice]
             shifts = ops.floor(origins - ops.reshape(xp.take(fractions, picks, 0), shape + (3,)))
-        vectors = vectors_of(others - ops.expand_dims(xp.take(x, centres, 0), 1), shifts, cells)
-        lengths = ops.cast(ops.reshape(ops.sqrt(xp.sum(xp.square(vectors), -1)), shape), working)
+            lengths = row_distances(differences, xp.sum(ops.expand_dims(shifts, 3) * -cells, 2))
+        lengths = ops.cast(ops.reshape(lengths, shape), working)
         is_edge = ops.logical_and(ops.logical_and(is_image, is_other), radius >= lengths)
         if most > 0 and length(columns, -1) > most:
             is_edge = in_rows(lengths, is_edge)
@@ -86,11 +89,11 @@ def _chunk_search(xp: LoopOps, working: ms.Type, most: int, merges_rows: bool) -
 
 
 def edge_search(
-    context: Context, xp: LoopOps, working: ms.Type, most: int, has_batch: bool
+    route: Route, xp: LoopOps, working: ms.Type, most: int, has_batch: bool
 ) -> Callable[..., Any]:
     """Builds (x, lattice, images, radius, *rows) -> int32 edges, their lengths, and float shifts or None."""
-    merges_rows, is_eager = has_batch and most > 0, context.is_eager
-    edges_of = _chunk_search(xp, working, most, merges_rows)
+    merges_rows, is_eager = has_batch and most > 0, route.context.is_eager
+    edges_of = _chunk_search(route, xp, working, most, merges_rows)
 
     def joined(*chunks: Any) -> Any:
         shifts = None if chunks[0][2] is None else xp.concat([each[2] for each in chunks], 0)

@@ -6,8 +6,6 @@ import pytest
 from mindspore import mint
 
 from mindspore_cdist import portable, radius_graph
-from mindspore_cdist._ops.ascend.array_ops import AscendOps
-from mindspore_cdist._ops.portable.array_ops import PortableOps
 from tests import reference
 from tests.support import (
     Call,
@@ -58,7 +56,7 @@ def cost(log, function, x, cell, radius, batch=None):
 
 def test_cost_in_a_cell_over_twice_the_radius_wide(log):
     function = Call(search)
-    for cell, radius in (CUBE, 3.75), (SKEWED, 3.75):
+    for cell, radius in (CUBE, 4.995), (SKEWED, 3.75):
         launches, moved, reads = cost(log, function, crystal(120, cell), cell, radius)
         assert launches <= 150 and moved <= 80 * 4 * 120**2 and reads <= 8
 
@@ -66,7 +64,7 @@ def test_cost_in_a_cell_over_twice_the_radius_wide(log):
 def test_cost_of_a_batch_in_such_cells(log, mode):
     """One graph serves a single system and several, whose cells are barely wide enough."""
     function = Call(search)
-    for counts, radius in ([120, 0, 0], 3.75), ([60, 20, 40], 4.995):
+    for counts, radius in ([120, 0, 0], 4.995), ([60, 20, 40], 4.995):
         x, cells, batch = batch_of([(crystal(count, CUBE), CUBE) for count in counts])
         launches, moved, reads = cost(log, function, x, cells, radius, batch)
         assert launches <= 150 and moved <= 80 * 4 * 120**2 and reads <= 8
@@ -125,8 +123,7 @@ def test_jvp():
     )
 
 
-def test_portable_launches_no_float64(log, monkeypatch):
-    monkeypatch.setattr(PortableOps, "cumsum", AscendOps.cumsum)  # The mock lacks the legacy operator.
+def test_portable_launches_no_float64(log):
     with portable():
         for got, want in zip(call(gradients, X, CELL), exact_gradients()):
             assert_close(got, want, atol=1e-4)

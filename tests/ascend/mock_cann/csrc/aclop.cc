@@ -1,6 +1,7 @@
 // CANN's older interface, which takes an operator by name. MindSpore has no aclnn route for a few primitives
 // that a network cannot avoid: a graph sums gradients with AddN, and an optimizer needs Assign.
 #include <map>
+#include <numeric>
 
 #include "operator.h"
 #include "platform.h"
@@ -52,6 +53,13 @@ void Reduce(const Call& call) {
   const Numbers values = x.Read();
   for (size_t i = 0; i < values.size(); ++i) sums[addresses[i] - targets.storage] += values[i];
   for (Number& sum : sums) sum /= kIsMean ? values.size() / sums.size() : 1;
+  call.out.Write(sums);
+}
+
+void CumulativeSum(const Call& call) {
+  Require(call.out.Rank() == 1, "only a vector's Cumsum is mocked");
+  Numbers sums = call.inputs.at(0).Read();
+  std::partial_sum(sums.begin(), sums.end(), sums.begin());
   call.out.Write(sums);
 }
 
@@ -163,6 +171,7 @@ const std::map<std::string, void (*)(const Call&)> kOperators = {
     {"AddN", [](const Call& call) { Map(call, Sum); }},
     {"ArgMin", ArgMin},
     {"Assign", Assign},
+    {"Cumsum", CumulativeSum},
     {"GatherV2", Gather},
     {"IsNan",
      [](const Call& call) { Map(call, [](const Numbers& x) -> Number { return std::isnan(x[0]); }); }},
