@@ -18,10 +18,11 @@ from tests import reference
 
 ROOT = Path(__file__).parent.parent
 # MindSpore compiles in a third less time on jemalloc. If that is absent, the loader only warns.
-FAST_MALLOC = {
+FAST_COMPILE = {
     "LD_PRELOAD": "libjemalloc.so.2",
     "MALLOC_CONF": "thp:always,metadata_thp:always",
     "TBB_ENABLE_SANITIZERS": "1",  # Or OpenVINO's TBB would give jemalloc's blocks to glibc's free.
+    "MS_DEV_DISABLE_TRACE": "on",  # Saves a fifth more, by keeping no source line for each node.
 }
 
 bfloat16 = ml_dtypes.bfloat16
@@ -327,5 +328,5 @@ def run_in_new_process(function, *arguments):
 def run_pytest(*selection, env=None, **options):
     """Runs tests in a new interpreter, and checks that some ran and that none was skipped or failed."""
     quiet = "-q", "-p", "no:cacheprovider", "--tb=short", "--show-capture=no"
-    output = run_python("-m", "pytest", *quiet, *selection, env={**FAST_MALLOC, **(env or {})}, **options)
+    output = run_python("-m", "pytest", *quiet, *selection, env={**FAST_COMPILE, **(env or {})}, **options)
     assert re.search(r"^\d+ passed(, \d+ (deselected|xfailed|warnings?))* in", output, re.MULTILINE), output

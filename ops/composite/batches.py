@@ -13,6 +13,7 @@ from mindspore import Tensor, ops
 
 from ..._infer.tensor import MAX_RANK, Shape
 from ..framework import Binary, Pair
+from ..framework.compiler import folded
 from ..framework.primitives import larger, smaller
 from .array_ops import ArrayOps, LoopOps
 from .common import batch_shape, length, unless_one
@@ -28,6 +29,7 @@ def batch_of(x1: Tensor, x2: Tensor) -> Shape:
     return (ops.zeros(x1.shape[:-2], ms.float32) + ops.zeros(x2.shape[:-2], ms.float32)).shape
 
 
+@folded
 def _count_entries(batch: Shape, entries_of_x2: int) -> int:
     """At rank 3."""
     if ops.isconstant(entries_of_x2):

@@ -5,21 +5,23 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import mindspore as ms
 from mindspore import Tensor, ops
 
 from ..._infer.metric import Metric
 from ..._infer.nearest import Selection
-from ..framework import Function, Tensors
+from ..._infer.tensor import Shape
+from ..framework import Binary, Function, Pair, Tensors
 from ..framework.custom_vjp import CustomVjp
 from ..framework.scalar import as_float_scalar
+from .array_ops import LoopOps
 from .batches import search_at_rank_3
 from .common import batch_shape, is_static, length
 from .expansion.search import rerank_search
 from .filter import Filter, Mask, Search, both, has_equal_rows, own_rows, within
-from .formulas import vjp_by_autodiff
+from .formulas import Vjp
 from .metrics import formulas_of
 from .route import Route
 from .sizes import SPARE
@@ -54,45 +56,67 @@ def _search(route: Route, metric: Metric, selection: Selection) -> Search:
 
 def attach_gradients(route: Route, metric: Metric) -> Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]:
     """Builds (x1, x2, distances, indices) -> those distances, with the gradients of their P x k pairs."""
-    xp, matrix = route.xp, formulas_of(route.uncut(), replace(metric, may_use_matmul=False)).matrix
-    dtype = metric.working_dtype
+    xp, formulas = cast(LoopOps, route.xp), formulas_of(route.uncut(), replace(metric, may_use_matmul=False))
+    dtype, matrix, of_pairs = metric.working_dtype, formulas.matrix, cast(Vjp, formulas.block_vjp)
     zero, infinity, nowhere = Tensor(0, dtype), Tensor(math.inf, dtype), Tensor(-1, ms.int64)
 
-    def rows_at(x: Tensor, indices: Tensor) -> Tensor:
-        """Gathers [B P, k, M] from x[..., n, M] at indices[..., P, k]. The batch of x may broadcast."""
-        entries, rows, features = ops.shape_mul(x.shape[:-2]), length(x, -2), length(x, -1)
+    def flattened(x: Tensor, indices: Tensor) -> Pair:
+        """x[..., n, M] as a matrix, and indices[..., P, k] of its rows as [B P, k]."""
+        entries, rows = ops.shape_mul(x.shape[:-2]), length(x, -2)
         flat = indices + ops.reshape(xp.arange(entries, ms.int64) * rows, x.shape[:-2] + (1, 1))
-        queries, k = ops.shape_mul(flat.shape[:-1]), length(flat, -1)
-        picked = xp.take_rows(ops.reshape(x, (entries * rows, features)), ops.reshape(flat, (queries * k,)))
-        return ops.reshape(ops.cast(picked, dtype), (queries, k, features))
+        flat = ops.reshape(flat, (ops.shape_mul(flat.shape[:-1]), length(flat, -1)))
+        return ops.reshape(x, (entries * rows, length(x, -1))), flat
 
-    def recomputed(x1: Tensor, x2: Tensor, indices: Tensor) -> Tensor:
+    def both_sides(x1: Tensor, x2: Tensor, indices: Tensor) -> tuple[Pair, Pair]:
         # Each query's own index is derived from `indices`, since vmap fails on a Gather with no mapped input.
         first = xp.take(indices, xp.arange(1), -1)
         own = first - first + ops.expand_dims(xp.row_indices(x1), -1)
         # An empty place reads row 0, and its gradient of 0 adds nothing there.
-        others = indices * ops.cast(indices > nowhere, ms.int64)
-        x2 = xp.widen_for_sum(x2 if is_static(x2) else xp.pad(x2, -2, 1, 0.0))
-        return ops.reshape(matrix(rows_at(xp.widen_for_sum(x1), own), rows_at(x2, others)), indices.shape)
+        return flattened(x1, own), flattened(x2, indices * ops.cast(indices > nowhere, ms.int64))
+
+    def picked(take: Binary, x: Tensor, flat: Tensor) -> Tensor:
+        rows = take(x, ops.reshape(flat, (flat.shape[0] * flat.shape[1],)))
+        return ops.reshape(ops.cast(rows, dtype), flat.shape + (x.shape[1],))
 
     def by_autodiff(x1: Tensor, x2: Tensor, y: Tensor, indices: Tensor) -> Tensor:
+        x2 = xp.widen_for_sum(x2 if is_static(x2) else xp.pad(x2, -2, 1, 0.0))
+        left, right = both_sides(xp.widen_for_sum(x1), x2, indices)
+        recomputed = ops.reshape(matrix(picked(xp.take_rows, *left), picked(xp.take_rows, *right)), y.shape)
         # The recomputed distances give only the gradient, since their last bits may differ from the sorted
         # ones. They are used once, since a graph adds gradients by AddN, a legacy operator on Ascend.
-        again = recomputed(x1, x2, indices)
-        frozen = ops.stop_gradient(again)
+        frozen = ops.stop_gradient(recomputed)
         is_finite = infinity > ops.abs(frozen)
-        return ops.select(is_finite, y, zero) + (again - ops.select(is_finite, frozen, zero))
+        return ops.select(is_finite, y, zero) + (recomputed - ops.select(is_finite, frozen, zero))
 
     def found(x1: Tensor, x2: Tensor, y: Tensor, indices: Tensor) -> Tensor:
         return y
 
-    def vjp(x1: Tensor, x2: Tensor, y: Tensor, indices: Tensor, same_y: Tensor, dy: Tensor) -> Any:
-        return of_pairs(x1, x2, y, dy, indices) + (None, None)
+    def take(x: Tensor, indices: Tensor) -> Tensor:
+        return xp.take(x, indices, 0)
 
-    # Unless PyNative mode is recording, no gradient may be wanted, so only the backward pass recomputes.
-    if route.context.is_recording or not route.context.can_use_custom_vjp:
+    def scattered(rows: Tensor, x: Tensor, flat: Tensor, shape: Shape) -> Tensor:
+        rows = xp.widen_for_sum(ops.reshape(rows, (-1, x.shape[1])))
+        sums = xp.index_add(ops.zeros(x.shape, rows.dtype), ops.reshape(flat, (-1,)), rows)
+        return ops.cast(ops.reshape(sums, shape), dtype)
+
+    def vjp(x1: Tensor, x2: Tensor, given: Tensor, indices: Tensor, y: Tensor, dy: Tensor) -> Any:
+        if ops.shape_mul(y.shape) * ops.shape_mul(x2.shape) == 0:
+            return ops.zeros(x1.shape, dtype), ops.zeros(x2.shape, dtype), None, None
+        left, right = both_sides(x1, x2, indices)
+        shape = right[1].shape[0], 1, right[1].shape[1]
+        a, b = of_pairs(
+            picked(take, *left), picked(take, *right), ops.reshape(y, shape), ops.reshape(dy, shape)
+        )
+        return (
+            scattered(a, left[0], left[1], x1.shape),
+            scattered(b, right[0], right[1], x2.shape),
+            None,
+            None,
+        )
+
+    # A graph may never be differentiated, so there it is the backward pass that visits the pairs again.
+    if route.context.is_recording or not route.context.can_use_custom_vjp or formulas.block_vjp is None:
         return by_autodiff
-    of_pairs = vjp_by_autodiff(recomputed, is_eager=False)
     return CustomVjp(route.context, found, lambda _: vjp)
 
 

@@ -12,6 +12,7 @@ from functools import cache
 from mindspore import Tensor, ops
 
 from ..._infer.tensor import MAX_RANK, Shape
+from ..framework.compiler import folded
 from ..framework.primitives import larger, smaller
 from .common import batch_shape, is_static
 
@@ -49,6 +50,7 @@ def matmul_pays_at_run_time(shape1: Shape, shape2: Shape, fewest_features: int =
     return smaller(reuse, entries * rows * columns * features // FEWEST_TERMS) > 0
 
 
+@_constexpr
 def fewest_features_in_float32() -> int:
     return larger(FEWEST_FEATURES_IN_FLOAT32, _FEWEST_FEATURES)
 
@@ -131,10 +133,12 @@ def is_one_block(shape1: Shape, shape2: Shape) -> bool:
     return max(len(shape1), len(shape2)) < MAX_RANK and terms <= MOST_TERMS
 
 
+@folded
 def count_search_blocks(shape1: Shape, shape2: Shape, pair_bytes: int) -> int:
     return _count_blocks(shape1[1], SEARCH_BYTES // pair_bytes // (shape2[0] * shape2[1]))
 
 
+@folded
 def pairs_per_chunk(shape1: Shape, shape2: Shape) -> int:
     """A chunk costs the same however few near pairs it holds, so its terms are half the matrix's size."""
     (entries, rows, features), columns = shape1, shape2[1]
@@ -149,6 +153,7 @@ def count_unrolled_chunks(shape1: Shape, shape2: Shape, has_dynamic_axes: bool) 
     return MOST_CHUNKS if has_dynamic_axes else min(needed, MOST_CHUNKS)
 
 
+@folded
 def queries_per_chunk(shape1: Shape, shape2: Shape) -> int:
     return larger(smaller(MOST_TERMS // (shape2[0] * shape2[1] * shape2[2]), shape1[1]), 1)
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 import mindspore as ms
 from mindspore import nn, ops
 from mindspore._c_expression import typing as graph_types
+from mindspore.ops.primitive import _primexpr
 from mindspore.rewrite.parsers.assign_parser import AssignParser
 
 from ..._infer.constants import Rounded, looks_rounded
@@ -82,6 +83,11 @@ def compiled_at_each_call(function: _Function) -> _Function:
     """Stops a graph from reusing one call's result for another whose floats differ by under 1.2e-7."""
     setattr(function, "__function_forbid_reuse__", True)  # noqa: B010
     return function
+
+
+def folded(function: _Function) -> _Function:
+    """If every argument is constant, a graph runs the function in Python, which is quicker."""
+    return cast(_Function, _primexpr(function, reuse_result=False))
 
 
 class CompileTimeCall(ops.PrimitiveWithInfer):

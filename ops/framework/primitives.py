@@ -8,7 +8,7 @@ from mindspore import Tensor, ops
 from mindspore.ops import auto_generate
 
 from . import Unary
-from .compiler import InlinedCall
+from .compiler import InlinedCall, folded
 
 # aclnnInplaceFloorDivide. Unlike a Custom, it tells autodiff and graphs that it writes to its input.
 inplace_floor_divide = auto_generate.InplaceFloorDivide()
@@ -19,11 +19,13 @@ stock_floor_divide: Callable[[Tensor | complex, Tensor | complex], Tensor] = aut
 _scalar_max, _scalar_min = ops.Primitive("ScalarMax"), ops.Primitive("ScalarMin")
 
 
+@folded
 def larger(a: int, b: int) -> int:
     """``max``, also of sizes that are known only at run time, for which a graph would call Python."""
     return max(a, b) if ops.isconstant(a) and ops.isconstant(b) else _scalar_max(a, b)
 
 
+@folded
 def smaller(a: int, b: int) -> int:
     return min(a, b) if ops.isconstant(a) and ops.isconstant(b) else _scalar_min(a, b)
 

@@ -65,7 +65,7 @@ class BasicOps:
         return is_static(x)
 
     def cuts_at_run_time(self, x1: Tensor, x2: Tensor) -> bool:
-        return self.has_run_time_cuts and not (is_static(x1) and is_static(x2))
+        return _cuts_at_run_time(self.has_run_time_cuts, ops.isconstant(x1.shape), ops.isconstant(x2.shape))
 
     def size(self, x: Tensor, axis: int) -> Tensor:
         return ops.scalar_to_tensor(length(x, axis), ms.int64)
@@ -272,6 +272,12 @@ class FreeBroadcasting:
 
     def keep_where(self, x: Tensor, flags: Tensor, value: Tensor) -> Tensor:
         return ops.select(flags, x, value)
+
+
+@ops.constexpr
+def _cuts_at_run_time(has_cuts: bool, is_x1_static: bool, is_x2_static: bool) -> bool:
+    """In Python, since a graph would compile a branch for each `and`."""
+    return has_cuts and not (is_x1_static and is_x2_static)
 
 
 @ops.constexpr(reuse_result=False)

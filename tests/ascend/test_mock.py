@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from tests.ascend import mock_cann
-from tests.support import FAST_MALLOC, ROOT, run_pytest, run_python
+from tests.support import FAST_COMPILE, ROOT, run_pytest, run_python
 
 pytestmark = pytest.mark.cpu
 
@@ -52,7 +52,7 @@ def test_device_tests(pytest_on_mock, tmp_path, marker, batch):
 @pytest.mark.slow
 def test_check_command_on_the_950(on_mock, monkeypatch):
     """Without PyNative mode's queues, whose spinning would double the time."""
-    for name, value in {**FAST_MALLOC, "MS_DEV_LAUNCH_BLOCKING": "1"}.items():
+    for name, value in {**FAST_COMPILE, "MS_DEV_LAUNCH_BLOCKING": "1"}.items():
         monkeypatch.setenv(name, value)
     command = "-m", "mindspore_cdist", "check", "--device", "Ascend"
     output = on_mock(*command, chip="Ascend950PR_9599", version="9.1.0")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.support import FAST_MALLOC, ROOT
+from tests.support import FAST_COMPILE, ROOT
 
 SCRIPTS = sysconfig.get_path("scripts")
 
@@ -37,7 +37,7 @@ def launch(script, ranks, folder):
     environment = {**os.environ, **{name: f"{path}:{os.getenv(name, '')}" for name, path in paths.items()}}
     with open(folder / "msrun.log", "w") as log:
         launcher = subprocess.Popen(
-            command, cwd=folder, env=environment | FAST_MALLOC, stdout=log, stderr=log
+            command, cwd=folder, env=environment | FAST_COMPILE, stdout=log, stderr=log
         )
     try:
         launcher.wait(timeout=900)

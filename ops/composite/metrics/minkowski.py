@@ -6,6 +6,7 @@ from mindspore import Tensor, ops
 
 from ...._infer.metric import Metric
 from ..formulas import Embedding, Formulas
+from ..matrix import vjp_of_differences
 from ..route import Route
 
 
@@ -23,4 +24,9 @@ def formulas(route: Route, metric: Metric) -> Formulas:
 
     embedding = Embedding(from_squares) if metric.is_euclidean else None
     matrix, condensed = route.norms(metric), route.condensed_norms(metric)
-    return Formulas(prepare, matrix, uses_matmul, embedding, condensed, route.vjp_of_norms(metric))
+    block_vjp = (
+        None
+        if (loop_xp := route.loop_xp) is None
+        else vjp_of_differences(loop_xp, metric.p, squared, dtype, (True, True))
+    )
+    return Formulas(prepare, matrix, uses_matmul, embedding, condensed, route.vjp_of_norms(metric), block_vjp)
