@@ -9,9 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import mindspore as ms
-from mindspore import Tensor, ops
 
-from ..framework import Binary
 from ..framework.device import A2, A3, ASCEND_910, ASCEND_950, ascend_chip
 
 _INTEGERS = (ms.int64, ms.int32, ms.int16, ms.int8, ms.uint8)
@@ -59,24 +57,6 @@ def has_diagflat() -> bool:
 def has_float32_matmul() -> bool:
     """Older chips multiply matrices in half precision only."""
     return ascend_chip() in _NEWER_CHIPS
-
-
-def no_cdist(operator: str) -> Binary:
-    """Stands in for aclnnCdist, and raises if it is called."""
-    chip = ascend_chip()
-    missing = "CANN 9.0 or later" if chip in _NEWER_CHIPS else f"one of {', '.join(_NEWER_CHIPS)}"
-
-    @ops.constexpr(reuse_result=False)
-    def refuse() -> Tensor:
-        raise RuntimeError(
-            f"For '{operator}', a 'p' other than 2 needs {missing}, but this {chip} has no aclnnCdist. "
-            "Inside 'with mindspore_cdist.portable():' it is built from MindSpore's own operators."
-        )
-
-    def cdist(x1: Tensor, x2: Tensor) -> Tensor:
-        return refuse()
-
-    return cdist
 
 
 def require_dtype(operator: str, dtype: Any, dtypes: Sequence[Any], subject: str = "the dtype") -> None:

@@ -23,17 +23,9 @@ X = np.float32([[3, 4], [0, 0]])
 
 
 def test_without_aclnn_cdist():
-    needed = (
-        "one of ascend910b, ascend910_93, ascend950, but this ascend910"
-        if IS_910
-        else "CANN 9.0 or later, but this ascend910b"
-    )
-    refused = {"Cdist": (api.cdist, X, X), "Pdist": (api.pdist, X[None]), "Nearest": (api.nearest, X, X)}
-    for name in ("Cdist", "Pdist") if IS_910 else refused:
-        with pytest.raises(
-            RuntimeError, match=f"'{name}', a 'p' other than 2 needs {needed} has no aclnnCdist"
-        ):
-            call(*refused[name], p=1)
+    for p in 0.5, 1, math.inf:
+        check_cdist((2, 3, 4), (5, 4), p=p)
+        check_pdist((2, 5, 3), p=p)
     assert_identical(call(api.cdist, X, X), np.float32([[0, 5], [5, 0]]))
     assert_identical(call(api.pdist, X, p=1), np.float32([7]))
     assert_identical(call(api.floor_divide, X, other=2.0), X // 2)

@@ -6,10 +6,10 @@ import mindspore as ms
 import pytest
 from mindspore import mint
 
-from mindspore_cdist import farthest_points
+from mindspore_cdist import ball_query, cdist, farthest_points
 from mindspore_cdist._ops.composite import sizes
 from tests.ascend import counts
-from tests.support import Call, uniform
+from tests.support import Call, bfloat16, make_dynamic, to_tensor, uniform
 
 pytestmark = pytest.mark.usefixtures("log")
 
@@ -60,3 +60,39 @@ def test_a_sampling_step_takes_at_most_8_launches_and_reads_nothing(metric, log,
         costs.append((len(log.launches()), len(log.copies_to_host())))
         assert all(each.name.startswith("aclnn") and each.ai_cpu_elements == 0 for each in log.launches())
     assert costs[1][0] - costs[0][0] <= 8 * 10 and costs[1][1] == costs[0][1] <= 2, costs
+
+
+def moved_bytes(log, cell, *inputs):
+    log.clear()
+    cell(*inputs)
+    ms.runtime.synchronize()
+    return sum(launch.moved_bytes for launch in log.launches())
+
+
+def test_a_ball_query_moves_at_most_14_passes(log, mode):
+    x1, x2 = to_tensor(uniform(1, (2, 128, 3))), to_tensor(uniform(2, (2, 256, 3)))
+    assert moved_bytes(log, Call(ball_query, radius=0.2, k=32), x1, x2) <= 14 * 4 * 2 * 128 * 256
+
+
+@pytest.mark.parametrize("mode", ["graph"], indirect=True)
+def test_dynamic_shapes_move_little_more_than_static_ones(log, mode):
+    inputs = [
+        to_tensor(uniform(seed, shape, bfloat16))
+        for seed, shape in enumerate([(2, 2, 96, 64), (2, 1, 96, 64)])
+    ]
+    static, dynamic = Call(counts.with_backward), make_dynamic(Call(counts.with_backward), inputs, "shape")
+    assert moved_bytes(log, dynamic, *inputs) <= 1.5 * moved_bytes(log, static, *inputs)
+
+
+@pytest.mark.parametrize(
+    ("mode", "dynamic"), [("pynative", False), ("graph", False), ("graph", True)], indirect=["mode"]
+)
+def test_a_backward_pass_keeps_one_block(dynamic, mode, monkeypatch):
+    """The differences alone take 1 GiB."""
+    monkeypatch.setenv("MOCK_CANN_DRY_RUN", "1")
+    inputs = [mint.empty((1024, 256), device="Ascend") for _ in range(2)]
+    cell = Call(ms.value_and_grad(Call(cdist, p=20), (0, 1)))
+    ms.runtime.reset_peak_memory_stats()
+    (make_dynamic(cell, inputs, "shape") if dynamic else cell)(*inputs)
+    ms.runtime.synchronize()
+    assert 2**27 < ms.runtime.max_memory_allocated() < 0.7 * 2**30

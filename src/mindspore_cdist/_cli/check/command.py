@@ -29,9 +29,7 @@ _NOT_IN_CANN = {
     "floor_divide": ("uint16", "uint32", "uint64", "complex64", "complex128"),
 }
 # How this package refuses what a chip or its CANN lacks.
-_REFUSAL = re.compile(
-    r"For '\w+', .*(on Ascend \(\w+\) must be one of|has no aclnnCdist|this \w+ saturates).*"
-)
+_REFUSAL = re.compile(r"For '\w+', .*(on Ascend \(\w+\) must be one of|this \w+ saturates).*")
 _LINE = "{:36}  {:10}  {:>7}  {:>14}  {}"
 
 
