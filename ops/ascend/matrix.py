@@ -102,9 +102,12 @@ def _of_block(xp: AscendOps, metric: Metric, needs_exact_squares: bool) -> Binar
     """The distances by differences, for one block."""
     of_differences = _of_differences(xp, *norms.elementwise(exponent(metric), metric.squared))
     launch, longest = aclnn_cdist(exponent(metric)), platform.longest_cdist_row()
+    is_squared = metric.squared
 
     def elementwise(x1: Tensor, x2: Tensor) -> Tensor:
-        if xp.may_lose_stop_gradient:  # Negated rows have the same distances, and these pass no NaN back.
+        # Negated rows have the same distances, and pass no NaN back from a root of 0. Squares keep their
+        # gradient, which the cosine's searches then rely on.
+        if xp.may_lose_stop_gradient and not is_squared:
             x1, x2 = _negation()(x1), _negation()(x2)
         return of_differences(x1, x2)
 

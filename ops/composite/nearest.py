@@ -115,7 +115,7 @@ def attach_gradients(route: Route, metric: Metric) -> Callable[[Tensor, Tensor, 
         )
 
     # A graph may never be differentiated, so there it is the backward pass that visits the pairs again.
-    if route.context.is_recording or not route.context.can_use_custom_vjp or formulas.block_vjp is None:
+    if route.context.is_eager or not route.context.can_use_custom_vjp or formulas.block_vjp is None:
         return by_autodiff
     return CustomVjp(route.context, found, lambda _: vjp)
 

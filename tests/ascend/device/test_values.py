@@ -1,6 +1,7 @@
 """What the table leaves out on the device: dynamic shapes, views, mixed precision and refusals."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import mindspore as ms
 import numpy as np
@@ -148,9 +149,10 @@ def quotient(a, b):
 def test_a_compiled_function_checks_each_divisor(transform, request):
     request.addfinalizer(lambda: tracing.set_jit_context(None))  # A trace that has failed stays open.
     function, a, b = transform(quotient), np.int32([2**31 - 1, -7]), np.int32([3, 2])
-    assert_identical(call(function, a, b), a // b)
-    with pytest.raises(RuntimeError, match="division by zero"):
-        call(function, a, b - 2)
+    with ThreadPoolExecutor(1) as thread:  # A trace reads every caller's source, which `python -m` lacks.
+        assert_identical(thread.submit(call, function, a, b).result(), a // b)
+        with pytest.raises(RuntimeError, match="division by zero"):
+            thread.submit(call, function, a, b - 2).result()
 
 
 def test_a_constant_zero_divisor_is_refused_at_the_call(mode):
