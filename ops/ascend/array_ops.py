@@ -31,6 +31,7 @@ class AscendOps(FreeBroadcasting, PortableOps):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
+        self.is_eager = context.is_eager and not context.is_tracing
         # As PyNative mode's second derivative of a compiled function does.
         self.may_lose_stop_gradient = context.is_recording and not context.is_eager
         self.takes_rows_by_vjp = context.can_use_custom_vjp and not context.is_eager

@@ -19,7 +19,7 @@ from ..composite.matrix import vjp_of_differences, vjp_with_expansion, with_expa
 from ..framework import Binary, Pair, Unary
 from ..framework.custom import Aclnn, Signature
 from ..framework.custom_vjp import Wanted
-from ..framework.primitives import contiguous
+from ..framework.primitives import contiguous, stock_cdist
 from . import norms, platform
 from .array_ops import AscendOps
 
@@ -73,14 +73,20 @@ def _negation() -> Unary:
     return Aclnn(NEG, (ms.float32,), bprop)
 
 
-def aclnn_cdist(p: float) -> Binary:
+def aclnn_cdist(xp: AscendOps, p: float) -> Binary:
     """One launch. The kernel also takes batch dimensions that broadcast, up to rank 7."""
     kernel = _cdist_kernel()
 
     def launch(x1: Tensor, x2: Tensor) -> Tensor:
         return kernel(contiguous(x1), contiguous(x2), p, _NO_MATMUL)
 
-    return launch
+    def launch_eagerly(x1: Tensor, x2: Tensor) -> Tensor:
+        """The host takes far longer over a Custom than over MindSpore's own primitive."""
+        if stock_cdist is not None and x1.ndim <= 3 and x1.shape[:-2] == x2.shape[:-2]:
+            return stock_cdist(x1, x2, p)
+        return launch(x1, x2)
+
+    return launch_eagerly if xp.is_eager else launch
 
 
 def _of_differences(xp: AscendOps, combine: Binary, reduce: Unary) -> Binary:
@@ -101,7 +107,7 @@ def pairwise(xp: AscendOps, combine: Binary, reduce: Unary) -> Binary:
 def _of_block(xp: AscendOps, metric: Metric, needs_exact_squares: bool) -> Binary:
     """The distances by differences, for one block."""
     of_differences = _of_differences(xp, *norms.elementwise(exponent(metric), metric.squared))
-    launch, longest = aclnn_cdist(exponent(metric)), platform.longest_cdist_row()
+    launch, longest = aclnn_cdist(xp, exponent(metric)), platform.longest_cdist_row()
     is_squared = metric.squared
 
     def elementwise(x1: Tensor, x2: Tensor) -> Tensor:

@@ -40,7 +40,7 @@ class AscendRoute(Route):
         return at_rank_3(self.xp, function)
 
     def row_distances(self) -> Binary:
-        return matrix.aclnn_cdist(2.0) if platform.has_cdist() else super().row_distances()
+        return matrix.aclnn_cdist(self.xp, 2.0) if platform.has_cdist() else super().row_distances()
 
     def vjp_of_norms(self, metric: Metric) -> Vjp:
         return _cdist_vjp(self.xp, metric, (True, True), is_sanitised=metric.is_euclidean)
@@ -48,17 +48,12 @@ class AscendRoute(Route):
     def norms(self, metric: Metric) -> Binary:
         xp, may_expand = self.xp, self.may_expand(metric)
         by_blocks = at_rank_3(xp, matrix.distances(xp, metric, self.needs_exact_squares))
-        launch = (
-            matrix.aclnn_cdist(matrix.exponent(metric))
-            if platform.has_cdist() and matrix.suits_cann(metric)
-            else None
-        )
-        longest = platform.longest_cdist_row()
+        launch, is_served = matrix.aclnn_cdist(xp, matrix.exponent(metric)), matrix.suits_cann(metric)
+        longest = platform.longest_cdist_row() if is_served and platform.has_cdist() else -1
 
         def distances(x1: Tensor, x2: Tensor) -> Tensor:
             is_small = is_static(x1) and is_static(x2) and is_one_block(x1.shape, x2.shape)
-            is_small = is_small and x1.shape[-1] <= longest
-            if launch is not None and is_small and not (may_expand and xp.can_expand(x1, x2)):
+            if is_small and x1.shape[-1] <= longest and not (may_expand and xp.can_expand(x1, x2)):
                 return launch(x1, x2)  # Saves the copies that a change of rank costs.
             return by_blocks(x1, x2)
 

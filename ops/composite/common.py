@@ -59,7 +59,7 @@ def is_static(x: Tensor) -> bool:
 
 @ops.constexpr
 def batch_shape(shape1: tuple[int, ...], shape2: tuple[int, ...]) -> tuple[int, ...]:
-    return np.broadcast_shapes(shape1[:-2], shape2[:-2])
+    return shape1[:-2] if shape1[:-2] == shape2[:-2] else np.broadcast_shapes(shape1[:-2], shape2[:-2])
 
 
 def length(x: Tensor, axis: int) -> int:

@@ -6,9 +6,11 @@ from collections.abc import Callable, Sequence
 
 from mindspore import Tensor, ops
 from mindspore.ops import auto_generate
+from mindspore.ops.auto_generate import pyboost_inner_prim
 
 from . import Unary
 from .compiler import InlinedCall, folded
+from .version import VERSION
 
 # aclnnInplaceFloorDivide. Unlike a Custom, it tells autodiff and graphs that it writes to its input.
 inplace_floor_divide = auto_generate.InplaceFloorDivide()
@@ -16,6 +18,10 @@ inplace_floor_divide = auto_generate.InplaceFloorDivide()
 split_into_copies: Callable[[Tensor, int, int], Sequence[Tensor]] = auto_generate.SplitTensor()
 # MindSpore's own FloorDiv, since patch() may rebind ops.FloorDiv.
 stock_floor_divide: Callable[[Tensor | complex, Tensor | complex], Tensor] = auto_generate.FloorDiv()
+# From 2.10, MindSpore's own launch of aclnnCdist, with compute_mode=2 at p=2. It takes rank 2 or 3.
+stock_cdist: Callable[[Tensor, Tensor, float], Tensor] | None = (
+    pyboost_inner_prim.cdist_impl if VERSION >= (2, 10) else None
+)
 _scalar_max, _scalar_min = ops.Primitive("ScalarMax"), ops.Primitive("ScalarMin")
 
 

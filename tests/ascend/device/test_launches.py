@@ -33,10 +33,15 @@ def scalars(log, name):
     return [launch.scalars for launch in log.launches(name)]
 
 
+def compute_mode(p, mode):
+    """CANN reads it only at p=2, and at any other p MindSpore's own launch passes 0."""
+    return 2 if p == 2 or mode == "graph" else 0
+
+
 @pytest.mark.parametrize("p", [0.5, 1, 2, math.inf])
 def test_cdist(p, log, mode):
     gradients(api.cdist, uniform(1, (3, 4)), uniform(2, (5, 4)), weights=uniform(3, (3, 5)), p=p)
-    assert set(scalars(log, "aclnnCdist")) == {(p, 2)}
+    assert set(scalars(log, "aclnnCdist")) == {(p, compute_mode(p, mode))}
     assert not log.launches("aclnnCdistBackward")
 
 
@@ -47,12 +52,12 @@ def test_pynative_mode_computes_only_the_wanted_gradient(log):
 
 
 def test_every_compute_mode_is_the_accurate_one(log):
-    for compute_mode in (
+    for name in (
         "use_mm_for_euclid_dist_if_necessary",
         "use_mm_for_euclid_dist",
         "donot_use_mm_for_euclid_dist",
     ):
-        call(api.cdist, uniform(1, (30, 4)), uniform(2, (30, 4)), compute_mode=compute_mode)
+        call(api.cdist, uniform(1, (30, 4)), uniform(2, (30, 4)), compute_mode=name)
     assert [(launch.name, launch.scalars) for launch in log.launches()] == [("aclnnCdist", (2, 2))] * 3
 
 
@@ -61,7 +66,7 @@ def test_pdist(log, mode):
     assert (scalars(log, "aclnnPdist"), scalars(log, "aclnnCdist")) == ([(1,)], [])
     log.clear()
     call(api.pdist, uniform(1, (2, 5, 4)), p=1)
-    assert (scalars(log, "aclnnPdist"), scalars(log, "aclnnCdist")) == ([], [(1, 2)])
+    assert (scalars(log, "aclnnPdist"), scalars(log, "aclnnCdist")) == ([], [(1, compute_mode(1, mode))])
 
 
 def test_diagflat(log, mode):
