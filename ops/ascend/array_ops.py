@@ -45,7 +45,7 @@ class AscendOps(FreeBroadcasting, PortableOps):
         side = length(x, -2)
         dtype = ms.int64 if ops.isconstant(side) and side >= 2**16 else ms.int32
         index_dtype = ms.int32 if ops.isconstant(side) and side * side < 2**31 else ms.int64
-        rows, count = self.arange(side - 2 if side > 2 else 0, dtype), side * (side - 1) // 2
+        rows, count = self.arange(larger(side - 2, 0), dtype), side * (side - 1) // 2
         starts = mint.cumsum((side - 1) - rows, 0, dtype)
         skips = mint.index_add(mint.zeros((count,), dtype=dtype), 0, starts, rows + 2)
         skipped = mint.cumsum(skips, 0, dtype)

@@ -17,6 +17,7 @@ from ..composite.common import is_static
 from ..composite.formulas import Vjp
 from ..composite.matrix import vjp_of_differences, vjp_with_expansion, with_expansion
 from ..framework import Binary, Pair, Unary
+from ..framework.branches import truth
 from ..framework.custom import Aclnn, Signature
 from ..framework.custom_vjp import Wanted
 from ..framework.primitives import contiguous, stock_cdist
@@ -122,7 +123,7 @@ def _of_block(xp: AscendOps, metric: Metric, needs_exact_squares: bool) -> Binar
         return y * y
 
     def by_length(x1: Tensor, x2: Tensor) -> Tensor:
-        return launch(x1, x2) if x1.shape[2] <= longest else elementwise(x1, x2)
+        return launch(x1, x2) if truth(x1.shape[2] <= longest) else elementwise(x1, x2)
 
     if metric.squared and not needs_exact_squares:  # Squaring the kernel's result moves a third less memory.
         roots = _of_block(xp, replace(metric, squared=False), needs_exact_squares)
@@ -138,7 +139,7 @@ def distances(xp: AscendOps, metric: Metric, needs_exact_squares: bool) -> Binar
     blocked, longest = in_blocks(xp, of_block, ms.float32), platform.longest_cdist_row()
 
     def unless_fused(x1: Tensor, x2: Tensor) -> Tensor:
-        return of_block(x1, x2) if x1.shape[2] <= longest else blocked(x1, x2)
+        return of_block(x1, x2) if truth(x1.shape[2] <= longest) else blocked(x1, x2)
 
     by_differences = blocked if not is_fused else of_block if longest == math.inf else unless_fused
     if not (metric.is_euclidean and has_matmul(metric)):

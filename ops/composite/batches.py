@@ -13,6 +13,7 @@ from mindspore import Tensor, ops
 
 from ..._infer.tensor import MAX_RANK, Shape
 from ..framework import Binary, Pair
+from ..framework.branches import truth
 from ..framework.compiler import folded
 from ..framework.primitives import larger, smaller
 from .array_ops import ArrayOps, LoopOps
@@ -88,7 +89,7 @@ def at_rank_3(xp: ArrayOps, function: Binary) -> Binary:
 
 def vjp_at_rank_3(xp: LoopOps, vjp: Vjp) -> Vjp:
     def batched(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> tuple[Any, Any]:
-        if xp.cuts_at_run_time(x1, x2) and ops.shape_mul(y.shape) * length(x1, -1) == 0:
+        if xp.cuts_at_run_time(x1, x2) and truth(ops.shape_mul(y.shape) * length(x1, -1) == 0):
             return ops.zeros(x1.shape, x1.dtype), ops.zeros(x2.shape, x2.dtype)  # The CPU cannot sum nothing.
         batch = y.shape[:-2]
         entries = _count_entries(batch, ops.shape_mul(x2.shape[:-2]))

@@ -6,6 +6,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
 
+from ..framework.branches import truth
 from ..framework.primitives import smaller
 from .array_ops import ArrayOps, LoopOps
 
@@ -34,7 +35,7 @@ def sum_to(xp: LoopOps, x: Tensor, operand: Tensor) -> Tensor:
         return ops.reshape(x, operand.shape)
     # A sum over axes that are known only at run time would be a legacy operator.
     count, size = ops.shape_mul(operand.shape), ops.shape_mul(x.shape)
-    if size == 0:  # The CPU cannot sum nothing.
+    if truth(size == 0):  # The CPU cannot sum nothing.
         return ops.zeros(operand.shape, x.dtype)
     owners = ops.reshape(xp.arange(count), operand.shape) + ops.zeros(x.shape, ms.int32)
     sums = xp.index_add(

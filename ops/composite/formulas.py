@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from mindspore import Tensor, ops
 
 from ..framework import Binary, Unary
+from ..framework.branches import truth
 from .common import is_static
 
 # (x1, x2, y, dy) -> (dx1, dx2). A gradient that is not wanted may be None.
@@ -51,7 +52,7 @@ def vjp_by_autodiff(matrix: Binary, is_eager: bool) -> Vjp:
             x2 = ops.depend(x2, weights) if ops.isconstant(x2) else x2
         if is_static(x1) and is_static(x2) and is_static(weights):
             return gradients(matrix)(x1, x2, weights)
-        if ops.shape_mul(x1.shape) * ops.shape_mul(weights.shape) == 0:  # The CPU cannot sum nothing.
+        if truth(ops.shape_mul(x1.shape) * ops.shape_mul(weights.shape) == 0):  # The CPU cannot sum nothing.
             return ops.zeros(x1.shape, x1.dtype), ops.zeros(x2.shape, x2.dtype)
         return of_sum(weighted)(x1, x2, weights)[:2]  # MindSpore refuses a dynamic `sens`.
 

@@ -15,6 +15,7 @@ from mindspore import Tensor, ops
 
 from ..._infer.tensor import Shape
 from ..framework import Binary, Function, Pair, Tensors
+from ..framework.branches import truth
 from ..framework.primitives import smaller
 from .array_ops import LoopOps
 from .common import length, unless_one
@@ -63,13 +64,13 @@ def in_blocks(xp: LoopOps, matrix: Binary, dtype: ms.Type, uses_matmul: bool) ->
     def blocked(x1: Tensor, x2: Tensor) -> Tensor:
         counts = count_blocks_by_axis(x1.shape, x2.shape, uses_matmul)
         count = counts[0] * counts[1] * counts[2]
-        if count == 1:
+        if truth(count == 1):
             return matrix(x1, x2)
         i = count - count
         y = nothing = ops.zeros((i,), dtype)
-        while i < count:
+        while truth(i < count):
             group, end = nothing, smaller(i + _GROUP, count)
-            while i < end:
+            while truth(i < end):
                 entries, queries, columns = _locate(x1, x2, i, counts)
                 block = matrix(_rows(xp, x1, entries, queries), _rows(xp, x2, entries, columns))
                 group, i = xp.concat((group, ops.reshape(block, (ops.shape_mul(block.shape),))), 0), i + 1
@@ -85,14 +86,14 @@ def vjp_in_blocks(xp: LoopOps, vjp: Vjp, uses_matmul: bool) -> Vjp:
     def blocked(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> Pair:
         counts = count_blocks_by_axis(x1.shape, x2.shape, uses_matmul)
         count = counts[0] * counts[1] * counts[2]
-        if count == 1:
+        if truth(count == 1):
             return vjp(x1, x2, y, dy)
         i, dx1, dx2 = (
             count - count,
             ops.zeros(_flat(x1).shape, x1.dtype),
             ops.zeros(_flat(x2).shape, x2.dtype),
         )
-        while i < count:
+        while truth(i < count):
             entries, queries, columns = _locate(x1, x2, i, counts)
             da, db = vjp(
                 _rows(xp, x1, entries, queries),
@@ -111,7 +112,7 @@ def vjp_in_blocks(xp: LoopOps, vjp: Vjp, uses_matmul: bool) -> Vjp:
 def by_queries(xp: LoopOps, work: Function, dtypes: Sequence[ms.Type], joined: int) -> Callable[..., Tensors]:
     """Builds `blocks.by_queries` as a loop. It has at most four results."""
     places = tuple(range(len(dtypes)))
-    unused: list[Any] = [None] * (4 - len(dtypes))
+    unused = [Tensor([0], ms.float32)] * (4 - len(dtypes))
 
     def part(x: Tensor | None, own: Range) -> Tensor | None:
         if x is None:
@@ -134,7 +135,7 @@ def by_queries(xp: LoopOps, work: Function, dtypes: Sequence[ms.Type], joined: i
         i, queries = count - count, length(tensors[0], -2)
         # Four variables, since a loop would give a tuple a dynamic length, which crashes the runtime.
         a, b, c, d = [initial(shapes[j], dtypes[j], j < joined, i) for j in places] + unused
-        while i < count:
+        while truth(i < count):
             results = work(tuple([part(x, _range(queries, i, count)) for x in tensors]), *operands)
             a, b, c, d = [with_block((a, b, c, d)[j], results[j], j < joined) for j in places] + unused
             i = i + 1

@@ -12,6 +12,7 @@ from mindspore import Tensor, ops
 
 from ..._bprop.pairs import pair_gradients
 from ..framework import Binary, Pair
+from ..framework.branches import truth
 from ..framework.custom_vjp import Wanted
 from .array_ops import LoopOps
 from .blocks import in_blocks, vjp_in_blocks
@@ -34,7 +35,7 @@ def with_expansion(xp: LoopOps, squared: bool, by_differences: Binary, of_pairs:
     blocked = in_blocks(xp, of_block, ms.float32, uses_matmul=True)
 
     def by_either(x1: Tensor, x2: Tensor) -> Tensor:
-        return blocked(x1, x2) if xp.can_expand(x1, x2) else by_differences(x1, x2)
+        return blocked(x1, x2) if truth(xp.can_expand(x1, x2)) else by_differences(x1, x2)
 
     return by_either
 
@@ -73,6 +74,6 @@ def vjp_with_expansion(
     blocked = vjp_in_blocks(xp, converted(expanded, xp.MATMUL_DTYPE, ms.float32), uses_matmul=True)
 
     def by_either(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> Pair:
-        return blocked(x1, x2, y, dy) if xp.can_expand(x1, x2) else by_differences(x1, x2, y, dy)
+        return blocked(x1, x2, y, dy) if truth(xp.can_expand(x1, x2)) else by_differences(x1, x2, y, dy)
 
     return by_either

@@ -14,6 +14,7 @@ from ..._infer.metric import Metric
 from ..._infer.nearest import Selection
 from ..._infer.tensor import Shape
 from ..framework import Binary, Function, Pair, Tensors
+from ..framework.branches import truth
 from ..framework.custom_vjp import CustomVjp
 from ..framework.scalar import as_float_scalar
 from .array_ops import LoopOps
@@ -100,10 +101,11 @@ def attach_gradients(route: Route, metric: Metric) -> Callable[[Tensor, Tensor, 
         return ops.cast(ops.reshape(sums, shape), dtype)
 
     def vjp(x1: Tensor, x2: Tensor, given: Tensor, indices: Tensor, y: Tensor, dy: Tensor) -> Any:
-        if ops.shape_mul(y.shape) * ops.shape_mul(x2.shape) == 0:
+        if truth(ops.shape_mul(y.shape) * ops.shape_mul(x2.shape) == 0):
             return ops.zeros(x1.shape, dtype), ops.zeros(x2.shape, dtype), None, None
         left, right = both_sides(x1, x2, indices)
-        shape = right[1].shape[0], 1, right[1].shape[1]
+        # An empty place reads a row that may be NaN. At an infinite distance, a gradient of 0 adds nothing.
+        shape, y = (right[1].shape[0], 1, right[1].shape[1]), ops.select(indices > nowhere, y, infinity)
         a, b = of_pairs(
             picked(take, *left), picked(take, *right), ops.reshape(y, shape), ops.reshape(dy, shape)
         )

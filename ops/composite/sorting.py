@@ -62,7 +62,8 @@ def by_sorting(route: Route, formulas: Formulas, selection: Selection, dtype: ms
         return xp.keep_where(keys, is_kept, floor), floor
 
     def highest(scores: Tensor) -> Pair:
-        if is_numbered and length(scores, -1) <= MOST_IN_FLOAT32:
+        columns = length(scores, -1)  # An exported file must not branch on it.
+        if is_numbered and (ops.isconstant(columns) or xp.has_run_time_cuts) and columns <= MOST_IN_FLOAT32:
             scores, indices = xp.topk(scores, k)
             return scores, ops.cast(indices, ms.int64)
         return xp.stable_topk(scores, k)

@@ -23,6 +23,11 @@ def branch(condition: Tensor, usual: Callable[..., _T], general: Callable[..., _
     return _switch(_either(flag, flag), usual, general)(*operands)
 
 
+def truth(flag: bool) -> bool | Tensor:
+    """For a VJP's branch on a dynamic size: PyNative mode cannot run ``ms.jit``'s backward test of a number."""
+    return flag if ops.isconstant(flag) else ops.scalar_to_tensor(flag, ms.bool_)
+
+
 def loop_bounds(count: Tensor, most: int | None = None) -> tuple[Any, Any]:
     """The bounds of a ``while`` loop to the int32 [1] ``count``. Under ``vmap`` it ends at ``most``."""
     if ops.isconstant(count):

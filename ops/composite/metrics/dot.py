@@ -8,6 +8,7 @@ from mindspore import Tensor, ops
 
 from ...._infer.metric import Metric
 from ...framework import Pair
+from ...framework.branches import truth
 from ...framework.custom_vjp import CustomVjp
 from ..batches import vjp_at_rank_3
 from ..common import is_static
@@ -38,7 +39,7 @@ def formulas(route: Route, metric: Metric) -> Formulas:
         return has_matmul and xp.can_matmul(a, b)
 
     def negated(a: Tensor, b: Tensor) -> Tensor:
-        if uses_matmul(a, b):
+        if truth(uses_matmul(a, b)):
             return ops.cast(by_matmul(ops.cast(-a, xp.MATMUL_DTYPE), ops.cast(b, xp.MATMUL_DTYPE)), dtype)
         return by_terms(-a, b)
 
