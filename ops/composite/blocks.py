@@ -17,7 +17,7 @@ from ..framework import Binary, Tensors
 from . import loops
 from .array_ops import ArrayOps, LoopOps
 from .batches import batch_of
-from .common import add_all, is_static, length
+from .common import add_all, is_static, length, unless_one
 from .filter import Filter, passes
 from .formulas import Formulas, Vjp
 from .sizes import count_query_blocks, count_query_blocks_at_run_time, cut_outermost, cut_x2
@@ -95,15 +95,19 @@ def by_queries(
     looped = loops.by_queries(cast(LoopOps, xp), work, dtypes, joined)  # No other route cuts at run time.
     places = tuple(range(len(dtypes)))
 
-    def split(x: Tensor | None, count: int) -> Sequence[Any]:
-        return (x,) * count if x is None or x.ndim < 2 or x.shape[-2] == 1 else xp.array_split(x, -2, count)
+    def split(x: Tensor | None, count: int, queries: int) -> Sequence[Any]:
+        if x is None or x.ndim < 2:
+            return (x,) * count
+        if not is_static(x):  # A dynamic mask may turn out to have one row for all queries.
+            x = xp.take(x, xp.arange(queries) * unless_one(x.shape[-2]), -2)
+        return (x,) * count if x.shape[-2] == 1 else xp.array_split(x, -2, count)
 
     def blocked(count: int, tensors: Any, shapes: Sequence[Shape], x2: Tensor, *operands: Any) -> Tensors:
         if xp.cuts_at_run_time(tensors[0], x2):
             return looped(count, tensors, shapes, x2, *operands)
         if count == 1:
             return work(tensors, x2, *operands)
-        parts = [split(x, count) for x in tensors]
+        parts = [split(x, count, tensors[0].shape[-2]) for x in tensors]
         results: list[Tensors] = []
         for i in range(len(parts[0])):
             queries = xp.depend(parts[0][i], results[-1]) if results else parts[0][i]

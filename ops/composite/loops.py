@@ -16,6 +16,7 @@ from mindspore import Tensor, ops
 from ..._infer.tensor import Shape
 from ..framework import Binary, Function, Pair, Tensors
 from ..framework.branches import truth
+from ..framework.compiler import parsed_if_called
 from ..framework.primitives import smaller
 from .array_ops import LoopOps
 from .common import length, unless_one
@@ -77,7 +78,7 @@ def in_blocks(xp: LoopOps, matrix: Binary, dtype: ms.Type, uses_matmul: bool) ->
             y = xp.concat((y, group), 0)
         return ops.reshape(y, (x1.shape[0], x1.shape[1], x2.shape[1]))
 
-    return blocked
+    return parsed_if_called(blocked)
 
 
 def vjp_in_blocks(xp: LoopOps, vjp: Vjp, uses_matmul: bool) -> Vjp:
@@ -106,7 +107,7 @@ def vjp_in_blocks(xp: LoopOps, vjp: Vjp, uses_matmul: bool) -> Vjp:
             i = i + 1
         return ops.reshape(dx1, x1.shape), ops.reshape(dx2, x2.shape)
 
-    return blocked
+    return parsed_if_called(blocked)
 
 
 def by_queries(xp: LoopOps, work: Function, dtypes: Sequence[ms.Type], joined: int) -> Callable[..., Tensors]:
@@ -141,4 +142,4 @@ def by_queries(xp: LoopOps, work: Function, dtypes: Sequence[ms.Type], joined: i
             i = i + 1
         return tuple([ops.reshape((a, b, c, d)[j], shapes[j]) for j in places])
 
-    return looped
+    return parsed_if_called(looped)

@@ -47,10 +47,11 @@ def _search(route: Route, metric: Metric, selection: Selection) -> Search:
             return exactly(x1, x2, pair_filter)
         return reranked(ops.cast(x1, wide), ops.cast(x2, wide), pair_filter)
 
-    batched = search_at_rank_3(xp, of_rank_3, k)
+    batched, can_nest_loops = search_at_rank_3(xp, of_rank_3, k), route.context.can_nest_loops
 
     def by_either(x1: Tensor, x2: Tensor, pair_filter: Filter) -> Tensors:
-        return (batched if xp.cuts_at_run_time(x1, x2) or has_room(x1, x2) else exactly)(x1, x2, pair_filter)
+        is_batched = can_nest_loops if xp.cuts_at_run_time(x1, x2) else has_room(x1, x2)
+        return (batched if is_batched else exactly)(x1, x2, pair_filter)
 
     return by_either
 

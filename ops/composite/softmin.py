@@ -190,12 +190,13 @@ def softmin(route: Route, metric: Metric, exclude_self: bool) -> Function:
     xp, context, formulas = route.xp, route.context, formulas_of(route, metric)
     out_dtype, dtype, prepare = metric.out_dtype, xp.widest_dtype(metric.working_dtype), formulas.prepare
     can_use_vjp = route.has_gradients and context.can_use_custom_vjp
+    can_nest_loops = context.can_nest_loops
     checks_temperature = not context.has_checked_values
     # PyNative mode's second derivative of a compiled function loses stop_gradient, so 0 x inf would reach T.
     can_learn_by_vjp = not context.is_second_derivative
     one, nan, minus_infinity = (Tensor(value, dtype) for value in (1, math.nan, -math.inf))
     infinity, coldest = Tensor(math.inf, metric.working_dtype), Tensor(np.finfo(numpy_float(dtype)).tiny)
-    by_autodiff = _forward(route, formulas, dtype, exclude_self, for_autodiff=True)
+    by_autodiff = _forward(route.uncut(), formulas, dtype, exclude_self, for_autodiff=True)
     detached = formulas_of(replace(route, has_gradients=False), metric)
     forward = _forward(route, detached, dtype, exclude_self, for_autodiff=False)
     fixed = CustomVjp(context, forward, lambda _: _backward(route, formulas, metric, exclude_self, False))
@@ -225,7 +226,8 @@ def softmin(route: Route, metric: Metric, exclude_self: bool) -> Function:
         if not is_known:
             temperature = no_gradient_if_empty(no_gradient_if_empty(temperature, x1), x2)
             bias = None if bias is None else no_gradient_if_empty(no_gradient_if_empty(bias, x1), x2)
-        if can_use_vjp and (can_learn_by_vjp or not is_learnt):
+        has_vjp = can_use_vjp and (can_nest_loops or is_known)
+        if has_vjp and (can_learn_by_vjp or not is_learnt):
             y = (learnt if is_learnt else fixed)(x1, x2, x2_mask, mask, temperature, bias)
         else:
             y = by_autodiff(x1, x2, x2_mask, mask, temperature, bias)

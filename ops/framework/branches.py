@@ -24,7 +24,7 @@ def branch(condition: Tensor, usual: Callable[..., _T], general: Callable[..., _
 
 
 def truth(flag: bool) -> bool | Tensor:
-    """For a VJP's branch on a dynamic size: PyNative mode cannot run ``ms.jit``'s backward test of a number."""
+    """For a VJP's branch on a dynamic size: the backward pass of ``ms.jit`` can test only a tensor."""
     return flag if ops.isconstant(flag) else ops.scalar_to_tensor(flag, ms.bool_)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import update_wrapper
+from itertools import count
 from numbers import Number
 from types import FunctionType
 from typing import Any, TypeVar, cast
@@ -19,6 +20,7 @@ from . import Function
 from .version import bytecode_lists, tracing
 
 _CONSTANTS = (int, float, str, type(None), ms.Type, Number)
+_numbers = count()  # MindSpore tells primitives apart by their names and attributes.
 
 Node = dict[str, Any]  # What a graph knows of a value.
 _Function = TypeVar("_Function")
@@ -124,6 +126,11 @@ class InlinedCall(ops.PrimitiveWithInfer):
 
     def __infer__(self, *_: object) -> dict[str, Any]:
         return {"dtype": None, "shape": None, "value": None, "fn": (self._function,)}
+
+
+def parsed_if_called(function: _Function) -> _Function:
+    """MindSpore parses every function that a bprop can reach, even in a branch that is never taken."""
+    return cast(_Function, InlinedCall(f"Deferred{next(_numbers)}", cast(Function, function)))
 
 
 def describe(argument: object) -> object:

@@ -38,6 +38,11 @@ class Context(NamedTuple):
         return self.is_eager and not self.is_tracing
 
     @property
+    def can_nest_loops(self) -> bool:
+        """If PyNative mode differentiates ``ms.jit``, nested branches lose the sizes that they pass."""
+        return not self.is_recording
+
+    @property
     def can_use_custom_vjp(self) -> bool:
         """Whether a general `CustomVjp` can run. Otherwise autodiff must differentiate the primitives."""
         has_library = self.device in _DEVICE_ROUTES and not self.is_for_ge

@@ -61,8 +61,7 @@ class CustomVjp(InlinedCall):
         @cache
         def identity_for(dtypes: tuple[Any, ...]) -> tuple[Callable[..., Tensor], tuple[int | None, ...]]:
             """The identity, and the operand that goes in each of its slots."""
-            # A graph drops unused gradients by itself. Inlined, only the branches that it takes are parsed.
-            vjp = InlinedCall(f"Vjp{next(_numbers)}", build_vjp((True,) * len(dtypes)))
+            vjp = build_vjp((True,) * len(dtypes))  # A graph drops unused gradients by itself.
             slots, size = _assign_slots(dtypes, fillers), len(fillers)
             sources = tuple(slots.index(slot) if slot in slots else None for slot in range(size))
 

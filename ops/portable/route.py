@@ -17,6 +17,7 @@ from ..composite.matrix import vjp_of_differences, vjp_with_expansion, with_expa
 from ..composite.route import Route
 from ..composite.sizes import count_pairs
 from ..framework import Binary, Pair, Unary
+from ..framework.compiler import parsed_if_called
 from ..framework.custom_vjp import CustomVjp
 from .array_ops import PortableOps
 
@@ -99,7 +100,7 @@ class PortableRoute(Route):
         )
 
     def vjp_of_norms(self, metric: Metric) -> Vjp:
-        xp, in_loops = self.xp, self._vjp_in_loops(metric)
+        xp, in_loops = self.xp, parsed_if_called(self._vjp_in_loops(metric))
         whole = vjp_by_autodiff(self._whole(metric), self.context.is_eager)
 
         def vjp(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> Pair:

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import mindspore as ms
 import numpy as np
 import pytest
 
@@ -90,8 +91,17 @@ OPERATORS = {
 }
 
 
+class Compiled(Call):
+    @ms.jit
+    def construct(self, x1, x2):
+        return self.function(x1, x2)
+
+
 def check(name, hidden="shape"):
-    """The rows are whole numbers, so there are ties and duplicates, and every sum is exact."""
+    """The rows are whole numbers, so there are ties and duplicates, and every sum is exact.
+
+    In PyNative mode only the operator is compiled, and its gradient is taken from outside.
+    """
     (operator, compare), cell = OPERATORS[name], None
     with small_limits(), pytest.MonkeyPatch.context() as patch:
         patch.setattr(sizes, "BLOCK_PAIRS", 500)
@@ -104,7 +114,9 @@ def check(name, hidden="shape"):
                 "softmin": pairs[:-1],
             }.get(name, (*pairs[:-1], 3) if "k" in operator.settings else pairs)
             inputs = uniform(3, shape), x1, x2
-            cell = cell or make_dynamic(ResultsAndGradients(operator, 2), inputs, hidden)
+            if cell is None and ms.get_context("mode") == ms.GRAPH_MODE:
+                cell = make_dynamic(ResultsAndGradients(operator, 2), inputs, hidden)
+            cell = cell or ResultsAndGradients(make_dynamic(Compiled(operator), inputs[1:], hidden), 2)
             results, gradients = run(cell, *inputs)
             for got, want in zip(gradients, compare(results, x1, x2, inputs[0])):
                 np.testing.assert_allclose(

@@ -92,6 +92,16 @@ def check_option(route, name, rows=9, k=4, dtype=np.float32):
         assert_gradients(found[1], *reference.cdist_grad_with_bounds(x1, x2, *norm, found[0]))
 
 
+def check_gradient_of_an_empty_place(route):
+    """Row 0 is masked NaN, and the place is empty because of the radius, so its distance was finite."""
+    x1, x2 = np.float32([[0, 0]]), np.float32([[nan, nan], [3, 4], [30, 40]])
+    search = with_named_tensors(nearest, ["x2_mask"], k=2, radius=6.0)
+    dx1, dx2 = route.gradients(search, x1, x2, np.array([False, True, True]), weights=np.float32([[1, 1]]))[
+        :2
+    ]
+    assert_accurate(np.concatenate([dx1, dx2]), np.float32([[-3, -4], [0, 0], [3, 4], [0, 0]]) / 5)
+
+
 def check_ties_and_radius(route, rows=30, **norm):
     """Many rows lie exactly on the radius."""
     x1, x2 = lattice(rows)
@@ -223,6 +233,7 @@ CASES = {
         f"ties-{name}-large": as_if_large(check_ties_and_radius, 42, **NORMS[name])
         for name in ("p=2", "squared")
     },
+    "gradient-empty_place": check_gradient_of_an_empty_place,
     "on_the_radius": check_rows_on_the_radius,
     "on_the_radius-squared": partial(check_rows_on_the_radius, squared=True),
     "on_the_radius-p=0.5": check_roots_on_the_radius,

@@ -26,7 +26,13 @@ def test_refusal(name):
         TABLE[name](Route())
 
 
-@pytest.mark.parametrize("mode", ["graph"], indirect=True)
-@pytest.mark.parametrize("name", changing_shapes.OPERATORS)
-def test_cuts_at_run_time(name, mode, after_a_residual):
+@pytest.mark.parametrize(
+    ("mode", "name"),
+    [("graph", name) for name in changing_shapes.OPERATORS]
+    + [("pynative", name) for name in ("cdist", "nearest", "softmin")],
+    indirect=["mode"],
+)
+def test_cuts_at_run_time(name, mode, request):
+    if mode == "graph":
+        request.getfixturevalue("after_a_residual")
     changing_shapes.check(name, "shape")

@@ -17,11 +17,13 @@ from tests.support import (
     assert_identical,
     bfloat16,
     call,
+    flags,
     gradients,
     run,
     to_numpy,
     to_tensor,
     uniform,
+    with_named_tensors,
 )
 from tests.table.elementwise import check_diagflat
 from tests.table.routes import Route
@@ -253,3 +255,14 @@ def test_names_the_dtype_that_cann_lacks(name, count, dtype, mode):
 def test_half_types_divide_in_float32():
     a, b = np.float16([2047, 1000]), np.float16([1.001, 0.334])
     assert_identical(call(api.floor_divide, a, b), reference.floor_divide(a, b))
+
+
+@pytest.mark.parametrize("mode", ["graph"], indirect=True)
+def test_static_rows_with_a_dynamic_mask(mode, as_if_large):
+    x1, x2 = uniform(1, (40, 2)), uniform(2, (70, 2))
+    cell = Call(with_named_tensors(api.nearest, ["mask"], p=1))
+    cell.set_inputs(to_tensor(x1), to_tensor(x2), ms.Tensor(shape=[None, None], dtype=ms.bool_))
+    for mask in flags(3, (40, 70)), flags(4, (1, 70)):
+        assert_identical(
+            run(cell, x1, x2, mask)[1], reference.best(reference.cdist(x1, x2, 1), 1, mask=mask)[1]
+        )

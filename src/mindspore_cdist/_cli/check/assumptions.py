@@ -16,7 +16,7 @@ import mindspore_cdist as api
 from .. import reference
 from ..reference import Array
 from .errors import Check, Errors, error_of
-from .modes import Run, eagerly, in_dynamic_graph, in_graph
+from .modes import Run, eagerly, in_dynamic_graph
 
 # A function of tensors, its inputs, and what each of its results should be.
 _Case = tuple[Callable[..., Any], Sequence[Array], Sequence[Array]]
@@ -156,12 +156,9 @@ def _zero_divisor(run: Run, dtype: str) -> Iterator[Errors]:
         yield (math.inf,)
 
 
-def _in_both_modes(name: str, dtype: str, measure: Any, *, dynamic: bool = True) -> Iterator[Check]:
+def _in_both_modes(name: str, dtype: str, measure: Any) -> Iterator[Check]:
     yield Check(name, dtype, partial(measure, eagerly))
-    if dynamic:
-        yield Check(f"{name}, dynamic graph", dtype, partial(measure, in_dynamic_graph))
-    else:
-        yield Check(f"{name}, graph", dtype, partial(measure, in_graph))
+    yield Check(f"{name}, dynamic graph", dtype, partial(measure, in_dynamic_graph))
 
 
 def assumptions(device: str) -> Iterator[Check]:
@@ -177,8 +174,5 @@ def assumptions(device: str) -> Iterator[Check]:
         "large p": _large_p,
         "long rows": _long_rows,
     }.items():
-        # With dynamic shapes farthest_points launches a legacy operator, which the 950 lacks.
-        yield from _in_both_modes(
-            name, "float32", partial(_compare, case), dynamic=case is not _ties_in_an_argmax
-        )
+        yield from _in_both_modes(name, "float32", partial(_compare, case))
     yield from _in_both_modes("zero divisor", "int32", _zero_divisor)

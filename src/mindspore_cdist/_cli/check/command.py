@@ -28,7 +28,7 @@ _NOT_IN_CANN = {
     "diagflat": ("uint16", "uint32", "uint64", "complex128"),
     "floor_divide": ("uint16", "uint32", "uint64", "complex64", "complex128"),
 }
-# How this package refuses what a chip or its CANN lacks.
+# How this package refuses what a chip lacks.
 _REFUSAL = re.compile(r"For '\w+', .*(on Ascend \(\w+\) must be one of|this \w+ saturates).*")
 _LINE = "{:36}  {:10}  {:>7}  {:>14}  {}"
 

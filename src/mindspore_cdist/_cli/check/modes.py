@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import mindspore as ms
@@ -26,16 +25,12 @@ def eagerly(function: Callable[..., Any], *inputs: Array) -> list[Array]:
     return [result.asnumpy() for result in function(*map(ms.Tensor, inputs))]
 
 
-def in_graph(function: Callable[..., Any], *inputs: Array, is_dynamic: bool = False) -> list[Array]:
+def in_dynamic_graph(function: Callable[..., Any], *inputs: Array) -> list[Array]:
     mode, cell = ms.get_context("mode"), _Call(function)
+    placeholder: Any = ms.Tensor
     ms.set_context(mode=ms.GRAPH_MODE)
     try:
-        if is_dynamic:
-            placeholder: Any = ms.Tensor
-            cell.set_inputs(*(placeholder(shape=[None] * x.ndim, dtype=ms.Tensor(x).dtype) for x in inputs))
+        cell.set_inputs(*(placeholder(shape=[None] * x.ndim, dtype=ms.Tensor(x).dtype) for x in inputs))
         return eagerly(cell, *inputs)
     finally:
         ms.set_context(mode=mode)
-
-
-in_dynamic_graph = partial(in_graph, is_dynamic=True)
