@@ -10,18 +10,26 @@ import mindspore as ms
 from mindspore import Tensor, mint, ops
 
 from ..composite.common import is_static, length
-from ..composite.sizes import SAMPLED_ROWS, fewest_features_in_float32, matmul_pays, matmul_pays_at_run_time
+from ..composite.sizes import (
+    MOST_IN_FLOAT32,
+    SAMPLED_ROWS,
+    fewest_features_in_float32,
+    matmul_pays,
+    matmul_pays_at_run_time,
+)
 from ..framework import Binary, Pair
 from ..framework.context import Context
 from ..framework.custom import Aclnn, Signature
 from ..framework.custom_vjp import CustomVjp
 from ..framework.primitives import contiguous, larger, smaller, split_into_copies
 from ..portable.array_ops import FreeBroadcasting, PortableOps
+from . import platform
+from .floor_divide import exact_quotient
 
 # MindSpore's own product takes its precision, cubeMathType, from a global setting. infer/aclnn.cc pins it.
 BATCH_MAT_MUL = Signature("aclnnBatchMatMul", ("self", "mat2"))
 
-_ZERO, _AXES = Tensor(0, ms.float32), (Tensor([0], ms.int32), Tensor([1], ms.int32))
+_ZERO, _exact_quotient = Tensor(0, ms.float32), exact_quotient(ms.int32)
 
 
 class AscendOps(FreeBroadcasting, PortableOps):
@@ -32,6 +40,7 @@ class AscendOps(FreeBroadcasting, PortableOps):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.is_eager = context.is_eager and not context.is_tracing
+        self.has_cann_9 = platform.has_cdist()
         # As PyNative mode's second derivative of a compiled function does.
         self.may_lose_stop_gradient = context.is_recording and not context.is_eager
         self.takes_rows_by_vjp = context.can_use_custom_vjp and not context.is_eager
@@ -143,11 +152,18 @@ class AscendOps(FreeBroadcasting, PortableOps):
     def nonzero(self, flags: Tensor) -> Tensor:
         return ops.reshape(mint.nonzero(flags), (-1,))
 
-    def nth_nonzero(self, flags: Tensor, n: Tensor) -> Pair:
-        """Avoids SearchSorted, which would run on the AI CPU, and a division, which CANN may round."""
-        found = ops.stop_gradient(mint.index_select(mint.nonzero(flags), 0, n))
-        rows, columns = [ops.reshape(mint.index_select(found, 1, axis), (-1,)) for axis in _AXES]
-        return rows, columns
+    def nth_nonzero(self, flags: Tensor, n: Tensor) -> Tensor:
+        """Avoids SearchSorted, which would run on the AI CPU."""
+        return ops.stop_gradient(mint.index_select(self.nonzero(flags), 0, n))
+
+    def row_of(self, indices: Tensor, rows: int, columns: int) -> Tensor:
+        """CANN may divide in float32, and before 9.0 it divides int64 on the AI CPU."""
+        if ops.isconstant(rows * columns) and rows * columns <= MOST_IN_FLOAT32:
+            return mint.div(
+                indices if self.has_cann_9 else ops.cast(indices, ms.int32), columns, rounding_mode="floor"
+            )
+        divisor = ops.reshape(ops.scalar_to_tensor(columns, ms.int32), (1,))
+        return _exact_quotient(ops.cast(indices, ms.int32), divisor)
 
     def count_nonzero(self, flags: Tensor) -> Tensor:
         return mint.sum(ops.reshape(flags, (-1,)), 0, True, dtype=ms.int32)
@@ -158,7 +174,7 @@ class AscendOps(FreeBroadcasting, PortableOps):
     def cumsum(self, flags: Tensor) -> Tensor:
         return mint.cumsum(ops.cast(flags, ms.int32), 0, ms.int32)
 
-    def floor_divide(self, counts: Tensor, divisor: Tensor | int) -> Tensor:
+    def floor_divide(self, counts: Tensor, divisor: Tensor) -> Tensor:
         return mint.div(counts, divisor, rounding_mode="floor")
 
     def square(self, x: Tensor) -> Tensor:

@@ -151,8 +151,11 @@ class LoopOps(ArrayOps, Protocol):
     def nonzero(self, flags: Tensor) -> Tensor:
         """The indices at which a vector is True."""
 
-    def nth_nonzero(self, flags: Tensor, n: Tensor) -> Pair:
-        """The rows and the columns of a matrix's n-th True values."""
+    def nth_nonzero(self, flags: Tensor, n: Tensor) -> Tensor:
+        """``nonzero(flags)[n]``."""
+
+    def row_of(self, indices: Tensor, rows: int, columns: int) -> Tensor:
+        """``indices // columns`` exactly, for indices into a flattened matrix of under 2^31 elements."""
 
     def count_nonzero(self, flags: Tensor) -> Tensor:
         """Over all axes, as int32 [1]."""
@@ -163,8 +166,8 @@ class LoopOps(ArrayOps, Protocol):
     def cumsum(self, flags: Tensor) -> Tensor:
         """Of a vector of flags or counts, in int32."""
 
-    def floor_divide(self, counts: Tensor, divisor: Tensor | int) -> Tensor:
-        """For integers that are not negative."""
+    def floor_divide(self, counts: Tensor, divisor: Tensor) -> Tensor:
+        """For integers that are not negative. It may round as a division in float32 would."""
 
     def square(self, x: Tensor) -> Tensor: ...
     def sqrt(self, squares: Tensor) -> Tensor:

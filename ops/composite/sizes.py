@@ -27,7 +27,7 @@ FEWEST_FEATURES_IN_FLOAT32 = 8
 SAMPLED_ROWS = 64  # The rows of x2 from which Ascend chooses a centre.
 MOST_CHUNKS = 16  # Of near pairs in an ONNX file, where the loop is unrolled.
 SPARE = 8  # The candidates beyond k that a search re-ranks.
-MOST_IN_FLOAT32 = 2**24  # Of indices that stay distinct as sort keys.
+MOST_IN_FLOAT32 = 2**24  # Of indices that stay exact, as sort keys or dividends.
 
 _constexpr = ops.constexpr(reuse_result=False)
 

@@ -214,11 +214,11 @@ class PortableOps(BasicOps):
     def nonzero(self, flags: Tensor) -> Tensor:
         return ops.reshape(ops.nonzero(flags), (-1,))
 
-    def nth_nonzero(self, flags: Tensor, n: Tensor) -> Pair:
-        sums = ops.stop_gradient(self.cumsum(ops.reshape(flags, (-1,))))
-        indices = ops.stop_gradient(ops.searchsorted(sums, n + 1))
-        rows = self.floor_divide(indices, flags.shape[1])
-        return rows, indices - rows * flags.shape[1]
+    def nth_nonzero(self, flags: Tensor, n: Tensor) -> Tensor:
+        return ops.stop_gradient(ops.searchsorted(ops.stop_gradient(self.cumsum(flags)), n + 1))
+
+    def row_of(self, indices: Tensor, rows: int, columns: int) -> Tensor:
+        return _divide(indices, ops.cast(_arange(0, 1) + columns, indices.dtype))
 
     def count_nonzero(self, flags: Tensor) -> Tensor:
         return _sum(ops.cast(ops.reshape(flags, (-1,)), ms.int32), 0)
@@ -229,12 +229,8 @@ class PortableOps(BasicOps):
     def cumsum(self, flags: Tensor) -> Tensor:
         return ops.cumsum(ops.cast(flags, ms.int32), 0)
 
-    def floor_divide(self, counts: Tensor, divisor: Tensor | int) -> Tensor:
-        if isinstance(divisor, Tensor):
-            return _divide(counts, divisor)
-        if not ops.isconstant(divisor):
-            return _divide(counts, ops.scalar_to_tensor(divisor, counts.dtype))
-        return _divide(counts, ops.cast(_arange(divisor, divisor + 1), counts.dtype))
+    def floor_divide(self, counts: Tensor, divisor: Tensor) -> Tensor:
+        return _divide(counts, divisor)
 
     def square(self, x: Tensor) -> Tensor:
         return x * x

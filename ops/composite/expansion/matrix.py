@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import mindspore as ms
 from mindspore import Tensor, ops
 
 from ...._bprop.pairs import pair_gradients
@@ -29,13 +28,11 @@ def _near_pairs(xp: LoopOps) -> Callable[[Tensor, Any, Any, Tensor, Tensor], Ten
         (entries, rows, _), columns = x1.shape, x2.shape[1]
         positions = xp.arange(pairs_per_chunk(x1.shape, x2.shape)) + done
         is_used = end > positions
-        flags = ops.reshape(is_near, (entries * rows, columns))
-        first, column = xp.nth_nonzero(flags, ops.select(is_used, positions, end - 1))
-        second = column
-        if not (ops.isconstant(entries) and entries == 1):
-            starts = ops.reshape(xp.arange(entries, ms.int64) * columns, (-1, 1))
-            second = column + xp.take(ops.reshape(ops.broadcast_to(starts, (entries, rows)), (-1,)), first, 0)
-        return first * columns + column, first, second, ops.reshape(is_used, (-1, 1))
+        indices = xp.nth_nonzero(ops.reshape(is_near, (-1,)), ops.select(is_used, positions, end - 1))
+        first = xp.row_of(indices, entries * rows, columns)
+        has_one_entry = ops.isconstant(entries) and entries == 1
+        second = indices - (first if has_one_entry else first - xp.row_of(first, entries, rows)) * columns
+        return indices, first, second, ops.reshape(is_used, (-1, 1))
 
     return chunk
 

@@ -5,11 +5,23 @@ import numpy as np
 import pytest
 
 import mindspore_cdist as api
+from mindspore_cdist._ops.ascend.array_ops import AscendOps
 from mindspore_cdist._ops.composite import sizes
+from mindspore_cdist._ops.framework.context import Context
 from tests import reference
 from tests.ascend import counts
 from tests.ascend.device import test_values
-from tests.support import Call, assert_accurate, assert_close, bfloat16, call, gradients, run, uniform
+from tests.support import (
+    Call,
+    assert_accurate,
+    assert_close,
+    assert_identical,
+    bfloat16,
+    call,
+    gradients,
+    run,
+    uniform,
+)
 from tests.table.hard_rows import check_gradients, check_hard_rows, check_values, hard_rows
 from tests.table.routes import Route
 
@@ -68,3 +80,10 @@ def test_large_weights_on_small_rows(as_if_large):
         gradients(api.cdist, x1, x2, weights=weights), reference.cdist_grad(x1, x2, weights=weights)
     ):
         assert_close(got, want, atol=1e-5 * np.abs(want).max())
+
+
+def test_near_pairs_past_2_to_the_24_keep_their_rows():
+    """No test can afford so many pairs, whose indices CANN may divide in float32."""
+    columns, indices = 8191, np.arange(2**26 - 9000, 2**26)
+    xp = AscendOps(Context("ascend", "Ascend", is_eager=True))
+    assert_identical(call(xp.row_of, indices, rows=8194, columns=columns), np.int32(indices // columns))
