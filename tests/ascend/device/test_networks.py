@@ -9,6 +9,7 @@ from mindspore import mint, nn, ops
 
 import mindspore_cdist as api
 from tests import reference
+from tests.ascend.device.test_launches import compute_mode
 from tests.support import ROOT, assert_close, gradients, run, to_numpy, to_tensor, uniform
 
 
@@ -65,7 +66,7 @@ def test_patched_network_trains(patched, log, mode):
         pull = reference.cdist_grad(points, want, 2)[1] + reference.cdist_grad(points, want, 1)[1]
         want = want - 0.01 * (pull - reference.pdist_grad(want)[0])
     assert_close(to_numpy(network.prototypes), want, atol=1e-5)
-    assert {launch.scalars for launch in log.launches("aclnnCdist")} == {(1, 2), (2, 2)}
+    assert {launch.scalars for launch in log.launches("aclnnCdist")} == {(1, compute_mode(1, mode)), (2, 2)}
 
 
 def test_patched_cdist_after_a_residual(patched, mode):
