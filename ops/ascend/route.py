@@ -23,7 +23,7 @@ class AscendRoute(Route):
     xp: AscendOps
     softmin_terms = 1
     keeps_float64 = False
-    needs_sanitised_rows = True
+    can_map_search_vjp = needs_sanitised_rows = True
 
     def check(self, metric: Metric) -> None:
         platform.require_dtype(metric.operator, metric.dtype, matrix.DTYPES)

@@ -120,7 +120,12 @@ def attach_gradients(route: Route, metric: Metric) -> Callable[[Tensor, Tensor, 
     # A graph may never be differentiated, so there it is the backward pass that visits the pairs again.
     if route.context.is_eager or not route.context.can_use_custom_vjp or formulas.block_vjp is None:
         return by_autodiff
-    return CustomVjp(route.context, found, lambda _: vjp)
+    by_vjp, is_mappable = CustomVjp(route.context, found, lambda _: vjp), route.can_map_search_vjp
+
+    def by_either(x1: Tensor, x2: Tensor, y: Tensor, indices: Tensor) -> Any:
+        return (by_vjp if is_mappable or xp.cuts_at_run_time(x1, x2) else by_autodiff)(x1, x2, y, indices)
+
+    return by_either
 
 
 def nearest(route: Route, metric: Metric, selection: Selection) -> Function:

@@ -27,6 +27,7 @@ class Route(ABC):
 
     softmin_terms: ClassVar[int] = 4  # A pair in softmin takes as much memory as this many differences.
     keeps_float64: ClassVar[bool] = True  # Whether an operand may stay in float64.
+    can_map_search_vjp: ClassVar[bool] = False  # vmap of a static search may take the hand-written VJP.
     needs_sanitised_rows: ClassVar[bool] = False  # As `Formulas.vjp` says.
 
     @abstractmethod
