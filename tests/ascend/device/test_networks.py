@@ -10,7 +10,7 @@ from mindspore import mint, nn, ops
 import mindspore_cdist as api
 from tests import reference
 from tests.ascend.device.test_launches import compute_mode
-from tests.support import ROOT, assert_close, gradients, run, to_numpy, to_tensor, uniform
+from tests.support import ROOT, Call, assert_close, gradients, make_dynamic, run, to_numpy, to_tensor, uniform
 
 
 class Prototypes(nn.Cell):
@@ -67,6 +67,41 @@ def test_patched_network_trains(patched, log, mode):
         want = want - 0.01 * (pull - reference.pdist_grad(want)[0])
     assert_close(to_numpy(network.prototypes), want, atol=1e-5)
     assert {launch.scalars for launch in log.launches("aclnnCdist")} == {(1, compute_mode(1, mode)), (2, 2)}
+
+
+class Attraction(Prototypes):
+    def construct(self, points):
+        return mint.sum(self.cdist(points, self.prototypes))
+
+
+@pytest.mark.parametrize("mode", ["graph"], indirect=True)
+def test_one_graph_trains_on_batches_of_any_size(patched, mode):
+    want = uniform(2, (4, 3))
+    network = Attraction(want)
+    step = make_dynamic(Descent(network), [uniform(1, (2, 9, 3))], "shape")
+    for shape in (2, 9, 3), (3, 5, 3), (1, 1, 3):
+        points = uniform(1, shape)
+        step(to_tensor(points))
+        want = want - 0.01 * reference.cdist_grad(points, want)[1]
+    assert_close(to_numpy(network.prototypes), want, atol=1e-5)
+
+
+def distances_and_balls(x1, x2):
+    return api.cdist(x1, x2), api.pdist(x1), api.ball_query(x1, x2, 1.0, 3)[1]
+
+
+@pytest.mark.parametrize("mode", ["graph"], indirect=True)
+def test_an_exported_file_takes_a_second_shape(mode, tmp_path):
+    example = [to_tensor(uniform(seed, (5, 3))) for seed in (1, 2)]
+    cell = make_dynamic(Call(distances_and_balls), example, "shape")
+    ms.export(cell, *cell.get_inputs(), file_name=str(tmp_path / "net"), file_format="MINDIR")
+    loaded = nn.GraphCell(api.load(str(tmp_path / "net.mindir")))
+    for rows in 5, 8:
+        x1, x2 = uniform(1, (rows, 3)), uniform(2, (rows + 1, 3))
+        matrix, condensed, indices = run(loaded, x1, x2)
+        assert_close(matrix, reference.cdist(x1, x2), rtol=1e-5)
+        assert_close(condensed, reference.pdist(x1), rtol=1e-5)
+        assert (indices == reference.ball(reference.cdist(x1, x2), 1.0, 3)[1]).all()
 
 
 def test_patched_cdist_after_a_residual(patched, mode):
