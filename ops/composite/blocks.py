@@ -17,7 +17,7 @@ from ..framework import Binary, Tensors
 from . import loops
 from .array_ops import ArrayOps, LoopOps
 from .batches import batch_of
-from .common import add_all, is_static, length, unless_one
+from .common import add_all, is_static, length
 from .filter import Filter, passes
 from .formulas import Formulas, Vjp
 from .sizes import count_query_blocks, count_query_blocks_at_run_time, cut_outermost, cut_x2
@@ -99,7 +99,8 @@ def by_queries(
         if x is None or x.ndim < 2:
             return (x,) * count
         if not is_static(x):  # A dynamic mask may turn out to have one row for all queries.
-            x = xp.take(x, xp.arange(queries) * unless_one(x.shape[-2]), -2)
+            rows = xp.arange(x.shape[-2]) + ops.zeros((queries,), ms.int32)
+            x = xp.take(x, ops.reshape(rows, (queries,)), -2)
         return (x,) * count if x.shape[-2] == 1 else xp.array_split(x, -2, count)
 
     def blocked(count: int, tensors: Any, shapes: Sequence[Shape], x2: Tensor, *operands: Any) -> Tensors:

@@ -73,6 +73,11 @@ def unless_one(size: int) -> int:
     return smaller((size - 1) * (size - 1), 1)
 
 
+def broadcast_size(one: int, other: int) -> int:
+    """The graph raises when it runs if the two do not broadcast."""
+    return (ops.zeros((one,), ms.float32) + ops.zeros((other,), ms.float32)).shape[0]
+
+
 def raise_unless(xp: ArrayOps, is_valid: Tensor) -> Tensor:
     """A vector of int64 zeros if every flag holds. Otherwise the device raises, if it checks indices.
 

@@ -19,7 +19,7 @@ from ..framework.branches import truth
 from ..framework.compiler import parsed_if_called
 from ..framework.primitives import smaller
 from .array_ops import LoopOps
-from .common import length, unless_one
+from .common import broadcast_size, length, unless_one
 from .formulas import Vjp
 from .sizes import count_blocks_by_axis
 
@@ -115,13 +115,14 @@ def by_queries(xp: LoopOps, work: Function, dtypes: Sequence[ms.Type], joined: i
     places = tuple(range(len(dtypes)))
     unused = [Tensor([0], ms.float32)] * (4 - len(dtypes))
 
-    def part(x: Tensor | None, own: Range) -> Tensor | None:
+    def part(x: Tensor | None, queries: int, i: int, count: int) -> Tensor | None:
         if x is None:
             return None
-        queries, width = ((1, 1) + x.shape)[x.ndim], ((1,) + x.shape)[x.ndim]
-        is_cut = unless_one(queries)
+        rows, width = ((1, 1) + x.shape)[x.ndim], ((1,) + x.shape)[x.ndim]
+        queries = broadcast_size(rows, queries) if x.dtype == ms.bool_ else queries  # Checks a mask's rows.
+        is_cut, own = unless_one(rows), _range(queries, i, count)
         indices = xp.span(own[0] * is_cut, 1 + (own[1] - 1) * is_cut)
-        return xp.take(ops.reshape(x, x.shape[:-2] + (queries, width)), indices, -2)
+        return xp.take(ops.reshape(x, x.shape[:-2] + (rows, width)), indices, -2)
 
     def initial(shape: Shape, dtype: ms.Type, is_joined: bool, zero: int) -> Tensor:
         rows = zero if is_joined else shape[len(shape) - 2]
@@ -137,7 +138,7 @@ def by_queries(xp: LoopOps, work: Function, dtypes: Sequence[ms.Type], joined: i
         # Four variables, since a loop would give a tuple a dynamic length, which crashes the runtime.
         a, b, c, d = [initial(shapes[j], dtypes[j], j < joined, i) for j in places] + unused
         while truth(i < count):
-            results = work(tuple([part(x, _range(queries, i, count)) for x in tensors]), *operands)
+            results = work(tuple([part(x, queries, i, count) for x in tensors]), *operands)
             a, b, c, d = [with_block((a, b, c, d)[j], results[j], j < joined) for j in places] + unused
             i = i + 1
         return tuple([ops.reshape((a, b, c, d)[j], shapes[j]) for j in places])

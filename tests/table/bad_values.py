@@ -4,6 +4,7 @@ from functools import partial
 from math import inf, nan
 
 import numpy as np
+import pytest
 
 from mindspore_cdist import ball_query, farthest_points, nearest, radius_graph, softmin
 from tests.support import uniform
@@ -42,7 +43,18 @@ def check_refused(route, function, good, bad):
         assert np.isnan(got).all()
 
 
+def among_pairs(x, mask):
+    return nearest(x, x, p=1, mask=mask)
+
+
+def check_mask_of_other_rows(route):
+    """A graph with dynamic shapes cuts the mask by query, which must not hide its size."""
+    with pytest.raises((ValueError, RuntimeError), match="broadcast"):
+        route.call(among_pairs, X, np.ones((5, 3), bool))
+
+
 CASES = {
+    "mask": check_mask_of_other_rows,
     "temperature": partial(check_refused, function=soft, good=np.float32(0.5), bad=[-0.5, 0, inf, nan]),
     "radius": partial(check_refused, function=closest, good=np.float32(1), bad=[-1, nan]),
     "ball": partial(check_refused, function=in_ball, good=np.float32(1), bad=[nan, -1]),
