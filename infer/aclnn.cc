@@ -8,6 +8,7 @@
 #include "infer/floor_divide.h"
 
 struct aclOpExecutor;
+struct aclScalar;
 struct aclTensor;
 
 namespace cdist {
@@ -24,6 +25,11 @@ Shape ProductShape(const Shapes& inputs, const Settings&) {
 }
 Shape PdistShape(const Shapes& inputs, const Settings&) { return PairsAboveShape(inputs[0]); }
 Shape QuotientShape(const Shapes& inputs, const Settings&) { return FloorDivShape(inputs[0], inputs[1]); }
+
+Shape SelectedShape(const Shapes& inputs, const Settings&) {
+  if (!HasRank(inputs[0]) || !HasRank(inputs[1])) return {kUnknownSize, kUnknownSize};
+  return {inputs[1][0], inputs[0][1]};
+}
 
 Shape MatrixShape(const Shapes& inputs, const Settings& settings) {
   return DiagFlatShape(inputs[0], settings.Int("offset"));
@@ -88,6 +94,23 @@ CDIST_EXPORT int aclnnBatchMatMulGetWorkSpaceSize(void* function, std::vector<vo
   return reinterpret_cast<FirstPhase>(function)(Argument<In>(inputs[0]), Argument<In>(inputs[1]),
                                                 Argument<aclTensor*>(outputs[0]), kKeepDtype, workspace_size,
                                                 executor);
+}
+
+// These two work on the rows of a matrix. CANN takes the axis as its second argument.
+CDIST_EXPORT_INFERENCE(aclnnIndexSelect, 2, SelectedShape, FirstType)
+CDIST_EXPORT int aclnnIndexSelectGetWorkSpaceSize(void* function, std::vector<void*> inputs,
+                                                  std::vector<void*> outputs, uint64_t* workspace_size,
+                                                  aclOpExecutor** executor) {
+  return CallFirstPhase<In, int64_t, In>(std::index_sequence<0, 2, 1>(), function, inputs, outputs[0],
+                                         workspace_size, executor);
+}
+
+CDIST_EXPORT_INFERENCE(aclnnIndexAdd, 3, FirstShape, FirstType)
+CDIST_EXPORT int aclnnIndexAddGetWorkSpaceSize(void* function, std::vector<void*> inputs,
+                                               std::vector<void*> outputs, uint64_t* workspace_size,
+                                               aclOpExecutor** executor) {
+  return CallFirstPhase<In, int64_t, In, In, const aclScalar*>(std::index_sequence<0, 3, 1, 2, 4>(), function,
+                                                               inputs, outputs[0], workspace_size, executor);
 }
 
 }  // namespace cdist

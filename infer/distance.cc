@@ -91,6 +91,12 @@ void CheckDType(const char* op, const char* name, DType dtype, DType wanted) {
   }
 }
 
+void CheckIndices(const char* op, const char* name, DType dtype) {
+  if (dtype != DType::kInt32 && dtype != DType::kInt64) {
+    Refuse(op, "the dtype of '", name, "' must be Int32 or Int64, but got ", Info(dtype).name, ".");
+  }
+}
+
 void CheckNumber(const char* op, const char* name, DType dtype) {
   if (!IsFloat(dtype) && dtype != DType::kInt64) {
     Refuse(op, "the dtype of '", name, "' must be a float, but got ", Info(dtype).name, ".");

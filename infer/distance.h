@@ -34,6 +34,7 @@ void CheckFloat(const char* op, const char* name, DType dtype);
 // For a radius or a temperature. An Int64 holds the bits of a Python float.
 void CheckNumber(const char* op, const char* name, DType dtype);
 void CheckDType(const char* op, const char* name, DType dtype, DType wanted);
+void CheckIndices(const char* op, const char* name, DType dtype);
 
 // The dtype of y, for inputs that start with (x1, x2).
 DType DistanceType(const char* op, const DTypes& inputs, const Settings& settings);

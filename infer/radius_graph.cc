@@ -1,4 +1,5 @@
-// Shape and type rules of radius_graph, as in radius_graph.py. Inputs start with (x, batch, cell).
+// Shape and type rules of radius_graph and edge_vectors, as in radius_graph.py. Inputs start with (x, batch,
+// cell).
 #include "infer/distance.h"
 
 namespace cdist {
@@ -7,25 +8,27 @@ namespace {
 constexpr const char* kName = "RadiusGraph";
 
 // Returns [N, M].
+Shape CheckAtoms(const char* op, const Shapes& inputs, const Settings& settings) {
+  CheckRank(op, "x", inputs[0], 0), CheckRank(op, "batch", inputs[1], 0), CheckRank(op, "cell", inputs[2], 0);
+  const Shape x = HasRank(inputs[0]) ? inputs[0] : Shape(2, kUnknownSize), &cell = inputs[2];
+  if (x.size() != 2) Refuse(op, "the rank of 'x' must be 2, but got ", x.size(), ".");
+  const bool has_batch = settings.Flag("has_batch");
+  if (has_batch && !MayBeAlike(inputs[1], {x[0]})) {
+    Refuse(op, "'batch' must have shape ", Text({x[0]}), ", but got ", Text(inputs[1]), ".");
+  }
+  if (!settings.Flag("has_cell")) return x;
+  if (x[1] > 3 || x[1] == 0) Refuse(op, "with a 'cell', 'x' must have 1 to 3 features, but got ", x[1], ".");
+  if (!MayBeAlike(cell, {x[1], x[1]}) && !(has_batch && MayBeAlike(cell, {kUnknownSize, x[1], x[1]}))) {
+    Refuse(op, "'cell' must be [M, M], or with 'batch' [G, M, M], for M = ", x[1], ", but got ", Text(cell),
+           ".");
+  }
+  return x;
+}
+
 Shape CheckAtoms(const Shapes& inputs, const Settings& settings) {
   if (settings.Int("mapped") > 0)
     Refuse(kName, "vmap is not available, since the number of edges varies. Use 'batch'.");
-  CheckRank(kName, "x", inputs[0], 0), CheckRank(kName, "batch", inputs[1], 0);
-  CheckRank(kName, "cell", inputs[2], 0);
-  const Shape x = HasRank(inputs[0]) ? inputs[0] : Shape(2, kUnknownSize), &cell = inputs[2];
-  if (x.size() != 2) Refuse(kName, "the rank of 'x' must be 2, but got ", x.size(), ".");
-  const bool has_batch = settings.Flag("has_batch");
-  if (has_batch && !MayBeAlike(inputs[1], {x[0]})) {
-    Refuse(kName, "'batch' must have shape ", Text({x[0]}), ", but got ", Text(inputs[1]), ".");
-  }
-  if (!settings.Flag("has_cell")) return x;
-  if (x[1] > 3 || x[1] == 0)
-    Refuse(kName, "with a 'cell', 'x' must have 1 to 3 features, but got ", x[1], ".");
-  if (!MayBeAlike(cell, {x[1], x[1]}) && !(has_batch && MayBeAlike(cell, {kUnknownSize, x[1], x[1]}))) {
-    Refuse(kName, "'cell' must be [M, M], or with 'batch' [G, M, M], for M = ", x[1], ", but got ",
-           Text(cell), ".");
-  }
-  return x;
+  return CheckAtoms(kName, inputs, settings);
 }
 
 void CheckAtomTypes(const DTypes& inputs) {
@@ -52,15 +55,24 @@ DTypes SizeTypes(const DTypes& inputs, const Settings&) {
   return DTypes(2, DType::kInt64);
 }
 
-// The inputs are (x, batch, cell, radius, ends, an empty tensor of shape [0, E]).
+Shapes ListShapes(const Shapes& inputs, const Settings& settings, int64_t edges) {
+  const int64_t features = CheckAtoms(inputs, settings)[1];
+  return {CheckFitsMemory(kName, {2, edges}, sizeof(int64_t)),
+          {edges},
+          {edges, settings.Flag("has_cell") ? features : 0}};
+}
+
+// The inputs are (x, batch, cell, radius, starts, an empty tensor of shape [0, E]).
 Shapes EdgeShapes(const Shapes& inputs, const Settings& settings) {
   if (!MayBeAlike(inputs[4], SizeShapes(inputs, settings)[0])) {
     Refuse(kName, "the inputs must not change during the call.");
   }
-  const int64_t features = CheckAtoms(inputs, settings)[1], edges = EdgeCount(inputs[5]);
-  return {CheckFitsMemory(kName, {2, edges}, sizeof(int64_t)),
-          {edges},
-          {edges, settings.Flag("has_cell") ? features : 0}};
+  return ListShapes(inputs, settings, EdgeCount(inputs[5]));
+}
+
+Shapes PaddedShapes(const Shapes& inputs, const Settings& settings) {
+  SizeShapes(inputs, settings);
+  return ListShapes(inputs, settings, settings.Int("max_edges"));
 }
 
 DTypes EdgeTypes(const DTypes& inputs, const Settings& settings) {
@@ -87,11 +99,44 @@ DTypes GradTypes(const DTypes& inputs, const Settings&) {
   return DTypes(inputs.size() == 6 ? 2 : 3, DType::kFloat64);
 }
 
+// The inputs are (x, batch, cell, edges, shifts), each with the leading dimensions of any vmap.
+Shape VectorsShape(const Shapes& mapped_inputs, const Settings& settings) {
+  constexpr const char* kOp = "EdgeVectors";
+  const int64_t mapped = settings.Int("mapped");
+  Shapes inputs = mapped_inputs;
+  for (Shape& shape : inputs) {
+    if (HasRank(shape)) shape.erase(shape.begin(), shape.begin() + mapped);
+  }
+  const int64_t features = CheckAtoms(kOp, inputs, settings)[1], edges = EdgeCount(inputs[3]);
+  if (!MayBeAlike(inputs[3], {2, edges}))
+    Refuse(kOp, "'edges' must be [2, E], but got ", Text(inputs[3]), ".");
+  if (settings.Flag("has_cell") && !MayBeAlike(inputs[4], {edges, features})) {
+    Refuse(kOp, "'shifts' must have shape ", Text({edges, features}), ", but got ", Text(inputs[4]), ".");
+  }
+  Shape output = HasRank(mapped_inputs[0]) ? mapped_inputs[0] : Shape(mapped + 2, kUnknownSize);
+  output[mapped] = edges;
+  return output;
+}
+
+DType VectorsType(const DTypes& inputs, const Settings& settings) {
+  GradTypes(inputs, settings);
+  return inputs[0];
+}
+
+// The last input is the gradient of the vectors.
+Shapes VectorsGradShapes(const Shapes& inputs, const Settings& settings) {
+  CheckLike("EdgeVectors", inputs[5], VectorsShape(inputs, settings));
+  return {inputs[0], inputs[2]};
+}
+
 }  // namespace
 
 CDIST_EXPORT_INFERENCE(RadiusGraphSize, 4, SizeShapes, SizeTypes)
 CDIST_EXPORT_INFERENCE(RadiusGraph, 6, EdgeShapes, EdgeTypes)
+CDIST_EXPORT_INFERENCE(PaddedRadiusGraph, 4, PaddedShapes, EdgeTypes)
 CDIST_EXPORT_INFERENCE(EdgeGrad, 6, GradShapes, GradTypes)
 CDIST_EXPORT_INFERENCE(EdgeCurvature, 8, GradShapes, GradTypes)
+CDIST_EXPORT_INFERENCE(EdgeVectors, 5, VectorsShape, VectorsType)
+CDIST_EXPORT_INFERENCE(EdgeVectorsGrad, 6, VectorsGradShapes, GradTypes)
 
 }  // namespace cdist

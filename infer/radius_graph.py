@@ -1,4 +1,4 @@
-"""Inference for radius_graph."""
+"""Inference for radius_graph and edge_vectors."""
 
 from __future__ import annotations
 
@@ -7,10 +7,20 @@ from typing import NamedTuple
 
 import mindspore as ms
 
-from .filter import ScalarRule
+from .filter import ScalarRule, check_mask
+from .gather import check_indices
 from .metric import Metric, MetricOptions, check_metric
 from .nearest import check_k
-from .tensor import UNKNOWN_RANK, UNKNOWN_SIZE, Shape, TensorSpec, check_floats, check_integers, may_equal
+from .tensor import (
+    UNKNOWN_RANK,
+    UNKNOWN_SIZE,
+    Shape,
+    TensorSpec,
+    check_floats,
+    check_integers,
+    check_tensor,
+    may_be_alike,
+)
 
 NAME = "RadiusGraph"
 _BATCH_HINT = " For [B, N, M], pass x.reshape(B * N, M) and batch=ops.arange(B * N) // N."
@@ -25,6 +35,14 @@ class EdgeOptions(NamedTuple):
     has_batch: bool
     has_cell: bool
     max_neighbours: int  # Of each centre, or 0 for all.
+    has_mask: bool
+    max_edges: int  # Or 0 for as many as there are.
+
+
+class VectorOptions(NamedTuple):
+    dtype: ms.Type
+    has_batch: bool
+    has_cell: bool
 
 
 def radius_rule(has_cell: bool) -> ScalarRule:
@@ -32,35 +50,70 @@ def radius_rule(has_cell: bool) -> ScalarRule:
 
 
 def radius_graph(
-    x: object, radius: object, batch: object, cell: object, max_neighbours: object
+    x: object,
+    radius: object,
+    batch: object,
+    cell: object,
+    max_neighbours: object,
+    mask: object,
+    max_edges: object,
 ) -> tuple[tuple[Metric, EdgeOptions], TensorSpec]:
-    shape, dtype = check_floats(NAME, "x", x)
-    if shape != UNKNOWN_RANK and len(shape) != 2:
-        advice = _BATCH_HINT if len(shape) == 3 else ""
-        raise ValueError(f"For '{NAME}', the rank of 'x' must be 2, but got {len(shape)}.{advice}")
-    atoms, features = (UNKNOWN_SIZE,) * 2 if shape == UNKNOWN_RANK else shape
+    (atoms, _), dtype = _check_atoms(NAME, x, batch, cell)
     radius_rule(cell is not None).check(radius)
-    if batch is not None and not _may_be(given := check_integers(NAME, "batch", batch).shape, (atoms,)):
-        raise ValueError(f"For '{NAME}', 'batch' must have shape {(atoms,)}, but got {given}.")
-    if cell is not None:
-        _check_cell(check_floats(NAME, "cell", cell).shape, features, batch is not None)
+    if mask is not None:
+        _check_shape(NAME, "mask", check_tensor(NAME, "mask", mask).shape, (atoms,))
+        check_mask(NAME, "mask", mask, (atoms,))
     most = 0 if max_neighbours is None else check_k(NAME, max_neighbours, name="max_neighbours")
-    options = EdgeOptions(batch is not None, cell is not None, min(most, _NO_CAP))
+    size = 0 if max_edges is None else check_k(NAME, max_edges, name="max_edges")
+    options = EdgeOptions(batch is not None, cell is not None, min(most, _NO_CAP), mask is not None, size)
     metric = check_metric(NAME, MetricOptions(), dtype)
     metric.check_constant("radius", radius)
-    return (metric, options), TensorSpec((2, UNKNOWN_SIZE), ms.int64)
+    return (metric, options), TensorSpec((2, size or UNKNOWN_SIZE), ms.int64)
 
 
-def _check_cell(shape: Shape, features: int, has_batch: bool) -> None:
+def edge_vectors(
+    x: object, edges: object, shifts: object, cell: object, batch: object
+) -> tuple[tuple[VectorOptions], TensorSpec]:
+    operator = "EdgeVectors"
+    (_, features), dtype = _check_atoms(operator, x, batch, cell)
+    shape = check_indices(operator, "edges", edges)
+    if not may_be_alike(shape, (2, UNKNOWN_SIZE)):
+        raise ValueError(f"For '{operator}', 'edges' must be [2, E], but got {shape}.")
+    output = UNKNOWN_SIZE if shape == UNKNOWN_RANK else shape[1], features
+    if (shifts is None) != (cell is None):
+        raise ValueError(f"For '{operator}', 'shifts' and 'cell' must be given together.")
+    if shifts is not None:
+        _check_shape(operator, "shifts", check_integers(operator, "shifts", shifts).shape, output)
+    return (VectorOptions(dtype, batch is not None, cell is not None),), TensorSpec(output, dtype)
+
+
+def _check_atoms(operator: str, x: object, batch: object, cell: object) -> TensorSpec:
+    """Returns `x`, at rank 2."""
+    shape, dtype = check_floats(operator, "x", x)
+    if shape != UNKNOWN_RANK and len(shape) != 2:
+        advice = _BATCH_HINT if len(shape) == 3 else ""
+        raise ValueError(f"For '{operator}', the rank of 'x' must be 2, but got {len(shape)}.{advice}")
+    atoms, features = (UNKNOWN_SIZE,) * 2 if shape == UNKNOWN_RANK else shape
+    if batch is not None:
+        _check_shape(operator, "batch", check_integers(operator, "batch", batch).shape, (atoms,))
+    if cell is not None:
+        _check_cell(operator, check_floats(operator, "cell", cell).shape, features, batch is not None)
+    return TensorSpec((atoms, features), dtype)
+
+
+def _check_cell(operator: str, shape: Shape, features: int, has_batch: bool) -> None:
     if features > 3 or features == 0:
-        raise ValueError(f"For '{NAME}', with a 'cell', 'x' must have 1 to 3 features, but got {features}.")
-    square = features, features
-    if not (_may_be(shape, square) or (has_batch and _may_be(shape, (UNKNOWN_SIZE, *square)))):
         raise ValueError(
-            f"For '{NAME}', 'cell' must be [M, M], or with 'batch' [G, M, M], "
+            f"For '{operator}', with a 'cell', 'x' must have 1 to 3 features, but got {features}."
+        )
+    square = features, features
+    if not (may_be_alike(shape, square) or (has_batch and may_be_alike(shape, (UNKNOWN_SIZE, *square)))):
+        raise ValueError(
+            f"For '{operator}', 'cell' must be [M, M], or with 'batch' [G, M, M], "
             f"for M = {features}, but got {shape}."
         )
 
 
-def _may_be(shape: Shape, wanted: Shape) -> bool:
-    return shape == UNKNOWN_RANK or (len(shape) == len(wanted) and all(map(may_equal, shape, wanted)))
+def _check_shape(operator: str, name: str, shape: Shape, wanted: Shape) -> None:
+    if not may_be_alike(shape, wanted):
+        raise ValueError(f"For '{operator}', '{name}' must have shape {wanted}, but got {shape}.")

@@ -125,6 +125,10 @@ def may_equal(left: int, right: int) -> bool:
     return left == right or UNKNOWN_SIZE in (left, right)
 
 
+def may_be_alike(left: Shape, right: Shape) -> bool:
+    return UNKNOWN_RANK in (left, right) or (len(left) == len(right) and all(map(may_equal, left, right)))
+
+
 def broadcast(operator: str, subject: str, left: Shape, right: Shape) -> Shape:
     """The shape that both broadcast to. ``subject`` names them in the error."""
     if UNKNOWN_RANK in (left, right):

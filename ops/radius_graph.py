@@ -14,17 +14,17 @@ from .._infer import radius_graph as infer
 from .._infer.metric import Metric
 from .composite import radius_graph as composite
 from .cpu.distance import THIRD_ORDER, flags
-from .cpu.kernel import Attributes, Kernel
+from .cpu.kernel import Attributes, Kernel, waited_for
 from .dispatch.operator import Operator, checked
 from .framework import Function
 from .framework.compiler import entry_point, public
+from .framework.primitives import as_dtype
 from .framework.scalar import as_kernel_scalar
 from .routes import on_each_route
 
 _SIZE = Kernel("RadiusGraphSize", lambda _: zeros.radius_graph_size, outputs=2)
-_KERNEL = Kernel(
-    "RadiusGraph", lambda forward: bprop.radius_graph(_GRAD.bind(**_without_k(forward))), outputs=3
-)
+_KERNEL = Kernel("RadiusGraph", lambda forward: bprop.radius_graph(_gradient(forward)), outputs=3)
+_PADDED = Kernel("PaddedRadiusGraph", lambda forward: bprop.padded(_gradient(forward)), outputs=3)
 _GRAD: Kernel = Kernel("EdgeGrad", lambda attributes: bprop.of_grad(_HVP.bind(**attributes)), outputs=2)
 _HVP: Kernel = Kernel(
     "EdgeCurvature",
@@ -33,32 +33,44 @@ _HVP: Kernel = Kernel(
 )
 
 
-def _without_k(attributes: Attributes) -> Attributes:
-    return {name: value for name, value in attributes.items() if name != "k"}
+_MASKED_ROW = Tensor(-(2**63), ms.int64)  # The kernels read a mask from `batch`, as this value.
+
+
+def _gradient(forward: Attributes) -> Function:
+    return _GRAD.bind(**{name: value for name, value in forward.items() if name not in ("k", "max_edges")})
 
 
 def _cpu(metric: Metric, options: infer.EdgeOptions) -> Function:
     attributes = {
-        **flags(has_batch=options.has_batch, has_cell=options.has_cell),
+        **flags(has_batch=options.has_batch or options.has_mask, has_cell=options.has_cell),
         "k": options.max_neighbours,
     }
     count, write = _SIZE.bind(**attributes), _KERNEL.bind(**attributes)
     no_batch, no_cell = Tensor([0], ms.int64), Tensor([0], ms.float32)
 
-    def edge_list(x: Tensor, cell: Tensor | None, batch: Tensor | None, radius: Tensor | float) -> Any:
-        batch = no_batch if batch is None else batch
-        operands = x, batch, no_cell if cell is None else cell, as_kernel_scalar(radius)
-        ends, size = count(*operands)
+    def counted(*operands: Tensor) -> Any:
+        starts, size = count(*operands)
         # Inference sees only shapes, so the number of edges is passed as the shape of an operand.
-        edges, distances, shifts = write(
-            *operands, ops.stop_gradient(ends), ops.zeros(ops.stop_gradient(size), ms.bool_)
+        return write(*operands, ops.stop_gradient(starts), ops.zeros(ops.stop_gradient(size), ms.bool_))
+
+    search = (
+        waited_for(_PADDED.bind(**attributes, max_edges=options.max_edges)) if options.max_edges else counted
+    )
+
+    def edge_list(
+        x: Tensor, cell: Tensor | None, batch: Tensor | None, mask: Tensor | None, radius: Tensor | float
+    ) -> Any:
+        batch = no_batch if batch is None else batch
+        batch = batch if mask is None else ops.stop_gradient(ops.select(mask, batch, _MASKED_ROW))
+        edges, distances, shifts = search(
+            x, batch, no_cell if cell is None else cell, as_kernel_scalar(radius)
         )
         return edges, distances, None if cell is None else shifts
 
     return edge_list
 
 
-_plan: Operator[Callable[[Tensor, Tensor | None, Tensor | None, Any], Any]] = Operator(
+_plan: Operator[Callable[[Tensor, Tensor | None, Tensor | None, Tensor | None, Any], Any]] = Operator(
     infer.NAME,
     infer.radius_graph,
     cpu=_cpu,
@@ -67,6 +79,10 @@ _plan: Operator[Callable[[Tensor, Tensor | None, Tensor | None, Any], Any]] = Op
     saves_operands=True,
     needs_graph_for_second_order=False,
     waits_for_kernel=True,
+    second_order_warning=(
+        "In PyNative mode MindSpore may silently drop terms of a second derivative, as in training on "
+        "forces. Give radius_graph 'max_edges', and take the derivatives inside ms.jit."
+    ),
 )
 _checked_radius = checked(
     "GraphRadius", lambda value, has_cell: infer.radius_rule(has_cell).check_value(float(value))
@@ -82,6 +98,8 @@ def radius_graph(
     batch: Tensor | None = None,
     cell: Tensor | None = None,
     max_neighbours: int | None = None,
+    mask: Tensor | None = None,
+    max_edges: int | None = None,
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """Every pair of rows of ``x`` within ``radius``, in both directions, as a list of edges.
 
@@ -92,13 +110,15 @@ def radius_graph(
         cell: Lattice vectors as rows, ``[M, M]`` or with ``batch`` ``[G, M, M]``, for ``M`` up to 3. A zero
             row is a direction that does not repeat.
         max_neighbours: Keeps only each centre's nearest.
+        mask: Bools ``[N]``. A masked row has no edge, and its position and ``batch`` may be anything.
+        max_edges: Pads the results to this many edges, so their shapes are static. More is an error.
 
     Returns:
         int64 ``edges[2, E]`` of neighbours and centres, sorted by centre, neighbour and shift; their lengths
-        ``[E]``; and int32 ``shifts[E, M]``, or None without a cell. An edge's vector is
-        ``x[edges[0]] + shifts @ cell - x[edges[1]]``.
+        ``[E]``; and int32 ``shifts[E, M]``, or None without a cell. `edge_vectors` gives their vectors.
+        An empty edge holds -1 twice, shift 0 and the length ``radius``, or 1 if that is 0 or inf.
     """
-    search = _plan(x, radius, batch, cell, max_neighbours)
-    batch = batch if batch is None or batch.dtype == ms.int64 else ops.cast(batch, ms.int64)
-    edges, distances, shifts = search(x, cell, batch, _checked_radius(radius, cell is not None))
+    search = _plan(x, radius, batch, cell, max_neighbours, mask, max_edges)
+    batch = as_dtype(batch, ms.int64)
+    edges, distances, shifts = search(x, cell, batch, mask, _checked_radius(radius, cell is not None))
     return edges, distances, shifts

@@ -171,6 +171,32 @@ def radius_graph(x, radius, batch=None, cell=None, max_neighbours=None, reach=3)
     return edges.T.astype(np.int64), vectors, shifts.astype(np.int32)
 
 
+def _with_batch(indices, batch_dims):
+    """NumPy's index of each place's row."""
+    return (*np.indices(indices.shape, sparse=True)[:batch_dims], indices)
+
+
+def gather(x, indices, batch_dims=0):
+    """Index -1 reads a last row of zeros."""
+    zeros = np.zeros((*x.shape[:batch_dims], 1, *x.shape[batch_dims + 1 :]), x.dtype)
+    return np.asarray(np.concatenate([x, zeros], batch_dims)[_with_batch(indices, batch_dims)])
+
+
+@_quietly
+def segment_sum(values, indices, count, batch_dims=0):
+    sums = np.zeros((*indices.shape[:batch_dims], count + 1, *values.shape[indices.ndim :]), np.longdouble)
+    np.add.at(sums, _with_batch(indices, batch_dims), widened(values))
+    return np.delete(sums, count, batch_dims)
+
+
+def edge_vectors(x, edges, cell=None, shifts=None, batch=None):
+    vectors = gather(widened(x), edges[0]) - gather(widened(x), edges[1])
+    if cell is not None:
+        cells = widened(cell if cell.ndim == 2 else cell[gather(batch, edges[1])])
+        vectors += (shifts[:, :, None] * cells).sum(-2)
+    return np.where((edges >= 0).all(0)[:, None], vectors, np.arange(x.shape[1]) == 0)
+
+
 def scattered(values, indices, columns):
     """The matrix that holds the neighbours' values in their columns, and 0 elsewhere."""
     return (widened(values)[..., None] * (indices[..., None] == np.arange(columns))).sum(-2)

@@ -1,4 +1,5 @@
-// radius_graph runs twice: to count the edges, and then to write them into outputs of that size.
+// radius_graph runs twice: to count the edges, and then to write them into outputs of that size. With
+// max_edges the size is known, so it runs once.
 #pragma once
 
 #include <vector>
@@ -10,25 +11,11 @@
 
 namespace cdist {
 
-// The first inputs of every kernel here. The attributes has_batch and has_cell say which are real.
-struct Atoms {
-  Tensor x, batch, cell;
-};
+// In `batch`, marks a row that is masked.
+inline constexpr int64_t kMaskedRow = INT64_MIN;
 
-// The unit cells, or their tangents, and the cell that each atom belongs to.
-class Cells {
- public:
-  Cells(const Atoms& atoms, const Tensor& cell, const Settings& settings);
-
-  bool empty() const { return bases.empty(); }
-  // Unchecked: the caller must test the number against bases.size().
-  int64_t NumberOf(int64_t atom) const { return numbers_ == nullptr ? 0 : numbers_[atom]; }
-
-  std::vector<Basis> bases;
-
- private:
-  const int64_t* numbers_;
-};
+// The unit cells, or their tangents. There are none without the attribute has_cell.
+std::vector<Basis> ReadCells(const Tensor& cell, const Settings& settings);
 
 struct RadiusGraphJob {
   // One molecule, cloud or crystal: a range of atoms with the same value in `batch`.
@@ -37,23 +24,28 @@ struct RadiusGraphJob {
     const Basis* cell;  // Null unless the system is periodic.
   };
 
-  Tensor x;
+  Tensor x;  // The atoms: the caller's rows, less any that are masked.
   std::vector<System> systems;
   double radius;
-  int64_t most;  // The most neighbours of one centre.
+  int64_t most;         // The most neighbours of one centre.
+  const int64_t* rows;  // Each atom's row among the caller's, or null if none is masked.
 };
 
 [[noreturn]] void RefuseSize(const char* what);
 
 struct EdgeList {
-  const int64_t* ends;  // Where each centre's edges end. ends[-1] is 0.
   Tensor edges, distances, shifts;
 };
 
 template <Target>
 void CountEdges(const RadiusGraphJob& search, int64_t* counts);
 
+// Atom i's edges go from starts[i] to starts[i + 1].
 template <Target>
-void WriteEdges(const RadiusGraphJob& search, const EdgeList& list);
+void WriteEdges(const RadiusGraphJob& search, const int64_t* starts, const EdgeList& list);
+
+// Searches once, fills the rest of the list with empty edges, and refuses more edges than it holds.
+template <Target>
+void WritePaddedEdges(const RadiusGraphJob& search, const EdgeList& list);
 
 }  // namespace cdist

@@ -149,8 +149,13 @@ template void WriteFloats(const double*, int64_t, Array, int64_t);
 }  // namespace CDIST_TARGET
 
 template <>
-void ReadDoubles<kTarget>(Array floats, int64_t count, double* to) {
-  ReadFloats(floats, 0, count, to);
+void ReadDoubles<kTarget>(Array floats, int64_t offset, int64_t count, double* to) {
+  ReadFloats(floats, offset, count, to);
+}
+
+template <>
+void WriteDoubles<kTarget>(const double* from, int64_t count, Array floats, int64_t offset) {
+  WriteFloats(from, count, floats, offset);
 }
 
 }  // namespace cdist

@@ -12,7 +12,7 @@ import numpy as np
 from mindspore import Tensor
 
 # The attributes that can take any number of values. `p` is the text of a float, and the others are integers.
-ENCODABLE = ("p", "k", "offset")
+ENCODABLE = ("p", "k", "offset", "max_edges")
 
 
 def encode(value: str | int) -> Tensor:

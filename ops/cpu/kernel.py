@@ -13,7 +13,7 @@ from mindspore import Tensor, ops
 
 from ..._infer.tensor import Shape
 from ..framework import Function, pynative
-from ..framework.compiler import is_tracing
+from ..framework.compiler import InlinedCall, is_tracing
 from ..framework.custom import LibraryCall
 from ..framework.primitives import mapped_axis_first
 from .dynamic_settings import ENCODABLE, decode, encode
@@ -39,6 +39,7 @@ class Kernel:
     outputs: int = 1
     broadcasts: Sequence[int] = ()  # The inputs that the kernel can broadcast, which vmap need not copy.
     gradients_of: Sequence[int] = ()  # If the outputs are gradients, the input that each belongs to.
+    vmap: Callable[[Attributes, Function], Function] | None = None  # Builds a rule round the general one.
 
     def bind(self, **attributes: object) -> _Primitive:
         """The primitive. Its attribute ``mapped`` counts the leading dimensions that ``vmap`` has added."""
@@ -138,7 +139,7 @@ class _Primitive(LibraryCall):
                 return result, result_axis
             return tuple([(each, result_axis) for each in result])
 
-        return rule
+        return rule if kernel.vmap is None else kernel.vmap(self._attributes, rule)
 
 
 class _SharedPrimitive(_Primitive):
@@ -159,6 +160,20 @@ class _SharedPrimitive(_Primitive):
 _primitive = lru_cache(256, typed=True)(_Primitive)
 _shared_primitive = cache(_SharedPrimitive)
 _compiled: defaultdict[Kernel, dict[object, set[tuple[Shape, ...]]]] = defaultdict(dict)
+
+
+def waited_for(kernel: _Primitive) -> Function:
+    """For a kernel that checks values. In PyNative mode its error would otherwise surface in a later call."""
+
+    def in_graph(*inputs: Tensor) -> Any:
+        return kernel(*inputs)
+
+    def eagerly(*inputs: Tensor) -> Any:
+        result = kernel(*inputs)
+        pynative.wait_for_queue()
+        return result
+
+    return InlinedCall(f"WaitedFor{kernel.reg_op_name}{kernel.launch_key}", in_graph, eagerly)
 
 
 def _batch_operand(tensor: Tensor, axis: int | None, copies: int) -> Tensor:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, Generic, TypeVar
 
 from mindspore import Tensor, ops
@@ -47,6 +48,7 @@ class Operator(CompileTimeCall, Generic[_Function]):
         needs_graph_for_second_order: bool = True,  # Autodiff differentiates the composite's primitives.
         needs_infinities: bool = False,  # The composite marks or finds rows by inf and NaN.
         waits_for_kernel: bool = False,  # The call waits for the kernel, which checks the values.
+        second_order_warning: str = "",  # Given once, at PyNative mode's first second derivative on the CPU.
     ) -> None:
         super().__init__(f"Plan{name}")
 
@@ -68,6 +70,13 @@ class Operator(CompileTimeCall, Generic[_Function]):
 
         @lru_cache(_CACHE_SIZE)
         def build(context: Context, settings: tuple[Any, ...]) -> Function:
+            if (
+                second_order_warning
+                and context.is_eager
+                and context.is_second_derivative
+                and context.device == "CPU"
+            ):
+                _warn_once(second_order_warning)
             function = (on_cpu if context.route == "cpu" else of_primitives)(context, settings)
             if not (saves_operands and context.is_recording):
                 return function
@@ -139,6 +148,11 @@ def checked(name: str, check: Callable[[Any, Any], None]) -> InlinedCall:
         return argument
 
     return InlinedCall(f"Checked{name}", _first, eagerly)
+
+
+@cache
+def _warn_once(message: str) -> None:
+    warnings.warn(message, RuntimeWarning, stacklevel=6)
 
 
 def _first(argument: Any, detail: Any) -> Any:

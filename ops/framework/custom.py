@@ -12,7 +12,7 @@ from . import Function
 
 LIBRARY = str(files("mindspore_cdist") / "libmindspore_cdist.so")
 
-_C_TYPES = {"float": "float", "int": "int64_t"}
+_C_TYPES = {"float": "float", "int": "int64_t", "scalar": "aclScalar*"}
 
 
 def _add_attributes(primitive: ops.Primitive, attributes: dict[str, Any]) -> None:
@@ -63,7 +63,7 @@ class Aclnn(ops.Custom):
         for index, name in enumerate(signature.tensors):
             info.input(index, name, "required")
         for name, kind in signature.scalars:
-            info.attr(name, "required", kind)
+            info.attr(name, "required", "float" if kind == "scalar" else kind)
         for dtype in dtypes:
             each = dtype if isinstance(dtype, tuple) else (dtype,) * (len(signature.tensors) + 1)
             info.dtype_format(*[(str(one).lower(), "DefaultFormat") for one in each])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+import mindspore as ms
 from mindspore import Tensor, ops
 from mindspore.ops import auto_generate
 from mindspore.ops.auto_generate import pyboost_inner_prim
@@ -34,6 +35,11 @@ def larger(a: int, b: int) -> int:
 @folded
 def smaller(a: int, b: int) -> int:
     return min(a, b) if ops.isconstant(a) and ops.isconstant(b) else _scalar_min(a, b)
+
+
+def as_dtype(x: Tensor | None, dtype: ms.Type) -> Tensor | None:
+    """Launches nothing for None, or for a tensor that has the dtype."""
+    return x if x is None or x.dtype == dtype else ops.cast(x, dtype)
 
 
 def mapped_axis_first(x: Tensor, axis: int | None, size: int) -> Tensor:

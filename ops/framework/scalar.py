@@ -39,11 +39,15 @@ def as_kernel_scalar(operand: Tensor | float) -> Tensor:
 
 
 @compiled_at_each_call
-def as_float_scalar(operand: Tensor | float, dtype: Any) -> Tensor:
-    """A constant is rounded down, so that ``x <= result`` is exact for any x of that dtype."""
+def as_float_scalar(operand: Tensor | float, dtype: Any, rounds_down: bool = True) -> Tensor:
+    """By default a constant is rounded down, so that ``x <= result`` is exact for any x of that dtype."""
     if isinstance(operand, Tensor):
         return ops.cast(operand, dtype)
-    return _truncated(operand, dtype) if ops.isconstant(operand) else ops.scalar_to_tensor(operand, dtype)
+    return (
+        _rounded(operand, dtype, rounds_down)
+        if ops.isconstant(operand)
+        else ops.scalar_to_tensor(operand, dtype)
+    )
 
 
 def to_float(value: Any) -> float:
@@ -58,10 +62,10 @@ def _bits(value: Any) -> Tensor:
 
 @ops.constexpr(reuse_result=False)
 @np.errstate(over="ignore", under="ignore")
-def _truncated(value: Any, dtype: Any) -> Tensor:
+def _rounded(value: Any, dtype: Any, rounds_down: bool) -> Tensor:
     rounded = np.array(to_float(value), numpy_float(dtype))
     below = np.nextafter(rounded, np.full_like(rounded, -np.inf))
-    return Tensor(below if float(rounded) > value else rounded)
+    return Tensor(below if rounds_down and float(rounded) > value else rounded)
 
 
 # A cache would confuse 0.0 with -0.0, and grow with every value.

@@ -7,10 +7,12 @@ from ._load import load
 from ._ops.ball_query import ball_query
 from ._ops.cdist import Cdist, cdist
 from ._ops.diagflat import DiagFlat, diagflat
+from ._ops.edge_vectors import edge_vectors
 from ._ops.farthest_points import farthest_points
 from ._ops.floor_divide import FloorDiv, floor_divide, floor_divide_
 from ._ops.framework.context import portable
 from ._ops.framework.gradient_sums import register_bfloat16_sum as _register_bfloat16_sum
+from ._ops.gather import gather, segment_sum
 from ._ops.nearest import nearest
 from ._ops.pdist import Pdist, pdist
 from ._ops.radius_graph import radius_graph
@@ -31,9 +33,11 @@ __all__ = [
     "cdist",
     "diagflat",
     "distributed",
+    "edge_vectors",
     "farthest_points",
     "floor_divide",
     "floor_divide_",
+    "gather",
     "is_patched",
     "load",
     "nearest",
@@ -42,6 +46,7 @@ __all__ = [
     "pdist",
     "portable",
     "radius_graph",
+    "segment_sum",
     "softmin",
     "unpatch",
 ]

@@ -37,7 +37,9 @@ class Tensor:
     _method: ClassVar[Callable[..., Tensor]]
     astype = contiguous = copy_ = float = from_numpy = sum = to = view = _method
     _other: ClassVar[Callable[..., Any]]
-    asnumpy = data_ptr = init_data = is_contiguous = item = register_hook = stride = untyped_storage = _other
+    any = asnumpy = data_ptr = init_data = is_contiguous = item = register_hook = stride = untyped_storage = (
+        _other
+    )
 
 def jit_class(cls: _T) -> _T: ...
 def jit(function: _T) -> _T: ...

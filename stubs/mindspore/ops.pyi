@@ -9,7 +9,7 @@ _Shape: TypeAlias = tuple[int, ...]
 _unary: Callable[[Tensor], Tensor]
 abs = exp = floor = isfinite = log = logical_not = nonzero = sign = sqrt = zeros_like = _unary
 _binary: Callable[[Tensor, Tensor], Tensor]
-logical_and = logical_or = maximum = minimum = not_equal = pow = searchsorted = _binary
+gather_nd = logical_and = logical_or = maximum = minimum = not_equal = pow = searchsorted = _binary
 _on_axis: Callable[[Tensor, int], Tensor]
 cumsum = expand_dims = squeeze = _on_axis
 _to_shape: Callable[[Tensor, _Shape], Tensor]
@@ -23,6 +23,7 @@ gather_elements: Callable[[Tensor, int, Tensor], Tensor]
 movedim: Callable[[Tensor, int, int], Tensor]
 range: Callable[..., Tensor]
 scalar_to_tensor: Callable[[complex, Type], Tensor]
+scatter_nd: Callable[[Tensor, Tensor, _Shape], Tensor]
 select: Callable[[Tensor, Tensor, Tensor], Tensor]
 shape_mul: Callable[[_Shape], int]
 size: Callable[[Tensor], int]

@@ -36,7 +36,7 @@ each_operator = pytest.mark.parametrize("operator", OPERATORS.values(), ids=OPER
 def test_every_public_operator_is_in_both_tables():
     others = {"floor_divide_", "is_patched", "load", "patch", "patched", "portable", "unpatch", "distributed"}
     public = {name for name in mc.__all__ if name[0].islower()} - others
-    assert public <= OPERATORS.keys() & losses.LOSSES.keys()
+    assert public <= OPERATORS.keys() & {name for names in losses.LOSSES for name in names.split(" and ")}
 
 
 @each_operator

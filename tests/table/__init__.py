@@ -15,6 +15,7 @@ from tests.table import (
     distances,
     dots,
     elementwise,
+    gathers,
     hard_rows,
     radius_graphs,
     regressions,
@@ -34,6 +35,7 @@ TABLE = {
         balls,
         samples,
         radius_graphs,
+        gathers,
         cosines,
         dots,
         soft_minima,
@@ -52,6 +54,8 @@ SAMPLE = (
     "balls/everything-large",
     "samples/everything",
     "radius_graphs/gradient",
+    "gathers/batch",
+    "gathers/vectors",
     "cosines/order",
     "dots/float32",
     "soft_minima/everything",
@@ -65,7 +69,9 @@ DYNAMIC = {
     ),
     **dict.fromkeys(["balls/everything-large", "samples/everything", "samples/cosine"], "shape rank"),
     **dict.fromkeys(["cosines/float32", "cosines/gradients", "dots/float32", "dots/nearest"], "shape"),
-    "soft_minima/empty_sets": "shape",
+    **dict.fromkeys(["soft_minima/empty_sets", "bad_values/mask"], "shape"),
+    **dict.fromkeys(["gathers/batch", "gathers/vectors"], "shape rank"),
+    **dict.fromkeys(["gathers/no_places", "gathers/no_rows", "gathers/vectors-no_edges"], "shape"),
 }
 
 

@@ -14,8 +14,14 @@ REFUSED = {
             "balls/*float64",
             "samples/float64",
             "radius_graphs/*float64",
+            "gathers/*float64",
         ),
-        "these dtypes": ("elementwise/*uint[136]*", "elementwise/*complex128", "*/floor_divide-complex*"),
+        "these dtypes": (
+            "elementwise/*uint[136]*",
+            "elementwise/*complex128",
+            "*/floor_divide-complex*",
+            "gathers/*uint64",
+        ),
     },
 }
 
@@ -32,11 +38,13 @@ NOT_PROMISED = {
             *("*-tenths_f64-*", "*-f32_large_quotient-*", "*-f64_python_scalar-*", "*-by_inf-*"),
             *("*-inf_dividend-*", "elementwise/floor_divide-*float*"),
         ),
+        "an edge's digits in a wide cell": ("gathers/vectors-wide_cell",),
         "a float64 radius": ("searches/radius-unrounded",),
         "a temperature outside float32's normal range": ("soft_minima/coldest-*",),
     },
     "portable": {
         "denormal numbers": ("soft_minima/coldest-float64",),
+        "an edge's digits in a wide cell": ("gathers/vectors-wide_cell-float64",),
     },
     "onnx": {
         "gradients": ("regressions/*_grad-*", "*/gradient*"),
@@ -45,14 +53,24 @@ NOT_PROMISED = {
         "scaling and compensation of an inner product": ("dots/overflow", "dots/long_rows"),
         "a temperature outside float32's normal range": ("soft_minima/coldest-*",),
         "a loop": ("samples/*", "radius_graphs/*", "bad_values/radius_graph", "bad_values/start"),
+        "an edge's digits in a wide cell": ("gathers/vectors-wide_cell*",),
         "writing in place": ("*-inplace-*",),
     },
     # Beyond those of any ONNX file.
     "openvino": {
-        "integers past 2^24": ("*/floor_divide*int64", "*/floor_divide*int32", "*/diagflat*int64"),
+        "integers past 2^24": (
+            "*/floor_divide*int64",
+            "*/floor_divide*int32",
+            "*/diagflat*int64",
+            "gathers/*int64",
+        ),
         "an export whose result is empty": (
             "d*s/one_row",
             "d*s/no_rows",
+            "gathers/no_rows",
+            "gathers/no_features",
+            "gathers/*no_edges",
+            "gathers/no_places",
             "*/no_queries",
             "*/no_batch",
             "*/empty_sets",
@@ -72,6 +90,7 @@ _CONTROL, _RADIUS_GRAPH = (
     f"twice_after_a_residual_recomputed/{name}" for name in ("control_of_any_size", "radius_graph")
 )
 _GATHER = {"PyNative mode cannot differentiate GatherD twice": ("gradient_penalty/control_of_any_size",)}
+_LOOP = {"PyNative mode cannot differentiate a compiled loop twice": ("compiled_block/max_edges",)}
 FAILING = {
     ("kernels", "graph"): {**_ANY_SIZE, _CYCLE: (_CONTROL, _RADIUS_GRAPH)},
     ("portable", "graph"): {**_ANY_SIZE, _CYCLE: (_CONTROL,)},
@@ -82,9 +101,10 @@ FAILING = {
         ),
     },
     ("kernels", "pynative"): _GATHER,
-    ("portable", "pynative"): _GATHER,
+    ("portable", "pynative"): {**_GATHER, **_LOOP},
     ("ascend", "pynative"): {
         **_GATHER,
+        **_LOOP,
         "PyNative mode cannot differentiate the product's compiled branch twice": ("compiled_block/cdist",),
     },
 }

@@ -11,7 +11,13 @@ from tests import reference
 
 CELL = np.float32([[2, 0, 0], [0.5, 2, 0], [0, 0, 2]])
 _CELL, _FIRST_THREE = Tensor(CELL), Tensor(np.eye(3, 4, dtype=np.float32))
+_UP_TO_THREE = Tensor([0, 1, 2])
 _ROWS, _IS_REAL = Tensor(np.arange(4)[:, None]), Tensor([True, True, False, True])
+EDGES, SHIFTS = (
+    np.int64([[1, 3, 0, 1, 2, -1], [0, 0, 1, 3, 3, -1]]),
+    np.int32(np.arange(18).reshape(6, 3) % 4 - 1),
+)
+_EDGES, _SHIFTS, _NEIGHBOURS, _CENTRES = Tensor(EDGES), Tensor(SHIFTS), Tensor(EDGES[0]), Tensor(EDGES[1])
 
 
 class Loss(NamedTuple):
@@ -76,6 +82,33 @@ def exact_periodic(a, b):
     return energy(np.linalg.norm(reference.radius_graph(a, 1.7, cell=CELL + b[:3] / 8, reach=4)[1], axis=1))
 
 
+def padded(a, b):
+    cell = _CELL + mint.matmul(_FIRST_THREE, b) / 8
+    return energy(mc.radius_graph(a, 1.7, cell=cell, mask=_IS_REAL, max_edges=32)[1])
+
+
+def exact_padded(a, b):
+    lengths = np.linalg.norm(
+        reference.radius_graph(a[[0, 1, 3]], 1.7, cell=CELL + b[:3] / 8, reach=4)[1], axis=1
+    )
+    return energy(np.pad(lengths, (0, 32 - len(lengths)), constant_values=1.7))
+
+
+def messages(a, b):
+    """Each operator's second derivative passes through the other's."""
+    return energy(mc.segment_sum(mc.gather(a, _NEIGHBOURS) * mc.gather(b, _CENTRES), _CENTRES, 4))
+
+
+def exact_messages(a, b):
+    return energy(
+        reference.segment_sum(reference.gather(a, EDGES[0]) * reference.gather(b, EDGES[1]), EDGES[1], 4)
+    )
+
+
+def vectors(a, b):
+    return energy(mc.edge_vectors(a, _EDGES, _SHIFTS, mc.gather(b, _UP_TO_THREE)))
+
+
 def samples(a, b):
     is_picked = mint.sum((mc.farthest_points(b, 2) == _ROWS).float(), 1, True)
     return energy((a + b) * is_picked)
@@ -108,6 +141,9 @@ LOSSES = {
     "ball_query": Loss(balls, lambda a, b: energy(reference.ball(reference.cosine(a, b), 9, 2)[0])),
     "softmin": Loss(sinkhorn, exact_sinkhorn),
     "radius_graph": Loss(periodic, exact_periodic, has_fixed_size=False, has_onnx=False),
+    "max_edges": Loss(padded, exact_padded, has_onnx=False),
+    "gather and segment_sum": Loss(messages, exact_messages),
+    "edge_vectors": Loss(vectors, lambda a, b: energy(reference.edge_vectors(a, EDGES, b[:3], SHIFTS))),
     "farthest_points": Loss(samples, exact_samples, has_onnx=False),
     "diagflat": Loss(diagonal, lambda a, b: energy(np.diagflat(a + b, 1))),
     "floor_divide": Loss(bins, lambda a, b: energy(a * 3 // (b + 2) * (a + b))),

@@ -136,6 +136,41 @@ def exact_edge_list(x):
     return edges, np.linalg.norm(vectors, axis=1)
 
 
+def indices_into(x, rows):
+    """One batch dimension, and five places."""
+    return [np.random.RandomState(int(x.astype(float).sum())).randint(-1, rows, (len(x), 5))]
+
+
+def gather_in_batches(x, indices):
+    return mc.gather(x, indices, 1)
+
+
+def into_as_many_segments(values, indices):
+    return mc.segment_sum(values, indices, values.shape[1], 1)
+
+
+def gather_gradients(x, indices):
+    return [reference.segment_sum(np.ones(indices.shape + x.shape[2:]), indices, x.shape[1], 1)]
+
+
+def periodic_vectors(x, cell, edges, shifts):
+    return mc.edge_vectors(x, edges, shifts, cell)
+
+
+def edges_and_shifts(x, cell):
+    """No vector cancels, since the cell is longer than any difference of atoms."""
+    random = np.random.RandomState(int(x.astype(float).sum()))
+    return random.randint(-1, len(x), (2, 2 * len(x))), random.randint(
+        1, 3, (2 * len(x), len(cell)), np.int32
+    )
+
+
+def vector_gradients(x, cell, edges, shifts):
+    ones = np.ones(shifts.shape) * (edges >= 0).all(0)[:, None]
+    by_ends = [reference.segment_sum(ones, ends, len(x)) for ends in edges]
+    return by_ends[0] - by_ends[1], shifts.T @ ones
+
+
 def at_each_offset(diagflat):
     def call(x):
         return tuple([diagflat(x, offset) for offset in (0, 1, -1, 7, -4)])
@@ -196,6 +231,31 @@ OPERATORS = {
         has_ties=True,
     ),
     "radius_graph": Operator(edge_list, exact_edge_list, [((5, 3),), ((1, 2),), ((0, 3),), ((3, 0),)]),
+    "gather": Operator(
+        gather_in_batches,
+        lambda x, indices: reference.gather(x, indices, 1),
+        [((2, 4, 3),), ((1, 9),), ((3, 2, 1, 2),), ((2, 0, 3),), ((0, 4, 3),), ((2, 4, 0),)],
+        gather_gradients,
+        lambda x: indices_into(x, x.shape[1]),
+        ((0, 0), (None, 0), (0, None)),
+        assert_identical,
+    ),
+    "segment_sum": Operator(
+        into_as_many_segments,
+        lambda values, indices: reference.segment_sum(values, indices, 5, 1),
+        [((2, 5, 3),), ((1, 5),), ((3, 5, 1, 2),), ((0, 5, 3),), ((2, 5, 0),)],
+        lambda values, indices: [reference.gather(np.ones_like(values), indices, 1)],
+        lambda values: indices_into(values, 5),
+        ((0, 0), (None, 0), (0, None)),
+    ),
+    "edge_vectors": Operator(
+        periodic_vectors,
+        lambda x, cell, edges, shifts: reference.edge_vectors(x, edges, cell, shifts),
+        [((4, 3), (3, 3)), ((1, 2), (2, 2)), ((0, 3), (3, 3))],
+        vector_gradients,
+        edges_and_shifts,
+        ((0, None, None, None), (0, 0, 0, 0)),
+    ),
     "diagflat": Operator(
         at_each_offset(mc.diagflat),
         at_each_offset(reference.diagflat),

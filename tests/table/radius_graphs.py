@@ -2,13 +2,14 @@
 
 import sys
 from functools import partial
-from math import inf
+from math import inf, nan
 
 import numpy as np
+import pytest
 
 from mindspore_cdist import radius_graph
 from tests import reference
-from tests.support import assert_accurate, assert_gradients, assert_identical, bfloat16, uniform
+from tests.support import assert_accurate, assert_close, assert_gradients, assert_identical, bfloat16, uniform
 from tests.table.distances import name_of
 from tests.table.routes import as_if_large
 
@@ -93,7 +94,63 @@ def check_gradients(route, is_periodic=True, radius=3):
     assert_gradients(got, want[: len(got)], bounds)
 
 
+def padded(x, cell, batch, mask, **constants):
+    edges, distances, shifts = radius_graph(x, cell=cell, batch=batch, mask=mask, **constants)
+    return distances, edges, shifts
+
+
+def check_padded(route, masks, radius=2.6, max_edges=None, filler=2.6, **constants):
+    """One graph serves every mask. A masked row holds NaN, and -1 as its batch."""
+    constants |= {"radius": radius, "max_edges": max_edges}
+    for mask in np.array(masks, bool):
+        x, batch, rows = (
+            np.where(mask[:, None], atoms(), np.float32(nan)),
+            np.where(mask, BATCH, -1),
+            np.flatnonzero(mask),
+        )
+        edges, vectors, shifts = reference.radius_graph(
+            x[mask], radius, BATCH[mask], CELLS, constants.get("max_neighbours"), 9
+        )
+        edges, sizes = rows[edges], np.linalg.norm(vectors, axis=1)
+        spare = (max_edges or len(sizes)) - len(sizes)
+        weights = uniform(1, len(sizes) + spare)
+        got, gradients = route.differentiate(padded, x, CELLS, batch, mask, weights=weights, **constants)
+        assert_identical(got[1], np.pad(edges, [(0, 0), (0, spare)], constant_values=-1))
+        assert_accurate(got[0][: len(sizes)], sizes)
+        assert_identical(got[0][len(sizes) :], np.full(spare, filler, np.float32))
+        assert_identical(got[2], np.pad(shifts, [(0, spare), (0, 0)]))
+        forces = (weights[: len(sizes)] / np.where(sizes > 0, sizes, 1))[:, None] * vectors
+        by_cell = reference.segment_sum(shifts[:, :, None] * forces[:, None], BATCH[edges[1]], len(CELLS))
+        by_x = reference.segment_sum(forces, edges[0], len(x)) - reference.segment_sum(
+            forces, edges[1], len(x)
+        )
+        assert_close(gradients[0], by_x, atol=1e-5)
+        assert_close(gradients[1], by_cell, atol=1e-5)
+
+
+def check_too_many_edges(route):
+    """Exactly as many fit. An empty edge is not infinitely long."""
+    x, search = atoms(4), {"radius": inf, "max_edges": 8}
+    edges, distances = route.call(without_cell, x, np.int32([0, 0, 0, 1]), **search)
+    assert edges[:, 5:].tolist() == [[1, -1, -1], [2, -1, -1]] and distances[6:].tolist() == [1, 1]
+    assert route.call(without_cell, x, np.int32([0, 0, 1, 1]), radius=inf, max_edges=4)[0].min() == 0
+    with pytest.raises((ValueError, RuntimeError), match="there are 12 edges, but 'max_edges' is 8"):
+        route.call(without_cell, x, np.int32([0, 0, 0, 0]), **search)
+
+
+def check_only_empty_edges(route):
+    edges, distances, shifts = route.call(with_cell, atoms(0), CELLS[0], radius=0, max_edges=2)
+    assert (
+        edges.tolist() == [[-1, -1]] * 2 and distances.tolist() == [1, 1] and shifts.tolist() == [[0] * 3] * 2
+    )
+
+
+MASKS = [[0, 1, 1, 0, 1, 1, 1, 0, 1], [0] * 9, [1] * 9]
 CASES = {
+    "mask": partial(check_padded, masks=MASKS, max_neighbours=5),
+    "max_edges": partial(check_padded, masks=MASKS, max_edges=150),
+    "max_edges-exceeded": check_too_many_edges,
+    "max_edges-no_atoms": check_only_empty_edges,
     "one_cloud-large": as_if_large(check_edges, atoms(40, 5), radius=3),
     "nearest": lambda route: check_edges(route, atoms(), batch=BATCH, radius=inf, max_neighbours=2),
     "periodic_batch-large": as_if_large(check_edges, atoms(), CELLS, BATCH, radius=3, max_neighbours=14),

@@ -19,6 +19,7 @@ from ..common import is_static, length
 from ..route import Route
 from .checks import MOST_IMAGES, requirement, value_checks
 from .edges import with_gradient
+from .padding import among_rows, empty_edges, padding
 from .periodic import image_list
 from .rows import candidate_rows, indices, shifted_pair
 from .scaling import unit_of_length
@@ -31,7 +32,8 @@ def radius_graph(route: Route, metric: Metric, options: EdgeOptions) -> Function
     xp = route.require_loops(NAME, "Build the graph outside the network, and pass the edges in.")
     route.check(metric)
     working, out_dtype, dtype = metric.working_dtype, metric.out_dtype, xp.widest_dtype(metric.working_dtype)
-    most, require = min(options.max_neighbours, MOST_IMAGES), requirement(xp, bool(route.context.export))
+    size, is_exported = options.max_edges, bool(route.context.export)
+    most, require = min(options.max_neighbours, MOST_IMAGES), requirement(xp, is_exported)
     checks_of, images_of = value_checks(working), image_list(xp, dtype, working, most, require)
     rows_of, search = candidate_rows(xp), edge_search(route, xp, working, most, options.has_batch)
     differentiable = with_gradient(route.context, xp, dtype)
@@ -65,19 +67,40 @@ def radius_graph(route: Route, metric: Metric, options: EdgeOptions) -> Function
         edges, y, shifts = search(x, lattice, images, radius, *rows)
         return ops.cast(edges, ms.int64), y if unit is None else y * unit, shifts
 
-    def edge_list(x: Tensor, cell: Tensor | None, batch: Tensor | None, radius: Any) -> Any:
+    find_among, pad, fill = (
+        among_rows(xp, find),
+        padding(xp, size, is_exported),
+        empty_edges(working, out_dtype),
+    )
+
+    def edge_list(
+        x: Tensor, cell: Tensor | None, batch: Tensor | None, mask: Tensor | None, radius: Any
+    ) -> Any:
         features = length(x, -1)
         if is_static(x) and x.shape[0] == 0:
-            no_shifts = None if cell is None else ops.zeros((0, features), ms.int32)
-            return ops.zeros((2, 0), ms.int64), ops.zeros((0,), out_dtype), no_shifts
+            edges, y = ops.zeros((2, size), ms.int64), ops.zeros((size,), working)
+            edges, y = fill(edges, y, ops.zeros((size,), ms.bool_), radius) if size else (edges, y)
+            return (
+                edges,
+                ops.cast(y, out_dtype),
+                None if cell is None else ops.zeros((size, features), ms.int32),
+            )
         x = ops.zeros((x.shape[0], 1), dtype) if is_static(x) and features == 0 else ops.cast(x, dtype)
         # The search needs known ranks, or a graph would take its tuples for stacks of like tensors.
         shape = length(x, -2), length(x, -1)
         batch = None if batch is None else ops.stop_gradient(ops.reshape(batch, (-1,)))
+        if mask is not None:
+            mask = ops.stop_gradient(ops.reshape(mask, (shape[0],)))
+            batch = None if batch is None else ops.stop_gradient(ops.select(mask, batch, _ZERO))
         cells, cell_indices = cells_of(x, cell, batch)
         frozen = None if cells is None else ops.stop_gradient(ops.reshape(cells, (-1, features, features)))
+        operands = ops.stop_gradient(ops.reshape(x, shape)), frozen, cell_indices, batch
         limit = ops.stop_gradient(as_float_scalar(radius, working))
-        edges, y, shifts = find(ops.stop_gradient(ops.reshape(x, shape)), frozen, cell_indices, batch, limit)
+        edges, y, shifts = find(*operands, limit) if mask is None else find_among(mask, *operands, limit)
+        is_edge = None
+        if size:
+            edges, y, shifts, is_edge = pad(edges, y, shifts)
+            is_edge = ops.stop_gradient(is_edge)
         edges = ops.stop_gradient(edges)
         if cells is not None:
             shifts = shifts if is_static(x) and features == 3 else xp.take(shifts, xp.arange(features), 1)
@@ -85,6 +108,7 @@ def radius_graph(route: Route, metric: Metric, options: EdgeOptions) -> Function
             if cells.ndim == 3:  # A graph must check these indices before it gathers by them.
                 cells = xp.take_rows(cells, xp.depend(cell_indices, edges))
         y = differentiable(x, cells, edges, shifts, ops.stop_gradient(y))
+        edges, y = fill(edges, y, is_edge, radius) if size else (edges, y)
         shifts = None if shifts is None else ops.stop_gradient(ops.cast(shifts, ms.int32))
         return edges, y if working == out_dtype else ops.cast(y, out_dtype), shifts
 
