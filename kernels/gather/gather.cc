@@ -4,7 +4,9 @@
 #include "base/boundary.h"
 #include "base/memory.h"
 #include "kernels/gather/segments.h"
-#include "kernels/runtime/pool.h"
+#include "kernels/runtime/scattered_sums.h"
+#include "kernels/runtime/tuning.h"
+#include "kernels/simd/scalars.h"
 
 namespace cdist {
 namespace {
@@ -47,14 +49,47 @@ void LaunchGather(const Tensors& tensors, const Settings& settings) {
   CopyRowsOf<4, 8, 12, 16, 24>(features * Info(x.dtype).size, indices, x.As<char>(), y.As<char>());
 }
 
+// Adds each row straight to its segment, in the order in which the rows are stored.
+template <int64_t kFeatures>
+void Scatter(const Indices& indices, Array values, const Tensor& sums) {
+  const auto add = [&](int64_t begin, int64_t end, double* to) {
+    double rows[kMaxChunk * kFeatures];
+    for (int64_t first = begin; first < end; first += kMaxChunk) {
+      const int64_t stop = std::min(first + kMaxChunk, end);
+      OnTarget([&](auto target) {
+        ReadDoubles<target>(values, first * kFeatures, (stop - first) * kFeatures, rows);
+      });
+      indices.ForEach(first, stop, [&rows, to, first](int64_t place, int64_t row) {
+        if (row == Indices::kEmpty) return;
+#pragma GCC unroll 9
+        for (int64_t i = 0; i < kFeatures; ++i)
+          to[row * kFeatures + i] += rows[(place - first) * kFeatures + i];
+      });
+    }
+  };
+  const std::vector<double> wide = SumScattered(indices.size(), kFeatures, ElementCount(sums.shape), add);
+  if (!wide.empty()) OnTarget([&](auto target) { WriteDoubles<target>(wide.data(), wide.size(), sums, 0); });
+}
+
+// False unless the rows have one of those widths.
+template <int64_t... kShort>
+bool SumShortRows(const Indices& indices, Array values, int64_t features, const Tensor& sums) {
+  return ((features == kShort && (Scatter<kShort>(indices, values, sums), true)) || ...);
+}
+
+void SumLongRows(const Indices& indices, Array values, int64_t features, const Tensor& sums) {
+  const Segments segments(indices);
+  Clear(sums);
+  if (segments.starts.back() > 0)
+    OnTarget([&](auto target) { SumSegments<target>(segments, values, features, sums); });
+}
+
 // The tensors are (values, indices, an empty tensor whose width is the count, sums).
 void LaunchSegmentSum(const Tensors& tensors, const Settings& settings) {
   const Tensor &values = tensors[0], &sums = tensors[3];
-  const auto read = ReadIndices("SegmentSum", tensors[1], sums, settings);
-  const Segments segments(read.first);
-  Clear(sums);
-  if (segments.starts.back() == 0) return;
-  OnTarget([&](auto target) { SumSegments<target>(segments, values, read.second, sums); });
+  const auto [indices, features] = ReadIndices("SegmentSum", tensors[1], sums, settings);
+  if (SumShortRows<1, 2, 3, 4, 5, 6, 7, 8, 9>(indices, values, features, sums)) return;
+  SumLongRows(indices, values, features, sums);
 }
 
 // For a graph on another device. The tensors are (indices, an empty tensor as wide as their range, zeros).

@@ -1,10 +1,8 @@
 // Reads an edge list back: each edge's vector, and sums of terms over the edges by atom and by cell.
 #pragma once
 
-#include <optional>
-
 #include "kernels/radius_graph/radius_graph.h"
-#include "kernels/runtime/pool.h"
+#include "kernels/runtime/scattered_sums.h"
 #include "kernels/runtime/tuning.h"
 #include "kernels/simd/scalars.h"
 
@@ -36,19 +34,18 @@ class EdgeReader {
         batch_(in.cell.shape.size() == 3 ? in.batch.As<int64_t>() : nullptr),
         shifts_(settings.Flag("has_cell") ? in.shifts.As<int32_t>() : nullptr) {}
 
-  // Nothing if either end is -1. `width` is the number of features, as a constant if it can be.
-  std::optional<Edge> At(int64_t place, int64_t width) const {
-    Edge edge{ends_[place], ends_[count + place], 0, {}};
+  // False if either end is -1. `width` is the number of features, as a constant if it can be.
+  [[gnu::always_inline]] bool Read(int64_t place, int64_t width, Edge& edge) const {
+    edge = {ends_[place], ends_[count + place], 0, {}};
     if (uint64_t(edge.neighbour) >= uint64_t(rows) || uint64_t(edge.centre) >= uint64_t(rows)) {
-      CheckEnd(edge.neighbour), CheckEnd(edge.centre);
-      return std::nullopt;
+      return CheckEnd(edge.neighbour), CheckEnd(edge.centre), false;
     }
-    if (shifts_ == nullptr) return edge;
-    if (batch_ != nullptr && uint64_t(edge.cell = batch_[edge.centre]) >= uint64_t(cells_)) {
-      Refuse(op_, "'batch' must be in [0, ", cells_, "), the number of cells, but got ", edge.cell, ".");
-    }
-    for (int axis = 0; axis < 3; ++axis) edge.shift[axis] = axis < width ? shifts_[place * width + axis] : 0;
-    return edge;
+    if (shifts_ == nullptr) return true;
+    if (batch_ != nullptr && uint64_t(edge.cell = batch_[edge.centre]) >= uint64_t(cells_))
+      RefuseCell(edge.cell);
+    const int32_t* const shift = shifts_ + place * width;
+    edge.shift = {shift[0], width > 1 ? shift[1] : 0, width > 2 ? shift[2] : 0};
+    return true;
   }
 
   const int64_t count, rows, features;
@@ -59,16 +56,23 @@ class EdgeReader {
       Refuse(op_, "every index must be -1 or in [0, ", rows, "), but got ", end, ".");
   }
 
+  [[noreturn]] void RefuseCell(int64_t cell) const {
+    Refuse(op_, "'batch' must be in [0, ", cells_, "), the number of cells, but got ", cell, ".");
+  }
+
   const char* const op_;
   const int64_t cells_, *const ends_, *const batch_;
   const int32_t* const shifts_;
 };
 
-// Calls body(a vector of that many doubles). In three dimensions its size is a constant, so loops unroll.
+// Calls body(a vector of that many doubles). In three dimensions it is a Triple, so that loops unroll.
 template <typename Body>
 void WithVector(int64_t features, Body body) {
   features == 3 ? body(Triple{}) : body(std::vector<double>(features));
 }
+
+// Runs the statement after it for each index of such a vector, unrolled for a Triple.
+#define CDIST_FOR_AXES(i, v) _Pragma("GCC unroll 3") for (size_t i = 0, i##_end = v.size(); i < i##_end; ++i)
 
 // Positions and cells, or their tangents, in double.
 struct Geometry {
@@ -77,71 +81,68 @@ struct Geometry {
 
   template <typename V>
   [[gnu::always_inline]] void ReadVector(const Edge& edge, V& v, double scale = 1) const {
-    const size_t size = v.size();
-    for (size_t i = 0; i < size; ++i)
-      v[i] = x[edge.neighbour * size + i] * scale - x[edge.centre * size + i] * scale;
+    const double *to = x.data() + edge.neighbour * v.size(), *from = x.data() + edge.centre * v.size();
+    CDIST_FOR_AXES(i, v) v[i] = to[i] * scale - from[i] * scale;
     if (!edge.IsShifted()) return;
     const Triple counts{edge.shift[0] * scale, edge.shift[1] * scale, edge.shift[2] * scale};
     const Triple offset = Moved({}, counts, cells[edge.cell]);
-    for (size_t i = 0; i < size; ++i) v[i] += offset[i];
+    CDIST_FOR_AXES(i, v) v[i] += offset[i];
   }
 
   const std::vector<double> x;
   const std::vector<Basis> cells;
 };
 
-// The VJP of the edges' vectors, into dx and dcell, which are float64. term(place, edge, its row of dy, v,
-// spare) sets v to the gradient by that edge's vector.
+// Adds each term to its edge's neighbour, and subtracts it from the centre.
+template <typename V>
+void ScatterTerms(const Edge* edges, const V* terms, int64_t count, double* by_atom, double* by_cell) {
+  for (int64_t j = 0; j < count; ++j) {
+    const Edge& edge = edges[j];
+    const V& v = terms[j];
+    double *const to = by_atom + edge.neighbour * v.size(), *const from = by_atom + edge.centre * v.size();
+    CDIST_FOR_AXES(i, v) to[i] += v[i];
+    CDIST_FOR_AXES(i, v) from[i] -= v[i];
+    if (!edge.IsShifted()) continue;
+    double* const cell = by_cell + edge.cell * v.size() * v.size();
+    CDIST_FOR_AXES(row, v) { CDIST_FOR_AXES(i, v) cell[row * v.size() + i] += edge.shift[row] * v[i]; }
+  }
+}
+
+// The VJP of the edges' vectors, into dx and dcell, which are float64. term(place, edge, its row of dy, v)
+// turns v into the gradient by that edge's vector. If there is a geometry, v starts as the vector.
 //
-// Each partition of the edges has private sums, which are added in order, so threads change no bit.
+// A chunk takes several short loops, since in one long loop few edges' loads and roots would overlap.
 template <typename Term>
-void SumEdgeTerms(const EdgeReader& edges, const Tensor& dy, const Tensor& dx, const Tensor& dcell,
-                  Term term) {
-  constexpr int64_t kMaxEdgePartitions = 32;
-  const int64_t count = edges.count, of_x = ElementCount(dx.shape), size = of_x + ElementCount(dcell.shape);
-  const int64_t width = ElementCount(dy.shape) / std::max<int64_t>(count, 1),
-                chunk = kMaxChunk / (width + 1) + 1;
-  int64_t partitions = 1;
-  while (partitions < kMaxEdgePartitions && partitions * (size + 8192) < count * edges.features / 2)
-    partitions *= 2;
-  const std::unique_ptr<double[]> sums(new double[partitions * size]);
-  ParallelFor(partitions, 30.0 * count / partitions, [&](int64_t begin, int64_t end) {
-    std::vector<double> rows(chunk * width);
-    WithVector(edges.features, [&](auto v) {
-      auto spare = v;
-      const size_t features = v.size();
-      for (int64_t partition = begin; partition < end; ++partition) {
-        double* const own = sums.get() + partition * size;
-        std::fill_n(own, size, 0);
-        const int64_t last = (partition + 1) * count / partitions;
-        for (int64_t first = partition * count / partitions; first < last; first += chunk) {
-          const int64_t stop = std::min(first + chunk, last);
-          OnTarget([&](auto target) {
-            ReadDoubles<target>(dy, first * width, (stop - first) * width, rows.data());
-          });
-          for (int64_t place = first; place < stop; ++place) {
-            const std::optional<Edge> edge = edges.At(place, features);
-            if (!edge) continue;
-            term(place, *edge, rows.data() + (place - first) * width, v, spare);
-            for (size_t i = 0; i < features; ++i) own[edge->neighbour * features + i] += v[i];
-            for (size_t i = 0; i < features; ++i) own[edge->centre * features + i] -= v[i];
-            if (!edge->IsShifted()) continue;
-            double* const cell = own + of_x + edge->cell * features * features;
-            for (size_t row = 0; row < features; ++row) {
-              for (size_t i = 0; i < features; ++i) cell[row * features + i] += edge->shift[row] * v[i];
-            }
-          }
+void SumEdgeTerms(const EdgeReader& reader, const Geometry* geometry, const Tensor& dy, const Tensor& dx,
+                  const Tensor& dcell, Term term) {
+  constexpr int64_t kEdgeChunk = 128;
+  const int64_t of_x = ElementCount(dx.shape), of_cells = ElementCount(dcell.shape);
+  const int64_t width = ElementCount(dy.shape) / std::max<int64_t>(reader.count, 1);
+  const auto add = [&](int64_t begin, int64_t end, double* sums) {
+    WithVector(reader.features, [&](auto zero) {
+      std::vector<double> rows(std::min(kEdgeChunk, end - begin) * width);
+      std::vector terms(std::min(kEdgeChunk, end - begin), zero);
+      Edge edges[kEdgeChunk];
+      int64_t places[kEdgeChunk];
+      for (int64_t first = begin; first < end; first += kEdgeChunk) {
+        const int64_t stop = std::min(first + kEdgeChunk, end);
+        OnTarget([&](auto target) {
+          ReadDoubles<target>(dy, first * width, (stop - first) * width, rows.data());
+        });
+        int64_t count = 0;
+        for (int64_t place = first; place < stop; ++place) {
+          if (reader.Read(place, zero.size(), edges[count])) places[count++] = place;
         }
+        for (int64_t j = 0; geometry != nullptr && j < count; ++j) geometry->ReadVector(edges[j], terms[j]);
+        for (int64_t j = 0; j < count; ++j)
+          term(places[j], edges[j], rows.data() + (places[j] - first) * width, terms[j]);
+        ScatterTerms(edges, terms.data(), count, sums, sums + of_x);
       }
     });
-  });
-  ParallelFor(size, 2.0 * partitions, [&](int64_t begin, int64_t end) {
-    for (int64_t partition = 1; partition < partitions; ++partition) {
-      for (int64_t i = begin; i < end; ++i) sums[i] += sums[partition * size + i];
-    }
-    for (int64_t i = begin; i < end; ++i)
-      (i < of_x ? dx.As<double>()[i] : dcell.As<double>()[i - of_x]) = sums[i];
-  });
+  };
+  const std::vector<double> sums = SumScattered(reader.count, 2 * reader.features, of_x + of_cells, add);
+  std::copy_n(sums.begin(), of_x, dx.As<double>());
+  std::copy_n(sums.begin() + of_x, of_cells, dcell.As<double>());
 }
 
 }  // namespace cdist

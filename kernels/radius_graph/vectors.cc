@@ -9,7 +9,7 @@ namespace {
 constexpr const char* kName = "EdgeVectors";
 
 // One coordinate of an edge's vector as a compensated sum, for float64, which has no wider type.
-double Compensated(const Geometry& geometry, const Edge& edge, size_t features, size_t axis) {
+double Compensated(const Geometry& geometry, Edge edge, size_t features, size_t axis) {
   double sum = geometry.x[edge.neighbour * features + axis], error = 0;
   const auto add = [&](double term) {
     const double total = sum + term, taken = total - sum;
@@ -33,22 +33,21 @@ void WriteVectors(const Tensors& tensors, const Settings& settings) {
   ParallelFor(edges.count, 5.0 * (edges.features + 1), [&](int64_t begin, int64_t end) {
     std::vector<double> rows(chunk * edges.features);
     WithVector(edges.features, [&](auto v) {
-      const size_t features = v.size();
       for (int64_t first = begin; first < end; first += chunk) {
         double* next = rows.data();
         for (int64_t place = first; place < std::min(first + chunk, end); ++place) {
-          const std::optional<Edge> edge = edges.At(place, features);
-          if (!edge) {
-            for (size_t i = 0; i < features; ++i) v[i] = i == 0 ? empty_length : 0;
-          } else if (vectors.dtype == DType::kFloat64 && edge->IsShifted()) {
-            for (size_t i = 0; i < features; ++i) v[i] = Compensated(geometry, *edge, features, i);
+          Edge edge;
+          if (!edges.Read(place, v.size(), edge)) {
+            CDIST_FOR_AXES(i, v) v[i] = i == 0 ? empty_length : 0;
+          } else if (vectors.dtype == DType::kFloat64 && edge.IsShifted()) {
+            CDIST_FOR_AXES(i, v) v[i] = Compensated(geometry, edge, v.size(), i);
           } else {
-            geometry.ReadVector(*edge, v);
+            geometry.ReadVector(edge, v);
           }
-          for (double value : v) *next++ = value;
+          CDIST_FOR_AXES(i, v) { *next++ = v[i]; }
         }
         OnTarget([&](auto target) {
-          WriteDoubles<target>(rows.data(), next - rows.data(), vectors, first * features);
+          WriteDoubles<target>(rows.data(), next - rows.data(), vectors, first * v.size());
         });
       }
     });
@@ -60,10 +59,9 @@ void SumGradients(const Tensors& tensors, const Settings& settings) {
     Tensor dy, dx, dcell;
   };
   const Rest rest = Last<Rest>(tensors);
-  SumEdgeTerms({kName, First<EdgeInputs>(tensors), settings}, rest.dy, rest.dx, rest.dcell,
-               [](int64_t, const Edge&, const double* dy, auto& v, auto&) {
-                 for (double& value : v) value = *dy++;
-               });
+  SumEdgeTerms({kName, First<EdgeInputs>(tensors), settings}, nullptr, rest.dy, rest.dx, rest.dcell,
+               [](int64_t, const Edge&, const double* dy, auto& v) { CDIST_FOR_AXES(i, v)
+                                                                     v[i] = dy[i]; });
 }
 
 // Runs a kernel on each entry of the leading dimensions that vmap has added to every tensor.
