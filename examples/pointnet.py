@@ -2,7 +2,8 @@
 
     python examples/pointnet.py --mode graph --picture groups.png
 
-Each layer picks centres with `farthest_points`, gathers a group round each with `ball_query`, and pools it.
+Each layer picks centres with `farthest_points`, finds a group round each with `ball_query`, reads it with
+`gather`, and pools it.
 """
 
 import argparse
@@ -13,7 +14,7 @@ from matplotlib.figure import Figure
 from mindspore import nn, ops
 from scipy.spatial.transform import Rotation
 
-from mindspore_cdist import ball_query, farthest_points
+from mindspore_cdist import ball_query, farthest_points, gather
 
 SHAPES = ("sphere", "cube", "torus", "cone")
 POINTS, BATCH = 512, 16
@@ -38,12 +39,6 @@ def clouds(count: int, random: np.random.Generator) -> tuple[ms.Tensor, ms.Tenso
     return ms.Tensor(points + random.normal(0, 0.01, points.shape), ms.float32), ms.Tensor(labels, ms.int32)
 
 
-def rows_at(x: ms.Tensor, indices: ms.Tensor) -> ms.Tensor:
-    """From each cloud of `x`, the rows at that cloud's indices."""
-    starts = ops.arange(x.shape[0]).reshape((-1,) + (1,) * (indices.ndim - 1)) * x.shape[1]
-    return ops.gather(x.reshape(-1, x.shape[2]), indices + starts, 0)
-
-
 class SetAbstraction(nn.Cell):
     def __init__(self, centres: int, radius: float, group_size: int, inputs: int, width: int) -> None:
         super().__init__()
@@ -53,15 +48,15 @@ class SetAbstraction(nn.Cell):
         )
 
     def groups(self, points: ms.Tensor) -> tuple[ms.Tensor, ms.Tensor, ms.Tensor]:
-        centres = rows_at(points, farthest_points(points, self.centres))
+        centres = gather(points, farthest_points(points, self.centres), batch_dims=1)
         # A centre is in its own ball, so none is empty.
         found = ball_query(centres, points, self.radius, self.group_size, pad_with_first=True)
         return centres, found[0], found[1]
 
     def construct(self, points: ms.Tensor, features: ms.Tensor) -> tuple[ms.Tensor, ms.Tensor]:
         centres, distances, members = self.groups(points)
-        offsets = ops.cat([rows_at(points, members) - centres.expand_dims(2), distances.expand_dims(3)], 3)
-        return centres, self.mlp(ops.cat([offsets / self.radius, rows_at(features, members)], 3)).amax(2)
+        offsets = ops.cat([gather(points, members, 1) - centres.expand_dims(2), distances.expand_dims(3)], 3)
+        return centres, self.mlp(ops.cat([offsets / self.radius, gather(features, members, 1)], 3)).amax(2)
 
 
 class Classifier(nn.Cell):

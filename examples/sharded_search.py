@@ -11,6 +11,7 @@ from mindspore.communication import get_group_size, get_rank, init
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
+from mindspore_cdist import gather
 from mindspore_cdist.distributed import sharded_nearest
 
 NEIGHBOURS = 5
@@ -25,7 +26,9 @@ def main() -> None:
 
     _, indices = sharded_nearest(ms.Tensor(queries, ms.float32), ms.Tensor(shard, ms.float32), NEIGHBOURS)
 
-    votes = [np.bincount(neighbours).argmax() for neighbours in bank_digits[indices.asnumpy()]]
+    votes = [
+        np.bincount(neighbours).argmax() for neighbours in gather(ms.Tensor(bank_digits), indices).asnumpy()
+    ]
     accuracy = np.mean(votes == query_digits)
     print(f"rank {rank} holds {len(shard)} of {len(bank)} images; accuracy: {accuracy:.3f}")
 

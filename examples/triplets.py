@@ -12,7 +12,7 @@ from mindspore import nn, ops
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
-from mindspore_cdist import nearest
+from mindspore_cdist import gather, nearest
 
 DIMENSIONS, BATCH, STEPS, MARGIN = 8, 32, 800, 0.3
 
@@ -41,7 +41,7 @@ def main() -> None:
     def accuracy() -> float:
         points = embed(ms.Tensor(test_images))
         _, neighbours = nearest(points, points, metric="cosine", exclude_self=True)
-        return float(np.mean(test_digits[neighbours.asnumpy()[:, 0]] == test_digits))
+        return float(np.mean(gather(ms.Tensor(test_digits), neighbours[:, 0]).asnumpy() == test_digits))
 
     loss_and_gradients = ms.jit(ms.value_and_grad(loss, None, optimizer.parameters))
     random = np.random.default_rng(0)

@@ -10,7 +10,7 @@ import numpy as np
 from mindspore import nn, ops
 from sklearn.datasets import load_digits
 
-from mindspore_cdist import nearest
+from mindspore_cdist import gather, nearest
 
 CODES, CODES_PER_IMAGE, CODE_LENGTH, STEPS = 32, 8, 2, 300
 
@@ -28,7 +28,7 @@ class VectorQuantizer(nn.Cell):
         )
         indices = indices.squeeze(-1)
         # The gradient passes straight through the choice of a code.
-        codes = vectors + ops.stop_gradient(self.codebook[indices] - vectors)
+        codes = vectors + ops.stop_gradient(gather(self.codebook, indices) - vectors)
         return codes, indices, distances.mean()
 
 

@@ -60,8 +60,10 @@ void SumGradients(const Tensors& tensors, const Settings& settings) {
   };
   const Rest rest = Last<Rest>(tensors);
   SumEdgeTerms({kName, First<EdgeInputs>(tensors), settings}, nullptr, rest.dy, rest.dx, rest.dcell,
-               [](int64_t, const Edge&, const double* dy, auto& v) { CDIST_FOR_AXES(i, v)
-                                                                     v[i] = dy[i]; });
+               [](int64_t, const Edge&, const double* dy, auto& v) {
+                 CDIST_FOR_AXES(i, v)
+                 v[i] = dy[i];
+               });
 }
 
 // Runs a kernel on each entry of the leading dimensions that vmap has added to every tensor.

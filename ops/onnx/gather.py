@@ -91,7 +91,8 @@ def _segment_sums(
 ) -> Tensor:
     """Opset 11 has no scatter that adds, and a difference of running sums would cancel.
 
-    Each segment's rows are adjacent. The last segment, `spare`, has a row at every level, so no tensor is empty.
+    Each segment's rows are adjacent. The last segment, `spare`, has a row at every level,
+    so no tensor is empty.
     """
     shape = (spare + integers((1,)),) + ((_sizes(values, 1, values.ndim),) if values.ndim > 1 else ())
     sums = node(

@@ -56,7 +56,7 @@ def test_check_command_on_the_950(on_mock, monkeypatch):
         monkeypatch.setenv(name, value)
     command = "-m", "mindspore_cdist", "check", "--device", "Ascend"
     output = on_mock(*command, chip="Ascend950PR_9599", version="9.1.0")
-    assert "\n86 of 86 checks passed on Ascend.\n" in output
+    assert "\n89 of 89 checks passed on Ascend.\n" in output
     for line in (
         r"chip +Ascend950PR_9599 \(ascend950\)",
         r"CANN +9\.1\.0",

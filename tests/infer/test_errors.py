@@ -14,11 +14,14 @@ from mindspore_cdist import (
     ball_query,
     cdist,
     diagflat,
+    edge_vectors,
     farthest_points,
     floor_divide,
+    gather,
     nearest,
     pdist,
     radius_graph,
+    segment_sum,
     softmin,
 )
 from tests import reference
@@ -122,6 +125,9 @@ GOOD_ARGUMENTS = {
     ball_query: {**ROWS, "radius": 1, "k": 2},
     farthest_points: {"x": CLOUDS, "k": 2},
     radius_graph: {"x": zeros(3, 3), "radius": 1},
+    gather: {"x": zeros(3, 3), "indices": zeros(2, dtype=int)},
+    segment_sum: {"values": zeros(2, 3), "indices": zeros(2, dtype=int), "count": 1},
+    edge_vectors: {"x": zeros(3, 3), "edges": zeros(2, 4, dtype=int)},
 }
 POSITIVE = "'temperature' must be positive and finite, but got"
 # For each function: the arguments that replace good ones, the exception, and a part of its message.
@@ -185,6 +191,27 @@ BAD_ARGUMENTS = {
         ({"cell": EYE[None]}, ValueError, "'cell' must be"),
         ({"x": zeros(3, 4), "cell": np.eye(4)}, ValueError, "1 to 3 features"),
         ({"max_neighbours": 0}, ValueError, "'max_neighbours' must be in"),
+        ({"max_edges": 0}, ValueError, "'max_edges' must be in"),
+        ({"max_edges": 9.0}, TypeError, "'max_edges' must be an int"),
+        ({"max_edges": 5}, ValueError, "there are 6 edges, but 'max_edges' is 5."),
+        ({"mask": zeros(3)}, TypeError, "'mask' must be Bool"),
+        ({"mask": zeros(1, dtype=bool)}, ValueError, "'mask' must have shape (3,)"),
+    ],
+    gather: [
+        ({"indices": np.int32([0, 3])}, ValueError, "every index must be -1 or in [0, 3), but got 3."),
+        ({"indices": [0]}, TypeError, "'indices' must be a Tensor"),
+        ({"x": zeros(3, dtype=np.complex64)}, TypeError, "a float, an integer or Bool"),
+        ({"batch_dims": -1}, ValueError, "'batch_dims' must be in [0, 1]"),
+        ({"indices": zeros(*[1] * 8, dtype=int)}, ValueError, "the rank of the output must be at most 8"),
+    ],
+    segment_sum: [
+        ({"indices": np.int32([0, -2])}, ValueError, "every index must be -1 or in [0, 1), but got -2."),
+        ({"count": -1}, ValueError, "'count' must be in"),
+        ({"count": np.array(1)}, TypeError, "'count' must be an int, but got Tensor"),
+    ],
+    edge_vectors: [
+        ({"cell": EYE}, ValueError, "'shifts' and 'cell' must be given together"),
+        ({"edges": np.int64([[0], [3]])}, ValueError, "in [0, 3), but got 3."),
     ],
 }
 # fmt: on

@@ -19,8 +19,10 @@ from mindspore_cdist._ops import (
     ball_query,
     cdist,
     diagflat,
+    edge_vectors,
     farthest_points,
     floor_divide,
+    gather,
     nearest,
     pdist,
     radius_graph,
@@ -57,7 +59,11 @@ def softmin_rule(x1, x2, x2_mask, mask, temperature, bias):
 
 
 def radius_graph_rule(x, cell, batch, radius):
-    return radius_graph.infer.radius_graph(x, radius, batch, cell, None)
+    return radius_graph.infer.radius_graph(x, radius, batch, cell, None, None, None)
+
+
+def vectors_rule(x, cell, batch, edges, shifts):
+    return edge_vectors.infer.edge_vectors(x, edges, shifts, cell, batch)
 
 
 # Each operator's module, and its Python rule with all but the tensors filled in.
@@ -69,6 +75,9 @@ OPERATORS = {
     "FarthestPoints": (farthest_points, sampling_rule),
     "Softmin": (softmin, softmin_rule),
     "RadiusGraph": (radius_graph, radius_graph_rule),
+    "EdgeVectors": (edge_vectors, vectors_rule),
+    "Gather": (gather, lambda x, indices: gather.infer.gather(x, indices, 1)),
+    "SegmentSum": (gather, lambda values, indices: gather.infer.segment_sum(values, indices, K, 1)),
     "DiagFlat": (diagflat, lambda x: diagflat.infer.diagflat(x, OFFSET)),
     "FloorDiv": (floor_divide, lambda a, b: floor_divide.infer.floor_divide(a, b, None)),
 }
@@ -92,6 +101,14 @@ def system(x=(4, 2), cell=(2, 2), batch=(4,), radius=()):
         TensorSpec(batch, ms.int64),
         radius if isinstance(radius, TensorSpec) else TensorSpec(radius, ms.float32),
     ]
+
+
+def at(*shape):
+    return TensorSpec(shape, ms.int64)
+
+
+def edge_list(edges=(2, 7), shifts=(7, 2), **atoms):
+    return [*system(**atoms)[:3], at(*edges), TensorSpec(shifts, ms.int32)]
 
 
 # The operator; its inputs, as shapes in the usual dtype or in full; the output's shape, or the error's end.
@@ -223,6 +240,22 @@ TABLE = [
     ("DiagFlat", [RANK_9], "the rank of 'input' must be in [0, 8], but got 9."),
     ("DiagFlat", [(2**25 - 2,)], f"{MEMORY} (33554432, 33554432), which needs 4194304.0 GiB."),
     ("DiagFlat", [(2**32,)], "must fit in int64, but got 4294967296 values and offset -2."),
+    ("Gather", [(2, 5, 3), at(2, 4, 6)], (2, 4, 6, 3)),
+    ("Gather", [(ANY, ANY), at(2, ANY)], (2, ANY)),
+    ("Gather", [ANY_RANK, at(2, 4)], ANY_RANK),
+    ("Gather", [(3, 5), at(2, 4)], "the batch of 'indices', (2,), and then have rows, but got (3, 5)."),
+    ("Gather", [(2,), at(2, 4)], "and then have rows, but got (2,)."),
+    ("Gather", [(2, 5), at()], "'batch_dims' must be in [0, 0], the rank of 'indices', but got 1."),
+    ("Gather", [(2, 5), (2, 4)], "the dtype of 'indices' must be Int32 or Int64, but got Float32."),
+    ("SegmentSum", [(2, 4, 6, 5), at(2, 4, 6)], (2, K, 5)),
+    ("SegmentSum", [(ANY, ANY, ANY), at(2, ANY)], (2, K, ANY)),
+    ("SegmentSum", [(2, 5, 3), at(2, 4)], "the shape of 'indices', (2, 4), but got (2, 5, 3)."),
+    ("SegmentSum", [at(2, 4), at(2, 4)], f"the dtype of 'values' {FLOAT} Int64."),
+    ("EdgeVectors", edge_list(), (7, 2)),
+    ("EdgeVectors", edge_list((2, ANY), (ANY, ANY), cell=(ANY, 2, 2)), (ANY, 2)),
+    ("EdgeVectors", edge_list((7, 2)), "'edges' must be [2, E], but got (7, 2)."),
+    ("EdgeVectors", edge_list(shifts=(6, 2)), "'shifts' must have shape (7, 2), but got (6, 2)."),
+    ("EdgeVectors", edge_list(cell=(3, 3)), f"{CELL} (3, 3)."),
     ("FloorDiv", [(2, 1, 3), (4, 1)], (2, 4, 3)),
     ("FloorDiv", [(), ()], ()),
     ("FloorDiv", [(0, 1), RANK_8], (*RANK_8[:-2], 0, 1)),
@@ -270,11 +303,14 @@ def in_cpp(name, inputs, built_for):
     settings, _ = rule(*specs(built_for))
     kernel, probe = module._cpu(*settings), Probe("Probe")
 
-    absent = (None,) * (5 - len(inputs)) if name == "Nearest" else ()
+    if module is gather:
+        kernel = kernel[name == "SegmentSum"]
+    rest = {"Nearest": (None,) * (5 - len(inputs)), "SegmentSum": (K,)}.get(name, ())
 
     def probed(*tensors):
-        output = kernel(*tensors, *absent)
-        return probe(output[0] if name == "RadiusGraph" else output)
+        if name == "RadiusGraph":
+            return probe(kernel(*tensors[:3], None, tensors[3])[0])
+        return probe(kernel(*tensors, *rest))
 
     Call(probed).compile(*(placeholder(*spec) for spec in specs(inputs)))
     return probe.seen

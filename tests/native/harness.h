@@ -14,8 +14,9 @@ namespace cdist {
 
 using Entry = int(int, void**, int*, int64_t**, const char**, void*, Attributes*);
 extern "C" Entry Cdist, Pdist, Nearest, NearestAmong, BallQuery, FarthestPoints, RadiusGraphSize, RadiusGraph,
-    EdgeGrad, DistanceGrad, DistanceTangent, DistanceCurvature, Softmin, SoftminGrad, SoftminTangent,
-    SoftminCurvature, DiagFlat, DiagFlatGrad, FloorDiv;
+    PaddedRadiusGraph, EdgeVectors, EdgeVectorsGrad, Gather, SegmentSum, EdgeGrad, DistanceGrad,
+    DistanceTangent, DistanceCurvature, Softmin, SoftminGrad, SoftminTangent, SoftminCurvature, DiagFlat,
+    DiagFlatGrad, FloorDiv;
 extern "C" const char* InstructionSet();
 
 // A tensor with its own dtype conversions, so that the kernels' conversions are checked too.
@@ -144,6 +145,7 @@ void CheckDistances(int seed);
 void CheckSearch(int seed);
 void CheckSampling(int seed);
 void CheckRadiusGraph(int seed);
+void CheckGather(int seed);
 void CheckSoftmin(int seed);
 void CheckSkipping();
 void CheckFloorDivide(int seed);

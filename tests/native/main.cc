@@ -55,8 +55,8 @@ int main(int, char** arguments) {
   std::atomic<int> next = 0;
   const auto work = [&] {
     for (int seed; (seed = next++) < seeds;) {
-      for (auto check : {CheckDistances, CheckSearch, CheckSampling, CheckRadiusGraph, CheckSoftmin,
-                         CheckFloorDivide, CheckDiagFlat, CheckPool}) {
+      for (auto check : {CheckDistances, CheckSearch, CheckSampling, CheckRadiusGraph, CheckGather,
+                         CheckSoftmin, CheckFloorDivide, CheckDiagFlat, CheckPool}) {
         check(seed);
       }
     }

@@ -1,4 +1,5 @@
-// radius_graph against every pair of atoms and images, on a grid whose sums are exact.
+// radius_graph against every pair of atoms and images, on a grid whose sums are exact; and what reads its
+// edges.
 #include "tests/native/harness.h"
 
 namespace cdist {
@@ -40,10 +41,55 @@ void CheckRadiusGraph(int seed) {
   // Scaling everything scales each length, so the gradient's product with the inputs is the weighted sum.
   Buffer dx(DType::kFloat64, x.shape), dcell(DType::kFloat64, cell.shape);
   Launch(EdgeGrad, {&x, &batch, &cell, &edges, &shifts, &y, &dx, &dcell}, settings);
-  double product = 0;
-  for (int64_t i = 0; i < x.size(); ++i) product += dx[i] * x[i];
-  for (int64_t i = 0; i < cell.size(); ++i) product += dcell[i] * cell[i];
-  random.Expect("edge gradient", 0, product, total, 1e-5 * total);
+  const auto scaled_sum = [&] {
+    double product = 0;
+    for (int64_t i = 0; i < x.size(); ++i) product += dx[i] * x[i];
+    for (int64_t i = 0; i < cell.size(); ++i) product += dcell[i] * cell[i];
+    return product;
+  };
+  random.Expect("edge gradient", 0, scaled_sum(), total, 1e-5 * total);
+
+  Buffer padded(DType::kInt64, {2, count + 2}), lengths(x.dtype, {count + 2}),
+      steps(DType::kInt32, {count + 2, 2 * has_cell}), vectors(x.dtype, {count + 2, 2});
+  Launch(PaddedRadiusGraph, {&x, &batch, &cell, &radius, &padded, &lengths, &steps}, settings);
+  Launch(EdgeVectors, {&x, &batch, &cell, &padded, &steps, &vectors}, settings);
+  for (int64_t i = 0; i < count + 2; ++i) {
+    random.Expect("padded centres", i, padded[count + 2 + i], i < count ? edges[count + i] : -1);
+    random.Expect("padded lengths", i, lengths[i], i < count ? y[i] : 1.25);
+    random.Expect("vectors", i, std::hypot(vectors[2 * i], vectors[2 * i + 1]), i < count ? y[i] : 1, 1e-6);
+  }
+  Launch(EdgeVectorsGrad, {&x, &batch, &cell, &padded, &steps, &vectors, &dx, &dcell}, settings);
+  random.Expect("vector gradient", 0, scaled_sum(), total, 1e-5 * total);
+}
+
+// On whole numbers, whose sums are exact. The most places take several partitions and ranges.
+void CheckGather(int seed) {
+  Random random(seed);
+  const int64_t entries = 1 + random.Below(2), rows = random.OneOf({0, 1, 50}),
+                features = random.OneOf({1, 3, 10, 37, 600});
+  const int64_t places = random.OneOf<int64_t>({0, 7, 50'000 / features});
+  const GivenAttributes settings{{{"batch_dims", "1"}}};
+  const DType dtype = random.OneOf({DType::kFloat16, DType::kFloat32, DType::kFloat64});
+  Buffer x(dtype, {entries, rows, features}), sums = x, y(dtype, {entries, places, features});
+  Buffer indices(random.OneOf({DType::kInt32, DType::kInt64}), {entries, places}),
+      carrier(DType::kBool, {0, rows});
+  for (int64_t i = 0; i < x.size(); ++i) x.Set(i, random.Below(5) - 2);
+  std::vector<double> uses(entries * rows);
+  for (int64_t i = 0; i < indices.size(); ++i) {
+    indices.Set(i, random.Below(rows + 1) - 1);
+    if (indices[i] >= 0) ++uses[i / places * rows + int64_t(indices[i])];
+  }
+  Launch(Gather, {&x, &indices, &y}, settings);
+  Launch(SegmentSum, {&y, &indices, &carrier, &sums}, settings);
+  for (int64_t i = 0; i < y.size(); ++i) {
+    const int64_t place = i / features, index = indices[place];
+    random.Expect("gathered", i, y[i],
+                  index < 0 ? 0 : x[(place / places * rows + index) * features + i % features]);
+  }
+  for (int64_t i = 0; i < x.size(); ++i) {
+    const double want = x[i] * uses[i / features];
+    random.Expect("segment sums", i, sums[i], want, dtype == DType::kFloat16 ? std::abs(want) / 2048 : 0);
+  }
 }
 
 }  // namespace cdist

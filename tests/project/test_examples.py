@@ -63,11 +63,10 @@ def test_pointnet_tells_the_shapes_apart_and_draws_its_groups(how, tmp_path):
     assert matplotlib.image.imread(tmp_path / "groups.png").std() > 0.05
 
 
-def test_the_crystal_relaxes_to_its_lattice_constant(tmp_path):
+def test_the_force_field_learns_its_forces_and_draws_them(tmp_path):
     output = run_python(EXAMPLES / "crystal.py", cwd=tmp_path)
-    assert figure(output, "lattice constant") == pytest.approx(1.5417, abs=1e-3)
-    assert figure(output, "sides after") < figure(output, "sides before") / 30
-    assert matplotlib.image.imread(tmp_path / "energy.png").std() > 0.05
+    assert figure(output, "held-out force error") < figure(output, "spread of the labels") / 5
+    assert matplotlib.image.imread(tmp_path / "forces.png").std() > 0.05
 
 
 def test_colour_transfer_swaps_the_palettes_and_draws_them(tmp_path):

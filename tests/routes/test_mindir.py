@@ -22,6 +22,7 @@ from mindspore_cdist import (
 )
 from tests import reference
 from tests.mindir import kernels_in
+from tests.stored.write import Messages
 from tests.support import (
     Call,
     assert_accurate,
@@ -161,6 +162,11 @@ ATTRIBUTES = {
     "RadiusGraph": EDGES | {"k"},
     "EdgeGrad": EDGES,
     "EdgeCurvature": EDGES,
+    "PaddedRadiusGraph": EDGES | {"k", "max_edges"},
+    "EdgeVectors": EDGES,
+    "EdgeVectorsGrad": EDGES,
+    "Gather": {"batch_dims", "item_size"},
+    "SegmentSum": {"batch_dims", "item_size"},
     "SoftminTangent": METRIC | SOFTMIN,
     "SoftminCurvature": METRIC | SOFTMIN,
 }
@@ -183,10 +189,12 @@ def test_mindir_names_are_pinned(tmp_path):
         return ms.grad(soft)(x)
 
     def lengths(x):
-        return radius_graph(x, 1, batch=ms.ops.zeros((4,), ms.int64), cell=x[:3])[1]
+        return radius_graph(x, 1, batch=ms.ops.zeros((5,), ms.int64), cell=x[:3])[1]
 
     def forces(x):
         return ms.grad(lengths)(x)
+
+    messages = Messages()
 
     def everything(x):
         return (
@@ -204,14 +212,16 @@ def test_mindir_names_are_pinned(tmp_path):
             ms.grad(matrix)(x),
             ms.grad(soft)(x),
             ms.grad(first)(x),
+            messages(x),
         )
 
-    kernels = to_mindir(Call(everything), tmp_path / "model.mindir", to_tensor(uniform(1, (4, 3))))
+    kernels = to_mindir(Call(everything), tmp_path / "model.mindir", to_tensor(uniform(1, (5, 3))))
     library = files("mindspore_cdist") / "libmindspore_cdist.so"
     assert {kernel["reg_op_name"] for kernel in kernels} == set(ATTRIBUTES)
+    assert any("is_tangent" in kernel for kernel in kernels)
     mindspores_own = set(ms.ops.Custom(f"{library}:Cdist", None, None, "aot").attrs)
     mindspores_own |= {"reg_op_name", "multi_output", "input_is_dynamic_shape", "output_is_dynamic_shape"}
     for kernel in kernels:
         symbol = kernel["reg_op_name"]
         assert kernel["func_name"] == f"{library}:{symbol}"
-        assert set(kernel) - mindspores_own == ATTRIBUTES[symbol] | {"mapped", "launch_key"}
+        assert set(kernel) - mindspores_own - {"is_tangent"} == ATTRIBUTES[symbol] | {"mapped", "launch_key"}

@@ -19,7 +19,7 @@ from tests.table.soft_minima import Exact
 
 pytestmark = [pytest.mark.cpu, pytest.mark.parametrize("mode", ["graph"], indirect=True)]
 
-VERSIONS = [ROOT / "tests/stored" / number for number in "123"]
+VERSIONS = [ROOT / "tests/stored" / number for number in "1234"]
 X = uniform(1, (5, 3), np.float64, scale=3)
 
 
@@ -82,8 +82,9 @@ def edge_gradient(x):
     return by_rows
 
 
-def test_what_version_3_added(mode):
-    got = run(nn.GraphCell(mc.load(VERSIONS[2] / "neighbourhoods.mindir")), X)
+@pytest.mark.parametrize("folder", VERSIONS[2:], ids=lambda folder: folder.name)
+def test_what_version_3_added(folder, mode):
+    got = run(nn.GraphCell(mc.load(folder / "neighbourhoods.mindir")), X)
     distances, indices, counts, picks, products, soft_change, edges, lengths, shifts, by_rows, change = got
     matrix = reference.cdist(X, CODEBOOK)
     for row, own_distances, own_indices, count in zip(matrix, distances, indices, counts):
@@ -103,6 +104,19 @@ def test_what_version_3_added(mode):
         (change, edge_gradient, 1e-6 * CODEBOOK[2]),
     ):
         assert_close(values, (gradient(X + step) - gradient(X - step)) / 2e-6, atol=1e-7)
+
+
+def test_what_version_4_added(mode):
+    def energy(x):
+        (neighbours, centres), vectors, _ = edges_of(x)
+        return reference.segment_sum(vectors * vectors * x[neighbours], centres, 5)
+
+    def forces(x):
+        return reference.by_differences(lambda x: energy(x).sum(), [x], 1e-4)[0]
+
+    got = run(nn.GraphCell(mc.load(VERSIONS[3] / "messages.mindir")), X)
+    for values, want in zip(got, (energy(X), forces(X), (forces(X + 1e-3) - forces(X - 1e-3)) / 2e-3)):
+        assert_close(values, want, atol=1e-6)
 
 
 def test_a_file_with_softmins_refusal_loads_and_refuses(mode):

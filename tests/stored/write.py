@@ -106,10 +106,27 @@ class Neighbourhoods(SecondOrder):
         )
 
 
+class Messages(nn.Cell):
+    """Holds the symbols and attributes that format version 4 added."""
+
+    def energy(self, x):
+        batch, cell = ms.Tensor(BATCH), ms.Tensor(CELL)
+        edges, _, shifts = mc.radius_graph(x, 4.5, batch=batch, cell=cell, max_neighbours=4, max_edges=24)
+        vectors = mc.edge_vectors(x, edges, shifts, cell, batch=batch)
+        return mc.segment_sum(vectors * vectors * mc.gather(x, edges[0]), edges[1], 5)
+
+    def forces(self, x):
+        return ms.grad(self.energy)(x)
+
+    def construct(self, x):
+        return self.energy(x), self.forces(x), ms.grad(self.forces)(x)
+
+
 NETWORKS = {
     "1": {"all": Everything},
     "2": {"all": Everything, "additions": Additions, "second_order": SecondOrder},
     "3": {"all": Everything, "additions": Additions, "neighbourhoods": Neighbourhoods},
+    "4": {"all": Everything, "additions": Additions, "neighbourhoods": Neighbourhoods, "messages": Messages},
 }
 
 if __name__ == "__main__":

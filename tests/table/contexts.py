@@ -269,4 +269,5 @@ def cases_of(route, mode):
         for context, check in CONTEXTS[route, mode].items()
         for name, operator in LOSSES.items()
         if operator.has_onnx or route != "onnx"
+        if route == "kernels" or mode == "pynative" or context in (operator.changes or [context])
     }

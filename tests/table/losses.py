@@ -26,6 +26,8 @@ class Loss(NamedTuple):
     is_large: bool = False  # It takes the algorithms that a composite route keeps for large calls.
     has_fixed_size: bool = True
     has_onnx: bool = True
+    # For an option: the contexts that it could change. A composite graph, which is slow, runs only those.
+    changes: tuple = ()
 
 
 def energy(y):
@@ -141,7 +143,12 @@ LOSSES = {
     "ball_query": Loss(balls, lambda a, b: energy(reference.ball(reference.cosine(a, b), 9, 2)[0])),
     "softmin": Loss(sinkhorn, exact_sinkhorn),
     "radius_graph": Loss(periodic, exact_periodic, has_fixed_size=False, has_onnx=False),
-    "max_edges": Loss(padded, exact_padded, has_onnx=False),
+    "max_edges": Loss(
+        padded,
+        exact_padded,
+        has_onnx=False,
+        changes=("gradient_penalty", "twice_after_a_residual_recomputed"),
+    ),
     "gather and segment_sum": Loss(messages, exact_messages),
     "edge_vectors": Loss(vectors, lambda a, b: energy(reference.edge_vectors(a, EDGES, b[:3], SHIFTS))),
     "farthest_points": Loss(samples, exact_samples, has_onnx=False),

@@ -3,7 +3,7 @@
 import pytest
 
 from mindspore_cdist import portable
-from tests.table import in_each_context
+from tests.table import force_field, in_each_context
 from tests.table.routes import Onnx, Route
 
 pytestmark = pytest.mark.cpu
@@ -27,3 +27,8 @@ def test_portable(case, mode):
 @in_each_context("onnx", ["graph"])
 def test_onnx(case, mode):
     case(Onnx())
+
+
+@pytest.mark.table
+def test_force_field(route):
+    force_field.check_parameters_gradient()

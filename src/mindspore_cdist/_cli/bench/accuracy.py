@@ -45,8 +45,17 @@ class Sample:
         if self._row.operation == "pdist":
             first, second = (rows[self.indices] for rows in np.triu_indices(len(inputs[0]), 1))
             return reference.norm(inputs[0][first] - inputs[0][second], self._row.p)
-        if self._row.operation == "radius_graph":
-            return np.array([self._summed_lengths(centre, *inputs) for centre in self.indices])
+        if self._row.operation.startswith("radius_graph"):
+            edges = [self._edge_vectors(centre, *inputs) for centre in self.indices]
+            if self._row.operation == "radius_graph":
+                return np.array([reference.norm(vectors, 2).sum() for vectors in edges])
+            return np.array(
+                [-2 * (vectors / reference.norm(vectors, 2)[:, None]).sum(0) for vectors in edges]
+            )
+        if self._row.operation == "gather_backward":
+            return np.array([inputs[1][inputs[2] == atom].sum(0) for atom in self.indices])
+        if self._row.operation == "segment_sum_backward":
+            return np.asarray(inputs[0][self._inputs[2][self.indices]])
         if self._row.operation == "diagflat":
             return np.asarray(np.diagflat(inputs[0])[self.indices])
         if self._row.operation == "floor_divide":
@@ -54,14 +63,14 @@ class Sample:
         # One row at a time, as the references hold every difference.
         return np.concatenate([self._between_sets(slice(i, i + 1), *inputs) for i in self.indices])
 
-    def _summed_lengths(self, centre: int, x: Array, other: Array | None = None) -> float:
+    def _edge_vectors(self, centre: int, x: Array, other: Array | None = None) -> Array:
         vectors = x - x[centre]
         if other is not None and other.ndim == 1:
             vectors = vectors[other == other[centre]]
         elif other is not None:
             vectors = vectors[:, None] + (np.array(list(np.ndindex(3, 3, 3))) - 1) @ other
         lengths = reference.norm(vectors, 2)
-        return float(lengths[lengths <= (self._row.radius or 0)].sum())
+        return np.asarray(vectors[(lengths > 0) & (lengths <= (self._row.radius or 0))])
 
     def _between_sets(self, part: slice, x1: Array, x2: Array, *weights: Array) -> Array:
         operation, p = self._row.operation, self._row.p

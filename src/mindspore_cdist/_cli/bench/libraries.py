@@ -107,8 +107,18 @@ class Ours(MindSpore):
 
     def radius_graph(self, row: Row, x: Any, other: Any = None) -> Results:
         option = {"batch" if row.data == "molecules" else "cell": other}
-        edges, distances, shifts = self.api.radius_graph(x, row.radius, **option)
+        max_edges = 44 * len(x) if row.is_padded else None
+        edges, distances, shifts = self.api.radius_graph(x, row.radius, max_edges=max_edges, **option)
         return (distances, edges) if shifts is None else (distances, edges, shifts)
+
+    def radius_graph_backward(self, row: Row, x: Any, cell: Any) -> Results:
+        return tuple(self.ms.grad(lambda a, b: self.radius_graph(row, a, b)[0], (0, 1))(x, cell))
+
+    def gather_backward(self, row: Row, x: Any, values: Any, indices: Any) -> Results:
+        return tuple(self.weighted_gradients(lambda a: self.api.gather(a, indices))(x, values))
+
+    def segment_sum_backward(self, row: Row, x: Any, values: Any, indices: Any) -> Results:
+        return tuple(self.weighted_gradients(lambda a: self.api.segment_sum(a, indices, len(x)))(values, x))
 
     def nearest_backward(self, row: Row, x1: Any, x2: Any, weights: Any) -> Results:
         return tuple(self.weighted_gradients(lambda a, b: self.nearest(row, a, b)[0])(x1, x2, weights))
@@ -155,6 +165,9 @@ class ForwardAlone(Ours):
     def softmin_backward(self, row: Row, x1: Any, x2: Any, weights: Any, bias: Any = None) -> Results:
         return self.softmin(row, x1, x2, bias)
 
+    def radius_graph_backward(self, row: Row, x: Any, cell: Any) -> Results:
+        return self.radius_graph(row, x, cell)
+
 
 class PyTorch(Library):
     module = "torch"
@@ -162,7 +175,7 @@ class PyTorch(Library):
     multiplies = True
 
     def tensor(self, array: Array, dtype: str) -> Any:
-        return self.api.from_numpy(array).to(getattr(self.api, dtype))
+        return self.api.from_numpy(array).to(None if array.dtype == int else getattr(self.api, dtype))
 
     def array(self, tensor: Any) -> Array:
         return super().array(tensor.double().numpy())
@@ -198,6 +211,13 @@ class PyTorch(Library):
     def softmin_backward(self, row: Row, x1: Any, x2: Any, weights: Any) -> Results:
         inputs = (x1.requires_grad_(), x2.requires_grad_())
         return tuple(self.api.autograd.grad(self.softmin(row, *inputs), inputs, weights))
+
+    def gather_backward(self, row: Row, x: Any, values: Any, indices: Any) -> Results:
+        return tuple(self.api.autograd.grad(x.requires_grad_().index_select(0, indices), x, values))
+
+    def segment_sum_backward(self, row: Row, x: Any, values: Any, indices: Any) -> Results:
+        sums = self.api.zeros_like(x).index_add_(0, indices, values.requires_grad_())
+        return tuple(self.api.autograd.grad(sums, values, x))
 
     def pdist(self, row: Row, x: Any) -> Results:
         return (self.api.pdist(x, row.p),)

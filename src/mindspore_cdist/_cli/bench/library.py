@@ -41,7 +41,8 @@ class Library:
         """Those rows of the first result. For an edge list, those centres' summed lengths."""
         values = self.array(results[0])
         if row.operation == "radius_graph":
-            values = np.bincount(self.array(results[1][1]).astype(int), values, max(sample) + 1)
+            centres = self.array(results[1][1]).astype(int)  # An empty edge's is -1.
+            values = np.bincount(centres + 1, values, max(sample) + 2)[1:]
         return values[sample]
 
     def array(self, tensor: Any) -> Array:

@@ -31,6 +31,7 @@ class Row:
     exclude_self: bool = False  # the queries are then the rows themselves
     radius: float | None = None
     mask: str | None = None  # "padding" for the last quarter of both sets, or "pairs" for a random half
+    is_padded: bool = False  # radius_graph gets a `max_edges` that is about a tenth too large
     temperature: float = 1.0
     has_potentials: bool = False  # the bias is Sinkhorn's potentials for a moved and squeezed x2
     threads: int | None = None
@@ -70,8 +71,10 @@ class Row:
         if self.operation == "floor_divide":
             ranges = ((-1e6, 1e6), (1, 1e3))
             return [random.uniform(low, high, self.shape).astype(self.dtype) for low, high in ranges]
-        if self.operation == "radius_graph":
+        if self.operation.startswith("radius_graph"):
             return self._atoms(random)
+        if self.operation in ("gather_backward", "segment_sum_backward"):
+            return self._messages(random)
         if self.operation == "farthest_points" and self.file:
             return [np.load(self.file).astype(np.float32)]
         if self.operation in ("pdist", "diagflat", "farthest_points"):
@@ -122,6 +125,13 @@ class Row:
             x.astype(np.float32)
             for x in (random.random(self.shape) @ cell, cell)[: 1 + (self.data == "crystal")]
         ]
+
+    def _messages(self, random: np.random.Generator) -> list[Array]:
+        """The atoms' rows, the edges' rows, and each edge's atom. A warm-up takes the first 32 of each."""
+        edges, atoms, features = self.shape
+        indices = random.integers(atoms, size=edges)
+        indices[:32] %= 32
+        return [*(self._floats(random, (rows, features), self.data) for rows in (atoms, edges)), indices]
 
     def _floats(self, random: np.random.Generator, shape: tuple[int, ...], kind: str) -> Array:
         values = DATA[kind](random, shape).astype(np.float32)

@@ -45,7 +45,8 @@ def _sample(
 
 def _graph(name: str, title: str, atoms: int, data: str, peers: tuple[str, ...], **rest: Any) -> Row:
     """A ball of this radius holds 40 atoms."""
-    return Row(f"graph-{name}", title, "radius_graph", (atoms, 3), peers, data=data, radius=2.12, **rest)
+    operation = "radius_graph_backward" if name == "backward" else "radius_graph"
+    return Row(f"graph-{name}", title, operation, (atoms, 3), peers, data=data, radius=2.12, **rest)
 
 
 def _in_clouds(name: str, shape: tuple[int, ...], k: int) -> Row:
@@ -164,9 +165,22 @@ GROUPS = {
     "radius_graph": (
         _graph("cloud", "a cloud", 50_000, "volume", ("kdtree", "vesin")),
         _graph("crystal", "a skewed cell", 50_000, "crystal", ("vesin",)),
+        _graph("padded", "the same, with max_edges", 50_000, "crystal", ("vesin",), is_padded=True),
+        _graph("backward", "a skewed cell, with backward", 12_500, "crystal", ("forward",)),
         _graph("large", "a cloud", 500_000, "volume", ()),
         _graph("molecules", "molecules of 10 to 30", 1024, "molecules", ()),
         _graph("small", "a cloud with as many edges", 12_000, "volume", ()),
+    ),
+    "gather and segment_sum": tuple(
+        Row(
+            f"{name}-{features}",
+            f"{name} with backward",
+            f"{name}_backward",
+            (500_000, 20_000, features),
+            _TORCH,
+        )
+        for name in ("gather", "segment_sum")
+        for features in (3, 64)
     ),
     "nearest, with options": (
         _search("self", "exclude_self", (16_000, 16_000, 64), 10, exclude_self=True, peers=_PLAIN),

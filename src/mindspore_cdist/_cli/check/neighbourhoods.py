@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import mindspore as ms
 import numpy as np
@@ -74,9 +75,43 @@ def _radius_graph(dtype: str) -> Iterator[Errors]:
         gradient_error(distances, [x, cell], weights, [by_x, box[images].T @ pulls], dtype),
     )
 
+    def padded_vectors(a: ms.Tensor, b: ms.Tensor) -> ms.Tensor:
+        edges, _, shifts = api.radius_graph(
+            a, 3, cell=b, mask=ms.Tensor(np.arange(len(x)) > 0), max_edges=len(weights)
+        )
+        return api.edge_vectors(a, edges, shifts, b)
+
+    kept, expected = (centres > 0) & (neighbours > 0), np.tile([1.0, 0, 0], (len(weights), 1))
+    expected[: kept.sum()], dy = vectors[found][kept], random_values(3, expected.shape, dtype)
+    ends = np.eye(len(x))[neighbours[kept]] - np.eye(len(x))[centres[kept]]
+    gradients = [each.T @ dy[: kept.sum()] for each in (ends, box[images[kept]])]
+    yield (
+        value_error(padded_vectors, [x, cell], expected, dtype),
+        gradient_error(padded_vectors, [x, cell], dy, gradients, dtype),
+    )
+
+
+def _messages(x: ms.Tensor, senders: ms.Tensor, receivers: ms.Tensor) -> ms.Tensor:
+    return api.segment_sum(api.gather(x, senders, 1), receivers, x.shape[1], 1)
+
+
+def _gather_and_segment_sum(dtype: str) -> Iterator[Errors]:
+    """Runs in both modes, with empty places. Each segment has many values, which a device adds at once."""
+    x, weights = (np.round(random_values(seed, (2, 9, 5), dtype)) for seed in (0, 1))
+    ends = np.random.default_rng(0).integers(-1, 9, (2, 2, 300))
+    senders, receivers = np.eye(10)[ends, :9]
+    adjacency = receivers.swapaxes(1, 2) @ senders
+    for function in _messages, ms.jit(_messages):
+        bound = partial(function, senders=ms.Tensor(ends[0]), receivers=ms.Tensor(ends[1]))
+        yield (
+            value_error(bound, [x], adjacency @ x, dtype),
+            gradient_error(bound, [x], weights, [adjacency.swapaxes(1, 2) @ weights], dtype),
+        )
+
 
 NEIGHBOURHOODS: dict[str, Callable[[str], Iterator[Errors]]] = {
     "ball_query": _ball_query,
     "farthest_points": _farthest_points,
-    "radius_graph": _radius_graph,
+    "radius_graph and edge_vectors": _radius_graph,
+    "gather and segment_sum": _gather_and_segment_sum,
 }

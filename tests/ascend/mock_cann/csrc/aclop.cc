@@ -56,6 +56,13 @@ void Reduce(const Call& call) {
   call.out.Write(sums);
 }
 
+void BiasAddGrad(const Call& call) {
+  const Numbers values = call.inputs.at(0).Read();
+  Numbers sums(call.out.Count(), 0);
+  for (size_t i = 0; i < values.size(); ++i) sums[i % sums.size()] += values[i];
+  call.out.Write(sums);
+}
+
 void CumulativeSum(const Call& call) {
   Require(call.out.Rank() == 1, "only a vector's Cumsum is mocked");
   Numbers sums = call.inputs.at(0).Read();
@@ -171,6 +178,8 @@ const std::map<std::string, void (*)(const Call&)> kOperators = {
     {"AddN", [](const Call& call) { Map(call, Sum); }},
     {"ArgMin", ArgMin},
     {"Assign", Assign},
+    {"BiasAdd", [](const Call& call) { Map(call, Sum); }},  // Of a matrix, as in nn.Dense.
+    {"BiasAddGrad", BiasAddGrad},
     {"Cumsum", CumulativeSum},
     {"GatherV2", Gather},
     {"IsNan",

@@ -187,6 +187,8 @@ ACLNN(InplaceMaskedFillTensor, MaskedFill);
 ACLNN(Clamp, Clamp);
 ACLNN(ClampTensor, Clamp);
 ACLNN(ClampMin, Binary<Maximum>);
+ACLNN(TanhBackward,
+      [](In grad, In y, Out out) { Map(grad, y, out, [](Number g, Number a) { return g * (1 - a * a); }); });
 ACLNN(ThresholdBackward, [](In grad, In x, In threshold, Out out) {
   Map(grad, x, out, [limit = threshold.Item()](Number g, Number a) { return a <= limit ? 0 : g; });
 });
