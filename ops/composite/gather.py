@@ -69,13 +69,13 @@ def indexer(
 
     def flattened(indices: Tensor, size: int) -> Pair:
         """Each place's row in the matrix, or the row after the last for an empty one; and which are not."""
-        entries = ops.shape_mul(indices.shape[:rank]) if rank else 1
-        indices = ops.reshape(indices, (entries, ops.shape_mul(indices.shape[rank:])))
-        is_row, count = indices > _EMPTY, ops.shape_mul(indices.shape)
+        count, is_row, entries = ops.shape_mul(indices.shape), indices > _EMPTY, 1
         if rank:
-            indices = indices + ops.reshape(xp.arange(entries, ms.int64) * size, (entries, 1))
-        rows = ops.select(is_row, indices, ops.scalar_to_tensor(entries * size, ms.int64))
-        return ops.reshape(rows, (count,)), ops.reshape(is_row, (count, 1))
+            entries = ops.shape_mul(indices.shape[:rank])
+            starts = ops.reshape(xp.arange(entries, ms.int64) * size, (entries, 1))
+            indices = ops.reshape(indices, (entries, ops.shape_mul(indices.shape[rank:]))) + starts
+        is_row, indices = ops.reshape(is_row, (count,)), ops.reshape(indices, (count,))
+        return ops.select(is_row, indices, ops.scalar_to_tensor(entries * size, ms.int64)), is_row
 
     def as_matrix(x: Tensor, axis: int) -> Tensor:
         return ops.reshape(ops.cast(x, inner), (ops.shape_mul(x.shape[:axis]), ops.shape_mul(x.shape[axis:])))
@@ -89,7 +89,8 @@ def indexer(
             return ops.cast(ops.zeros(shape, inner), dtype)
         matrix, (rows, is_row) = as_matrix(x, rank + 1), ops.stop_gradient(flattened(indices, x.shape[rank]))
         if is_static(matrix) and is_static(rows) and matrix.shape[0] > rows.shape[0]:  # Copies the smaller.
-            y = ops.select(is_row, take(matrix, ops.minimum(rows, _EMPTY + matrix.shape[0])), zero)
+            y = take(matrix, ops.minimum(rows, _EMPTY + matrix.shape[0]))
+            y = ops.select(ops.expand_dims(is_row, 1), y, zero)
         else:
             y = take(with_zero_row(matrix), rows)
         return ops.cast(ops.reshape(y, shape), dtype)

@@ -23,8 +23,7 @@ def _with_zero_row(matrix: Tensor) -> Tensor:
 
 def _refuse(safe: Tensor, given: Tensor, size: int) -> Tensor:
     """No primitive raises on request, so this gathers out of range."""
-    is_bad = ops.reshape(ops.cast(safe != given, ms.int64), (ops.shape_mul(safe.shape), 1))
-    return safe + ops.reshape(ops.gather_nd(_FIRST, is_bad), safe.shape)
+    return safe + ops.gather_nd(_FIRST, ops.expand_dims(ops.cast(safe != given, ms.int64), -1))
 
 
 def row_ops(route: Route, name: str, dtype: ms.Type) -> RowOps:

@@ -28,6 +28,7 @@ OPERATORS = (
     "ball_query",
     "farthest_points",
     "radius_graph",
+    "gather",
     "diagflat",
     "floor_divide",
 )
@@ -135,7 +136,7 @@ def test_check_passes_and_describes_the_machine(tmp_path):
     output = run_python("-m", "mindspore_cdist", "check", "--device", "CPU", env=environment, cwd=tmp_path)
     for line in (f"mindspore +{ms.__version__}", "device +CPU", "instruction set +baseline", "threads +1"):
         assert re.search(f"^{line}$", output, re.MULTILINE), output
-    assert list(verdicts(output).values()) == ["ok"] * (15 * 4 + 2 * 15 + 19)
+    assert list(verdicts(output).values()) == ["ok"] * (16 * 4 + 2 * 15 + 19)
 
 
 def on_float32(name, spoil):
@@ -162,6 +163,7 @@ FAULTS = {
         "ball_query": lambda found: (*found[:2], found[2] + 1),
         "farthest_points": lambda picks: picks[::-1],
         "radius_graph": lambda found: (found[0][::-1], *found[1:]),
+        "gather": lambda y: y + 1,
         "diagflat": lambda y: y.T,
         "floor_divide": lambda y: y + 1,
     },
@@ -173,6 +175,7 @@ FAULTS = {
         "ball_query": lambda found: (2 * found[0] - ms.ops.stop_gradient(found[0]), *found[1:]),
         "farthest_points": refuse,
         "radius_graph": lambda found: (found[0], ms.ops.stop_gradient(found[1]), found[2]),
+        "gather": ms.ops.stop_gradient,
         "diagflat": ms.ops.stop_gradient,
         "floor_divide": refuse,
     },

@@ -71,7 +71,9 @@ DYNAMIC = {
     **dict.fromkeys(["cosines/float32", "cosines/gradients", "dots/float32", "dots/nearest"], "shape"),
     **dict.fromkeys(["soft_minima/empty_sets", "bad_values/mask"], "shape"),
     **dict.fromkeys(["gathers/batch", "gathers/vectors"], "shape rank"),
-    **dict.fromkeys(["gathers/no_places", "gathers/no_rows", "gathers/vectors-no_edges"], "shape"),
+    **dict.fromkeys(
+        ["gathers/matrix", "gathers/no_places", "gathers/no_rows", "gathers/vectors-no_edges"], "shape"
+    ),
 }
 
 

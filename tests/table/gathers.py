@@ -37,9 +37,9 @@ def both(x, indices, values, count, batch_dims):
     return gather(x, indices, batch_dims), segment_sum(values, indices, count, batch_dims)
 
 
-def both_in_a_loss(x, values, indices, count, batch_dims):
+def both_in_a_loss(x, values, indices, batch_dims):
     """The gradients of the first result hold each operator's."""
-    rows, sums = both(x, indices, values, count, batch_dims)
+    rows, sums = both(x, indices, values, x.shape[batch_dims], batch_dims)
     return rows + gather(sums + sums, indices, batch_dims), rows, sums
 
 
@@ -65,7 +65,7 @@ def check_both(route, shapes, dtype=np.float32, index_dtype=np.int64):
     else:
         weights = np.asarray(np.round(uniform(2, values.shape, scale=2)), dtype)
         (_, rows, sums), gradients = route.differentiate(
-            both_in_a_loss, x, values, indices, weights=weights, **settings
+            both_in_a_loss, x, values, indices, weights=weights, batch_dims=settings["batch_dims"]
         )
         assert_close(gradients[0], add(weights))
         assert_close(gradients[1], take(2 * add(weights)))

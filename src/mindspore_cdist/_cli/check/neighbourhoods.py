@@ -112,6 +112,6 @@ def _gather_and_segment_sum(dtype: str) -> Iterator[Errors]:
 NEIGHBOURHOODS: dict[str, Callable[[str], Iterator[Errors]]] = {
     "ball_query": _ball_query,
     "farthest_points": _farthest_points,
-    "radius_graph and edge_vectors": _radius_graph,
-    "gather and segment_sum": _gather_and_segment_sum,
+    "radius_graph, edge_vectors": _radius_graph,
+    "gather, segment_sum": _gather_and_segment_sum,
 }
