@@ -1,6 +1,7 @@
 """Options, markers and fixtures of the whole suite. CONTRIBUTING.md has the commands."""
 
 import gc
+import inspect
 from contextlib import nullcontext
 from fnmatch import fnmatchcase
 from importlib import import_module
@@ -22,6 +23,26 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+def _once_for_each_function(read):
+    """MindSpore finds and tokenises a function's source again for every graph that calls it."""
+    sources = {}
+
+    def getsourcelines(value):
+        code = getattr(inspect.unwrap(value), "__code__", None)
+        if code is None:
+            return read(value)
+        key = code.co_filename, code  # Code objects of different files may be equal.
+        if key not in sources:
+            sources[key] = read(value)
+        lines, start = sources[key]
+        return list(lines), start
+
+    return getsourcelines
+
+
+inspect.getsourcelines = _once_for_each_function(inspect.getsourcelines)
 
 MODES = {"pynative": ms.PYNATIVE_MODE, "graph": ms.GRAPH_MODE}
 MARKERS = {
