@@ -307,10 +307,14 @@ def peak_growth_mib(function, *arguments):
 
 
 def run_python(*arguments, env=None, cwd=ROOT, status=0):
-    """Runs a new interpreter, checks its exit status, and returns what it printed."""
+    """Runs a new interpreter, checks its exit status, and returns what it printed.
+
+    It does not inherit FAST_COMPILE, so that examples and measures of memory run as they do for a user.
+    """
+    inherited = dict(os.environ.items() - FAST_COMPILE.items())
     child = subprocess.run(
         [sys.executable, *map(str, arguments)],
-        env={**os.environ, **(env or {})},
+        env={**inherited, **(env or {})},
         cwd=cwd,
         capture_output=True,
         text=True,

@@ -19,7 +19,7 @@ def on_mock(cann, tmp_path):
 
     def run(*arguments, start=run_python, **platform):
         environment = mock_cann.environment(cann, log=tmp_path / "launches.jsonl", **platform)
-        return start(*arguments, env=environment, cwd=tmp_path)
+        return start(*arguments, env={**FAST_COMPILE, **environment}, cwd=tmp_path)
 
     return run
 
@@ -52,8 +52,7 @@ def test_device_tests(pytest_on_mock, tmp_path, marker, batch):
 @pytest.mark.slow
 def test_check_command_on_the_950(on_mock, monkeypatch):
     """Without PyNative mode's queues, whose spinning would double the time."""
-    for name, value in {**FAST_COMPILE, "MS_DEV_LAUNCH_BLOCKING": "1"}.items():
-        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("MS_DEV_LAUNCH_BLOCKING", "1")
     command = "-m", "mindspore_cdist", "check", "--device", "Ascend"
     output = on_mock(*command, chip="Ascend950PR_9599", version="9.1.0")
     assert "\n86 of 86 checks passed on Ascend.\n" in output

@@ -19,6 +19,7 @@ from tests.support import (
     call,
     flags,
     peak_growth_mib,
+    run_in_new_process,
     to_numpy,
     to_tensor,
     uniform,
@@ -96,8 +97,14 @@ def test_sampling_many_rows(features):
     assert_identical(call(farthest_points, x, k=60), want)
 
 
-def test_sampling_a_million_points_takes_under_100_mb():
+def sample_a_million_points():
+    farthest_points(to_tensor(uniform(1, (10, 3))), 2).asnumpy()  # The first call starts MindSpore's runtime.
     assert peak_growth_mib(farthest_points, to_tensor(uniform(1, (10**6, 3))), 100) < 95
+
+
+def test_sampling_a_million_points_takes_under_100_mb():
+    """In a new process, since jemalloc could serve it from pages that earlier tests have freed."""
+    run_in_new_process(sample_a_million_points)
 
 
 def test_second_derivatives_of_a_ball():
