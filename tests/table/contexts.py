@@ -6,7 +6,7 @@ that NumPy differentiates the same code by finite differences.
 
 import tempfile
 from contextlib import nullcontext
-from functools import partial
+from functools import cache, partial
 
 import mindspore as ms
 import numpy as np
@@ -93,6 +93,7 @@ def recomputed(function):
     return cell
 
 
+@cache  # Its effect lasts for the life of the process.
 def compile_a_residual():
     ms.jit(ms.grad(residual_and_slice(LOSSES["control"].call)))(to_tensor(A), to_tensor(B))
 
