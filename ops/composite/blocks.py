@@ -1,12 +1,14 @@
 """Cuts the pairs [..., P, R] into blocks, to bound memory. sizes.py chooses the cuts.
 
 Static shapes are cut here, when a graph compiles, and dynamic ones by loops.py. Each block waits for the one
-before it, or a graph would hold them all at once.
+before it, or a graph would hold them all at once. `map` stands in for comprehensions, each step of which
+takes a graph twenty times as long to compile.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, cast
 
 import mindspore as ms
@@ -14,6 +16,7 @@ from mindspore import Tensor, ops
 
 from ..._infer.tensor import Shape
 from ..framework import Binary, Tensors
+from ..framework.primitives import smaller
 from . import loops
 from .array_ops import ArrayOps, LoopOps
 from .batches import batch_of
@@ -25,9 +28,17 @@ from .sizes import count_query_blocks, count_query_blocks_at_run_time, cut_outer
 Cut = Callable[[Shape, Shape], tuple[int, int]]  # Gives an axis of the pairs (-3, -2 or -1), and a count.
 
 
+def _item(j: int, row: Any) -> Any:
+    return row[j]
+
+
+def _column(rows: Sequence[Any], j: int) -> list[Any]:
+    return [*map(partial(_item, j), rows)]
+
+
 def _split(xp: ArrayOps, x1: Tensor, x2: Tensor, axis: int, count: int) -> tuple[Sequence[Tensor], ...]:
     left = (x1,) * count if axis == -1 else xp.array_split(x1, axis, count)
-    right = (x2,) * count if axis == -2 else xp.array_split(x2, min(axis, -2), count)
+    right = (x2,) * count if axis == -2 else xp.array_split(x2, smaller(axis, -2), count)
     return left, right
 
 
@@ -77,8 +88,8 @@ def vjp_in_blocks(xp: LoopOps, vjp: Vjp, uses_matmul: bool = False) -> Vjp:
             blocks.append(
                 blocked(xp.depend(left[i], blocks[-1]) if blocks else left[i], right[i], ys[i], dys[i])
             )
-        dx1 = merged([block[0] for block in blocks], None if axis == -1 else axis)
-        return dx1, merged([block[1] for block in blocks], None if axis == -2 else min(axis, -2))
+        dx1 = merged(_column(blocks, 0), None if axis == -1 else axis)
+        return dx1, merged(_column(blocks, 1), None if axis == -2 else smaller(axis, -2))
 
     return blocked
 
@@ -95,25 +106,28 @@ def by_queries(
     looped = loops.by_queries(cast(LoopOps, xp), work, dtypes, joined)  # No other route cuts at run time.
     places = tuple(range(len(dtypes)))
 
-    def split(x: Tensor | None, count: int, queries: int) -> Sequence[Any]:
+    def split(count: int, queries: int, x: Tensor | None) -> Sequence[Any]:
         if x is None or x.ndim < 2:
             return (x,) * count
         if not is_static(x):  # A dynamic mask may turn out to have one row for all queries.
             x = xp.take(x, xp.arange(queries) * unless_one(x.shape[-2]), -2)
         return (x,) * count if x.shape[-2] == 1 else xp.array_split(x, -2, count)
 
+    def merged(results: list[Tensors], j: int) -> Tensor:
+        column = _column(results, j)
+        return xp.concat(column, -2) if j < joined else add_all(column)
+
     def blocked(count: int, tensors: Any, shapes: Sequence[Shape], x2: Tensor, *operands: Any) -> Tensors:
         if xp.cuts_at_run_time(tensors[0], x2):
             return looped(count, tensors, shapes, x2, *operands)
         if count == 1:
             return work(tensors, x2, *operands)
-        parts = [split(x, count, tensors[0].shape[-2]) for x in tensors]
+        parts = (*map(partial(split, count, tensors[0].shape[-2]), tensors),)
         results: list[Tensors] = []
         for i in range(len(parts[0])):
             queries = xp.depend(parts[0][i], results[-1]) if results else parts[0][i]
-            results.append(work((queries,) + tuple([each[i] for each in parts[1:]]), x2, *operands))
-        columns = [[each[j] for each in results] for j in places]
-        return tuple([xp.concat(columns[j], -2) if j < joined else add_all(columns[j]) for j in places])
+            results.append(work((queries, *_column(parts[1:], i)), x2, *operands))
+        return (*map(partial(merged, results), places),)
 
     return blocked
 
