@@ -23,8 +23,6 @@ from tests.support import (
     uniform,
     with_named_tensors,
 )
-from tests.table import TABLE
-from tests.table.routes import Route
 
 GIB = 2**30
 
@@ -173,24 +171,6 @@ def test_nearest_sorts_a_few_queries_at_a_time(log, mode, monkeypatch):
     monkeypatch.setattr(sizes, "MOST_TERMS", 70)
     check_nearest((5, 3), (11, 3))
     assert max(launch.tensors[0].shape for launch in log.launches("aclnnSort")) == (2, 11)
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "searches/everything",
-        "searches/padding-1_rows",
-        "cosines/gradients",
-        "soft_minima/everything-large",
-        "searches/everything-large",
-    ],
-)
-def test_no_option_launches_a_legacy_operator_or_uses_the_ai_cpu(name, log, mode):
-    TABLE[name](Route())
-    # A graph adds the gradients of a tensor that is used twice by AddN.
-    allowed = {"AddN"} if mode == "graph" else set()
-    assert {launch.name for launch in log.launches() if not launch.name.startswith("aclnn")} <= allowed
-    assert not [launch.name for launch in log.launches() if launch.ai_cpu_elements]
 
 
 def test_a_mask_of_pairs_is_cut_on_the_ai_core(log, mode, monkeypatch):

@@ -1,5 +1,7 @@
 """Every case of the table, on the device."""
 
+import os
+
 import pytest
 
 from tests.table import TABLE, changing_shapes, each_case
@@ -7,6 +9,15 @@ from tests.table.differences import REFUSED, is_listed
 from tests.table.routes import Route
 
 pytestmark = pytest.mark.table
+
+# Between them these have every option. None launches a legacy operator or uses the AI CPU.
+ON_THE_AI_CORE = (
+    "searches/everything",
+    "searches/padding-1_rows",
+    "cosines/gradients",
+    "soft_minima/everything-large",
+    "searches/everything-large",
+)
 
 
 def is_refused(name):
@@ -17,7 +28,14 @@ def is_refused(name):
 def test_case(name, mode, request):
     if mode == "graph":
         request.getfixturevalue("after_a_residual")
+    is_logged = name in ON_THE_AI_CORE and os.environ.get("MOCK_CANN_LOG")
+    log = request.getfixturevalue("log") if is_logged else None
     TABLE[name](Route())
+    if is_logged:
+        # A graph adds the gradients of a tensor that is used twice by AddN.
+        allowed = {"AddN"} if mode == "graph" else set()
+        assert {launch.name for launch in log.launches() if not launch.name.startswith("aclnn")} <= allowed
+        assert not [launch.name for launch in log.launches() if launch.ai_cpu_elements]
 
 
 @each_case("ascend", is_refused)
