@@ -8,6 +8,7 @@ They have few branches, and their variables keep one shape, since each branch or
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import mindspore as ms
@@ -115,7 +116,7 @@ def by_queries(xp: LoopOps, work: Function, dtypes: Sequence[ms.Type], joined: i
     places = tuple(range(len(dtypes)))
     unused = [Tensor([0], ms.float32)] * (4 - len(dtypes))
 
-    def part(x: Tensor | None, queries: int, i: int, count: int) -> Tensor | None:
+    def part(queries: int, i: int, count: int, x: Tensor | None) -> Tensor | None:
         if x is None:
             return None
         rows, width = ((1, 1) + x.shape)[x.ndim], ((1,) + x.shape)[x.ndim]
@@ -124,23 +125,28 @@ def by_queries(xp: LoopOps, work: Function, dtypes: Sequence[ms.Type], joined: i
         indices = xp.span(own[0] * is_cut, 1 + (own[1] - 1) * is_cut)
         return xp.take(ops.reshape(x, x.shape[:-2] + (rows, width)), indices, -2)
 
-    def initial(shape: Shape, dtype: ms.Type, is_joined: bool, zero: int) -> Tensor:
-        rows = zero if is_joined else shape[len(shape) - 2]
-        return ops.zeros((ops.shape_mul(shape[:-2]), rows, shape[len(shape) - 1]), dtype)
+    def initial(shapes: Sequence[Shape], zero: int, j: int) -> Tensor:
+        shape = shapes[j]
+        rows = zero if j < joined else shape[len(shape) - 2]
+        return ops.zeros((ops.shape_mul(shape[:-2]), rows, shape[len(shape) - 1]), dtypes[j])
 
-    def with_block(done: Tensor, y: Tensor, is_joined: bool) -> Tensor:
-        if is_joined:
+    def with_block(so_far: Tensors, results: Tensors, j: int) -> Tensor:
+        done, y = so_far[j], results[j]
+        if j < joined:
             return xp.concat((done, ops.reshape(y, (done.shape[0], length(y, -2), done.shape[2]))), 1)
         return done + ops.reshape(y, done.shape)
+
+    def finished(so_far: Tensors, shapes: Sequence[Shape], j: int) -> Tensor:
+        return ops.reshape(so_far[j], shapes[j])
 
     def looped(count: int, tensors: Any, shapes: Sequence[Shape], *operands: Any) -> Tensors:
         i, queries = count - count, length(tensors[0], -2)
         # Four variables, since a loop would give a tuple a dynamic length, which crashes the runtime.
-        a, b, c, d = [initial(shapes[j], dtypes[j], j < joined, i) for j in places] + unused
+        a, b, c, d = [*map(partial(initial, shapes, i), places)] + unused
         while truth(i < count):
-            results = work(tuple([part(x, queries, i, count) for x in tensors]), *operands)
-            a, b, c, d = [with_block((a, b, c, d)[j], results[j], j < joined) for j in places] + unused
+            results = work((*map(partial(part, queries, i, count), tensors),), *operands)
+            a, b, c, d = [*map(partial(with_block, (a, b, c, d), results), places)] + unused
             i = i + 1
-        return tuple([ops.reshape((a, b, c, d)[j], shapes[j]) for j in places])
+        return (*map(partial(finished, (a, b, c, d), shapes), places),)
 
     return parsed_if_called(looped)

@@ -64,8 +64,10 @@ def vjp_with_expansion(
     """Builds the VJP likewise. ``is_sanitised`` is as for the expansion's own VJP."""
 
     def converted(vjp: Vjp, inner: ms.Type, outer: ms.Type) -> Vjp:
-        def in_dtype(*operands: Tensor) -> Any:
-            return tuple([ops.cast(dx, outer) for dx in vjp(*[ops.cast(x, inner) for x in operands])])
+        def in_dtype(x1: Tensor, x2: Tensor, y: Tensor, dy: Tensor) -> Any:
+            x1, x2 = ops.cast(x1, inner), ops.cast(x2, inner)
+            found = vjp(x1, x2, ops.cast(y, inner), ops.cast(dy, inner))
+            return ops.cast(found[0], outer), ops.cast(found[1], outer)
 
         return vjp if inner == outer else in_dtype
 

@@ -188,7 +188,7 @@ def nearest(route: Route, metric: Metric, selection: Selection) -> Function:
         found = search(x1, x2, (x2_mask, mask, own_rows(xp, x1) if exclude_self else None, early))
         if with_gradients is not None:
             # After a graph with a write in place, MindSpore ignores the stop_gradient inside the search.
-            found = tuple([ops.stop_gradient(result) for result in found])
+            found = (*map(ops.stop_gradient, found),)
         y, indices, is_kept = found[0], found[1], both(query_mask, within(xp, found[0], late))
         if is_kept is not None:
             indices = ops.select(is_kept, indices, nowhere)
