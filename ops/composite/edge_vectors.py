@@ -17,7 +17,7 @@ from .gather import IndexerBuilder
 from .route import Route
 
 _NAME = "EdgeVectors"
-_EMPTY, _FIRST, _SECOND = (Tensor(value, ms.int64) for value in (-1, 0, 1))
+_BAD, _EMPTY, _FIRST, _SECOND = (Tensor(value, ms.int64) for value in (-2, -1, 0, 1))
 
 
 def edge_vectors(build: IndexerBuilder, route: Route, options: VectorOptions) -> Function:
@@ -53,11 +53,9 @@ def edge_vectors(build: IndexerBuilder, route: Route, options: VectorOptions) ->
         if batch is None or (has_rank and cell.ndim == 2):
             return ops.select(is_edge, _FIRST, centres)
         owners = gather_integers(batch, centres)
-        owners = (
-            owners
-            if has_rank
-            else ops.select(ops.scalar_to_tensor(cell.ndim - 2, ms.int64) > _FIRST, owners, _FIRST)
-        )
+        if not has_rank:
+            owners = ops.select(ops.scalar_to_tensor(cell.ndim - 2, ms.int64) > _FIRST, owners, _FIRST)
+        owners = ops.select(owners == _EMPTY, _BAD, owners)  # In `batch`, -1 is no empty place.
         return checked(ops.select(is_edge, owners, centres), stacked(cell))
 
     def vectors(x: Tensor, cell: Tensor | None, batch: Tensor | None, edges: Tensor, shifts: Any) -> Tensor:

@@ -53,10 +53,14 @@ def indexer(
 ) -> Indexer:
     xp, context, (dtype, rank) = route.xp, route.context, settings
     inner, with_zero_row, take, add, refuse = row_ops(route, name, dtype)
-    zero, refuse = (
-        Tensor(0, inner),
-        partial(_refuse_in_python, name) if context.has_checked_values else refuse,
-    )
+    zero, is_eager = Tensor(0, inner), context.is_eager and not context.is_tracing and dtype in FLOATS
+    if context.has_checked_values:
+        refuse = partial(_refuse_in_python, name)
+
+    def reshaped_eagerly(matrix: Tensor, shape: Shape) -> Tensor:
+        return matrix if matrix.shape == shape else ops.reshape(matrix, shape)
+
+    reshaped = reshaped_eagerly if is_eager else ops.reshape
 
     def checked(indices: Tensor, rows: Any) -> Tensor:
         size = rows.shape[rank] if isinstance(rows, Tensor) else rows
@@ -93,7 +97,7 @@ def indexer(
             y = ops.select(ops.expand_dims(is_row, 1), y, zero)
         else:
             y = take(with_zero_row(matrix), rows)
-        return ops.cast(ops.reshape(y, shape), dtype)
+        return ops.cast(reshaped(y, shape), dtype)
 
     def summed(values: Tensor, indices: Tensor, count: int) -> Tensor:
         shape = (indices.shape[:rank] if rank else ()) + (count,) + values.shape[indices.ndim :]
@@ -101,17 +105,19 @@ def indexer(
             return ops.cast(ops.zeros(shape, inner), dtype)
         size = ops.shape_mul(shape[: rank + 1])
         sums = add(as_matrix(values, indices.ndim), ops.stop_gradient(flattened(indices, count)[0]), size + 1)
-        return ops.cast(ops.reshape(take(sums, xp.arange(size, ms.int64)), shape), dtype)
+        return ops.cast(reshaped(take(sums, xp.arange(size, ms.int64)), shape), dtype)
 
     def gather_eagerly(x: Tensor, indices: Tensor) -> Tensor:
         transpose = partial(summed, indices=indices, count=x.shape[rank])
-        return apply_linear(partial(gathered, indices=indices), transpose, x)
+        is_view = (indices.ndim, x.ndim, rank) != (1, 2, 0)
+        return apply_linear(partial(gathered, indices=indices), transpose, x, is_view)
 
     def sum_eagerly(values: Tensor, indices: Tensor, count: int) -> Tensor:
         function = partial(summed, indices=indices, count=count)
-        return apply_linear(function, partial(gathered, indices=indices), values)
+        is_view = rank > 0 or values.ndim - indices.ndim != 1
+        return apply_linear(function, partial(gathered, indices=indices), values, is_view)
 
-    if context.is_eager and not context.is_tracing and dtype in FLOATS:
+    if is_eager:
         return Indexer(checked, gather_eagerly, sum_eagerly)
     return Indexer(checked, gathered, summed)
 

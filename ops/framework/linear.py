@@ -12,11 +12,18 @@ from .copies import copier
 from .device import device_target
 
 
-def apply_linear(function: Unary, transpose: Unary, x: Tensor) -> Tensor:
-    """``function(x)``, whose VJP is ``transpose``. A trace would not record that."""
+def apply_linear(function: Unary, transpose: Unary, x: Tensor, is_view: bool = False) -> Tensor:
+    """``function(x)``, whose VJP is ``transpose``. A trace would not record that.
+
+    A result that ``is_view`` is copied, since MindSpore would refuse a write to it.
+    """
     if not pynative.is_differentiated(x):
         return function(x)
-    return _Linear.apply(function, transpose, x)  # type: ignore[no-any-return]
+    return _Linear.apply(_copying(function) if is_view else function, transpose, x)  # type: ignore[no-any-return]
+
+
+def _copying(function: Unary) -> Unary:
+    return lambda x: copier(device_target())(function(x))
 
 
 class _Linear(_Function):  # type: ignore[misc]
@@ -31,5 +38,4 @@ class _Linear(_Function):  # type: ignore[misc]
             if not pynative.is_differentiated(dy):
                 return None, None, context.transpose(dy)
             # A copy, since the next derivative would be lost if the transpose returned a view.
-            copy, transpose = copier(device_target()), context.transpose
-            return None, None, _Linear.apply(lambda t: copy(transpose(t)), context.function, dy)
+            return None, None, _Linear.apply(_copying(context.transpose), context.function, dy)

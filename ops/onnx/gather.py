@@ -40,6 +40,12 @@ def _take(x: Tensor, indices: Tensor) -> Tensor:
     return ops.gather(x, indices, 0)
 
 
+def _zero_or_raise(is_bad: Tensor) -> Tensor:
+    """The runtime raises unless both ranges have two values. OpenVINO would not refuse an index."""
+    longer = arange_to(size_of(_where(is_bad), 0) + integers(2))
+    return _take(longer - integers((0, 1)), integers(1))
+
+
 def _column(x: Tensor) -> Tensor:
     return node("Reshape", (ANY, 1), x.dtype, x, integers((-1, 1)))
 
@@ -137,10 +143,12 @@ def indexer(route: Route, name: str, settings: Indexing) -> Indexer:
             ops.cast(indices, ms.int64),
         )
         is_bad = ops.logical_or(indices < integers(-1), size - integers(1) < indices)
-        # The runtime raises unless both ranges have two values. OpenVINO would not refuse an index.
-        longer = arange_to(size_of(_where(flattened(is_bad)), 0) + integers(2))
-        no_change = _take(longer - integers((0, 1)), integers(1))
-        return ops.select(is_bad, integers(-1), indices) + no_change
+        return ops.select(is_bad, integers(-1), indices) + _zero_or_raise(flattened(is_bad))
+
+    def matched(indices: Tensor, x: Tensor, axes: int) -> Tensor:
+        if not has_dynamic_axes or axes == 0:
+            return indices
+        return indices + _zero_or_raise(_sizes(indices, 0, axes) != _sizes(x, 0, axes))
 
     def across_batch(indices: Tensor, size: Tensor) -> Pair:
         """Indices into the rows of the whole batch, and the number of those, which an empty place gets."""
@@ -159,14 +167,14 @@ def indexer(route: Route, name: str, settings: Indexing) -> Indexer:
         if 0 in x.shape[rank + 1 :]:
             return ops.zeros(indices.shape + x.shape[rank + 1 :], dtype)
         table = _appended(_merged(ops.cast(x, inner), rank + 1), zero)
-        return ops.cast(_take(table, across_batch(indices, size_of(x, rank))[0]), dtype)
+        return ops.cast(_take(table, across_batch(matched(indices, x, rank), size_of(x, rank))[0]), dtype)
 
     def segment_sum(values: Tensor, indices: Tensor, count: int) -> Tensor:
         features = values.shape[indices.ndim :]
         declared = indices.shape[:rank] + (count,) + features
         if 0 in declared:
             return ops.zeros(declared, dtype)
-        segments, spare = across_batch(indices, integers(count))
+        segments, spare = across_batch(matched(indices, values, indices.ndim), integers(count))
         # A stable sort by index alone keeps each entry's rows together too.
         keys = flattened(ops.select(indices < integers(0), integers(count), indices))
         order = _stable_order(_appended(keys, integers(count)), _units_for(count))

@@ -119,6 +119,9 @@ def test_onnx_takes_every_size_from_a_small_example():
             got = file(x, indices, values)
             assert_identical(got[0], reference.gather(x, indices, 1))
             assert_accurate(got[1], reference.segment_sum(values, indices, 6, 1))
+    for other_x, other_values in (uniform(1, (3, 6, 2)), example[2]), (example[0], uniform(1, (2, 9, 2))):
+        with pytest.raises(Exception, match="Sub node"):
+            files[0](other_x, example[1], other_values)
 
 
 def count_warnings():

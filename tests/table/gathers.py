@@ -169,6 +169,13 @@ def check_refused_edge(route):
         route.call(vectors_of, x, np.int64([[0, 3], [1, -1]]))
 
 
+def check_refused_batch(route):
+    x, edges, shifts = uniform(1, (2, 2)), np.int64([[0], [1]]), np.int32([[1, 0]])
+    route.call(vectors_of, x, edges, uniform(2, (2, 2, 2)), shifts, np.int64([-1, 1]))
+    with pytest.raises(Exception, match=rf"EdgeVectors.*in \[0, 2\)|{UNNAMED}"):
+        route.call(vectors_of, x, edges, uniform(2, (2, 2, 2)), shifts, np.int64([1, -1]))
+
+
 CASES = {
     **{name: partial(check_both, shapes=shapes) for name, shapes in SHAPES.items()},
     **{
@@ -185,6 +192,7 @@ CASES = {
     "refused-gather": partial(check_refused, function=in_batches, rows=3, bad=3),
     "refused-segment_sum": partial(check_refused, function=in_three_segments, rows=3, bad=-2),
     "refused-edge": check_refused_edge,
+    "refused-batch": check_refused_batch,
     "vectors": partial(check_vectors, cell=CELLS, batch=BATCH),
     "vectors-one_cell_in_2d": partial(check_vectors, features=2, cell=CELLS[0, :2, :2], batch=BATCH),
     "vectors-no_cell": partial(check_vectors, features=4),

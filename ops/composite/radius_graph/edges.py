@@ -42,9 +42,8 @@ def with_gradient(context: Context, xp: LoopOps, dtype: ms.Type) -> Callable[...
             cells = xp.take(xp.matrix_transpose(stacked(cells)), owners(cells, centres), 0)
             shifts = xp.pad(shifts, -2, 1, 0.0)
             vectors = vectors + ops.squeeze(xp.sum(ops.expand_dims(shifts, -2) * cells, -1), -1)
-        ratios = ops.select(y > zero, vectors, zero) / ops.select(
-            y > zero, y, one
-        )  # Row 0 may be masked NaN.
+        vectors = ops.select(y > zero, vectors, zero)  # Row 0 may be masked NaN.
+        ratios = vectors / ops.select(y > zero, y, one)
         return neighbours, centres, shifts, ratios, ops.select(y > zero, xp.sum(ratios * ratios, -1), one), y
 
     def by_autodiff(x: Tensor, cells: Any, edges: Tensor, shifts: Any, y: Tensor) -> Tensor:

@@ -1,9 +1,11 @@
 """Each operator in each calling context, on the device."""
 
+import mindspore as ms
 import pytest
 
-from mindspore_cdist import nearest
+from mindspore_cdist import gather, nearest, segment_sum
 from tests import reference
+from tests.support import to_numpy, to_tensor, uniform
 from tests.table import contexts, force_field, in_each_context, losses
 from tests.table.routes import Route
 
@@ -26,3 +28,16 @@ def test_second_derivative_of_a_compiled_search_by_cann():
 @pytest.mark.graph_mode
 def test_force_field():
     force_field.check_parameters_gradient()
+
+
+@pytest.mark.parametrize("features", [(), (2,), (2, 3)])
+def test_a_residual_on_gathered_or_summed_rows(features):
+    def function(x):
+        rows = gather(x, indices)
+        rows *= 2
+        sums = segment_sum(rows, indices, 2)
+        sums += x
+        return sums
+
+    indices, x = ms.Tensor([1, 1, -1]), to_tensor(uniform(1, (2, *features)))
+    assert (to_numpy(ms.grad(function)(x)).T == [1, 5]).all()
