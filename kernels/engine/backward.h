@@ -59,10 +59,13 @@ void AddCompensatedRow(const T* sums, T factor, int64_t count, T* to, T* excess)
 
 template <typename T, int64_t kStride>
 void AddSlab(const T (*sums)[kStride], T factor, const Rows rows, Array excess, Slab slab) {
-  if (excess.data == nullptr && slab.count < kLanes<T> / 2) {
+  if (slab.count < kLanes<T> / 2) {
+    T *const to = rows.x.As<T>(), *const lost = excess.As<T>();
     for (int64_t i = 0; i < slab.count; ++i) {
-      T* to = rows.x.As<T>() + slab.first + i;
-      for (int64_t row = 0; row < rows.count; ++row) to[rows.Offset(row)] += factor * sums[row][i];
+      for (int64_t row = 0; row < rows.count; ++row) {
+        const int64_t place = rows.Offset(row) + slab.first + i;
+        lost == nullptr ? void(to[place] += factor * sums[row][i]) : AddKahan(factor * sums[row][i], to[place], lost[place]);
+      }
     }
     return;
   }
@@ -205,6 +208,8 @@ void AddTerms(const Term& term, const DistanceJob& job, const BackwardTask& task
                     : sum(term, values, buffers, first.count, second.count, slab.count);
     Rows dx1 = first.In(task.dx.first), dx2 = second.In(task.dx.second);
     dx1.first -= task.start.x1, dx2.first -= task.start.x2;
+    if (task.defers_second)
+      dx2 = {task.dx.second, dx2.features, job.pairs.RunOf(task.block, 0).offset - task.start.y, dx2.count};
     backward::AddSlab(buffers.first.sums, values.unit, dx1, task.excess.first, slab);
     backward::AddSlab(first.is_paired && Term::kIsOfDifferences ? buffers.first.sums : buffers.second.sums,
                       -values.unit, dx2, task.excess.second, slab);

@@ -30,15 +30,16 @@ class Saved {
   }
 
   // Returns a copy, because the user may hold the same memory and write to it while this kernel runs.
-  std::vector<int64_t> CheckedPicks(const Tensor& picks, int64_t x2_rows) const {
-    if (layout_ != Layout::kPicked) return {};
-    std::vector<int64_t> copy(picks.As<int64_t>(), picks.As<int64_t>() + ElementCount(picks.shape));
-    for (int64_t pick : copy) {
-      if (pick < -1 || pick >= x2_rows) {
-        Refuse("Nearest", "the indices must not change before the backward pass, but got ", pick, " for ",
-               x2_rows, " rows of 'x2'.");
+  RawVector<int64_t> CheckedPicks(const Tensor& picks, int64_t x2_rows) const {
+    RawVector<int64_t> copy(layout_ == Layout::kPicked ? ElementCount(picks.shape) : 0);
+    ParallelFor(copy.size(), 5, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        if (const int64_t pick = copy[i] = picks.As<int64_t>()[i]; pick < -1 || pick >= x2_rows) {
+          Refuse("Nearest", "the indices must not change before the backward pass, but got ", pick, " for ",
+                 x2_rows, " rows of 'x2'.");
+        }
       }
-    }
+    });
     return copy;
   }
 
@@ -49,7 +50,7 @@ class Saved {
 
   const Inputs in_;
   const Layout layout_;
-  std::vector<int64_t> picks_;
+  RawVector<int64_t> picks_;
   const MeasuredRows rows_;
 };
 

@@ -96,7 +96,7 @@ class KdTreeSampler {
 template <typename T>
 void SampleByKdTree(Metric metric, const Rows& rows, RowMask mask, Picks& picks) {
   const KdTree<T> tree(rows, mask, kSampledLeafRows);
-  WithBoxDistance<T>(metric, rows.features, [&](auto box_distance) {
+  WithBoxDistance<T>(metric, tree, [&](auto box_distance) {
     KdTreeSampler<T, decltype(box_distance)> sampler(tree, box_distance);
     while (!picks.is_full()) {
       const FarRow<KeyOf<T>> next = sampler.Pick(picks.last());

@@ -39,16 +39,18 @@ class KdOrder {
   std::vector<int64_t> masked, not_finite;  // The other rows, ascending.
 
  private:
-  std::vector<uint32_t> indices_;
+  template <typename T>
+  void ListRows(RowMask mask);
+
+  RawVector<uint32_t> indices_;
 };
 
 // Returns x2's order if the queries are the same rows, and otherwise builds one in `storage`.
 inline const KdOrder& OrderOfQueries(const Rows& queries, RowMask mask, const KdOrder& x2,
                                      std::optional<KdOrder>& storage) {
-  bool is_same = queries.x.data == x2.rows.x.data && queries.first == x2.rows.first &&
+  const bool is_same = queries.x.data == x2.rows.x.data && queries.first == x2.rows.first &&
                  queries.count == x2.rows.count && x2.masked.empty();
-  for (int64_t row = 0; is_same && row < queries.count; ++row) is_same = mask.Keeps(row);
-  return is_same ? x2 : storage.emplace(queries, mask, kLeafRows);
+  return is_same && mask.KeepsAll(queries.count) ? x2 : storage.emplace(queries, mask, kLeafRows);
 }
 
 }  // namespace cdist::CDIST_TARGET

@@ -1,5 +1,7 @@
 #include "kernels/kdtree/order.h"
 
+#include <atomic>
+#include <mutex>
 #include <numeric>
 
 namespace cdist::CDIST_TARGET {
@@ -16,13 +18,13 @@ class Builder {
   using V = Vector<T>;
 
  public:
-  Builder(const Rows& rows, std::vector<uint32_t>& indices, int64_t leaf_rows, int64_t most_copies)
+  Builder(const Rows& rows, uint32_t* indices, int64_t leaf_rows, int64_t most_copies)
       : rows_(rows),
         leaf_rows_(leaf_rows),
         most_copies_(most_copies),
-        indices_(indices.data()),
-        sorted_(new uint32_t[indices.size()]),
-        codes_(new uint16_t[indices.size()]) {}
+        indices_(indices),
+        sorted_(new uint32_t[rows.count]),
+        codes_(new uint16_t[rows.count]) {}
 
   Nodes Divide(uint32_t begin, uint32_t end, int depth) const {
     constexpr int kMaxDepth = 16;  // Deeper ranges are not sorted, which costs only speed.
@@ -41,7 +43,7 @@ class Builder {
       if (starts[code + 1] - starts[code] > leaf_rows_) crowded.push_back(code);
     }
     std::vector<Nodes> subtrees(crowded.size());
-    const double cycles = 20.0 * (end - begin) / (subtrees.size() + 1);
+    const double cycles = 50.0 * (end - begin) / (subtrees.size() + 1);
     ParallelFor(subtrees.size(), cycles, [&](int64_t first, int64_t last) {
       for (int64_t i = first; i < last; ++i) {
         subtrees[i] = Divide(starts[crowded[i]], starts[crowded[i] + 1], depth + 1);
@@ -73,18 +75,24 @@ class Builder {
 
   Box Enclose(int64_t begin, int64_t end) const {
     const int64_t features = rows_.features;
-    V low[kMaxTreeFeatures], high[kMaxTreeFeatures];
-    std::fill_n(low, features, Splat(kInfinity<T>)), std::fill_n(high, features, Splat(-kInfinity<T>));
-    ForEachBlock(begin, end, [&](int64_t, int64_t count, const T* panels) {
-      for (int64_t row = 0; row < count; row += kLanes<T>) {
-        for (int64_t i = 0; i < features; ++i) {
-          const V x = Load(panels + row * features + i * kLanes<T>);
-          low[i] = Min(x, low[i]), high[i] = Max(x, high[i]);
-        }
-      }
-    });
     Box box;
-    for (int64_t i = 0; i < features; ++i) box.low[i] = Lowest(low[i]), box.high[i] = Highest(high[i]);
+    std::fill_n(box.low, features, kInfinity<T>), std::fill_n(box.high, features, -kInfinity<T>);
+    std::mutex mutex;
+    ParallelFor(end - begin, 12, [&](int64_t first, int64_t last) {
+      V low[kMaxTreeFeatures], high[kMaxTreeFeatures];
+      std::fill_n(low, features, Splat(kInfinity<T>)), std::fill_n(high, features, Splat(-kInfinity<T>));
+      ForEachBlock(begin + first, begin + last, [&](int64_t, int64_t count, const T* panels) {
+        for (int64_t row = 0; row < count; row += kLanes<T>) {
+          for (int64_t i = 0; i < features; ++i) {
+            const V x = Load(panels + row * features + i * kLanes<T>);
+            low[i] = Min(x, low[i]), high[i] = Max(x, high[i]);
+          }
+        }
+      });
+      const std::lock_guard lock(mutex);
+      for (int64_t i = 0; i < features; ++i)
+        box.low[i] = std::min(box.low[i], Lowest(low[i])), box.high[i] = std::max(box.high[i], Highest(high[i]));
+    });
     return box;
   }
 
@@ -113,20 +121,34 @@ class Builder {
       }
       std::copy_n(codes, count, &codes_[place]);
     };
-    ParallelFor(end - begin, 8,
+    ParallelFor(end - begin, 20,
                 [&](int64_t first, int64_t last) { ForEachBlock(begin + first, begin + last, encode); });
   }
 
-  // A stable counting sort. Returns where each code starts, followed by the end.
+  // A stable counting sort, with counts for each thread's share. Returns each code's start, and then the end.
   std::vector<uint32_t> SortByCodes(uint32_t begin, uint32_t end, int bits) const {
-    std::vector<uint32_t> starts((1 << bits) + 2);
-    uint32_t *const next = starts.data() + 1, *const sorted = sorted_.get(), *const indices = indices_;
+    const int64_t code_count = 1 << bits, size = end - begin;
+    const int64_t shares = size < 4 * code_count ? 1 : std::min<int64_t>({size / (2 * code_count), ThreadCount(), 16});
+    std::vector<uint32_t> starts(code_count + 1), next(shares * code_count);
+    uint32_t *const sorted = sorted_.get(), *const indices = indices_;
     const uint16_t* const codes = codes_.get();
-    for (uint32_t place = begin; place < end; ++place) ++next[codes[place] + 1];
-    starts[0] = next[0] = begin;
-    std::partial_sum(starts.begin() + 1, starts.end(), starts.begin() + 1);
-    for (uint32_t place = begin; place < end; ++place) sorted[next[codes[place]]++] = indices[place];
-    std::copy(sorted + begin, sorted + end, indices + begin);
+    const auto for_each_place = [&](auto visit) {
+      ParallelFor(shares, 12.0 * size / shares, [&](int64_t first, int64_t last) {
+        for (int64_t share = first; share < last; ++share) {
+          uint32_t* const own = &next[share * code_count];
+          const uint32_t stop = begin + (share + 1) * size / shares;
+          for (uint32_t place = begin + share * size / shares; place < stop; ++place) visit(place, own[codes[place]]);
+        }
+      });
+    };
+    for_each_place([](uint32_t, uint32_t& count) { ++count; });
+    for (uint32_t code = 0, start = starts[0] = begin; code < code_count; starts[++code] = start) {
+      for (int64_t share = 0; share < shares; ++share) start += std::exchange(next[share * code_count + code], start);
+    }
+    for_each_place([=](uint32_t place, uint32_t& to) { sorted[to++] = indices[place]; });
+    ParallelFor(size, 2, [=](int64_t first, int64_t last) {
+      std::copy(sorted + begin + first, sorted + begin + last, indices + begin + first);
+    });
     return starts;
   }
 
@@ -166,26 +188,37 @@ class Builder {
 
 }  // namespace
 
+template <typename T>
+void KdOrder::ListRows(RowMask mask) {
+  // Rows are usually all kept and finite, which threads can confirm as they number them.
+  std::atomic<bool> are_all_in = mask.KeepsAll(rows.count);
+  ParallelFor(are_all_in ? rows.count : 0, 2.0 + rows.features, [&](int64_t begin, int64_t end) {
+    std::iota(indices_.begin() + begin, indices_.begin() + end, begin);
+    if (!AreFinite<T>(rows.Slice(begin, end - begin))) are_all_in = false;
+  });
+  if (are_all_in) return;
+  indices_.clear();
+  for (int64_t first = 0; first < rows.count; first += kMaxBlock) {
+    const Rows block = rows.Slice(first, kMaxBlock);
+    const bool are_finite = AreFinite<T>(block);
+    for (int64_t row = first; row < first + block.count; ++row) {
+      if (!mask.Keeps(row)) {
+        masked.push_back(row);
+      } else if (are_finite || AreFinite<T>(rows.Slice(row, 1))) {
+        indices_.push_back(row);
+      } else {
+        not_finite.push_back(row);
+      }
+    }
+  }
+}
+
 KdOrder::KdOrder(const Rows& rows, RowMask mask, int64_t leaf_rows, int64_t most_copies)
     : rows(rows), indices_(rows.count) {
   const auto build = [&](auto zero) {
     using T = decltype(zero);
-    uint32_t* next = indices_.data();
-    for (int64_t first = 0; first < rows.count; first += kMaxBlock) {
-      const Rows block = rows.Slice(first, kMaxBlock);
-      const bool are_finite = AreFinite<T>(block);
-      for (int64_t row = first; row < first + block.count; ++row) {
-        if (!mask.Keeps(row)) {
-          masked.push_back(row);
-        } else if (are_finite || AreFinite<T>(rows.Slice(row, 1))) {
-          *next++ = row;
-        } else {
-          not_finite.push_back(row);
-        }
-      }
-    }
-    indices_.resize(next - indices_.data());
-    nodes = Builder<T>(rows, indices_, leaf_rows, most_copies).Divide(0, size(), 0);
+    ListRows<T>(mask);
+    nodes = Builder<T>(rows, indices_.data(), leaf_rows, most_copies).Divide(0, size(), 0);
   };
   rows.x.dtype == DType::kFloat64 ? build(0.0) : build(0.0f);
 }

@@ -15,6 +15,9 @@ class KdTree : public KdOrder {
   const T* Box(int64_t node) const { return &boxes_[2 * node * rows.features]; }
   uint32_t LowestIndex(int64_t node) const { return lowest_indices_[node]; }
 
+  // What brings the squares of a typical leaf's gaps into range. Usually 1.
+  T gap_scale() const { return gap_scale_; }
+
   // One feature of all rows, in tree order. Padding lets a whole vector be read from any place.
   const T* Column(int64_t feature) const { return &columns_[feature * stride_]; }
   InEveryLane<T> Row(int64_t place) const { return {&columns_[place], stride_}; }
@@ -33,10 +36,25 @@ class KdTree : public KdOrder {
 
  private:
   void Enclose(int64_t leaf);
+  T ChooseGapScale() const;
 
   const int64_t stride_;
   const std::unique_ptr<T[]> columns_, boxes_;
   std::vector<uint32_t> lowest_indices_;
+  T gap_scale_;
 };
+
+// Calls use(the BoxDistance for that metric in that tree). Requires HasBoxNorm(metric).
+template <typename T, typename Use>
+void WithBoxDistance(Metric metric, const KdTree<T>& tree, Use use) {
+  const BoxNorm gap = BoxNormOf(metric);
+  const int64_t features = tree.rows.features;
+  if (gap == BoxNorm::kSum) return use(BoxDistance<T, BoxNorm::kSum, 0>(metric, features));
+  if (gap == BoxNorm::kLargest) return use(BoxDistance<T, BoxNorm::kLargest, 0>(metric, features));
+  if (tree.gap_scale() != 1 && !metric.squared)
+    return use(BoxDistance<T, BoxNorm::kSquares, 0, /*kIsScaled=*/true>(metric, features, tree.gap_scale()));
+  if (features == 3) return use(BoxDistance<T, BoxNorm::kSquares, 3>(metric, features));
+  use(BoxDistance<T, BoxNorm::kSquares, 0>(metric, features));
+}
 
 }  // namespace cdist::CDIST_TARGET

@@ -141,7 +141,7 @@ void SearchKdTree(const Search& search, Origin origin, Outcome* outcomes) {
   if (tree.size() == 0) return;
   std::optional<KdOrder> own_order;
   const KdOrder& queries = OrderOfQueries(job.X1Rows(origin), search.filter.Queries(origin), tree, own_order);
-  WithBoxDistance<T>(job.metric, job.pairs.features, [&](auto box_distance) {
+  WithBoxDistance<T>(job.metric, tree, [&](auto box_distance) {
     search.k() <= kMaxInLanes
         ? AnswerAll<LaneLists<T>>(search, origin, tree, queries, box_distance, outcomes)
         : AnswerAll<LaneReservoirs<T>>(search, origin, tree, queries, box_distance, outcomes);

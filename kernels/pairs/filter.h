@@ -2,13 +2,14 @@
 #pragma once
 
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 #include "kernels/pairs/pairs.h"
 
 namespace cdist {
 
-// Which rows of one input count in one batch entry: those with both flags set. A step of 0 broadcasts.
+// Which rows of one input count in one batch entry: those with both flags set. A step is 1, or 0 to broadcast.
 struct RowMask {
   static constexpr uint8_t kAlways = 1;
 
@@ -20,6 +21,13 @@ struct RowMask {
 
   bool Keeps(int64_t row) const {
     return (one.data[row * one.step] != 0) & (other.data[row * other.step] != 0);
+  }
+
+  bool KeepsAll(int64_t rows) const {
+    const auto are_set = [=](Flags flags) {
+      return std::memchr(flags.data, 0, flags.step == 0 ? std::min<int64_t>(rows, 1) : rows) == nullptr;
+    };
+    return are_set(one) && are_set(other);
   }
 };
 

@@ -130,8 +130,17 @@ Block Pairs::BlockAt(Origin origin, int64_t row, int64_t max_rows, int64_t colum
 
 bool Pairs::SuitsAList(int64_t pairs) const { return pairs <= ListLength() && ListPays(pairs, features); }
 
-void Pairs::ForEachListOfPicks(Origin origin, int64_t begin, int64_t end,
+void Pairs::ForEachBlockOfPicks(Origin origin, int64_t begin, int64_t end,
                                const std::function<void(const Block&)>& visit) const {
+  if (!SuitsAList(columns)) {
+    const int64_t width = EvenSize(columns, kMaxTaskColumns, 4);
+    for (int64_t row = begin; row < end; ++row) {
+      for (int64_t column = 0; column < columns; column += width) {
+        if (const Block block = BlockAt(origin, row, 1, column, width); block.columns > 0) visit(block);
+      }
+    }
+    return;
+  }
   PairList list;
   Block block{{}, 0, 1, 0, 0, &list};
   for (int64_t row = begin; row < end; ++row) {
@@ -186,7 +195,7 @@ void Pairs::ForEachEntry(const std::function<void(int64_t)>& visit) const {
     for (int64_t entry = begin; entry < end; ++entry) visit(entry);
   };
   const int64_t entries = batch.Count(), values = (rows + x2_rows) * features;
-  if (values >= kSmallEntryValues || entries < ThreadCount()) return visit_range(0, entries);
+  if (values >= kSmallEntryValues) return visit_range(0, entries);
   ParallelFor(entries, 100.0 * values, visit_range);
 }
 

@@ -178,8 +178,8 @@ struct Pairs {
   // Whether this many pairs are cheaper in a list than as a block of their own.
   bool SuitsAList(int64_t pairs) const;
 
-  // Visits, in order, the picks of rows [begin, end) of one batch entry, as lists.
-  void ForEachListOfPicks(Origin origin, int64_t begin, int64_t end,
+  // Visits, in order, the picks of rows [begin, end) of one batch entry, as lists if a row has few.
+  void ForEachBlockOfPicks(Origin origin, int64_t begin, int64_t end,
                           const std::function<void(const Block&)>& visit) const;
 
   // Whether the batch has several entries, each so small that ForEachList should visit them.

@@ -2,7 +2,6 @@
 // images.
 #pragma once
 
-#include "kernels/nearest/nearest.h"
 #include "kernels/radius_graph/periodic.h"
 
 namespace cdist::CDIST_TARGET {
@@ -30,25 +29,23 @@ class EdgeFinder {
       : search_(search), lists_(lists), take_(take), prefetch_(prefetch) {}
 
   void Run() const {
-    constexpr int64_t kSharedAtoms = 1024;  // Threads share a larger system, and take smaller ones whole.
+    constexpr int64_t kLarge = kSmallEntryValues / 8;  // Such systems take turns, to bound memory.
     const std::vector<System>& systems = search_.systems;
     if (!AreFinite<T>({search_.x, features_, 0, search_.x.Size(-2)})) {
       Refuse("RadiusGraph", "every position in 'x' must be finite.");
     }
     for (const System& system : systems) {
-      if (system.count > kSharedAtoms) Find(system);
+      if (system.count > kLarge) Find(system);
     }
     const double cycles = 300.0 * search_.x.Size(-2) / (systems.size() + 1);
     ParallelFor(systems.size(), cycles, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
-        if (systems[i].count <= kSharedAtoms) Find(systems[i]);
+        if (systems[i].count <= kLarge) Find(systems[i]);
       }
     });
   }
 
  private:
-  static constexpr Metric kMetric{2, /*squared=*/false};
-
   void Find(const System& system) const {
     if (system.cell != nullptr) return FindPeriodic(system);
     // A k-nearest search costs no more for a wide radius, but needs memory for k neighbours of every atom.
@@ -67,22 +64,13 @@ class EdgeFinder {
   void FindNearest(const System& system) const {
     const int64_t k = search_.most;
     if (double(system.count) * k * 32 > PhysicalMemory()) RefuseSize("edges");
-    std::vector<T> distances(system.count * k);
-    std::vector<int64_t> indices(system.count * k);
-    const Shape shape{system.count, features_};
-    const Tensor picks{{indices.data(), DType::kInt64}, {system.count, k}};
-    const Array x{search_.x.As<char>() + system.first * features_ * Info(search_.x.dtype).size,
-                  search_.x.dtype};
-    const DistanceJob job{
-        kMetric, Pairs(Layout::kPicked, shape, shape, 0, &picks), x, x, {distances.data(), kDTypeOf<T>}};
-    cdist::FindNearest<kTarget>(job, {Unfiltered(job.pairs, false), /*excludes_self=*/true, false, radii_},
-                                indices.data());
+    const NearestOthers<T> nearest({search_.x, features_, system.first, system.count}, k, search_.radius);
     ParallelFor(system.count, 50.0 * k, [&](int64_t begin, int64_t end) {
       Ball<T> ball;
       for (int64_t centre = begin; centre < end; ++centre) {
         ball.first.clear();
-        for (int64_t i = centre * k; i < (centre + 1) * k && indices[i] >= 0; ++i)
-          ball.first.push_back({indices[i], distances[i]});
+        for (int64_t i = centre * k; i < (centre + 1) * k && nearest.indices[i] >= 0; ++i)
+          ball.first.push_back({nearest.indices[i], nearest.distances[i]});
         if (lists_) std::sort(ball.first.begin(), ball.first.end());
         ball.count = ball.first.size();
         take_({system.first + centre, ball, system.first});
@@ -99,7 +87,7 @@ class EdgeFinder {
       take_({system.first + centre, ball, system.first, &periodic});
     };
     const int64_t image_count = periodic.images.size() / 3;
-    const DistanceJob job{kMetric,
+    const DistanceJob job{kEdgeMetric,
                           Pairs(Layout::kReduced, {system.count, 3}, {image_count, 3}, 0),
                           {periodic.centres.data(), kDTypeOf<T>},
                           {periodic.images.data(), kDTypeOf<T>},
@@ -135,17 +123,13 @@ class EdgeFinder {
     return [this, first = system.first](const Band& band) { prefetch_(band, first); };
   }
 
-  static Filter Unfiltered(const Pairs& pairs, bool excludes_self) {
-    return Filter(pairs, &RowMask::kAlways, &RowMask::kAlways, excludes_self);
-  }
-
   const RadiusGraphJob& search_;
   const bool lists_;
   const Take take_;
   const Prefetch prefetch_;
   const int64_t features_ = search_.x.Size(-1);
   const Radii radii_{&search_.radius, 0};
-  const DistanceJob job_{kMetric,
+  const DistanceJob job_{kEdgeMetric,
                          Pairs(Layout::kReduced, search_.x.shape, search_.x.shape, 0),
                          search_.x,
                          search_.x,

@@ -43,7 +43,7 @@ double Independence(const Basis& cell) {
   return ratio;
 }
 
-Lattice::Lattice(const Basis& cell, const std::vector<Triple>& points) : rows_(cell) {
+Lattice::Lattice(const Basis& cell, const RawVector<Triple>& points) : rows_(cell) {
   if (Independence(cell) < 0.4) Reduce();
   const Basis normalised = Normalised(rows_);
   for (int row = 0; row < 3; ++row) {

@@ -8,6 +8,8 @@
 #include <cstring>
 #include <vector>
 
+#include "kernels/runtime/pool.h"
+
 namespace cdist {
 
 // Missing dimensions are 0. A Basis has a lattice vector in each row, and a zero row does not repeat.
@@ -61,7 +63,7 @@ double Independence(const Basis& cell);
 class Lattice {
  public:
   // The nonzero rows must be independent. The home cell is placed round the points, if they fit in one.
-  Lattice(const Basis& cell, const std::vector<Triple>& points);
+  Lattice(const Basis& cell, const RawVector<Triple>& points);
 
   // The shift that takes the point into the home cell.
   Shift Home(const Triple& point) const;

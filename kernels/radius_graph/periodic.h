@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/ball_query/ball_search.h"
+#include "kernels/radius_graph/nearest_others.h"
 #include "kernels/radius_graph/radius_graph.h"
 
 namespace cdist::CDIST_TARGET {
@@ -20,16 +21,24 @@ class PeriodicImages {
   // No atom needs more than `most` neighbours.
   PeriodicImages(const Rows& atoms, const Basis& cell, double radius, int64_t most)
       : cell_(cell), points_(atoms.count), limit_(Radii{&radius, 0}.Of<T>({}, 0)) {
-    std::vector<double> values(atoms.count * atoms.features);
-    ReadFloats(atoms.x, atoms.Offset(0), values.size(), values.data());
-    for (int64_t axis = 0; axis < atoms.features; ++axis) {
-      for (int64_t atom = 0; atom < atoms.count; ++atom)
-        points_[atom][axis] = values[atom * atoms.features + axis];
-    }
+    ParallelFor(CeilDiv(atoms.count, kMaxBlock), 20 * kMaxBlock, [&](int64_t begin, int64_t end) {
+      double values[3 * kMaxBlock];
+      for (int64_t first = begin * kMaxBlock; first < end * kMaxBlock; first += kMaxBlock) {
+        const int64_t count = atoms.Slice(first, kMaxBlock).count;
+        ReadFloats(atoms.x, atoms.Offset(first), count * atoms.features, values);
+        for (int64_t atom = 0; atom < count; ++atom) {
+          for (int64_t axis = 0; axis < 3; ++axis)
+            points_[first + atom][axis] = axis < atoms.features ? values[atom * atoms.features + axis] : 0;
+        }
+      }
+    });
     ScaleGeometry(radius);
     const Lattice lattice(cell_, points_);
     if (most < INT64_MAX) radius_ = std::min(radius_, lattice.ReachOfSoMany(most, atoms.count));
-    const Triple margins = lattice.Margins(radius_ + RoundingError(0), MoveHome(lattice));
+    const double rounding = MoveHome(lattice);
+    const std::vector<double> caps = CapReaches(most, rounding);
+    if (!caps.empty()) radius_ = *std::max_element(caps.begin(), caps.end());
+    const Triple margins = lattice.Margins(radius_ + RoundingError(0), rounding);
     const double expected = atoms.count * (1 + 2 * margins[0]) * (1 + 2 * margins[1]) * (1 + 2 * margins[2]);
     // Estimate the memory. Each thread holds the balls of one packet of atoms at a time.
     const double in_ball = atoms.count * lattice.FewestImagesWithin(radius_);
@@ -38,21 +47,16 @@ class PeriodicImages {
     if (100 * expected + 32 * (listed + edges) > PhysicalMemory() || expected > kMaxIndexedRows / 8) {
       RefuseSize("periodic images and their edges");
     }
-    images.reserve(3.3 * expected), owners_.reserve(1.1 * expected), shifts_.reserve(1.1 * expected);
-    for (int32_t atom = 0; atom < atoms.count; ++atom) {
-      lattice.AppendImages(points_[atom], margins, shifts_);
-      while (owners_.size() < shifts_.size()) {
-        const Shift& shift = shifts_[owners_.size()];
-        owners_.push_back(IsZero(shift) && is_home_[atom] ? atom : ~atom);
-        for (double value : Moved(points_[atom], shift, cell_)) images.push_back(value * to_query_);
-      }
-    }
     // Shifting an atom by up to 2^30 cells adds rounding error, and a scaled position may underflow.
-    const double moved = InnerProduct(RowLengths(cell_), WidestShifts());
-    for (double& reach : reaches) {
-      const double error = (RoundingError(reach) + kRoundingOfMoves * moved) * to_query_ + Limits::min();
-      reach = radius_ * to_query_ + error, sure_reaches.push_back(radius_ * to_query_ - error);
-    }
+    const double moved = ListImages(lattice, margins);
+    sure_reaches.resize(atoms.count);
+    ParallelFor(atoms.count, 20, [&](int64_t begin, int64_t end) {
+      for (int64_t atom = begin; atom < end; ++atom) {
+        const double error = (RoundingError(reaches[atom]) + kRoundingOfMoves * moved) * to_query_ + Limits::min();
+        const double reach = (caps.empty() ? radius_ : caps[atom]) * to_query_;
+        reaches[atom] = reach + error, sure_reaches[atom] = reach - error;
+      }
+    });
   }
 
   // Drops the centre itself from the listed images (ball.first), and any that prove to be beyond the radius.
@@ -90,26 +94,78 @@ class PeriodicImages {
   }
 
   // The next four are in query units.
-  std::vector<T> centres, images;  // Three coordinates for each atom, and for each image.
+  RawVector<T> centres, images;  // Three coordinates for each atom, and for each image.
   // Each atom's search radius, and the radius within which an image is a neighbour despite any rounding.
-  std::vector<double> reaches, sure_reaches;
+  RawVector<double> reaches, sure_reaches;
 
  private:
   static bool IsZero(const Shift& shift) { return (shift[0] | shift[1] | shift[2]) == 0; }
 
-  Triple WidestShifts() const {
-    int32_t a = 0, b = 0, c = 0;
-    for (const Shift& shift : shifts_) {
-      a = std::max(a, std::abs(shift[0])), b = std::max(b, std::abs(shift[1])),
-      c = std::max(c, std::abs(shift[2]));
+  // Returns a bound on how far any image was moved.
+  double ListImages(const Lattice& lattice, const Triple& margins) {
+    constexpr int64_t kAtoms = 512;
+    const int64_t atoms = points_.size(), chunks = CeilDiv(atoms, kAtoms);
+    std::vector<std::vector<Shift>> shifts(chunks);
+    RawVector<int32_t> ends(atoms);  // Of each atom's shifts in its chunk.
+    ParallelFor(chunks, 100 * kAtoms, [&](int64_t begin, int64_t end) {
+      for (int64_t atom = begin * kAtoms; atom < std::min(end * kAtoms, atoms); ++atom) {
+        lattice.AppendImages(points_[atom], margins, shifts[atom / kAtoms]);
+        ends[atom] = shifts[atom / kAtoms].size();
+      }
+    });
+    std::vector<int64_t> starts{0};
+    for (const std::vector<Shift>& own : shifts) starts.push_back(starts.back() + own.size());
+    shifts_.resize(starts.back()), owners_.resize(starts.back()), images.resize(3 * starts.back());
+    return ParallelMax(chunks, 100 * kAtoms, [&, lengths = RowLengths(cell_)](int64_t chunk) {
+      double moved = 0;
+      for (int64_t atom = chunk * kAtoms, next = 0; atom < std::min((chunk + 1) * kAtoms, atoms); ++atom) {
+        for (; next < ends[atom]; ++next) {
+          const int64_t image = starts[chunk] + next;
+          const Shift shift = shifts_[image] = shifts[chunk][next];
+          owners_[image] = IsZero(shift) && is_home_[atom] ? atom : ~atom;
+          WriteQuery(Moved(points_[atom], shift, cell_), &images[3 * image]);
+          moved = std::max(moved, InnerProduct(lengths, Sizes(shift)));
+        }
+      }
+      return moved;
+    });
+  }
+
+  static Triple Sizes(const Shift& shift) { return {std::fabs(shift[0]), std::fabs(shift[1]), std::fabs(shift[2])}; }
+
+  void WriteQuery(const Triple& point, T* to) const {
+    to[0] = point[0] * to_query_, to[1] = point[1] * to_query_, to[2] = point[2] * to_query_;
+  }
+
+  // If the radius holds far more than `most` atoms, returns for each atom a shorter one that holds that many.
+  // The distance to its `most`-th neighbour in the home cell is one, since other images only add neighbours.
+  std::vector<double> CapReaches(int64_t most, double rounding) {
+    constexpr int64_t kSamples = 8;
+    const int64_t atoms = points_.size();
+    if (most >= atoms / 8 || double(atoms) * most * 32 > PhysicalMemory()) return {};
+    const double most_in_ball = ParallelMax(kSamples, 5.0 * atoms, [&, radius = T(radius_ * to_query_)](int64_t sample) {
+      const T* const own = &centres[3 * (sample * atoms / kSamples)];
+      int64_t count = 0;
+      for (const T* other = centres.data(); other < centres.data() + 3 * atoms; other += 3) {
+        const T a = other[0] - own[0], b = other[1] - own[1], c = other[2] - own[2];
+        count += a * a + b * b + c * c <= radius * radius;
+      }
+      return count;
+    });
+    if (most_in_ball < 5 * most + 40) return {};
+    const NearestOthers<T> nearest({{centres.data(), kDTypeOf<T>}, 3, 0, atoms}, most, NAN);
+    std::vector<double> caps(atoms);
+    for (int64_t atom = 0; atom < atoms; ++atom) {
+      const double kth = (nearest.distances[(atom + 1) * most - 1] + Limits::min()) / to_query_;
+      caps[atom] = std::min(radius_, kth + 2 * (RoundingError(reaches[atom]) + rounding));
     }
-    return {double(a), double(b), double(c)};
+    return caps;
   }
 
   // Scales so that sums of 2^30 cells, and the reciprocals of the rows, stay in range. Sets radius_.
   void ScaleGeometry(double radius) {
-    double farthest = 0, longest = 0, shortest = INFINITY;
-    for (const Triple& point : points_) farthest = std::max(farthest, Largest(point));
+    const double farthest = ParallelMax(points_.size(), 5, [&](int64_t atom) { return Largest(points_[atom]); });
+    double longest = 0, shortest = INFINITY;
     for (const Triple& row : cell_) {
       if (row != Triple{})
         longest = std::max(longest, Largest(row)), shortest = std::min(shortest, Largest(row));
@@ -134,18 +190,17 @@ class PeriodicImages {
   // Wraps the centres into the home cell, and returns a shift's rounding error. Leaves each centre's distance
   // from the origin in `reaches`, which the constructor then turns into its search radius.
   double MoveHome(const Lattice& lattice) {
-    double farthest = 0, cells = 0;
-    centres.reserve(3 * points_.size()), homes_.reserve(points_.size()), reaches.reserve(points_.size());
-    for (const Triple& point : points_) {
-      const Shift& home = homes_.emplace_back(lattice.Home(point));
-      is_home_.push_back(IsZero(home));
-      farthest = std::max(farthest, reaches.emplace_back(Length(Moved(point, home, cell_))));
-      cells = std::max<double>(cells, std::max({std::abs(home[0]), std::abs(home[1]), std::abs(home[2])}));
-    }
+    const int64_t atoms = points_.size();
+    centres.resize(3 * atoms), homes_.resize(atoms), is_home_.resize(atoms), reaches.resize(atoms);
+    const double farthest = ParallelMax(atoms, 50, [&](int64_t atom) {
+      is_home_[atom] = IsZero(homes_[atom] = lattice.Home(points_[atom]));
+      return reaches[atom] = Length(Moved(points_[atom], homes_[atom], cell_));
+    });
     ScaleQuery(farthest);
-    for (size_t atom = 0; atom < points_.size(); ++atom) {
-      for (double value : Moved(points_[atom], homes_[atom], cell_)) centres.push_back(value * to_query_);
-    }
+    const double cells = ParallelMax(atoms, 30, [&](int64_t atom) {
+      WriteQuery(Moved(points_[atom], homes_[atom], cell_), &centres[3 * atom]);
+      return Largest(Sizes(homes_[atom]));
+    });
     return kRoundingOfMoves * (Length(RowLengths(cell_)) * (1 + cells) + farthest);
   }
 
@@ -159,10 +214,10 @@ class PeriodicImages {
   static constexpr double kRoundingOfMoves = 1e-14;
 
   Basis cell_;
-  std::vector<Triple> points_;
-  std::vector<Shift> homes_, shifts_;  // By atom, and by image.
-  std::vector<int32_t> owners_;        // Each image's atom, or ~atom if the image has been shifted.
-  std::vector<bool> is_home_;          // Whether homes_[atom] is zero, compact enough to stay in cache.
+  RawVector<Triple> points_;
+  RawVector<Shift> homes_, shifts_;  // By atom, and by image.
+  RawVector<int32_t> owners_;        // Each image's atom, or ~atom if the image has been shifted.
+  RawVector<uint8_t> is_home_;          // Whether homes_[atom] is zero, compact enough to stay in cache.
   const T limit_;                      // The radius, in the caller's units.
   T trusted_;                          // A shorter distance in query units may have lost digits to underflow.
   double radius_, from_geometry_, to_query_;  // The radius in geometry units, and factors from those.

@@ -9,12 +9,12 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstdlib>
-#include <cstring>
 #include <exception>
 #include <fstream>
 #include <mutex>
 #include <system_error>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "base/float_mode.h"
@@ -22,28 +22,25 @@
 namespace cdist {
 namespace {
 
-// Ranges are short because MindSpore's own threads spin on the same cores, and may stall any worker.
-constexpr double kRangeCycles = 100'000;
-
-// Waking a thread takes tens of microseconds, and a kernel's steps follow each other faster than that.
-template <typename Condition>
-void SpinBrieflyUntil(Condition is_met) {
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(100);
-  while (!is_met() && std::chrono::steady_clock::now() < deadline) {
-  }
-}
-
-thread_local bool is_sharing_a_job = false;
-
 struct Job {
+  static inline thread_local const Job* current = nullptr;
+
   const std::function<void(int64_t, int64_t)>& body;
   const int64_t count, step;
+  const Job* const parent = current;  // The shared loop that this one is nested in, if any.
+  const int threads = parent != nullptr ? parent->threads : ThreadCount();
+  const int caller_cpu = parent != nullptr ? parent->caller_cpu : sched_getcpu();
   std::atomic<int64_t> next{0};
   std::exception_ptr error{};
-  std::atomic<int> helpers{0};  // Changes under the pool's mutex.
+  int helpers = 0;  // Guarded by the pool's mutex.
+
+  bool IsNestedIn(const Job& outer) const {
+    return parent != nullptr && (parent == &outer || parent->IsNestedIn(outer));
+  }
 
   void Work() {
     const FloatMode mode(Denormals::kKeep);
+    const Job* const outer = std::exchange(current, this);
     try {
       for (int64_t begin; (begin = next.fetch_add(step)) < count;) body(begin, std::min(begin + step, count));
     } catch (...) {
@@ -51,6 +48,7 @@ struct Job {
       constexpr int64_t kFailed = INT64_MAX / 2;
       if (next.exchange(kFailed) < kFailed) error = std::current_exception();
     }
+    current = outer;
   }
 };
 
@@ -74,6 +72,23 @@ int InheritedLimit() {
 
 std::atomic<int> thread_limit = InheritedLimit();
 
+// A condition variable that spins before it sleeps: waking a thread takes tens of microseconds, and a kernel's
+// steps follow each other faster than that.
+struct Signal {
+  std::atomic<uint64_t> count{0};  // Changes under the pool's mutex.
+  std::condition_variable sleepers;
+
+  void Await(std::unique_lock<std::mutex>& lock) {
+    const uint64_t seen = count;
+    lock.unlock();
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(100);
+    while (count == seen && std::chrono::steady_clock::now() < deadline) {
+    }
+    lock.lock();
+    if (count == seen) sleepers.wait(lock);
+  }
+};
+
 class Pool {
  public:
   // The pool is never destroyed: its threads sleep until the process ends.
@@ -91,54 +106,52 @@ class Pool {
   }
 
   void Run(Job& job) {
-    const int wanted = std::min<int64_t>(ThreadCount() - 1, (job.count - 1) / job.step);
+    const int wanted = std::min<int64_t>(job.threads - 1, (job.count - 1) / job.step);
     std::unique_lock lock(mutex_);
-    StartWorkers(wanted);
-    KeepWorkersOff(sched_getcpu());
     jobs_.push_back(&job);
-    ++posted_;
+    ++for_workers_.count, ++for_owners_.count, helpers_wanted_ += wanted;
+    if (StartWorkers(std::min(job.threads - 1, helpers_wanted_)) || job.parent == nullptr)
+      KeepWorkersOff(job.caller_cpu);
     lock.unlock();
-    for (int i = 0; i < wanted; ++i) job_posted_.notify_one();
-    is_sharing_a_job = true;
+    for (int i = 0; i < wanted; ++i) for_workers_.sleepers.notify_one();
+    if (job.parent != nullptr) for_owners_.sleepers.notify_all();
     job.Work();
-    is_sharing_a_job = false;
-    SpinBrieflyUntil([&] { return job.helpers == 0; });
     lock.lock();
     Withdraw(job);
-    helper_left_.wait(lock, [&] { return job.helpers == 0; });
+    // Only loops nested in this one are safe to help: another's ranges could reuse a Scratch that is in use.
+    while (job.helpers > 0) {
+      const auto nested = std::find_if(jobs_.begin(), jobs_.end(), [&](Job* j) { return j->IsNestedIn(job); });
+      nested != jobs_.end() ? Help(**nested, lock) : for_owners_.Await(lock);
+    }
+    helpers_wanted_ -= wanted;
   }
 
  private:
-  void StartWorkers(int wanted) {
+  // Returns whether it started any.
+  bool StartWorkers(int wanted) {
+    if (int(workers_.size()) >= wanted) return false;
+    CPU_ZERO(&worker_cpus_);
     try {
-      while (int(workers_.size()) < wanted) {
-        workers_.emplace_back(&Pool::Serve, this);
-        CPU_ZERO(&worker_cpus_);
-      }
+      while (int(workers_.size()) < wanted) workers_.emplace_back(&Pool::Serve, this);
     } catch (const std::system_error&) {
       // A container may forbid more threads. The existing ones do this job, and the next job tries again.
     }
+    return true;
   }
 
   void Serve() {
     pthread_setname_np(pthread_self(), "mindspore-cdist");
-    is_sharing_a_job = true;
     std::unique_lock lock(mutex_);
-    for (;;) {
-      job_posted_.wait(lock, [&] { return !jobs_.empty(); });
-      Job& job = *jobs_.front();
-      ++job.helpers;
-      lock.unlock();
-      job.Work();
-      lock.lock();
-      Withdraw(job);
-      if (--job.helpers == 0) helper_left_.notify_all();
-      if (!jobs_.empty()) continue;
-      const uint64_t seen = posted_;
-      lock.unlock();
-      SpinBrieflyUntil([&] { return posted_ != seen; });
-      lock.lock();
-    }
+    for (;;) jobs_.empty() ? for_workers_.Await(lock) : Help(*jobs_.front(), lock);
+  }
+
+  void Help(Job& job, std::unique_lock<std::mutex>& lock) {
+    ++job.helpers;
+    lock.unlock();
+    job.Work();
+    lock.lock();
+    Withdraw(job);
+    if (--job.helpers == 0) ++for_owners_.count, for_owners_.sleepers.notify_all();
   }
 
   // Linux tends to wake a thread on its waker's core, where the worker would wait behind the caller.
@@ -154,9 +167,9 @@ class Pool {
 
   std::vector<std::thread> workers_;
   cpu_set_t worker_cpus_{};
-  std::atomic<uint64_t> posted_{0};
+  int helpers_wanted_ = 0;           // By all running jobs together.
   std::mutex mutex_;
-  std::condition_variable job_posted_, helper_left_;
+  Signal for_workers_, for_owners_;  // A job was posted. For owners, also that one lost its last helper.
   std::vector<Job*> jobs_;  // Jobs that may have ranges left.
 };
 
@@ -171,19 +184,14 @@ int ThreadCount() {
 void LimitThreads(const char* setting) { thread_limit = std::atoi(setting); }
 
 void ParallelFor(int64_t count, double cycles, const std::function<void(int64_t, int64_t)>& body) {
-  Job job{body, count, int64_t(std::max(kRangeCycles / std::max(cycles, 0.01), 1.0))};
-  if (count <= job.step || is_sharing_a_job || ThreadCount() == 1) {
-    job.Work();
-  } else {
-    Pool::Get().Run(job);
+  const int64_t step = RangeLength(cycles);
+  if (count <= step) {
+    const FloatMode mode(Denormals::kKeep);
+    return count > 0 ? body(0, count) : void();
   }
+  Job job{body, count, step};
+  job.threads == 1 ? job.Work() : Pool::Get().Run(job);
   if (job.error) std::rethrow_exception(job.error);
-}
-
-void Clear(const Tensor& tensor) {
-  constexpr double kCyclesPerByte = 0.2;
-  ParallelFor(ElementCount(tensor.shape) * Info(tensor.dtype).size, kCyclesPerByte,
-              [&](int64_t begin, int64_t end) { std::memset(tensor.As<char>() + begin, 0, end - begin); });
 }
 
 }  // namespace cdist

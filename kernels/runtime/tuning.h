@@ -29,6 +29,7 @@ inline constexpr int64_t kFeatureUnit = 32;         // Threads split the feature
 inline constexpr int64_t kMaxPlainAdditions = 16;   // More blocks' sums than this are compensated.
 inline constexpr int64_t kMaxPartitions = 64;       // Enough tasks for any number of threads.
 inline constexpr int64_t kSpareElements = 2 << 20;  // Private copies of a gradient may always be this large.
+inline constexpr int64_t kMinDeferredPairs = 8192;  // Fewer picks are not worth sharing between threads.
 inline constexpr int kJvpThreads = 8;               // A JVP's blocks are sized for this many on any machine.
 
 // Row reductions.
@@ -40,7 +41,7 @@ inline constexpr int64_t kSkippingBand = 64;     // Queries that skip the same r
 inline constexpr int64_t kMaxInList = 33;  // A larger k takes a reservoir instead of a sorted list.
 inline constexpr int64_t kMaxIndexedRows = INT32_MAX;  // The quantised filter and the tree index in 32 bits.
 inline constexpr int64_t kMaxKnownLengths = 1 << 18;
-inline constexpr int64_t kSmallEntryValues = 1 << 18;  // One thread searches a smaller batch entry alone.
+inline constexpr int64_t kSmallEntryValues = 1 << 18;  // Smaller batch entries are searched side by side.
 inline constexpr int64_t kMaxTreeFeatures = 12;
 inline constexpr int kMaxCodeBits = 12;   // Levels of a tree that one counting sort orders.
 inline constexpr int64_t kLeafRows = 32;  // The most rows in a leaf, for searches.

@@ -23,14 +23,11 @@ class Skipping {
   // Appends the rows that some query of the band needs. Unless the sums `are_known`, finds anchors first.
   void Gather(const Band& band, bool are_known, std::vector<uint32_t>& rows) const;
 
-  // Takes a block whose ranges are places in the two trees' orders, and returns its significant rows and
-  // columns as picks in `storage`. The sums must be known.
-  Block Prune(const Block& block, int64_t (&storage)[2][kMaxBlock]) const;
+  // The queries at these places, less any with no pair. Those that are not finite follow the tree's. The sums
+  // must be known.
+  Rows QueriesAt(int64_t place, int64_t count, int64_t* picks) const;
 
-  // Must be called before Prune.
-  void OrderAnchors();
-
-  const KdTree<T>& queries() const { return queries_; }
+  const KdOrder& queries() const { return queries_; }
 
  private:
   template <typename BoxDistance>
@@ -50,16 +47,16 @@ class Skipping {
     // The same operations as in Exponent, each of which rounds monotonically, so the bound is exact.
     const Vector<T> exponent =
         MulAdd(anchors.distances - box_distance.Least(sum), Splat(rate_), bias - anchors.biases);
-    return LanesAtOrBelow(Splat(lowest_), exponent);
+    return LanesAtOrBelow(Splat(lowest_), exponent) | LaneBits(anchors.distances == kInfinity<T>);
   }
 
   const SoftminJob& softmin_;
   const SoftminOperands<T>& operands_;
   const Origin origin_;
   const T rate_, lowest_;
-  const KdTree<T> queries_, rows_;
+  const KdOrder queries_;
+  const KdTree<T> rows_;
   std::vector<T> biases_, highest_biases_;           // By place in the tree, and by node.
-  std::vector<T> anchor_distances_, anchor_biases_;  // In the queries' order.
 };
 
 // A row reduction over only the rows that gather(band, indices) appends, in any order, for each band.

@@ -153,7 +153,7 @@ void Skipping<T>::Gather(const Band& band, bool are_known, std::vector<uint32_t>
   }
   rows.insert(rows.end(), rows_.not_finite.begin(), rows_.not_finite.end());
   if (rows_.size() == 0) return;
-  WithBoxDistance<T>(softmin_.job.metric, features, [&](auto box_distance) {
+  WithBoxDistance<T>(softmin_.job.metric, rows_, [&](auto box_distance) {
     AnchorFinder<decltype(box_distance)> finder(*this, box_distance);
     for (int64_t i = 0; !are_known && i < vectors; ++i)
       anchors[i] = finder.Find({origin_, band.queries.Slice(i * kLanes<T>, kLanes<T>)});
@@ -187,64 +187,13 @@ void Skipping<T>::Gather(const Band& band, bool are_known, std::vector<uint32_t>
 }
 
 template <typename T>
-void Skipping<T>::OrderAnchors() {
-  anchor_distances_.resize(queries_.size() + kLanes<T>), anchor_biases_.resize(anchor_distances_.size());
-  for (int64_t place = 0; place < queries_.size(); ++place) {
-    std::tie(anchor_distances_[place], anchor_biases_[place]) = KnownAnchor(queries_.IndexAt(place));
+Rows Skipping<T>::QueriesAt(int64_t place, int64_t count, int64_t* picks) const {
+  const int64_t end = std::min<int64_t>(place + count, queries_.size() + queries_.not_finite.size());
+  for (count = 0; place < end; ++place) {
+    picks[count] = place < queries_.size() ? queries_.IndexAt(place) : queries_.not_finite[place - queries_.size()];
+    count += KnownAnchor(picks[count]).first > -kInfinity<T>;
   }
-}
-
-// In both orders, rows that are not finite follow the tree's. Only a NaN query needs such rows of x2.
-template <typename T>
-Block Skipping<T>::Prune(const Block& block, int64_t (&storage)[2][kMaxBlock]) const {
-  const int64_t begin = block.column, end = begin + block.columns,
-                ordered = std::min(block.row + block.rows, queries_.size());
-  Block left{origin_, 0, 0, 0, 0, nullptr, storage[0], storage[1]};
-  bool is_needed[kMaxTaskColumns] = {}, needs_all = false;
-  int64_t nodes[kMaxTaskColumns], node_count = 0;  // Nodes that together cover the block's columns.
-  const auto cover = [&](const auto& self, int64_t node) -> void {
-    const KdOrder::Node own = rows_.nodes[node];
-    if (own.end <= begin || own.begin >= end) return;
-    if (own.is_leaf() || (own.begin >= begin && own.end <= end)) return void(nodes[node_count++] = node);
-    self(self, node + 1), self(self, node + own.to_second);
-  };
-  cover(cover, 0);
-  WithBoxDistance<T>(softmin_.job.metric, queries_.rows.features, [&](auto box_distance) {
-    const FloatMode mode(box_distance.kDenormals);
-    for (int64_t place = block.row; place < ordered; place += kLanes<T>) {
-      const Anchors anchors{Load(&anchor_distances_[place]), Load(&anchor_biases_[place])};
-      const unsigned used = (1u << std::min<int64_t>(kLanes<T>, ordered - place)) - 1;
-      const auto mark_needed = [&](const auto& self, int64_t node) -> unsigned {
-        const KdOrder::Node own = rows_.nodes[node];
-        const Vector<T> sum = box_distance.ToBox(queries_.RowsFrom(place), rows_.Box(node));
-        const unsigned lanes = used & LanesThatNeed(box_distance, anchors, sum, highest_biases_[node]);
-        if (lanes == 0) return 0;
-        if (!own.is_leaf()) return self(self, node + 1) | self(self, node + own.to_second);
-        for (int64_t i = std::max<int64_t>(own.begin, begin); i < std::min<int64_t>(own.end, end); ++i)
-          is_needed[i - begin] = true;
-        return lanes;
-      };
-      const unsigned nan_rows = used & LaneBits(anchors.distances == kInfinity<T>);
-      needs_all |= nan_rows != 0;
-      unsigned lanes = nan_rows;
-      for (int64_t i = 0; i < node_count; ++i) lanes |= mark_needed(mark_needed, nodes[i]);
-      for (; lanes != 0; lanes &= lanes - 1)
-        storage[0][left.rows++] = queries_.IndexAt(place + __builtin_ctz(lanes));
-    }
-  });
-  const int64_t last_stray =
-      std::min<int64_t>(block.row + block.rows, queries_.size() + queries_.not_finite.size());
-  for (int64_t place = std::max(block.row, queries_.size()); place < last_stray; ++place) {
-    const int64_t query = queries_.not_finite[place - queries_.size()];
-    if (KnownAnchor(query).first > -kInfinity<T>) storage[0][left.rows++] = query, needs_all = true;
-  }
-  for (int64_t place = begin;
-       left.rows > 0 && place < std::min<int64_t>(end, rows_.size() + rows_.not_finite.size()); ++place) {
-    storage[1][left.columns] =
-        place < rows_.size() ? rows_.IndexAt(place) : rows_.not_finite[place - rows_.size()];
-    left.columns += needs_all | is_needed[place - begin];
-  }
-  return left;
+  return {queries_.rows.x, queries_.rows.features, queries_.rows.first, count, picks};
 }
 
 template <typename T>
@@ -260,17 +209,24 @@ void ForEachSignificantTask(const SoftminJob& softmin, const SoftminOperands<T>&
   for (int64_t entry = 0; entry < pairs.batch.Count(); ++entry) {
     const Origin origin = pairs.batch.Locate(entry);
     const int64_t earlier = partitions;
-    Skipping<T> skipping(softmin, operands, origin, kUnderflow<T>);
-    skipping.OrderAnchors();
+    const Skipping<T> skipping(softmin, operands, origin, kUnderflow<T>);
     const InputArrays own{{dx.first.As<T>() + origin.x1 * pairs.features, dx.first.dtype},
                           {dx.second.As<T>() + origin.x2 * pairs.features, dx.second.dtype}};
-    const auto prune = [&](BackwardTask task) {
-      int64_t picks[2][kMaxBlock];
-      task.block = skipping.Prune(task.block, picks), task.partition += earlier, task.start = origin;
-      if (task.block.columns > 0) visit(task);
+    const auto visit_band = [&](BackwardTask task) {
+      int64_t queries[kSkippingBand], columns[kMaxTaskColumns];
+      const Band band{origin, skipping.QueriesAt(task.block.row, task.block.rows, queries)};
+      std::vector<uint32_t> rows;
+      if (band.queries.count > 0) skipping.Gather(band, /*are_known=*/true, rows);
+      task.partition += earlier, task.start = origin;
+      for (size_t first = 0; first < rows.size(); first += kMaxTaskColumns) {
+        const int64_t count = std::min<int64_t>(kMaxTaskColumns, rows.size() - first);
+        std::copy_n(&rows[first], count, columns);
+        task.block = {origin, 0, band.queries.count, 0, count, nullptr, queries, columns};
+        visit(task);
+      }
     };
-    ForEachBackwardTask(one_entry, cycles, own, prune,
-                        [&](int64_t partition) { ++partitions, end_partition(earlier + partition); });
+    const auto end_own = [&](int64_t partition) { ++partitions, end_partition(earlier + partition); };
+    ForEachBackwardTask(one_entry, cycles, own, visit_band, end_own, kSkippingBand);
   }
 }
 

@@ -1,6 +1,7 @@
 """Builds the C++ driver in several ways, with warnings as errors, and runs it. Needs x86-64 and ninja.
 
 Usage: python tests/native/run.py [sanitizers] [threads] [installed] [neon] [vnni]
+       python tests/native/run.py cores [PART OF A CALL'S NAME]
 """
 
 import os
@@ -33,9 +34,15 @@ sound: driver=dummy
 """
 
 
-def build_driver(name, compiler, targets, link_flags, sources=SOURCES, flags=()):
-    sources = *sources, "tests/native/*.cc"
-    return build(f"native/{name}/driver", compiler, targets, sources, [*WARNINGS, *flags], link_flags)
+WITH_SIMULATED_POOL = [
+    *(str(path.relative_to(ROOT)) for each in SOURCES for path in ROOT.glob(each) if path.name != "pool.cc"),
+    "tests/native/simulation/pool.cc",
+]
+
+
+def build_driver(name, compiler, targets, link_flags, sources=SOURCES, flags=(), program="driver"):
+    sources = *sources, "tests/native/simulation/cores.cc" if program == "cores" else "tests/native/*.cc"
+    return build(f"native/{name}/{program}", compiler, targets, sources, [*WARNINGS, *flags], link_flags)
 
 
 def run(*command, seeds, target, **environment):
@@ -56,6 +63,10 @@ def sanitizers():
     driver = build_driver("sanitizers", compiler, targets, WITHOUT_OTHER_TARGETS, flags=["-O1"])
     for target in targets:
         run(driver, seeds=60, target=target, MINDSPORE_CDIST_ISA=target)
+    # The simulated pool reaches the code for 32 threads. `cores` is only compiled, since it is a benchmark.
+    for program in "cores", "on_32_threads":
+        driver = build_driver("sanitizers", compiler, targets, WITHOUT_OTHER_TARGETS, WITH_SIMULATED_POOL, ["-O1"], program)
+    run(driver, seeds=60, target=target, MINDSPORE_CDIST_ISA=target)
 
 
 def threads():
@@ -102,7 +113,16 @@ def vnni():
     print("scores are right with VNNI")
 
 
-if __name__ == "__main__":
+def cores(*name):
+    """Not a test: the speed-ups on simulated threads, with the widest instruction set here."""
+    target = runnable_targets()[-1]
+    program = build_driver("cores", ["g++"], {target: X86[target]}, WITHOUT_OTHER_TARGETS, WITH_SIMULATED_POOL, program="cores")
+    subprocess.run([program, *name], check=True)
+
+
+if __name__ == "__main__" and sys.argv[1:2] == ["cores"]:
+    cores(*sys.argv[2:])
+elif __name__ == "__main__":
     checks = {check.__name__: check for check in (sanitizers, threads, installed, neon, vnni)}
     for name in sys.argv[1:] or checks:
         print(f"== {name}", flush=True)
