@@ -93,6 +93,16 @@ bool MeasureToPush(Metric metric, const Rows& first, const Rows& second, const K
   return are_squares;
 }
 
+// These rows of x2 as the kernels measure them: normalised into `storage`, if the job has left that undone.
+template <typename T>
+Rows UnitsOfX2(const DistanceJob& job, const Rows& rows, std::vector<T>& storage) {
+  if (!job.normalises_x2) return rows;
+  storage.resize(std::max<size_t>(storage.size(), rows.count * rows.features));
+  const Array units{storage.data(), kDTypeOf<T>};
+  Normalise<kTarget>(rows, units);
+  return {units, rows.features, 0, rows.count};
+}
+
 namespace reduce {
 
 // A task takes a band of `height` queries. If there are too few bands for the threads, x2 is split too.
@@ -100,26 +110,23 @@ struct Plan {
   int64_t height, splits;
 };
 
-inline Plan PlanTasks(const Scope& scope, int64_t values_per_row, bool fixes_splits) {
+inline Plan PlanTasks(const Scope& scope, int64_t values_per_row, double pair_cycles, bool fixes_splits) {
   const int64_t entries = scope.batch.Count(), wanted_tasks = std::max(8 * (ThreadCount() - 1), 1);
-  // Each split fills a fresh state, which only pays if the split is much longer than that state.
-  int64_t most_splits = std::max<int64_t>(scope.x2_rows / (kMaxBlock * (values_per_row + 1)), 1);
+  // Each split fills a fresh state, which only pays if measuring the split costs much more than that.
+  const double weight = fixes_splits ? 1 : std::max(pair_cycles / 10, 1.0);
+  int64_t most_splits = std::max<int64_t>(
+      std::min<int64_t>(weight * scope.x2_rows / (values_per_row + 1), scope.x2_rows) / kMaxBlock, 1);
   if (fixes_splits)
     most_splits = std::min(most_splits, CeilDiv(kFixedTasks, entries * CeilDiv(scope.rows, kColumnUnit)));
-  const int64_t wanted_bands = CeilDiv(wanted_tasks, entries * most_splits);  // In each batch entry.
+  // Each band packs x2 again, so bands are made thin only if threads would otherwise have very few tasks.
+  const int64_t splits = entries * most_splits;
+  const int64_t wanted_bands = std::max(CeilDiv(std::min<int64_t>(wanted_tasks, 2 * ThreadCount()), splits),
+                                        std::min(CeilDiv(wanted_tasks, splits), scope.rows / 64));
   const int64_t tallest = std::min({kMaxBlock, RoundUp(CeilDiv(scope.rows, wanted_bands), kRowUnit),
                                     CeilDiv(kBandValues, values_per_row)});
   const int64_t height = EvenSize(scope.rows, tallest, kRowUnit);
   const int64_t wanted_splits = CeilDiv(wanted_tasks, entries * CeilDiv(scope.rows, height));
   return {height, fixes_splits ? most_splits : std::min(wanted_splits, most_splits)};
-}
-
-template <typename T>
-Rows Normalised(const Rows& rows, std::vector<T>& storage) {
-  storage.resize(std::max<size_t>(storage.size(), rows.count * rows.features));
-  const Array units{storage.data(), kDTypeOf<T>};
-  Normalise<kTarget>(rows, units);
-  return {units, rows.features, 0, rows.count};
 }
 
 // Starts a band's state, and then measures, masks and pushes blocks of x2.
@@ -139,7 +146,7 @@ class BlockPusher {
     const RowMask query_mask = filter_.Queries(band_.origin);
     Rows second = RowsAt(job_.x2, first.features, band_.origin.x2, indices, count);
     const bool are_consecutive = second.picks == nullptr;
-    if (job_.normalises_x2) second = Normalised(second, units_);
+    second = UnitsOfX2(job_, second, units_);
     are_squares_ = MeasureToPush(job_.metric, first, second, known_, are_squares_, values);
     reduction_.Prepare(band_, indices, count, values, state_);
     for (int64_t row = 0; row < first.count; ++row) {
@@ -205,7 +212,7 @@ template <typename T, typename Reduction>
 void ReduceRows(const DistanceJob& job, const Filter& filter, const Reduction& reduction, const Scope& scope,
                 const KnownLengths<T>& known) {
   using State = typename Reduction::State;
-  const reduce::Plan plan = reduce::PlanTasks(scope, reduction.ValuesPerRow(), Reduction::kNeedsFixedSplits);
+  const reduce::Plan plan = reduce::PlanTasks(scope, reduction.ValuesPerRow(), CyclesPerPair(job), Reduction::kNeedsFixedSplits);
   const int64_t height = plan.height, splits = plan.splits, width = CeilDiv(scope.x2_rows, splits);
   const int64_t down = CeilDiv(scope.rows, height), bands = scope.batch.Count() * down;
   const auto band_at = [&](int64_t index) {

@@ -13,7 +13,7 @@ struct DistanceJob {
   Metric metric;
   Pairs pairs;
   Array x1, x2, y;
-  bool normalises_x2 = false;  // x2 is not yet in unit rows: the reduction normalises each block.
+  bool normalises_x2 = false;  // x2 is not yet in unit rows: whatever reads it goes through UnitsOfX2.
 
   Rows X1Rows(const Origin& origin) const { return {x1, pairs.features, origin.x1, pairs.rows}; }
   Rows X2Rows(const Origin& origin) const { return {x2, pairs.features, origin.x2, pairs.x2_rows}; }

@@ -115,7 +115,7 @@ KnownLengths<T>::KnownLengths(const DistanceJob& job) {
   const int64_t second_rows = pairs.batch.Varying(false, true).Count() * pairs.x2_rows;
   if (second_rows > kMaxBlock)
     first = MeasureAllLengths({job.x1, pairs.features, 0, shared * first_rows}, storage_[0]);
-  if (first_rows > kMaxBlock)
+  if (first_rows > kMaxBlock && !job.normalises_x2)
     second = MeasureAllLengths({job.x2, pairs.features, 0, shared * second_rows}, storage_[1]);
 }
 

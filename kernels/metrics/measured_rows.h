@@ -10,8 +10,8 @@ namespace cdist {
 
 class MeasuredRows {
  public:
-  // With `is_read_once`, x2 is not copied. Only ReduceRows, which normalises each block, may run that job.
-  MeasuredRows(const DistanceJob& job, const Tensor& x1, const Tensor& x2, bool is_read_once = false);
+  // For a search a large x2 is not copied, and the job `normalises_x2`.
+  MeasuredRows(const DistanceJob& job, const Tensor& x1, const Tensor& x2, bool is_search = false);
 
   const DistanceJob& job() const { return job_; }
 

@@ -10,8 +10,7 @@ void Search(const FilteredInputs& in, const Found& out, const Settings& settings
   const SearchOperands search("Nearest", in, out, settings);
   if (ElementCount(out.y.shape) == 0) return;
   const Pairs& pairs = search.pairs;
-  const bool is_x2_read_once = pairs.rows * pairs.batch.Varying(true, false).Count() <= kMaxScanQueries;
-  const MeasuredRows rows({search.metric, pairs, in.x1, in.x2, out.y}, in.x1, in.x2, is_x2_read_once);
+  const MeasuredRows rows({search.metric, pairs, in.x1, in.x2, out.y}, in.x1, in.x2, /*is_search=*/true);
   const NearestOptions options{in.FilterFor(pairs, /*excludes_self=*/false), search.excludes_self,
                                settings.Flag("largest"), search.radii()};
   OnTarget([&](auto target) { FindNearest<target>(rows.job(), options, out.picks.As<int64_t>()); });

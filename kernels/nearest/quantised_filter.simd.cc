@@ -14,12 +14,11 @@ namespace {
 class ScatteredRows {
  public:
   // The last run, which may be short, is also yielded last.
-  ScatteredRows(const Search& search, Origin origin, const ScoreRule& rule, int64_t run)
-      : x2_{search.job.x2, search.job.pairs.features, origin.x2, search.job.pairs.x2_rows},
+  ScatteredRows(const Search& search, Origin origin, int64_t run)
+      : count_(search.job.pairs.x2_rows),
         mask_(search.filter.X2Rows(origin)),
-        rule_(rule),
         run_(run),
-        runs_(CeilDiv(x2_.count, run)),
+        runs_(CeilDiv(count_, run)),
         left_(runs_) {
     for (step_ = 0.618 * runs_; std::gcd(step_, runs_) != 1;) ++step_;
     next_ = (runs_ - 1 + step_) % runs_;
@@ -31,17 +30,16 @@ class ScatteredRows {
   void Take(int64_t most, std::vector<int32_t>& rows) {
     rows.clear();
     for (; left_ > 0 && int64_t(rows.size()) + run_ <= most; --left_, next_ = (next_ + step_) % runs_) {
-      const int64_t end = std::min((next_ + 1) * run_, x2_.count);
+      const int64_t end = std::min((next_ + 1) * run_, count_);
       for (int64_t row = next_ * run_; row < end; ++row) {
-        if (mask_.Keeps(row) && rule_.CanScore(x2_, row)) rows.push_back(row);
+        if (mask_.Keeps(row)) rows.push_back(row);
       }
     }
   }
 
  private:
-  const Rows x2_;
+  const int64_t count_;
   const RowMask mask_;
-  const ScoreRule& rule_;
   const int64_t run_, runs_;
   int64_t left_, step_, next_;
 };
@@ -51,7 +49,7 @@ struct Segment {
   QuantisedRows quantised;
   std::vector<int32_t> rows = {};  // Their indices, and one vector of padding.
   int64_t size = 0;
-  bool has_met_unquantised = false;  // Some row so far was too long to quantise, or not finite.
+  std::atomic<bool> has_met_unquantised = false;  // Some row so far was too long to quantise, or not finite.
 };
 
 // A band of quantised queries, with their shortlists.
@@ -220,10 +218,11 @@ class QuantisedSearch {
 
   Frame<T> ChooseFrame() const {
     std::vector<int32_t> rows;
-    ScatteredRows(search_, origin_, *rule_, 1).Take(kSampledRows, rows);
+    ScatteredRows(search_, origin_, 1).Take(kSampledRows, rows);
     const std::vector<int64_t> picks(rows.begin(), rows.end());
-    return Frame<T>({search_.job.x2, pairs_.features, origin_.x2, int64_t(picks.size()), picks.data()},
-                    /*is_centred=*/true);
+    const Rows sample{search_.job.x2, pairs_.features, origin_.x2, int64_t(picks.size()), picks.data()};
+    std::vector<T> units;
+    return Frame<T>(UnitsOfX2(search_.job, sample, units), /*is_centred=*/true);
   }
 
   Frame<T> ChooseFrameOfQueries() const {
@@ -248,7 +247,7 @@ class QuantisedSearch {
 
   void Answer(const Rows& queries, int64_t height, const KnownLengths<T>& known, Outcome* outcomes) {
     std::vector<std::unique_ptr<QuantisedBand<T>>> bands(CeilDiv(queries.count, height));
-    ScatteredRows x2(search_, origin_, *rule_, run_);
+    ScatteredRows x2(search_, origin_, run_);
     std::atomic<int64_t> failures_ahead = 0;  // Failed queries less answered ones.
     do {
       QuantiseSegment(x2);
@@ -280,19 +279,22 @@ class QuantisedSearch {
     segment_.rows.resize(size + kPanelRows);
     const int64_t panels = RoundUp(size, kTileColumns) / kPanelRows;
     ParallelFor(panels, kPanelRows * (pairs_.features + 8), [&](int64_t begin, int64_t end) {
+      std::vector<T> storage;
       for (int64_t first = begin * kPanelRows; first < end * kPanelRows; first += kPanelRows) {
         const int64_t count = std::clamp<int64_t>(size - first, 0, 2 * kPanelRows);
         int64_t picks[2 * kPanelRows];
         for (int64_t i = 0; i < count; ++i) picks[i] = segment_.rows[first + i];
         const Rows rows{search_.job.x2, pairs_.features, origin_.x2, count, picks};
-        segment_.quantised.Fill(first, rows.Slice(0, kPanelRows),
-                                rows.Slice(std::min<int64_t>(count, kPanelRows), kPanelRows), frame_,
-                                /*are_queries=*/false);
+        const Rows own = UnitsOfX2(search_.job, rows.Slice(0, kPanelRows), storage);
+        segment_.quantised.Fill(first, own, rows.Slice(own.count, kPanelRows), frame_, /*are_queries=*/false);
+        float* const squares = segment_.quantised.Squares(first);
+        for (int64_t i = 0; i < own.count; ++i) {
+          if (squares[i] == kInfinity<float>) segment_.has_met_unquantised = true;
+          if (!rule_->CanScore(own, i)) squares[i] = kInfinity<float>;
+        }
       }
     });
-    float* squares = segment_.quantised.Squares(0);
-    segment_.has_met_unquantised |= std::count(squares, squares + size, kInfinity<float>) > 0;
-    rule_->SetCosts(size, squares, segment_.quantised.Errors(0));
+    rule_->SetCosts(size, segment_.quantised.Squares(0), segment_.quantised.Errors(0));
   }
 
   const Search& search_;
@@ -322,7 +324,7 @@ void SearchQuantised(const Search& search, Origin origin, Outcome* outcomes) {
   const Rows x1 = search.job.X1Rows(origin), x2 = search.job.X2Rows(origin);
   const RowMask mask = search.filter.Queries(origin);
   const bool has_lengths = IsEuclidean(search.job.metric);
-  KnownLengths<T> known = has_lengths && FindingLengthsPays({x1.count, x2.count, x2.features, search.k()})
+  KnownLengths<T> known = has_lengths && !search.job.normalises_x2 && FindingLengthsPays({x1.count, x2.count, x2.features, search.k()})
                               ? KnownLengths<T>(x2)
                               : KnownLengths<T>();
   for (int64_t first = 0; first < x1.count; first += kListed) {

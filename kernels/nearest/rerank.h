@@ -31,7 +31,7 @@ class Reranker {
       const bool is_paired = queries_[begin] != queries_[end - 1];
       Rows queries = first.Slice(begin, is_paired ? end - begin : 1);
       queries.is_paired = is_paired;
-      MeasureBlock<T>(job.metric, queries, second.Slice(begin, end - begin), {own, 0}, known_);
+      MeasureBlock<T>(job.metric, queries, UnitsOfX2(job, second.Slice(begin, end - begin), units_), {own, 0}, known_);
       std::copy(own, own + end - begin, values + begin);
     }
     for (int64_t begin = 0, end = 0; begin < count_; begin = end) {
@@ -61,6 +61,7 @@ class Reranker {
   const KnownLengths<T>& known_;
   TopK<T>& found_;
   int64_t queries_[kMaxBlock], rows_[kMaxBlock], count_ = 0;
+  std::vector<T> units_;
 };
 
 }  // namespace cdist::CDIST_TARGET
