@@ -14,7 +14,8 @@ void LaunchBallQuery(const Tensors& tensors, const Settings& settings) {
   const Outputs out = Last<Outputs>(tensors);
   const SearchOperands search("BallQuery", in, {out.y, out.picks}, settings);
   if (ElementCount(out.y.shape) == 0) return;
-  const MeasuredRows rows({search.metric, search.pairs, in.x1, in.x2, out.y}, in.x1, in.x2, /*is_search=*/true);
+  const MeasuredRows rows({search.metric, search.pairs, in.x1, in.x2, out.y}, in.x1, in.x2,
+                          /*is_search=*/true);
   const BallOptions balls{in.FilterFor(search.pairs, search.excludes_self), search.radii(),
                           settings.Flag("pad_with_first")};
   OnTarget([&](auto target) {

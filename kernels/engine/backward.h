@@ -64,7 +64,8 @@ void AddSlab(const T (*sums)[kStride], T factor, const Rows rows, Array excess, 
     for (int64_t i = 0; i < slab.count; ++i) {
       for (int64_t row = 0; row < rows.count; ++row) {
         const int64_t place = rows.Offset(row) + slab.first + i;
-        lost == nullptr ? void(to[place] += factor * sums[row][i]) : AddKahan(factor * sums[row][i], to[place], lost[place]);
+        lost == nullptr ? void(to[place] += factor * sums[row][i])
+                        : AddKahan(factor * sums[row][i], to[place], lost[place]);
       }
     }
     return;

@@ -114,8 +114,8 @@ class Partitions {
   }
 
   int64_t groups() const { return groups_.Count(); }
-  int64_t count() const { return count_; }  // Partitions in each group.
-  int64_t copies() const { return copies_; }  // Counts the gradient itself.
+  int64_t count() const { return count_; }             // Partitions in each group.
+  int64_t copies() const { return copies_; }           // Counts the gradient itself.
   int64_t rounds() const { return count_ / copies_; }  // Also how many partitions share a copy.
 
   // The gradient that every partition adds to, through a private copy, and its size.
@@ -146,8 +146,10 @@ class Partitions {
       return;
     }
     for (int64_t own = begin; own < end; ++own) {
-      if (has_bands_) visit(pairs_.BlockAt(origin.Plus(cut.Entry(own)), cut.Start(own), cut.size, 0, pairs_.columns));
-      for (int64_t across = (partition + round) % rounds(); !has_bands_ && across < other.Count(); across += rounds()) {
+      if (has_bands_)
+        visit(pairs_.BlockAt(origin.Plus(cut.Entry(own)), cut.Start(own), cut.size, 0, pairs_.columns));
+      for (int64_t across = (partition + round) % rounds(); !has_bands_ && across < other.Count();
+           across += rounds()) {
         const Block block = cuts_first_ ? BlockAt(origin, own, across) : BlockAt(origin, across, own);
         if (block.columns > 0) visit(block);
       }
@@ -170,7 +172,8 @@ class Partitions {
 
 // Adds each pair's row of `terms` to the row of `dx2` that `targets` names, unless that is -1.
 template <typename T>
-void AddByOwners(const T* terms, const int64_t* targets, int64_t count, int64_t features, int64_t x2_rows, T* dx2, T* excess) {
+void AddByOwners(const T* terms, const int64_t* targets, int64_t count, int64_t features, int64_t x2_rows,
+                 T* dx2, T* excess) {
   const int64_t owners = std::min(ThreadCount(), 16);  // Each reads every target.
   ParallelFor(owners, 2.0 * count, [=](int64_t begin, int64_t end) {
     const uint64_t low = begin * x2_rows / owners, width = end * x2_rows / owners - low;
@@ -185,7 +188,8 @@ void AddByOwners(const T* terms, const int64_t* targets, int64_t count, int64_t 
       }
       for (int64_t j = 0; j < found; ++j) {
         const int64_t place = targets[own[j]] * features;
-        for (int64_t i = 0; i < features; ++i) AddKahan(terms[own[j] * features + i], dx2[place + i], excess[place + i]);
+        for (int64_t i = 0; i < features; ++i)
+          AddKahan(terms[own[j] * features + i], dx2[place + i], excess[place + i]);
       }
     }
   });
@@ -194,9 +198,9 @@ void AddByOwners(const T* terms, const int64_t* targets, int64_t count, int64_t 
 // With more features or more partitions, threads have enough tasks anyway. Each row of x1 must occur once.
 bool DefersTerms(const Pairs& pairs, const Partitions& partitions) {
   const int64_t entries = pairs.batch.Varying(true, true).Count() * pairs.batch.Varying(true, false).Count();
-  return pairs.layout == Layout::kPicked && entries == pairs.batch.Count() && pairs.features <= kMaxTreeFeatures &&
-         pairs.columns <= kMaxPlainAdditions * kMaxTaskColumns && pairs.Count() >= kMinDeferredPairs &&
-         partitions.groups() * partitions.count() < kMaxPartitions / 2;
+  return pairs.layout == Layout::kPicked && entries == pairs.batch.Count() &&
+         pairs.features <= kMaxTreeFeatures && pairs.columns <= kMaxPlainAdditions * kMaxTaskColumns &&
+         pairs.Count() >= kMinDeferredPairs && partitions.groups() * partitions.count() < kMaxPartitions / 2;
 }
 
 template <typename T>
@@ -236,10 +240,11 @@ void ForEachTaskIn(const Pairs& pairs, double cycles, InputArrays dx, const Visi
   if (DefersTerms(pairs, partitions)) return ForEachDeferringTask<T>(pairs, cycles, dx, visit);
   const int64_t all_partitions = partitions.groups() * partitions.count();
 
-  // No sum runs across features, so splitting them to suit the thread count changes no bit. Each split repeats
-  // the weights, which is worth it for balance only if partitions are few.
-  const int64_t wanted_splits = 
-      all_partitions >= 8 ? CeilDiv(ThreadCount(), all_partitions) : CeilDiv(std::max(4 * (ThreadCount() - 1), 1), all_partitions);
+  // No sum runs across features, so splitting them to suit the thread count changes no bit. Each split
+  // repeats the weights, which is worth it for balance only if partitions are few.
+  const int64_t wanted_splits = all_partitions >= 8
+                                    ? CeilDiv(ThreadCount(), all_partitions)
+                                    : CeilDiv(std::max(4 * (ThreadCount() - 1), 1), all_partitions);
   const int64_t features = std::max<int64_t>(pairs.features, 1);  // Without features, softmin still has work.
   const int64_t width = RoundUp(CeilDiv(features, wanted_splits), kFeatureUnit);
   const int64_t splits = CeilDiv(features, width), tasks = all_partitions * splits;
@@ -251,7 +256,8 @@ void ForEachTaskIn(const Pairs& pairs, double cycles, InputArrays dx, const Visi
 
   const auto excess_size = [](int64_t adds, int64_t size) { return adds > kMaxPlainAdditions ? size : 0; };
   const LazyZeros<T> owned_excess(excess_size(partitions.AdditionsToOwned(), partitions.OwnedSize()));
-  const LazyZeros<T> copied_excess(excess_size(partitions.AdditionsToCopy(), partitions.copies() * copy_size));
+  const LazyZeros<T> copied_excess(
+      excess_size(partitions.AdditionsToCopy(), partitions.copies() * copy_size));
 
   const auto run = [&](int64_t round, int64_t index) {
     const int64_t partition = index / splits % partitions.count(), feature = index % splits * width;

@@ -22,7 +22,7 @@ struct BackwardTask {
   InputArrays dx, excess;
   // Numbered from 0. For any one feature, a partition's tasks run serially in a fixed order.
   int64_t partition = 0;
-  Origin start = {};  // The batch entry at which `dx` and `excess` start.
+  Origin start = {};           // The batch entry at which `dx` and `excess` start.
   bool defers_second = false;  // dx.second has a row for each pair from start.y, instead of for each of x2.
 };
 

@@ -113,11 +113,12 @@ struct Plan {
 inline Plan PlanTasks(const Scope& scope, int64_t values_per_row, double pair_cycles, bool fixes_splits) {
   const int64_t entries = scope.batch.Count(), wanted_tasks = std::max(8 * (ThreadCount() - 1), 1);
   // Each split fills a fresh state, which only pays if measuring the split costs much more than that.
-  const double weight = fixes_splits ? 1 : std::max(pair_cycles / 10, 1.0);
+  const double weight = fixes_splits ? 1 : std::max(pair_cycles / 20, 1.0);
   int64_t most_splits = std::max<int64_t>(
       std::min<int64_t>(weight * scope.x2_rows / (values_per_row + 1), scope.x2_rows) / kMaxBlock, 1);
   if (fixes_splits)
     most_splits = std::min(most_splits, CeilDiv(kFixedTasks, entries * CeilDiv(scope.rows, kColumnUnit)));
+  if (!fixes_splits && most_splits > ThreadCount()) most_splits -= most_splits % ThreadCount();
   // Each band packs x2 again, so bands are made thin only if threads would otherwise have very few tasks.
   const int64_t splits = entries * most_splits;
   const int64_t wanted_bands = std::max(CeilDiv(std::min<int64_t>(wanted_tasks, 2 * ThreadCount()), splits),
@@ -212,7 +213,8 @@ template <typename T, typename Reduction>
 void ReduceRows(const DistanceJob& job, const Filter& filter, const Reduction& reduction, const Scope& scope,
                 const KnownLengths<T>& known) {
   using State = typename Reduction::State;
-  const reduce::Plan plan = reduce::PlanTasks(scope, reduction.ValuesPerRow(), CyclesPerPair(job), Reduction::kNeedsFixedSplits);
+  const reduce::Plan plan =
+      reduce::PlanTasks(scope, reduction.ValuesPerRow(), CyclesPerPair(job), Reduction::kNeedsFixedSplits);
   const int64_t height = plan.height, splits = plan.splits, width = CeilDiv(scope.x2_rows, splits);
   const int64_t down = CeilDiv(scope.rows, height), bands = scope.batch.Count() * down;
   const auto band_at = [&](int64_t index) {

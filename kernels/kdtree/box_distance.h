@@ -10,8 +10,8 @@ namespace cdist::CDIST_TARGET {
 //
 // Points are functions from a feature to a vector, so either side may vary by lane. kFeatures of 0 means any.
 //
-// With kIsScaled, gaps are multiplied as cdist rescues a square that is out of range, so that a tiny or a huge
-// cloud still prunes. A sum is then in those units.
+// With kIsScaled, gaps are multiplied as cdist rescues a square that is out of range, so that a tiny or a
+// huge cloud still prunes. A sum is then in those units.
 template <typename T, BoxNorm kNorm, int kFeatures, bool kIsScaled = false>
 class BoxDistance {
   using V = Vector<T>;
@@ -22,7 +22,8 @@ class BoxDistance {
   static constexpr Denormals kDenormals =
       kNorm == BoxNorm::kSquares && !kIsScaled ? Denormals::kMayFlush : Denormals::kKeep;
 
-  BoxDistance(Metric metric, int64_t features, T scale = 1) : metric(metric), features_(features), scale_(scale) {}
+  BoxDistance(Metric metric, int64_t features, T scale = 1)
+      : metric(metric), features_(features), scale_(scale) {}
 
   int64_t features() const { return kFeatures > 0 ? kFeatures : features_; }
 
@@ -75,8 +76,9 @@ class BoxDistance {
   // A lower bound on the distance of every pair with at least that sum.
   CDIST_INLINE V Least(V sum) const {
     if constexpr (kNorm == BoxNorm::kSquares) sum = sum < kTrusted ? V{} : Min(sum, Splat(Limits::max() / 2));
-    return is_exact_ && !kIsScaled ? Distance(sum)
-                    : Max(V{}, Min(Distance(sum), Splat(Limits::max())) * (1 - margin_) - Limits::min());
+    return is_exact_ && !kIsScaled
+               ? Distance(sum)
+               : Max(V{}, Min(Distance(sum), Splat(Limits::max())) * (1 - margin_) - Limits::min());
   }
 
   // An upper bound on the sum of every pair within that distance. NaN sets no limit.

@@ -49,7 +49,7 @@ class KdOrder {
 inline const KdOrder& OrderOfQueries(const Rows& queries, RowMask mask, const KdOrder& x2,
                                      std::optional<KdOrder>& storage) {
   const bool is_same = queries.x.data == x2.rows.x.data && queries.first == x2.rows.first &&
-                 queries.count == x2.rows.count && x2.masked.empty();
+                       queries.count == x2.rows.count && x2.masked.empty();
   return is_same && mask.KeepsAll(queries.count) ? x2 : storage.emplace(queries, mask, kLeafRows);
 }
 

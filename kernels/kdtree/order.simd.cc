@@ -91,7 +91,8 @@ class Builder {
       });
       const std::lock_guard lock(mutex);
       for (int64_t i = 0; i < features; ++i)
-        box.low[i] = std::min(box.low[i], Lowest(low[i])), box.high[i] = std::max(box.high[i], Highest(high[i]));
+        box.low[i] = std::min(box.low[i], Lowest(low[i])),
+        box.high[i] = std::max(box.high[i], Highest(high[i]));
     });
     return box;
   }
@@ -128,7 +129,8 @@ class Builder {
   // A stable counting sort, with counts for each thread's share. Returns each code's start, and then the end.
   std::vector<uint32_t> SortByCodes(uint32_t begin, uint32_t end, int bits) const {
     const int64_t code_count = 1 << bits, size = end - begin;
-    const int64_t shares = size < 4 * code_count ? 1 : std::min<int64_t>({size / (2 * code_count), ThreadCount(), 16});
+    const int64_t shares =
+        size < 4 * code_count ? 1 : std::min<int64_t>({size / (2 * code_count), ThreadCount(), 16});
     std::vector<uint32_t> starts(code_count + 1), next(shares * code_count);
     uint32_t *const sorted = sorted_.get(), *const indices = indices_;
     const uint16_t* const codes = codes_.get();
@@ -137,13 +139,15 @@ class Builder {
         for (int64_t share = first; share < last; ++share) {
           uint32_t* const own = &next[share * code_count];
           const uint32_t stop = begin + (share + 1) * size / shares;
-          for (uint32_t place = begin + share * size / shares; place < stop; ++place) visit(place, own[codes[place]]);
+          for (uint32_t place = begin + share * size / shares; place < stop; ++place)
+            visit(place, own[codes[place]]);
         }
       });
     };
     for_each_place([](uint32_t, uint32_t& count) { ++count; });
     for (uint32_t code = 0, start = starts[0] = begin; code < code_count; starts[++code] = start) {
-      for (int64_t share = 0; share < shares; ++share) start += std::exchange(next[share * code_count + code], start);
+      for (int64_t share = 0; share < shares; ++share)
+        start += std::exchange(next[share * code_count + code], start);
     }
     for_each_place([=](uint32_t place, uint32_t& to) { sorted[to++] = indices[place]; });
     ParallelFor(size, 2, [=](int64_t first, int64_t last) {

@@ -59,13 +59,16 @@ T KdTree<T>::ChooseGapScale() const {
   if (end == widths) return 1;
   std::nth_element(widths, median, end);
   const int exponent = std::ilogb(*median);
-  return TwoTo<T>(exponent < -kTrustedExponent<T> / 2 - 10 ? kRescueShift<T> : exponent > kBias<T> / 2 - 2 ? -kRescueShift<T> : 0);
+  return TwoTo<T>(exponent < -kTrustedExponent<T> / 2 - 10 ? kRescueShift<T>
+                  : exponent > kBias<T> / 2 - 2            ? -kRescueShift<T>
+                                                           : 0);
 }
 
 template <typename T>
 void KdTree<T>::Enclose(int64_t leaf) {
   const Node node = nodes[leaf];
-  if (node.size() > 0) lowest_indices_[leaf] = *std::min_element(indices() + node.begin, indices() + node.end);
+  if (node.size() > 0)
+    lowest_indices_[leaf] = *std::min_element(indices() + node.begin, indices() + node.end);
   for (int64_t i = 0; i < rows.features; ++i) {
     Vector<T> low = Splat(kInfinity<T>), high = -low;
     for (int64_t place = node.begin; place < node.end; place += kLanes<T>) {

@@ -11,21 +11,15 @@ inline constexpr double kDistanceMargin = 5e-5;
 // For the k-d tree: a norm of the gap from a query to a box that is a lower bound for every row in the box.
 enum class BoxNorm { kNone, kSum, kSquares, kLargest };
 
-// For the lower-bound scan: calls add(query's vector, row's vector, parity) along the features. The parity
-// alternates, so that the caller can keep two independent sums.
-template <typename T, typename Add>
-CDIST_INLINE void AlongRows(const T* query, const T* row, int64_t features, Add add) {
-  int64_t i = 0;
-  for (; i + 2 * kLanes<T> <= features; i += 2 * kLanes<T>) {
-    CDIST_UNROLL
-    for (int line = 0; line < 2 * kVectorBytes; line += 64) PrefetchAhead(row + i, 4096 + line);
-    add(Load(query + i), Load(row + i), 0);
-    add(Load(query + i + kLanes<T>), Load(row + i + kLanes<T>), 1);
-  }
-  for (; i < features; i += kLanes<T>) {
-    add(LoadFirst(query + i, features - i), LoadFirst(row + i, features - i), 0);
-  }
-}
+// For the lower-bound scan: plain sums over the features of a query a, and of a vector of rows b.
+template <typename T>
+struct RoughProducts {
+  Vector<T> products, row_squares;  // a.b and |b|^2.
+  T query_square;
+  // Each sum is off by at most half of `relative` times the sum of its terms' sizes, which leaves room for
+  // centring the rows, plus `absolute` for underflow.
+  T relative, absolute;
+};
 
 // For the quantised filter: how a metric scores quantised rows (nearest/quantise.h), and what a score proves.
 //

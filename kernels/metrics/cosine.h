@@ -31,24 +31,6 @@ void ToCosines(const Rows& first, const Rows& second, Matrix<T> values) {
   }
 }
 
-// Estimates of the squared distances from a unit query to kLanes rows, which are normalised on the fly.
-template <typename T>
-Vector<T> RoughSquaresOfUnits(const T* query, const T* const* rows, int64_t features) {
-  using V = Vector<T>;
-  V products[kLanes<T>], squares[kLanes<T>];
-  for (int lane = 0; lane < kLanes<T>; ++lane) {
-    V product[2] = {}, square[2] = {};
-    AlongRows(query, rows[lane], features, [&](V a, V b, int i) {
-      product[i] = MulAdd(a, b, product[i]), square[i] = MulAdd(b, b, square[i]);
-    });
-    products[lane] = product[0] + product[1], squares[lane] = square[0] + square[1];
-  }
-  const V square = SumLanes(squares), cosine = SumLanes(products) / Sqrt(square);
-  const T error = (features + 8) * std::numeric_limits<T>::epsilon();
-  const auto is_in_range = (square > T(0x1p-60)) & (square < T(0x1p60));
-  return is_in_range ? 2 * (1 - error - cosine) : V{};
-}
-
 // A zero row is at distance 1 from every row, which its coordinates do not show, so it cannot be scored.
 template <typename T>
 struct CosineScoreRule : EuclideanScoreRule<T> {
@@ -76,9 +58,10 @@ struct Cosine : Euclidean {
   }
 
   template <typename T>
-  static Vector<T> LowerBounds(const DistanceJob& job, const T* query, const T* const* rows) {
-    const auto rough = job.normalises_x2 ? RoughSquaresOfUnits<T> : RoughSquares<T>;
-    return BelowSquares(rough(query, rows, job.pairs.features), job.pairs.features) / T(kSquarePerUnit);
+  static Vector<T> LowerBounds(const DistanceJob& job, const RoughProducts<T>& rough) {
+    if (!job.normalises_x2) return BelowSquares(rough) / T(kSquarePerUnit);
+    const Vector<T> distance = 1 - 2 * rough.relative - rough.products / Sqrt(rough.row_squares);
+    return rough.row_squares > T(0x1p-60) ? distance * T(1 - 2 * kDistanceMargin) : Vector<T>{};
   }
 
   template <typename T>

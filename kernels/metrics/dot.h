@@ -79,7 +79,6 @@ class DotScoreRule : public ScoreRule {
 struct Dot : NormDefaults {
   using NormDefaults::NormDefaults;
   static constexpr bool kHasSearchBounds = true, kTiesWithoutFiniteQuery = false;
-  static constexpr Denormals kScanDenormals = Denormals::kKeep;  // A denormal may multiply a huge value.
 
   static bool Serves(Metric metric) { return metric.kind == &kDot; }
   bool HasBoundedDerivative() const { return false; }
@@ -140,23 +139,14 @@ struct Dot : NormDefaults {
     use(SecondDerivative());
   }
 
+  static bool CentresScan(const DistanceJob&) { return false; }
+
+  // The lengths' product bounds the sum of the terms' sizes, even of terms with a flushed factor.
   template <typename T>
-  static Vector<T> LowerBounds(const DistanceJob& job, const T* query, const T* const* rows) {
-    using V = Vector<T>;
-    using Limits = std::numeric_limits<T>;
-    const int64_t features = job.pairs.features;
-    V products[kLanes<T>], sizes[kLanes<T>];
-    for (int lane = 0; lane < kLanes<T>; ++lane) {
-      V product[2] = {}, size[2] = {};
-      AlongRows(query, rows[lane], features, [&](V a, V b, int i) {
-        const V term = a * b;
-        product[i] += term, size[i] += Abs(term);
-      });
-      products[lane] = product[0] + product[1], sizes[lane] = size[0] + size[1];
-    }
-    const V size = SumLanes(sizes);
-    const V error = size * T(2 * kDotError<T> + features * Limits::epsilon()) + Limits::min();
-    return size < Limits::max() / 2 ? -SumLanes(products) - error : Splat(-kInfinity<T>);
+  static Vector<T> LowerBounds(const DistanceJob&, const RoughProducts<T>& rough) {
+    const Vector<T> size =
+        Sqrt(rough.row_squares + rough.absolute) * std::sqrt(rough.query_square + rough.absolute);
+    return -rough.products - size * T(2 * kDotError<T> + rough.relative) - 2 * rough.absolute;
   }
 
   template <typename T>

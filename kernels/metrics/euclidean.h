@@ -96,9 +96,11 @@ struct Euclidean : NormDefaults {
     use(SecondDerivative{{{}, metric.squared}});
   }
 
+  static bool CentresScan(const DistanceJob& job) { return !job.normalises_x2; }
+
   template <typename T>
-  static Vector<T> LowerBounds(const DistanceJob& job, const T* query, const T* const* rows) {
-    const Vector<T> squares = BelowSquares(RoughSquares(query, rows, job.pairs.features), job.pairs.features);
+  static Vector<T> LowerBounds(const DistanceJob& job, const RoughProducts<T>& rough) {
+    const Vector<T> squares = BelowSquares(rough);
     return job.metric.squared ? squares : Sqrt(squares);
   }
 

@@ -7,26 +7,13 @@
 
 namespace cdist::CDIST_TARGET {
 
-// Sums of squared differences from a query to kLanes rows. Each is off by fewer units in the last place than
-// there are features, and underflow only lowers it.
+// Lower bounds on the squares that cdist would give. The sizes of a.b's terms add up to at most half
+// `lengths`.
 template <typename T>
-Vector<T> RoughSquares(const T* query, const T* const* rows, int64_t features) {
-  using V = Vector<T>;
-  V squares[kLanes<T>];
-  for (int lane = 0; lane < kLanes<T>; ++lane) {
-    V sums[2] = {};
-    AlongRows(query, rows[lane], features, [&](V a, V b, int i) { sums[i] = MulAdd(a - b, a - b, sums[i]); });
-    squares[lane] = sums[0] + sums[1];
-  }
-  return SumLanes(squares);
-}
-
-// Lower bounds on the squares that cdist would give, from rough ones, which may have overflowed.
-template <typename V, typename T = Lane<V>>
-V BelowSquares(V rough, int64_t features) {
-  using Limits = std::numeric_limits<T>;
-  const T factor = 1 - 2 * kDistanceMargin - features * Limits::epsilon();
-  return Max(V{}, Min(Splat(Limits::max() / 2), rough) * factor - Limits::min());
+CDIST_INLINE Vector<T> BelowSquares(const RoughProducts<T>& rough) {
+  const Vector<T> lengths = rough.row_squares + rough.query_square;
+  const Vector<T> square = lengths * (1 - rough.relative) - 2 * rough.products;
+  return Max(Vector<T>{}, square * T(1 - 2 * kDistanceMargin) - 4 * rough.absolute);
 }
 
 // A score is |b'|^2 - 2 a'.b' = |a' - b'|^2 - |a'|^2. A slack is a row's error, and a reach is a distance.

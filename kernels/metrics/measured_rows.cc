@@ -19,7 +19,7 @@ MeasuredRows::MeasuredRows(const DistanceJob& job, const Tensor& x1, const Tenso
   // A k-d tree, which may serve few features, keeps a copy of its own anyway.
   const Pairs& pairs = job.pairs;
   const bool is_large = x2_.count * x2_.features > kMaxCopiedBank && x2_.features > kMaxTreeFeatures;
-  const bool is_read_once = pairs.rows * pairs.batch.Varying(true, false).Count() <= kMaxScanQueries;
+  const bool is_read_once = pairs.rows * pairs.batch.Varying(true, false).Count() <= 4;
   if (x1.data == x2.data && x1.shape == x2.shape) {
     job_.x2 = job_.x1;
   } else if (is_search && (is_large || is_read_once)) {

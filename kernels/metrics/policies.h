@@ -14,14 +14,14 @@ namespace cdist::CDIST_TARGET {
 // - WithDerivative(range, use): calls `use` with the Derivative that suits a block's distances;
 // - WithSecondDerivative<T>(use): calls `use` with its SecondDerivative.
 // A norm with kHasSearchBounds also adds:
-// - LowerBounds(job, query, rows), static: lower bounds on the distances to a vector of rows;
+// - CentresScan(job), static: whether moving all rows alike changes no distance;
+// - LowerBounds(job, RoughProducts), static: lower bounds on the distances to a vector of rows;
 // - NewScoreRule<T>().
 struct NormDefaults {
   static constexpr double kCyclesPerFeature = 0.1;  // Roughly, for sizing tasks.
   static constexpr bool kHasDerivative = true, kHasSecondDerivative = true;
   static constexpr bool kIsEuclidean = false;  // Can use KnownLengths and MeasureBeforeRoots.
   static constexpr bool kHasSearchBounds = false;
-  static constexpr Denormals kScanDenormals = Denormals::kMayFlush;
   // Whether a query with inf or NaN is equally far from every finite row, and no nearer to any other row.
   static constexpr bool kTiesWithoutFiniteQuery = true;
   static constexpr double kSquarePerUnit = 1;  // A squared metric is |a - b|^2 over this.

@@ -1,57 +1,151 @@
-// The lower-bound scan: bounds each distance from rows as they lie in memory, without packing them.
-#include "kernels/nearest/search.h"
+#include "kernels/nearest/lower_bound_scan.h"
+
+#include "kernels/nearest/rerank.h"
 
 namespace cdist::CDIST_TARGET {
 namespace {
 
-// Points at each row's values: in place, or else converted into the buffer.
-template <typename T>
-void Locate(const Rows& rows, std::vector<T>& buffer, const T** starts) {
-  const bool is_ready = rows.x.dtype == kDTypeOf<T>;
-  if (!is_ready) buffer.resize(rows.count * rows.features);
-  for (int64_t row = 0; row < rows.count; ++row) {
-    if (!is_ready) ReadFloats(rows.x, rows.Offset(row), rows.features, &buffer[row * rows.features]);
-    starts[row] = is_ready ? rows.x.As<T>() + rows.Offset(row) : &buffer[row * rows.features];
+// Lanes hold features here. Fills sums[query][first + i] for a tile of rows, and prefetches up to `last`.
+template <int kQueries, typename V, int kWidth>
+CDIST_INLINE void MultiplyTile(const V* queries, const V* rows, int64_t vectors, int first, V (*sums)[kWidth],
+                               uintptr_t& ahead, uintptr_t last) {
+  constexpr int kRows = std::min(kWidth, 4), kCount = kQueries * kRows;
+  V tile[kCount];
+  CDIST_UNROLL
+  for (int i = 0; i < kCount; ++i) tile[i] = V{};
+  rows += first * vectors;
+  for (int64_t j = 0; j < vectors; ++j) {
+    __builtin_prefetch(reinterpret_cast<const char*>(ahead = std::min(ahead + kVectorBytes, last)), 0, 2);
+    CDIST_UNROLL
+    for (int i = 0; i < kCount; ++i)
+      tile[i] = MulAdd(queries[i % kQueries * vectors + j], rows[i / kQueries * vectors + j], tile[i]);
   }
+  CDIST_UNROLL
+  for (int i = 0; i < kCount; ++i) sums[i % kQueries][first + i / kQueries] = tile[i];
 }
 
 }  // namespace
 
 template <typename T>
-int64_t LowerBoundScan(const DistanceJob& job, const Band& band, TopK<T>& found, int64_t* indices,
-                       int64_t count) {
-  constexpr int kWidth = kLanes<T>;
-  const int64_t features = job.pairs.features;
-  T limits[kMaxScanQueries];
-  for (int64_t query = 0; query < band.queries.count; ++query) {
-    limits[query] = found.Limit(query);
-    if (!(limits[query] < kInfinity<T>)) return count;
-  }
-  Vector<T> (*lower_bounds)(const DistanceJob&, const T*, const T* const*) = nullptr;
-  const Denormals denormals = WithNorm(job.metric, [&](auto norm) {
-    if constexpr (decltype(norm)::kHasSearchBounds) lower_bounds = decltype(norm)::template LowerBounds<T>;
-    return norm.kScanDenormals;
+LowerBoundScan<T>::LowerBoundScan(const Search& search, const Band& band)
+    : search_(search),
+      band_(band),
+      vectors_(CeilDiv(band.queries.features, kLanes<T>)),
+      centre_(vectors_, V{}),
+      queries_(RoundUp(band.queries.count, kLanes<T>) * vectors_),
+      rows_(kLanes<T> * vectors_),
+      query_squares_(RoundUp(band.queries.count, kLanes<T>)),
+      converted_(band.queries.features) {
+  const bool centres = WithNorm(search.job.metric, [&](auto norm) {
+    if constexpr (decltype(norm)::kHasSearchBounds) return norm.CentresScan(search.job);
+    return false;
   });
-
-  std::vector<T> query_buffer, row_buffer;
-  const T *queries[kMaxScanQueries], *rows[kWidth];
-  Locate(band.queries, query_buffer, queries);
-  int64_t left = 0;
-  for (int64_t first = 0; first < count; first += kWidth) {
-    const int64_t size = std::min<int64_t>(kWidth, count - first);
-    Locate({job.x2, features, band.origin.x2, size, indices + first}, row_buffer, rows);
-    std::fill(rows + size, rows + kWidth, rows[0]);
-    const FloatMode mode(denormals);
-    unsigned passed = 0;
-    for (int64_t query = 0; query < band.queries.count; ++query) {
-      passed |= LaneBits(lower_bounds(job, queries[query], rows) <= limits[query]) & ((1u << size) - 1);
-    }
-    for (; passed != 0; passed &= passed - 1) indices[left++] = indices[first + __builtin_ctz(passed)];
-  }
-  return left;
+  if (centres)
+    ReadFloats(band.queries.x, band.queries.Offset(0), band.queries.features,
+               reinterpret_cast<T*>(centre_.data()));
+  for (int64_t first = 0; first < band.queries.count; first += kLanes<T>)
+    Store(&query_squares_[first], Stage(band.queries.Slice(first, kLanes<T>), &queries_[first * vectors_]));
 }
 
-template int64_t LowerBoundScan(const DistanceJob&, const Band&, TopK<float>&, int64_t*, int64_t);
-template int64_t LowerBoundScan(const DistanceJob&, const Band&, TopK<double>&, int64_t*, int64_t);
+// Copies a vector of rows less the centre, and returns their squared lengths. Spare lanes repeat the last
+// row.
+template <typename T>
+Vector<T> LowerBoundScan<T>::Stage(const Rows& rows, V* to) {
+  const int64_t features = rows.features, whole = features / kLanes<T>, vectors = vectors_;
+  const V* const centre = centre_.data();
+  V squares[kLanes<T>];
+  for (int lane = 0; lane < kLanes<T>; ++lane, to += vectors) {
+    const int64_t offset = rows.Offset(std::min<int64_t>(lane, rows.count - 1));
+    if (rows.x.dtype != kDTypeOf<T>) ReadFloats(rows.x, offset, features, converted_.data());
+    const T* const row = rows.x.dtype == kDTypeOf<T> ? rows.x.As<T>() + offset : converted_.data();
+    V sums[2] = {};
+    const auto add = [&](int64_t i, V x, V& sum) { to[i] = x -= centre[i], sum = MulAdd(x, x, sum); };
+    int64_t i = 0;
+    for (; i + 2 <= whole; i += 2) {
+      CDIST_UNROLL
+      for (int line = 0; line < 2 * kVectorBytes; line += 64) PrefetchAhead(row + i * kLanes<T>, 4096 + line);
+      add(i, Load(row + i * kLanes<T>), sums[0]), add(i + 1, Load(row + (i + 1) * kLanes<T>), sums[1]);
+    }
+    for (; i < vectors; ++i) add(i, LoadFirst(row + i * kLanes<T>, features - i * kLanes<T>), sums[0]);
+    squares[lane] = sums[0] + sums[1];
+  }
+  return SumLanes(squares);
+}
+
+// Writes each query's products with the staged rows, while the next rows arrive from `ahead`.
+template <typename T>
+void LowerBoundScan<T>::Multiply(const char* ahead, V* products) const {
+  uintptr_t next = uintptr_t(ahead);
+  const uintptr_t last = next + kLanes<T> * band_.queries.features * Info(search_.job.x2.dtype).size;
+  int64_t query = 0;
+  const auto multiply = [&](auto height) {
+    for (; query + height <= band_.queries.count; query += height) {
+      V sums[height][kLanes<T>];
+      for (int first = 0; first < kLanes<T>; first += 4)
+        MultiplyTile<height>(&queries_[query * vectors_], rows_.data(), vectors_, first, sums, next, last);
+      for (int i = 0; i < height; ++i) products[query + i] = SumLanes(sums[i]);
+    }
+  };
+  multiply(std::integral_constant<int, 3>()), multiply(std::integral_constant<int, 1>());
+}
+
+template <typename T>
+bool LowerBoundScan<T>::Push(const int64_t* indices, int64_t count, TopK<T>& found) {
+  using Limits = std::numeric_limits<T>;
+  const DistanceJob& job = search_.job;
+  const int64_t queries = band_.queries.count, features = job.pairs.features;
+  const RowMask query_mask = search_.filter.Queries(band_.origin);
+  T limits[kMaxScanQueries];
+  for (int64_t query = 0; query < queries; ++query) limits[query] = found.Limit(query);
+  uint64_t passed[kMaxScanQueries][kMaxBlock / 64] = {};
+  int64_t candidates = 0;
+  WithNorm(job.metric, [&](auto norm) {
+    if constexpr (decltype(norm)::kHasSearchBounds) {
+      const T relative = (vectors_ + 16) * Limits::epsilon(), absolute = features * Limits::min();
+      for (int64_t first = 0; first < count; first += kLanes<T>) {
+        const Rows rows{job.x2, features, band_.origin.x2, std::min<int64_t>(kLanes<T>, count - first),
+                        indices + first};
+        const FloatMode mode(Denormals::kMayFlush);
+        const V squares = Stage(rows, rows_.data());
+        V products[kMaxScanQueries];
+        const int64_t end = rows.Offset(rows.count - 1) + features;
+        // A lone query at the centre has no products.
+        queries == 1 && norm.CentresScan(job) && query_squares_[0] == 0
+            ? void(products[0] = V{})
+            : Multiply(job.x2.As<char>() + end * Info(job.x2.dtype).size, products);
+        for (int64_t query = 0; query < queries; ++query) {
+          const V bounds = norm.template LowerBounds<T>(
+              job, {products[query], squares, query_squares_[query], relative, absolute});
+          const auto is_pruned =
+              (bounds > limits[query]) & (squares + query_squares_[query] < Limits::max() / 4);
+          passed[query][first / 64] |= uint64_t(~LaneBits(is_pruned) & ((1u << rows.count) - 1))
+                                       << first % 64;
+        }
+      }
+    }
+  });
+  for (int64_t query = 0; query < queries; ++query) {
+    for (uint64_t& bits : passed[query])
+      candidates += __builtin_popcountll(bits *= query_mask.Keeps(band_.RowInEntry(query)));
+  }
+  if (candidates > count * (queries + 3) / 8) return false;
+
+  const KnownLengths<T> unknown;
+  Reranker<T> reranker(search_, band_, unknown, found);
+  for (int64_t query = 0; query < queries; ++query) {
+    const uint8_t* const flags = search_.filter.PairsOf(band_.origin, band_.RowInEntry(query));
+    for (int64_t first = 0; first < count; first += 64) {
+      for (uint64_t bits = passed[query][first / 64]; bits != 0; bits &= bits - 1) {
+        const int64_t row = indices[first + __builtin_ctzll(bits)];
+        if (!search_.filter.IsPerPair() || flags[row] != 0) reranker.Add(query, row);
+      }
+    }
+  }
+  reranker.Flush();
+  return true;
+}
+
+template class LowerBoundScan<float>;
+template class LowerBoundScan<double>;
 
 }  // namespace cdist::CDIST_TARGET

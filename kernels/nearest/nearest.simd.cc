@@ -1,5 +1,7 @@
 // nearest: runs the chosen algorithm, and then brute force for the queries that remain unanswered.
-#include "kernels/nearest/search.h"
+#include <optional>
+
+#include "kernels/nearest/lower_bound_scan.h"
 
 namespace cdist {
 namespace {
@@ -9,6 +11,7 @@ template <typename T>
 struct Nearest : ReductionDefaults {
   struct State {
     TopK<T> found;
+    std::optional<LowerBoundScan<T>> scan;
     int64_t blocks_to_skip;  // Before the next lower-bound scan.
   };
 
@@ -18,7 +21,7 @@ struct Nearest : ReductionDefaults {
   bool TakesSquares() const { return search.TakesSquares(); }
 
   void Start(const Band& band, State& state) const {
-    state.found.Start(search, band);
+    state.found.Start(search, band), state.scan.reset();
     state.blocks_to_skip = CeilDiv(search.k(), kMaxBlock / 2);
   }
 
@@ -26,10 +29,10 @@ struct Nearest : ReductionDefaults {
     constexpr int64_t kBackOff = 15;  // Blocks to skip after a scan that pruned too little.
     if (AreSettled(band, state.found)) return 0;
     if (--state.blocks_to_skip >= 0 || search.AlgorithmFor(band.queries.count) != kScan) return count;
-    const int64_t left = LowerBoundScan(search.job, band, state.found, indices, count);
-    shortcut_counts[kScan] += count - left;
-    if (left > count / 2) state.blocks_to_skip = kBackOff;
-    return left;
+    if (!state.scan) state.scan.emplace(search, band);
+    if (!state.scan->Push(indices, count, state.found)) return state.blocks_to_skip = kBackOff, count;
+    shortcut_counts[kScan] += count;
+    return 0;
   }
 
   static bool AreSettled(const Band& band, TopK<T>& found) {

@@ -324,7 +324,8 @@ void SearchQuantised(const Search& search, Origin origin, Outcome* outcomes) {
   const Rows x1 = search.job.X1Rows(origin), x2 = search.job.X2Rows(origin);
   const RowMask mask = search.filter.Queries(origin);
   const bool has_lengths = IsEuclidean(search.job.metric);
-  KnownLengths<T> known = has_lengths && !search.job.normalises_x2 && FindingLengthsPays({x1.count, x2.count, x2.features, search.k()})
+  KnownLengths<T> known = has_lengths && !search.job.normalises_x2 &&
+                                  FindingLengthsPays({x1.count, x2.count, x2.features, search.k()})
                               ? KnownLengths<T>(x2)
                               : KnownLengths<T>();
   for (int64_t first = 0; first < x1.count; first += kListed) {

@@ -1,4 +1,4 @@
-// Re-ranking: cdist's own distances for the candidates that the quantised filter leaves.
+// Re-ranking: cdist's own distances for the candidates that the quantised filter or the scan leaves.
 #pragma once
 
 #include "kernels/nearest/search.h"
@@ -31,7 +31,8 @@ class Reranker {
       const bool is_paired = queries_[begin] != queries_[end - 1];
       Rows queries = first.Slice(begin, is_paired ? end - begin : 1);
       queries.is_paired = is_paired;
-      MeasureBlock<T>(job.metric, queries, UnitsOfX2(job, second.Slice(begin, end - begin), units_), {own, 0}, known_);
+      MeasureBlock<T>(job.metric, queries, UnitsOfX2(job, second.Slice(begin, end - begin), units_), {own, 0},
+                      known_);
       std::copy(own, own + end - begin, values + begin);
     }
     for (int64_t begin = 0, end = 0; begin < count_; begin = end) {

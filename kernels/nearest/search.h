@@ -128,9 +128,4 @@ void SearchQuantised(const Search& search, Origin origin, Outcome* outcomes);
 template <typename T>
 void SearchKdTree(const Search& search, Origin origin, Outcome* outcomes);
 
-// For a few queries. Drops the rows that are beyond every query's limit, and returns how many remain.
-template <typename T>
-int64_t LowerBoundScan(const DistanceJob& job, const Band& band, TopK<T>& found, int64_t* indices,
-                       int64_t count);
-
 }  // namespace cdist::CDIST_TARGET

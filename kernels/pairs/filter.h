@@ -9,7 +9,8 @@
 
 namespace cdist {
 
-// Which rows of one input count in one batch entry: those with both flags set. A step is 1, or 0 to broadcast.
+// Which rows of one input count in one batch entry: those with both flags set. A step is 1, or 0 to
+// broadcast.
 struct RowMask {
   static constexpr uint8_t kAlways = 1;
 

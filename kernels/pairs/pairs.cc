@@ -131,7 +131,7 @@ Block Pairs::BlockAt(Origin origin, int64_t row, int64_t max_rows, int64_t colum
 bool Pairs::SuitsAList(int64_t pairs) const { return pairs <= ListLength() && ListPays(pairs, features); }
 
 void Pairs::ForEachBlockOfPicks(Origin origin, int64_t begin, int64_t end,
-                               const std::function<void(const Block&)>& visit) const {
+                                const std::function<void(const Block&)>& visit) const {
   if (!SuitsAList(columns)) {
     const int64_t width = EvenSize(columns, kMaxTaskColumns, 4);
     for (int64_t row = begin; row < end; ++row) {

@@ -180,7 +180,7 @@ struct Pairs {
 
   // Visits, in order, the picks of rows [begin, end) of one batch entry, as lists if a row has few.
   void ForEachBlockOfPicks(Origin origin, int64_t begin, int64_t end,
-                          const std::function<void(const Block&)>& visit) const;
+                           const std::function<void(const Block&)>& visit) const;
 
   // Whether the batch has several entries, each so small that ForEachList should visit them.
   bool IsThin() const {

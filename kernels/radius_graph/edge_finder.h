@@ -28,26 +28,31 @@ class EdgeFinder {
   EdgeFinder(const RadiusGraphJob& search, bool lists, Take take, Prefetch prefetch = {})
       : search_(search), lists_(lists), take_(take), prefetch_(prefetch) {}
 
-  void Run() const {
+  // If given, `kept` receives the images of each periodic system.
+  void Run(std::unique_ptr<PeriodicImages<T>>* kept = nullptr) const {
     constexpr int64_t kLarge = kSmallEntryValues / 8;  // Such systems take turns, to bound memory.
     const std::vector<System>& systems = search_.systems;
     if (!AreFinite<T>({search_.x, features_, 0, search_.x.Size(-2)})) {
       Refuse("RadiusGraph", "every position in 'x' must be finite.");
     }
-    for (const System& system : systems) {
-      if (system.count > kLarge) Find(system);
+    const auto find = [&](int64_t i) {
+      if (systems[i].cell == nullptr) return Find(systems[i]);
+      auto periodic = FindPeriodic(systems[i]);
+      if (kept != nullptr) kept[i] = std::move(periodic);
+    };
+    for (size_t i = 0; i < systems.size(); ++i) {
+      if (systems[i].count > kLarge) find(i);
     }
     const double cycles = 300.0 * search_.x.Size(-2) / (systems.size() + 1);
     ParallelFor(systems.size(), cycles, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
-        if (systems[i].count <= kLarge) Find(systems[i]);
+        if (systems[i].count <= kLarge) find(i);
       }
     });
   }
 
  private:
   void Find(const System& system) const {
-    if (system.cell != nullptr) return FindPeriodic(system);
     // A k-nearest search costs no more for a wide radius, but needs memory for k neighbours of every atom.
     const bool is_capped = search_.most < system.count - 1;
     if (is_capped && (search_.most <= kMaxInLanes || std::isinf(search_.radius))) return FindNearest(system);
@@ -78,9 +83,10 @@ class EdgeFinder {
     });
   }
 
-  void FindPeriodic(const System& system) const {
-    PeriodicImages<T> periodic({search_.x, features_, system.first, system.count}, *system.cell,
-                               search_.radius, search_.most);
+  std::unique_ptr<PeriodicImages<T>> FindPeriodic(const System& system) const {
+    auto images = std::make_unique<PeriodicImages<T>>(Rows{search_.x, features_, system.first, system.count},
+                                                      *system.cell, search_.radius, search_.most);
+    PeriodicImages<T>& periodic = *images;
     const auto take = [&](const Origin&, int64_t centre, Ball<T>& ball) {
       periodic.Refine(centre, ball);
       KeepNearest(ball);
@@ -102,6 +108,7 @@ class EdgeFinder {
     // The run that only counts lists just the images near the radius, which Refine must measure again.
     if (!lists_) balls.unlisted = {periodic.sure_reaches.data(), 1};
     balls.Run({}, system.count, image_count);
+    return images;
   }
 
   // Applies max_neighbours. Ties go to the lower index.

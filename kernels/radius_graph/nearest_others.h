@@ -16,12 +16,15 @@ inline Filter Unfiltered(const Pairs& pairs, bool excludes_self) {
 template <typename T>
 struct NearestOthers {
   // The atoms must be consecutive. A radius of NaN sets no limit.
-  NearestOthers(const Rows& atoms, int64_t k, double radius) : distances(atoms.count * k), indices(atoms.count * k) {
+  NearestOthers(const Rows& atoms, int64_t k, double radius)
+      : distances(atoms.count * k), indices(atoms.count * k) {
     const Shape shape{atoms.count, atoms.features};
     const Tensor picks{{indices.data(), DType::kInt64}, {atoms.count, k}};
     const Array x{atoms.x.As<char>() + atoms.Offset(0) * Info(atoms.x.dtype).size, atoms.x.dtype};
-    const DistanceJob job{kEdgeMetric, Pairs(Layout::kPicked, shape, shape, 0, &picks), x, x, {distances.data(), kDTypeOf<T>}};
-    FindNearest<kTarget>(job, {Unfiltered(job.pairs, false), /*excludes_self=*/true, false, {&radius, 0}}, indices.data());
+    const DistanceJob job{
+        kEdgeMetric, Pairs(Layout::kPicked, shape, shape, 0, &picks), x, x, {distances.data(), kDTypeOf<T>}};
+    FindNearest<kTarget>(job, {Unfiltered(job.pairs, false), /*excludes_self=*/true, false, {&radius, 0}},
+                         indices.data());
   }
 
   RawVector<T> distances;

@@ -16,6 +16,7 @@ namespace cdist::CDIST_TARGET {
 template <typename T>
 class PeriodicImages {
   using Limits = std::numeric_limits<T>;
+  using Member = typename Ball<T>::Member;
 
  public:
   // No atom needs more than `most` neighbours.
@@ -52,7 +53,8 @@ class PeriodicImages {
     sure_reaches.resize(atoms.count);
     ParallelFor(atoms.count, 20, [&](int64_t begin, int64_t end) {
       for (int64_t atom = begin; atom < end; ++atom) {
-        const double error = (RoundingError(reaches[atom]) + kRoundingOfMoves * moved) * to_query_ + Limits::min();
+        const double error =
+            (RoundingError(reaches[atom]) + kRoundingOfMoves * moved) * to_query_ + Limits::min();
         const double reach = (caps.empty() ? radius_ : caps[atom]) * to_query_;
         reaches[atom] = reach + error, sure_reaches[atom] = reach - error;
       }
@@ -66,31 +68,59 @@ class PeriodicImages {
     const bool is_home = is_home_[centre];
     const T limit = limit_, trusted = trusted_;
     const double from_query = from_geometry_ / to_query_;
-    auto* next = ball.first.data();
-    int64_t others = ball.first.size();
-    for (const auto& member : ball.first) __builtin_prefetch(owners + member.index);
-    for (auto [image, distance] : ball.first) {
-      bool is_other = owners[image] != centre;
-      if (!is_home || owners[image] < 0 || distance < trusted) {
-        const Shift shift = ShiftOf(image, centre);
-        const Triple edge = Moved(Minus(points_[AtomOf(image)], points_[centre]), shift, cell_);
-        distance = Length(edge) * from_geometry_, is_other = AtomOf(image) != centre || !IsZero(shift);
-      } else {
-        distance *= from_query;
+    Member* const members = ball.first.data();
+    const int64_t count = ball.first.size();
+    // Each step is a loop of its own, without branches, so that its cache misses overlap.
+    int64_t own_images = 0, kept = 0;
+    for (int64_t first = 0; first < count; first += kMaxBlock) {
+      int32_t doubtful[kMaxBlock], doubts = 0;
+      Member* const run = members + first;
+      const int64_t size = std::min(kMaxBlock, count - first);
+      for (int64_t i = 0; i < size; ++i) {
+        const int32_t owner = owners[run[i].index];
+        doubtful[doubts] = i,
+        doubts += !is_home | (owner < 0) | (owner == centre) | (run[i].distance < trusted);
       }
-      others -= !is_other;
-      if (is_other && distance <= limit) *next++ = {image, distance};
+      for (int64_t i = 0; from_query != 1 && i < size; ++i) run[i].distance *= from_query;
+      for (int64_t i = 0; i < doubts; ++i) {
+        const int64_t image = run[doubtful[i]].index;
+        __builtin_prefetch(&shifts_[image]), __builtin_prefetch(&points_[AtomOf(image)]);
+      }
+      for (int64_t i = 0; i < doubts; ++i) {
+        Member& member = run[doubtful[i]];
+        const int64_t atom = AtomOf(member.index);
+        const Shift shift = Difference(shifts_[member.index], homes_[centre]);
+        const bool is_own = atom == centre && IsZero(shift);
+        member.distance =
+            is_own ? NAN
+                   : Length(Moved(Minus(points_[atom], points_[centre]), shift, cell_)) * from_geometry_;
+        own_images += is_own;
+      }
+      for (int64_t i = 0; i < size; ++i) {
+        const Member member = members[kept] = run[i];
+        kept += member.distance <= limit;
+      }
     }
-    ball.first.resize(next - ball.first.data());
-    ball.count -= 1 + others - ball.first.size();
+    ball.first.resize(kept);
+    ball.count -= 1 + count - own_images - kept;
   }
 
-  int64_t AtomOf(int64_t image) const { return owners_[image] ^ (owners_[image] >> 31); }
-
-  CDIST_INLINE Shift ShiftOf(int64_t image, int64_t centre) const {
-    const Shift shift = owners_[image] < 0 ? shifts_[image] : Shift{},
-                home = is_home_[centre] ? Shift{} : homes_[centre];
-    return {shift[0] - home[0], shift[1] - home[1], shift[2] - home[2]};
+  // Writes the atom of each member's image plus `first`, and its shift from the centre.
+  template <typename Listed>
+  void WriteEnds(const Listed* members, int64_t count, int64_t centre, int64_t first, int64_t features,
+                 int64_t* neighbours, int32_t* shifts) const {
+    const int32_t* const owners = owners_.data();
+    const Shift *const of_images = shifts_.data(), home = is_home_[centre] ? Shift{} : homes_[centre];
+    const int64_t unshifted = shifts_.size() - 1;
+    for (int64_t i = 0; i < count; ++i, shifts += features) {
+      const int64_t image = members[i].index, is_shifted = owners[image] >> 31;
+      neighbours[i] = first + (owners[image] ^ is_shifted);
+      const Shift shift = Difference(of_images[unshifted + ((image - unshifted) & is_shifted)], home);
+      CDIST_UNROLL
+      for (int axis = 0; axis < 3; ++axis) {
+        if (axis < features) shifts[axis] = shift[axis];
+      }
+    }
   }
 
   // The next four are in query units.
@@ -99,6 +129,10 @@ class PeriodicImages {
   RawVector<double> reaches, sure_reaches;
 
  private:
+  int64_t AtomOf(int64_t image) const { return owners_[image] ^ (owners_[image] >> 31); }
+
+  static Shift Difference(const Shift& a, const Shift& b) { return {a[0] - b[0], a[1] - b[1], a[2] - b[2]}; }
+
   static bool IsZero(const Shift& shift) { return (shift[0] | shift[1] | shift[2]) == 0; }
 
   // Returns a bound on how far any image was moved.
@@ -115,7 +149,8 @@ class PeriodicImages {
     });
     std::vector<int64_t> starts{0};
     for (const std::vector<Shift>& own : shifts) starts.push_back(starts.back() + own.size());
-    shifts_.resize(starts.back()), owners_.resize(starts.back()), images.resize(3 * starts.back());
+    shifts_.resize(starts.back() + 1), shifts_.back() = {};
+    owners_.resize(starts.back()), images.resize(3 * starts.back());
     return ParallelMax(chunks, 100 * kAtoms, [&, lengths = RowLengths(cell_)](int64_t chunk) {
       double moved = 0;
       for (int64_t atom = chunk * kAtoms, next = 0; atom < std::min((chunk + 1) * kAtoms, atoms); ++atom) {
@@ -131,7 +166,9 @@ class PeriodicImages {
     });
   }
 
-  static Triple Sizes(const Shift& shift) { return {std::fabs(shift[0]), std::fabs(shift[1]), std::fabs(shift[2])}; }
+  static Triple Sizes(const Shift& shift) {
+    return {std::fabs(shift[0]), std::fabs(shift[1]), std::fabs(shift[2])};
+  }
 
   void WriteQuery(const Triple& point, T* to) const {
     to[0] = point[0] * to_query_, to[1] = point[1] * to_query_, to[2] = point[2] * to_query_;
@@ -143,15 +180,16 @@ class PeriodicImages {
     constexpr int64_t kSamples = 8;
     const int64_t atoms = points_.size();
     if (most >= atoms / 8 || double(atoms) * most * 32 > PhysicalMemory()) return {};
-    const double most_in_ball = ParallelMax(kSamples, 5.0 * atoms, [&, radius = T(radius_ * to_query_)](int64_t sample) {
-      const T* const own = &centres[3 * (sample * atoms / kSamples)];
-      int64_t count = 0;
-      for (const T* other = centres.data(); other < centres.data() + 3 * atoms; other += 3) {
-        const T a = other[0] - own[0], b = other[1] - own[1], c = other[2] - own[2];
-        count += a * a + b * b + c * c <= radius * radius;
-      }
-      return count;
-    });
+    const double most_in_ball =
+        ParallelMax(kSamples, 5.0 * atoms, [&, radius = T(radius_ * to_query_)](int64_t sample) {
+          const T* const own = &centres[3 * (sample * atoms / kSamples)];
+          int64_t count = 0;
+          for (const T* other = centres.data(); other < centres.data() + 3 * atoms; other += 3) {
+            const T a = other[0] - own[0], b = other[1] - own[1], c = other[2] - own[2];
+            count += a * a + b * b + c * c <= radius * radius;
+          }
+          return count;
+        });
     if (most_in_ball < 5 * most + 40) return {};
     const NearestOthers<T> nearest({{centres.data(), kDTypeOf<T>}, 3, 0, atoms}, most, NAN);
     std::vector<double> caps(atoms);
@@ -164,7 +202,8 @@ class PeriodicImages {
 
   // Scales so that sums of 2^30 cells, and the reciprocals of the rows, stay in range. Sets radius_.
   void ScaleGeometry(double radius) {
-    const double farthest = ParallelMax(points_.size(), 5, [&](int64_t atom) { return Largest(points_[atom]); });
+    const double farthest =
+        ParallelMax(points_.size(), 5, [&](int64_t atom) { return Largest(points_[atom]); });
     double longest = 0, shortest = INFINITY;
     for (const Triple& row : cell_) {
       if (row != Triple{})
@@ -215,11 +254,11 @@ class PeriodicImages {
 
   Basis cell_;
   RawVector<Triple> points_;
-  RawVector<Shift> homes_, shifts_;  // By atom, and by image.
+  RawVector<Shift> homes_, shifts_;  // By atom, and by image with a zero at the end.
   RawVector<int32_t> owners_;        // Each image's atom, or ~atom if the image has been shifted.
-  RawVector<uint8_t> is_home_;          // Whether homes_[atom] is zero, compact enough to stay in cache.
-  const T limit_;                      // The radius, in the caller's units.
-  T trusted_;                          // A shorter distance in query units may have lost digits to underflow.
+  RawVector<uint8_t> is_home_;       // Whether homes_[atom] is zero, compact enough to stay in cache.
+  const T limit_;                    // The radius, in the caller's units.
+  T trusted_;                        // A shorter distance in query units may have lost digits to underflow.
   double radius_, from_geometry_, to_query_;  // The radius in geometry units, and factors from those.
 };
 

@@ -27,30 +27,24 @@ void CountIn(const RadiusGraphJob& search, int64_t* counts) {
   }).Run();
 }
 
-// Writes one centre's neighbours, lengths and shifts from the place `begin`.
-template <typename T>
-void WriteNeighbours(const RadiusGraphJob& search, const AdjacencyList<T>& adjacent, const EdgeList& list,
-                     int64_t begin) {
-  const int64_t count = adjacent.ball.count, first = adjacent.first, features = search.x.Size(-1);
+// Writes one centre's neighbours, lengths and shifts from the place `begin`. `first` is its system's first
+// atom.
+template <typename T, typename Listed>
+void WriteNeighbours(const RadiusGraphJob& search, int64_t centre, const Listed* members, int64_t count,
+                     int64_t first, const PeriodicImages<T>* periodic, const EdgeList& list, int64_t begin) {
   int64_t* const neighbours = list.edges.As<int64_t>() + begin;
-  const auto* members = adjacent.ball.first.data();
-  T distances[kMaxBlock];
+  T buffer[kMaxBlock];
   for (int64_t done = 0; done < count; done += kMaxBlock) {
     const int64_t batch = std::min(kMaxBlock, count - done);
-    for (int64_t i = 0; i < batch; ++i)
-      neighbours[done + i] = first + members[done + i].index, distances[i] = members[done + i].distance;
-    WriteFloats(distances, batch, list.distances, begin + done);
+    T* const distances = list.distances.dtype == kDTypeOf<T> ? list.distances.As<T>() + begin + done : buffer;
+    for (int64_t i = 0; i < batch; ++i) distances[i] = members[done + i].distance;
+    if (distances == buffer) WriteFloats(buffer, batch, list.distances, begin + done);
   }
-  if (adjacent.periodic != nullptr) {
-    int32_t* shifts = list.shifts.As<int32_t>() + begin * features;
-    for (int64_t i = 0, centre = adjacent.centre - first; i < count; ++i, shifts += features) {
-      neighbours[i] = first + adjacent.periodic->AtomOf(members[i].index);
-      const Shift shift = adjacent.periodic->ShiftOf(members[i].index, centre);
-      CDIST_UNROLL
-      for (int axis = 0; axis < 3; ++axis) {
-        if (axis < features) shifts[axis] = shift[axis];
-      }
-    }
+  if (const int64_t features = search.x.Size(-1); periodic != nullptr) {
+    periodic->WriteEnds(members, count, centre - first, first, features, neighbours,
+                        list.shifts.As<int32_t>() + begin * features);
+  } else {
+    for (int64_t i = 0; i < count; ++i) neighbours[i] = first + members[i].index;
   }
   for (int64_t i = 0; search.rows != nullptr && i < count; ++i) neighbours[i] = search.rows[neighbours[i]];
 }
@@ -69,7 +63,8 @@ void WriteIn(const RadiusGraphJob& search, const int64_t* starts, const EdgeList
     if (begin + count != starts[adjacent.centre + 1] || begin + count > size) {
       Refuse(kName, "the inputs must not change during the call.");
     }
-    WriteNeighbours(search, adjacent, list, begin);
+    WriteNeighbours(search, adjacent.centre, adjacent.ball.first.data(), count, adjacent.first,
+                    adjacent.periodic, list, begin);
     WriteCentre(search, adjacent.centre, list, begin, count);
   };
   const auto prefetch = [&](const Band& band, int64_t first) {
@@ -105,42 +100,45 @@ void WriteEmptyEdges(double radius, const EdgeList& list, int64_t first) {
   });
 }
 
-// The search meets the centres in any order, so it appends their edges to a second list, which is then
-// sorted.
+// The search meets the centres in any order, so it appends their members to a compact list, and the edges are
+// written from that. In float the list fits in the row of centres, which is written last.
 template <typename T>
 void WritePaddedIn(const RadiusGraphJob& search, const EdgeList& list) {
+  struct [[gnu::may_alias]] Listed {
+    uint32_t index;
+    T distance;
+  };
   const int64_t size = list.edges.Size(-1), atoms = search.x.Size(-2);
-  EdgeList unsorted = list;
-  unsorted.edges.shape = {size};
-  Tensor* const columns[] = {&unsorted.edges, &unsorted.distances, &unsorted.shifts};
-  std::unique_ptr<char[]> memory[3];
-  int64_t edge_bytes[3];
-  for (int i = 0; i < 3; ++i) {
-    edge_bytes[i] = ElementCount(columns[i]->shape) / size * Info(columns[i]->dtype).size;
-    memory[i].reset(new char[size * edge_bytes[i]]), columns[i]->data = memory[i].get();
-    AskForHugePages(*columns[i]);
-  }
-  std::vector<int64_t> places(atoms), starts(atoms + 1);
-  std::atomic<int64_t> total = 0;
+  RawVector<int64_t> storage(sizeof(Listed) > 8 ? 2 * size : 0), places(atoms), starts(atoms + 1);
+  Listed* const listed =
+      reinterpret_cast<Listed*>(storage.empty() ? list.edges.As<int64_t>() + size : storage.data());
+  std::vector<std::unique_ptr<PeriodicImages<T>>> periodic(search.systems.size());
+  std::atomic<int64_t> total = starts[0] = 0;
   EdgeFinder<T>(search, /*lists=*/true, [&](const AdjacencyList<T>& adjacent) {
-    const int64_t count = starts[adjacent.centre + 1] = adjacent.ball.count;
-    const int64_t place = places[adjacent.centre] = total.fetch_add(count);
-    place + count <= size ? WriteNeighbours(search, adjacent, unsorted, place)
-                          : CheckFitsMemory(search, place);
-  }).Run();
+    const int64_t count = adjacent.ball.count, place = total.fetch_add(count);
+    starts[adjacent.centre + 1] = count, places[adjacent.centre] = place;
+    if (place + count > size) return CheckFitsMemory(search, place);
+    const auto* const members = adjacent.ball.first.data();
+    for (int64_t i = 0; i < count; ++i) listed[place + i] = {uint32_t(members[i].index), members[i].distance};
+  }).Run(periodic.data());
   if (total > size) Refuse(kName, "there are ", total.load(), " edges, but 'max_edges' is ", size, ".");
 
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  char* const sorted[] = {list.edges.As<char>(), list.distances.As<char>(), list.shifts.As<char>()};
-  ParallelFor(atoms, 50 + 5.0 * total / (atoms + 1), [&](int64_t begin, int64_t end) {
+  const double per_atom = 1 + double(total) / (atoms + 1);
+  ParallelFor(atoms, 10 * per_atom, [&](int64_t begin, int64_t end) {
+    auto system = std::partition_point(search.systems.begin(), search.systems.end(),
+                                       [=](const auto& each) { return each.first + each.count <= begin; });
     for (int64_t atom = begin; atom < end; ++atom) {
-      const int64_t count = starts[atom + 1] - starts[atom];
-      for (int i = 0; i < 3; ++i) {
-        std::copy_n(memory[i].get() + places[atom] * edge_bytes[i], count * edge_bytes[i],
-                    sorted[i] + starts[atom] * edge_bytes[i]);
-      }
-      WriteCentre(search, atom, list, starts[atom], count);
+      system += atom == system->first + system->count;
+      if (const int64_t next = atom + 2; next < end)
+        PrefetchToWrite({listed + places[next], DType::kInt64}, 0, starts[next + 1] - starts[next]);
+      WriteNeighbours(search, atom, listed + places[atom], starts[atom + 1] - starts[atom], system->first,
+                      periodic[system - search.systems.begin()].get(), list, starts[atom]);
     }
+  });
+  ParallelFor(atoms, 2 * per_atom, [&](int64_t begin, int64_t end) {
+    for (int64_t atom = begin; atom < end; ++atom)
+      WriteCentre(search, atom, list, starts[atom], starts[atom + 1] - starts[atom]);
   });
   WriteEmptyEdges(search.radius, list, total);
 }

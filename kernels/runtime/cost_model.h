@@ -67,9 +67,10 @@ inline int64_t MaxCandidates(const SearchSizes& sizes, bool in_8_bits) {
   return sizes.k + std::min(sizes.k + room, 16 + sizes.rows / (in_8_bits ? 16 : 64));
 }
 
-// With so few queries, packing the rows of x2 would cost more than scanning them in place.
+// With so few queries, packing the rows of x2 would cost more than adding up lanes for each pair.
 inline bool ScanPays(const SearchSizes& sizes) {
-  return sizes.queries <= kMaxScanQueries && sizes.features >= 16 * sizes.queries &&
+  return sizes.queries <= kMaxScanQueries &&
+         sizes.features >= std::max(16 * std::min<int64_t>(sizes.queries, 4), 3 * sizes.queries) &&
          sizes.features <= kMaxBoundedFeatures;
 }
 
@@ -90,7 +91,7 @@ inline Algorithm ChooseAlgorithm(const SearchSizes& sizes, Bounds bounds) {
 }
 
 // For tests, which cannot otherwise see that an algorithm ran: the queries that the k-d tree and the
-// quantised filter have answered in this process, and the rows that the lower-bound scan has pruned.
+// quantised filter have answered in this process, and the rows that the lower-bound scan has served.
 extern "C" [[gnu::visibility("default")]] std::atomic<int64_t> shortcut_counts[kBruteForce];
 
 }  // namespace cdist

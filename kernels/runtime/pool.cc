@@ -72,8 +72,8 @@ int InheritedLimit() {
 
 std::atomic<int> thread_limit = InheritedLimit();
 
-// A condition variable that spins before it sleeps: waking a thread takes tens of microseconds, and a kernel's
-// steps follow each other faster than that.
+// A condition variable that spins before it sleeps: waking a thread takes tens of microseconds, and a
+// kernel's steps follow each other faster than that.
 struct Signal {
   std::atomic<uint64_t> count{0};  // Changes under the pool's mutex.
   std::condition_variable sleepers;
@@ -120,7 +120,8 @@ class Pool {
     Withdraw(job);
     // Only loops nested in this one are safe to help: another's ranges could reuse a Scratch that is in use.
     while (job.helpers > 0) {
-      const auto nested = std::find_if(jobs_.begin(), jobs_.end(), [&](Job* j) { return j->IsNestedIn(job); });
+      const auto nested =
+          std::find_if(jobs_.begin(), jobs_.end(), [&](Job* j) { return j->IsNestedIn(job); });
       nested != jobs_.end() ? Help(**nested, lock) : for_owners_.Await(lock);
     }
     helpers_wanted_ -= wanted;
@@ -167,10 +168,10 @@ class Pool {
 
   std::vector<std::thread> workers_;
   cpu_set_t worker_cpus_{};
-  int helpers_wanted_ = 0;           // By all running jobs together.
+  int helpers_wanted_ = 0;  // By all running jobs together.
   std::mutex mutex_;
   Signal for_workers_, for_owners_;  // A job was posted. For owners, also that one lost its last helper.
-  std::vector<Job*> jobs_;  // Jobs that may have ranges left.
+  std::vector<Job*> jobs_;           // Jobs that may have ranges left.
 };
 
 }  // namespace

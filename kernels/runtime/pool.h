@@ -19,8 +19,8 @@ extern "C" [[gnu::visibility("default")]] int ThreadCount();
 // Takes OMP_NUM_THREADS from Python, where a script may have set it after the process started.
 extern "C" [[gnu::visibility("default")]] void LimitThreads(const char* setting);
 
-// The items in one range of a loop. Ranges are short because MindSpore's own threads spin on the same cores, and
-// may stall any worker.
+// The items in one range of a loop. Ranges are short because MindSpore's own threads spin on the same cores,
+// and may stall any worker.
 inline int64_t RangeLength(double cycles) { return std::max(100'000 / std::max(cycles, 0.01), 1.0); }
 
 // Calls body(begin, end) on ranges that cover [0, count), in the default float mode, and rethrows the first

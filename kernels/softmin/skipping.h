@@ -56,7 +56,7 @@ class Skipping {
   const T rate_, lowest_;
   const KdOrder queries_;
   const KdTree<T> rows_;
-  std::vector<T> biases_, highest_biases_;           // By place in the tree, and by node.
+  std::vector<T> biases_, highest_biases_;  // By place in the tree, and by node.
 };
 
 // A row reduction over only the rows that gather(band, indices) appends, in any order, for each band.

@@ -190,7 +190,8 @@ template <typename T>
 Rows Skipping<T>::QueriesAt(int64_t place, int64_t count, int64_t* picks) const {
   const int64_t end = std::min<int64_t>(place + count, queries_.size() + queries_.not_finite.size());
   for (count = 0; place < end; ++place) {
-    picks[count] = place < queries_.size() ? queries_.IndexAt(place) : queries_.not_finite[place - queries_.size()];
+    picks[count] =
+        place < queries_.size() ? queries_.IndexAt(place) : queries_.not_finite[place - queries_.size()];
     count += KnownAnchor(picks[count]).first > -kInfinity<T>;
   }
   return {queries_.rows.x, queries_.rows.features, queries_.rows.first, count, picks};

@@ -58,20 +58,27 @@ void Matrix(Sets in) {
 }
 
 void SoftMinima(Sets in, double temperature) {
-  Buffer y(kFloat, {1, in.x1.shape[1]}), sums = in.ByQuery(kIndex, 3), bias(kFloat, {}), dbias = bias, dt = bias;
+  Buffer y(kFloat, {1, in.x1.shape[1]}), sums = in.ByQuery(kIndex, 3), bias(kFloat, {}), dbias = bias,
+                                         dt = bias;
   in.scalar.Set(0, temperature);
   Report("softmin with backward, " + in.size, {&y, &in.dx1, &in.dx2, &dt}, [&] {
-    Launch(Softmin, {&in.x1, &in.x2, &in.every, &in.every, &in.scalar, &bias, &y, &sums}, Euclidean("all", true));
-    Launch(SoftminGrad, {&in.x1, &in.x2, &in.every, &in.every, &in.scalar, &bias, &sums, &y, &in.dx1, &in.dx2, &dt, &dbias}, Euclidean("all", true));
+    Launch(Softmin, {&in.x1, &in.x2, &in.every, &in.every, &in.scalar, &bias, &y, &sums},
+           Euclidean("all", true));
+    Launch(
+        SoftminGrad,
+        {&in.x1, &in.x2, &in.every, &in.every, &in.scalar, &bias, &sums, &y, &in.dx1, &in.dx2, &dt, &dbias},
+        Euclidean("all", true));
   });
 }
 
 void Neighbours(Sets in, int64_t k, bool has_backward = false) {
   Buffer y = in.ByQuery(kFloat, k), picks = in.ByQuery(kIndex, k);
-  const std::string name = "nearest" + std::string(has_backward ? " with backward" : "") + ", k=" + std::to_string(k);
+  const std::string name =
+      "nearest" + std::string(has_backward ? " with backward" : "") + ", k=" + std::to_string(k);
   Report(name + ", " + in.size, {&y, &picks, &in.dx1, &in.dx2}, [&] {
     Launch(Nearest, {&in.x1, &in.x2, &in.every, &y, &picks}, Euclidean());
-    if (has_backward) Launch(DistanceGrad, {&in.x1, &in.x2, &picks, &y, &y, &in.dx1, &in.dx2}, Euclidean("picked"));
+    if (has_backward)
+      Launch(DistanceGrad, {&in.x1, &in.x2, &picks, &y, &y, &in.dx1, &in.dx2}, Euclidean("picked"));
   });
 }
 
@@ -79,7 +86,8 @@ void Balls(Sets in) {
   Buffer y = in.ByQuery(kFloat, 32), picks = in.ByQuery(kIndex, 32), counts = in.ByQuery(kIndex, 1);
   in.scalar.Set(0, 2 * std::cbrt(8.0 / in.x2.shape[1]));
   Report("ball_query, " + in.size, {&y, &picks, &counts}, [&] {
-    Launch(BallQuery, {&in.x1, &in.x2, &in.every, &in.every, &in.scalar, &y, &picks, &counts}, {{{"p", "2"}, {"squared", "0"}, {"has_radius", "1"}}});
+    Launch(BallQuery, {&in.x1, &in.x2, &in.every, &in.every, &in.scalar, &y, &picks, &counts},
+           {{{"p", "2"}, {"squared", "0"}, {"has_radius", "1"}}});
   });
 }
 
@@ -95,8 +103,11 @@ void Crystal(int64_t atoms) {
   count();
   const int64_t edge_count = size[1];
   Buffer edges(kIndex, {2, edge_count}), y(kFloat, {edge_count}), shifts(DType::kInt32, {edge_count, 3});
-  Buffer sized(DType::kBool, {0, edge_count}), dx(DType::kFloat64, x.shape), dcell(DType::kFloat64, cell.shape);
-  const auto backward = [&] { Launch(EdgeGrad, {&x, &batch, &cell, &edges, &shifts, &y, &dx, &dcell}, settings); };
+  Buffer sized(DType::kBool, {0, edge_count}), dx(DType::kFloat64, x.shape),
+      dcell(DType::kFloat64, cell.shape);
+  const auto backward = [&] {
+    Launch(EdgeGrad, {&x, &batch, &cell, &edges, &shifts, &y, &dx, &dcell}, settings);
+  };
   const std::string in_a_cell = " with backward, " + std::to_string(atoms) + " atoms in a cell";
   Report("radius_graph" + in_a_cell, {&edges, &y, &dx, &dcell}, [&] {
     count();
@@ -115,7 +126,8 @@ void Crystal(int64_t atoms) {
 int main(int count, char** arguments) {
   using namespace cdist;
   if (count > 1) wanted = arguments[1];
-  std::printf("%-60s %11s %6d %6d %6d %6d\n", "Simulated speed-ups, which are upper bounds", "1 thread", 2, 8, 32, 96);
+  std::printf("%-60s %11s %6d %6d %6d %6d\n", "Simulated speed-ups, which are upper bounds", "1 thread", 2, 8,
+              32, 96);
   Matrix({1, 4000, 4000, 128});
   SoftMinima({1, 4000, 4000, 128}, 10);
   SoftMinima({1, 30'000, 30'000, 3}, 1e-4);

@@ -1,7 +1,7 @@
 // Stands in for kernels/runtime/pool.cc, to show how a call would scale on more cores than this machine has.
 //
-// The caller runs every range, and records its time and what it had to wait for. Those tasks are then dealt to
-// imagined threads. That counts serial work and imbalance, but not bandwidth, locks or shared caches, so a
+// The caller runs every range, and records its time and what it had to wait for. Those tasks are then dealt
+// to imagined threads. That counts serial work and imbalance, but not bandwidth, locks or shared caches, so a
 // speed-up is an upper bound.
 #include "tests/native/simulation/pool.h"
 
@@ -37,7 +37,9 @@ struct Recording {
   double started = CpuSeconds();
 
   size_t Add() { return tasks.emplace_back(), tasks.size() - 1; }
-  void Order(size_t first, size_t second) { tasks[first].successors.push_back(second), ++tasks[second].waits; }
+  void Order(size_t first, size_t second) {
+    tasks[first].successors.push_back(second), ++tasks[second].waits;
+  }
   void Start(size_t task) { current = task, started = CpuSeconds(); }
   size_t Stop() { return tasks[current].seconds = CpuSeconds() - started, current; }
 
@@ -71,8 +73,25 @@ double SimulatedSeconds(int thread_count, const std::function<void()>& call) {
   call();
   recording = nullptr;
   own.Stop();
-  //DEBUG
-  if (getenv("TRACE") && thread_count == 32) { double t = own.Makespan(); for (size_t i = 0;;) { auto& k = own.tasks[i]; if (k.successors.empty()) { printf("  tail %.3f\n", k.seconds*1e3); break; } size_t j = k.successors[0] - 1; double w = 0; for (size_t s : k.successors) w += own.tasks[s].seconds; printf("  serial %.3f job %.3f of %.2f ranges %ld\n", k.seconds*1e3, (own.tasks[j].ready - k.ready - k.seconds)*1e3, w*1e3, k.successors.size()); i = j; } printf(" total %.2f\n", t*1e3); return t; }
+  // DEBUG
+  if (getenv("TRACE") && thread_count == 32) {
+    double t = own.Makespan();
+    for (size_t i = 0;;) {
+      auto& k = own.tasks[i];
+      if (k.successors.empty()) {
+        printf("  tail %.3f\n", k.seconds * 1e3);
+        break;
+      }
+      size_t j = k.successors[0] - 1;
+      double w = 0;
+      for (size_t s : k.successors) w += own.tasks[s].seconds;
+      printf("  serial %.3f job %.3f of %.2f ranges %ld\n", k.seconds * 1e3,
+             (own.tasks[j].ready - k.ready - k.seconds) * 1e3, w * 1e3, k.successors.size());
+      i = j;
+    }
+    printf(" total %.2f\n", t * 1e3);
+    return t;
+  }
   return own.Makespan();
 }
 
