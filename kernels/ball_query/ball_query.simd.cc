@@ -193,7 +193,7 @@ void SearchTree(const BruteForceBalls<T>& reduction, Origin origin, int64_t quer
   const RowMask kept = search.filter.Queries(origin);
   std::vector<uint8_t> is_bounded(query_count);
   for (int64_t row = 0; row < query_count; ++row) {
-    is_bounded[row] = kept.Keeps(row) && search.radii.template Of<T>(origin, row) < kInfinity<T>;
+    is_bounded[row] = kept.Keeps(row) && search.radii.template Of<double>(origin, row) < INFINITY;
   }
   std::optional<KdOrder> own_order;
   const KdOrder& queries = OrderOfQueries(x1, {{is_bounded.data(), 1}}, tree, own_order);

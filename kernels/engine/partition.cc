@@ -91,7 +91,8 @@ class Partitions {
     // Under vmap, entries may differ in a side operand alone. Then x1 is partitioned, and x2 is copied.
     const Batch repeats = pairs.batch.Varying(false, false);
     repeats_ = repeats.Count();
-    cuts_first_ = pairs.layout == Layout::kPicked || has_bands_ || repeats_ > 1 || first_rows >= second_rows;
+    cuts_first_ = pairs.layout == Layout::kPicked || has_bands_ || repeats_ > 1 ||
+                  first_rows >= kMaxBlock / kMaxTaskColumns * second_rows;
     owned_rows_ = cuts_first_ ? first_rows : second_rows;
     copied_rows_ = cuts_first_ ? second_rows : first_rows;
     for (const Batch::Axis& axis : repeats.axes) second_.batch.axes.push_back(axis);

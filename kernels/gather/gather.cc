@@ -67,7 +67,7 @@ void Scatter(const Indices& indices, Array values, const Tensor& sums) {
       });
     }
   };
-  const std::vector<double> wide = SumScattered(indices.size(), kFeatures, ElementCount(sums.shape), add);
+  const RawVector<double> wide = SumScattered(indices.size(), kFeatures, ElementCount(sums.shape), add);
   if (!wide.empty()) OnTarget([&](auto target) { WriteDoubles<target>(wide.data(), wide.size(), sums, 0); });
 }
 

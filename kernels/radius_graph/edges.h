@@ -140,7 +140,7 @@ void SumEdgeTerms(const EdgeReader& reader, const Geometry* geometry, const Tens
       }
     });
   };
-  const std::vector<double> sums = SumScattered(reader.count, 2 * reader.features, of_x + of_cells, add);
+  const RawVector<double> sums = SumScattered(reader.count, 2 * reader.features, of_x + of_cells, add);
   std::copy_n(sums.begin(), of_x, dx.As<double>());
   std::copy_n(sums.begin() + of_x, of_cells, dcell.As<double>());
 }

@@ -13,12 +13,13 @@ namespace cdist {
 // Each partition of the items has private sums, which are then added in order. The partitions depend on the
 // sizes alone, so the thread count changes no bit. They run a wave at a time, so their sums stay in cache.
 template <typename Add>
-std::vector<double> SumScattered(int64_t count, int64_t terms, int64_t size, Add add) {
+RawVector<double> SumScattered(int64_t count, int64_t terms, int64_t size, Add add) {
   constexpr int64_t kMostPartitions = 32, kTermsPerSum = 4;
   int64_t partitions = 1;
   while (partitions < kMostPartitions && 2 * partitions * kTermsPerSum * (size + 8192) <= count * terms)
     partitions *= 2;
-  std::vector<double> total(size);
+  RawVector<double> total(size);
+  Clear({{total.data(), DType::kFloat64}, {size}});
   if (partitions == 1) return add(0, count, total.data()), total;
   const int64_t wave = std::min<int64_t>(partitions, ThreadCount());
   const std::unique_ptr<double[]> sums(new double[wave * size]);

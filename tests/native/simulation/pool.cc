@@ -73,25 +73,6 @@ double SimulatedSeconds(int thread_count, const std::function<void()>& call) {
   call();
   recording = nullptr;
   own.Stop();
-  // DEBUG
-  if (getenv("TRACE") && thread_count == 32) {
-    double t = own.Makespan();
-    for (size_t i = 0;;) {
-      auto& k = own.tasks[i];
-      if (k.successors.empty()) {
-        printf("  tail %.3f\n", k.seconds * 1e3);
-        break;
-      }
-      size_t j = k.successors[0] - 1;
-      double w = 0;
-      for (size_t s : k.successors) w += own.tasks[s].seconds;
-      printf("  serial %.3f job %.3f of %.2f ranges %ld\n", k.seconds * 1e3,
-             (own.tasks[j].ready - k.ready - k.seconds) * 1e3, w * 1e3, k.successors.size());
-      i = j;
-    }
-    printf(" total %.2f\n", t * 1e3);
-    return t;
-  }
   return own.Makespan();
 }
 
