@@ -91,8 +91,10 @@ class Partitions {
     // Under vmap, entries may differ in a side operand alone. Then x1 is partitioned, and x2 is copied.
     const Batch repeats = pairs.batch.Varying(false, false);
     repeats_ = repeats.Count();
-    cuts_first_ = pairs.layout == Layout::kPicked || has_bands_ || repeats_ > 1 ||
-                  first_rows >= kMaxBlock / kMaxTaskColumns * second_rows;
+    // x2's blocks are shorter, so give more partitions. But stored distances are slow to read down columns.
+    cuts_first_ =
+        pairs.layout == Layout::kPicked || has_bands_ || repeats_ > 1 ||
+        first_rows >= second_rows * (pairs.layout == Layout::kReduced ? kMaxBlock / kMaxTaskColumns : 1);
     owned_rows_ = cuts_first_ ? first_rows : second_rows;
     copied_rows_ = cuts_first_ ? second_rows : first_rows;
     for (const Batch::Axis& axis : repeats.axes) second_.batch.axes.push_back(axis);
@@ -243,9 +245,9 @@ void ForEachTaskIn(const Pairs& pairs, double cycles, InputArrays dx, const Visi
 
   // No sum runs across features, so splitting them to suit the thread count changes no bit. Each split
   // repeats the weights, which is worth it for balance only if partitions are few.
-  const int64_t wanted_splits = all_partitions >= 8
-                                    ? CeilDiv(ThreadCount(), all_partitions)
-                                    : CeilDiv(std::max(4 * (ThreadCount() - 1), 1), all_partitions);
+  const int threads = ThreadCount();
+  const int64_t wanted_splits =
+      CeilDiv(all_partitions >= 8 ? threads : std::max(4 * (threads - 1), 1), all_partitions);
   const int64_t features = std::max<int64_t>(pairs.features, 1);  // Without features, softmin still has work.
   const int64_t width = RoundUp(CeilDiv(features, wanted_splits), kFeatureUnit);
   const int64_t splits = CeilDiv(features, width), tasks = all_partitions * splits;

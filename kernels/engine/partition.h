@@ -1,7 +1,7 @@
 // Partitions the blocks of a backward pass, so that no two threads add to one element and the order of the
 // additions depends on the shapes alone.
 //
-// A block adds to rows of both gradients. The input with more blocks is cut into partitions. Each owns its
+// A block adds to rows of both gradients. The longer input is cut into partitions. Each owns its
 // rows of that input's gradient, and adds to a private copy of the other gradient. The copies are then summed
 // in order. Several partitions may share a copy, by taking turns at its rows: each round is a row of a Latin
 // square.

@@ -111,17 +111,18 @@ struct Plan {
 };
 
 inline Plan PlanTasks(const Scope& scope, int64_t values_per_row, double pair_cycles, bool fixes_splits) {
-  const int64_t entries = scope.batch.Count(), wanted_tasks = std::max(8 * (ThreadCount() - 1), 1);
+  const int64_t threads = ThreadCount(), entries = scope.batch.Count(),
+                wanted_tasks = std::max<int64_t>(8 * (threads - 1), 1);
   // Each split fills a fresh state, which only pays if measuring the split costs much more than that.
   const double weight = fixes_splits ? 1 : std::max(pair_cycles / 20, 1.0);
   int64_t most_splits = std::max<int64_t>(
       std::min<int64_t>(weight * scope.x2_rows / (values_per_row + 1), scope.x2_rows) / kMaxBlock, 1);
   if (fixes_splits)
     most_splits = std::min(most_splits, CeilDiv(kFixedTasks, entries * CeilDiv(scope.rows, kColumnUnit)));
-  if (!fixes_splits && most_splits > ThreadCount()) most_splits -= most_splits % ThreadCount();
+  if (!fixes_splits && most_splits > threads) most_splits -= most_splits % threads;
   // Each band packs x2 again, so bands are made thin only if threads would otherwise have very few tasks.
   const int64_t splits = entries * most_splits;
-  const int64_t wanted_bands = std::max(CeilDiv(std::min<int64_t>(wanted_tasks, 2 * ThreadCount()), splits),
+  const int64_t wanted_bands = std::max(CeilDiv(std::min<int64_t>(wanted_tasks, 2 * threads), splits),
                                         std::min(CeilDiv(wanted_tasks, splits), scope.rows / 64));
   const int64_t tallest = std::min({kMaxBlock, RoundUp(CeilDiv(scope.rows, wanted_bands), kRowUnit),
                                     CeilDiv(kBandValues, values_per_row)});

@@ -54,15 +54,23 @@ class KdTreeSampler {
   void UpdateLeaf(int64_t node, KdOrder::Node leaf) {
     Indices highest = {};
     KeyOf<T>* const least = least_.data();
+    int64_t doubtful[kSampledLeafRows],
+        doubts = 0;  // Places whose distance may fall, but needs cdist's bits.
     for (int64_t place = leaf.begin; place < leaf.end; place += kLanes<T>) {
       const V sum = box_distance_.Between(pick(), tree_.RowsFrom(place));
-      const bool remeasures = box_distance_.NeedsRemeasuring(sum, pick(), tree_.RowsFrom(place));
-      const Indices distances = Indices(remeasures ? MeasureAsCdist(place) : box_distance_.Distance(sum));
       const Indices before = Load(least + place), is_own = FirstLanes<T>(leaf.end - place);
+      Indices distances = Indices(box_distance_.Distance(sum));
+      if (box_distance_.NeedsRemeasuring(sum, pick(), tree_.RowsFrom(place))) {
+        distances = before;
+        for (unsigned lanes = LaneBits(is_own & (sum <= box_distance_.Reach(V(before)))); lanes != 0;
+             lanes &= lanes - 1)
+          doubtful[doubts++] = place + __builtin_ctz(lanes);
+      }
       const Indices after = Load(&indices_[place]) == KeyOf<T>(pick_) ? Indices{} : Min(distances, before);
       Store(least + place, is_own ? after : before);
       highest = is_own ? Max(after, highest) : highest;
     }
+    if (doubts > 0) highest = Remeasure(leaf, doubtful, doubts);
     const KeyOf<T> key = Highest(highest);
     Indices first = Splat(kNoKey<KeyOf<T>>);
     for (int64_t place = leaf.begin; place < leaf.end; place += kLanes<T>) {
@@ -73,13 +81,18 @@ class KdTreeSampler {
                        key > 0 ? box_distance_.Reach(Splat(BitCast<T>(key)))[0] : T(-1)};
   }
 
-  [[gnu::noinline]] V MeasureAsCdist(int64_t place) const {
+  // Returns the leaf's highest key.
+  [[gnu::noinline]] Indices Remeasure(KdOrder::Node leaf, const int64_t* places, int64_t count) {
     const FloatMode mode(Denormals::kKeep);
-    int64_t picks[kLanes<T>];
-    T distances[kLanes<T>] = {};
-    MeasureBlock<T>(box_distance_.metric, tree_.rows.Slice(pick_, 1), tree_.RowsAt(place, kLanes<T>, picks),
-                    {distances, kLanes<T>});
-    return Load(distances);
+    int64_t picks[kSampledLeafRows];
+    T distances[kSampledLeafRows];
+    for (int64_t i = 0; i < count; ++i) picks[i] = tree_.IndexAt(places[i]);
+    const Rows& rows = tree_.rows;
+    MeasureBlock<T>(box_distance_.metric, rows.Slice(pick_, 1),
+                    {rows.x, rows.features, rows.first, count, picks}, {distances, 0});
+    for (int64_t i = 0; i < count; ++i)
+      least_[places[i]] = std::min(least_[places[i]], BitCast<KeyOf<T>>(distances[i]));
+    return Splat(*std::max_element(&least_[leaf.begin], &least_[leaf.end]));
   }
 
   const KdTree<T>& tree_;

@@ -18,7 +18,7 @@ class LowerBoundScan {
  private:
   using V = Vector<T>;
 
-  V Stage(const Rows& rows, V* to);
+  V Stage(const Rows& rows, V* to, V* first_products);
   void Multiply(const char* ahead, V* products) const;
 
   const Search& search_;

@@ -8,14 +8,14 @@ namespace {
 // Lanes hold features here. Fills sums[query][first + i] for a tile of rows, and prefetches up to `last`.
 template <int kQueries, typename V, int kWidth>
 CDIST_INLINE void MultiplyTile(const V* queries, const V* rows, int64_t vectors, int first, V (*sums)[kWidth],
-                               uintptr_t& ahead, uintptr_t last) {
+                               uintptr_t ahead, uintptr_t last) {
   constexpr int kRows = std::min(kWidth, 4), kCount = kQueries * kRows;
   V tile[kCount];
   CDIST_UNROLL
   for (int i = 0; i < kCount; ++i) tile[i] = V{};
   rows += first * vectors;
   for (int64_t j = 0; j < vectors; ++j) {
-    __builtin_prefetch(reinterpret_cast<const char*>(ahead = std::min(ahead + kVectorBytes, last)), 0, 2);
+    __builtin_prefetch(reinterpret_cast<const char*>(std::min(ahead + j * kVectorBytes, last)), 0, 2);
     CDIST_UNROLL
     for (int i = 0; i < kCount; ++i)
       tile[i] = MulAdd(queries[i % kQueries * vectors + j], rows[i / kQueries * vectors + j], tile[i]);
@@ -43,45 +43,51 @@ LowerBoundScan<T>::LowerBoundScan(const Search& search, const Band& band)
   if (centres)
     ReadFloats(band.queries.x, band.queries.Offset(0), band.queries.features,
                reinterpret_cast<T*>(centre_.data()));
+  V unused;
   for (int64_t first = 0; first < band.queries.count; first += kLanes<T>)
-    Store(&query_squares_[first], Stage(band.queries.Slice(first, kLanes<T>), &queries_[first * vectors_]));
+    Store(&query_squares_[first],
+          Stage(band.queries.Slice(first, kLanes<T>), &queries_[first * vectors_], &unused));
 }
 
 // Copies a vector of rows less the centre, and returns their squared lengths. Spare lanes repeat the last
-// row.
+// row. This pass waits for memory, so the products with the first query come free.
 template <typename T>
-Vector<T> LowerBoundScan<T>::Stage(const Rows& rows, V* to) {
+Vector<T> LowerBoundScan<T>::Stage(const Rows& rows, V* to, V* first_products) {
   const int64_t features = rows.features, whole = features / kLanes<T>, vectors = vectors_;
-  const V* const centre = centre_.data();
-  V squares[kLanes<T>];
+  const V *const centre = centre_.data(), *const query = queries_.data();
+  V squares[kLanes<T>], products[kLanes<T>];
   for (int lane = 0; lane < kLanes<T>; ++lane, to += vectors) {
     const int64_t offset = rows.Offset(std::min<int64_t>(lane, rows.count - 1));
     if (rows.x.dtype != kDTypeOf<T>) ReadFloats(rows.x, offset, features, converted_.data());
     const T* const row = rows.x.dtype == kDTypeOf<T> ? rows.x.As<T>() + offset : converted_.data();
-    V sums[2] = {};
-    const auto add = [&](int64_t i, V x, V& sum) { to[i] = x -= centre[i], sum = MulAdd(x, x, sum); };
+    V square[2] = {}, product[2] = {};
+    const auto add = [&](int64_t i, V x, int half) __attribute__((always_inline)) {
+      to[i] = x -= centre[i];
+      square[half] = MulAdd(x, x, square[half]), product[half] = MulAdd(x, query[i], product[half]);
+    };
     int64_t i = 0;
     for (; i + 2 <= whole; i += 2) {
       CDIST_UNROLL
       for (int line = 0; line < 2 * kVectorBytes; line += 64) PrefetchAhead(row + i * kLanes<T>, 4096 + line);
-      add(i, Load(row + i * kLanes<T>), sums[0]), add(i + 1, Load(row + (i + 1) * kLanes<T>), sums[1]);
+      add(i, Load(row + i * kLanes<T>), 0), add(i + 1, Load(row + (i + 1) * kLanes<T>), 1);
     }
-    for (; i < vectors; ++i) add(i, LoadFirst(row + i * kLanes<T>, features - i * kLanes<T>), sums[0]);
-    squares[lane] = sums[0] + sums[1];
+    for (; i < vectors; ++i) add(i, LoadFirst(row + i * kLanes<T>, features - i * kLanes<T>), 0);
+    squares[lane] = square[0] + square[1], products[lane] = product[0] + product[1];
   }
+  *first_products = SumLanes(products);
   return SumLanes(squares);
 }
 
-// Writes each query's products with the staged rows, while the next rows arrive from `ahead`.
+// Writes each later query's products with the staged rows, while the next rows arrive from `ahead`.
 template <typename T>
 void LowerBoundScan<T>::Multiply(const char* ahead, V* products) const {
   uintptr_t next = uintptr_t(ahead);
   const uintptr_t last = next + kLanes<T> * band_.queries.features * Info(search_.job.x2.dtype).size;
-  int64_t query = 0;
+  int64_t query = 1;
   const auto multiply = [&](auto height) {
     for (; query + height <= band_.queries.count; query += height) {
       V sums[height][kLanes<T>];
-      for (int first = 0; first < kLanes<T>; first += 4)
+      for (int first = 0; first < kLanes<T>; first += 4, next += vectors_ * kVectorBytes)
         MultiplyTile<height>(&queries_[query * vectors_], rows_.data(), vectors_, first, sums, next, last);
       for (int i = 0; i < height; ++i) products[query + i] = SumLanes(sums[i]);
     }
@@ -106,13 +112,10 @@ bool LowerBoundScan<T>::Push(const int64_t* indices, int64_t count, TopK<T>& fou
         const Rows rows{job.x2, features, band_.origin.x2, std::min<int64_t>(kLanes<T>, count - first),
                         indices + first};
         const FloatMode mode(Denormals::kMayFlush);
-        const V squares = Stage(rows, rows_.data());
         V products[kMaxScanQueries];
+        const V squares = Stage(rows, rows_.data(), products);
         const int64_t end = rows.Offset(rows.count - 1) + features;
-        // A lone query at the centre has no products.
-        queries == 1 && norm.CentresScan(job) && query_squares_[0] == 0
-            ? void(products[0] = V{})
-            : Multiply(job.x2.As<char>() + end * Info(job.x2.dtype).size, products);
+        if (queries > 1) Multiply(job.x2.As<char>() + end * Info(job.x2.dtype).size, products);
         for (int64_t query = 0; query < queries; ++query) {
           const V bounds = norm.template LowerBounds<T>(
               job, {products[query], squares, query_squares_[query], relative, absolute});
@@ -128,7 +131,7 @@ bool LowerBoundScan<T>::Push(const int64_t* indices, int64_t count, TopK<T>& fou
     for (uint64_t& bits : passed[query])
       candidates += __builtin_popcountll(bits *= query_mask.Keeps(band_.RowInEntry(query)));
   }
-  if (candidates > count * (queries + 3) / 8) return false;
+  if (candidates > count * (queries + 8) / 16) return false;
 
   const KnownLengths<T> unknown;
   Reranker<T> reranker(search_, band_, unknown, found);

@@ -22,7 +22,8 @@ struct Nearest : ReductionDefaults {
 
   void Start(const Band& band, State& state) const {
     state.found.Start(search, band), state.scan.reset();
-    state.blocks_to_skip = CeilDiv(search.k(), kMaxBlock / 2);
+    // Until then, most rows would be among some query's best so far.
+    state.blocks_to_skip = CeilDiv(search.k() * (band.queries.count + 1), kMaxBlock);
   }
 
   int64_t Prune(const Band& band, int64_t* indices, int64_t count, State& state) const {

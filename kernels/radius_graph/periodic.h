@@ -66,11 +66,12 @@ class PeriodicImages {
   void Refine(int32_t centre, Ball<T>& ball) const {
     const int32_t* const owners = owners_.data();
     const bool is_home = is_home_[centre];
+    const Shift home = is_home ? Shift{} : homes_[centre];
     const T limit = limit_, trusted = trusted_;
     const double from_query = from_geometry_ / to_query_;
     Member* const members = ball.first.data();
     const int64_t count = ball.first.size();
-    // Each step is a loop of its own, without branches, so that its cache misses overlap.
+    // Each step is a loop of its own, so that its cache misses overlap.
     int64_t own_images = 0, kept = 0;
     for (int64_t first = 0; first < count; first += kMaxBlock) {
       int32_t doubtful[kMaxBlock], doubts = 0;
@@ -89,7 +90,7 @@ class PeriodicImages {
       for (int64_t i = 0; i < doubts; ++i) {
         Member& member = run[doubtful[i]];
         const int64_t atom = AtomOf(member.index);
-        const Shift shift = Difference(shifts_[member.index], homes_[centre]);
+        const Shift shift = Difference(shifts_[member.index], home);
         const bool is_own = atom == centre && IsZero(shift);
         member.distance =
             is_own ? NAN
@@ -97,8 +98,7 @@ class PeriodicImages {
         own_images += is_own;
       }
       for (int64_t i = 0; i < size; ++i) {
-        const Member member = members[kept] = run[i];
-        kept += member.distance <= limit;
+        if (run[i].distance <= limit) members[kept++] = run[i];
       }
     }
     ball.first.resize(kept);
@@ -143,6 +143,7 @@ class PeriodicImages {
     RawVector<int32_t> ends(atoms);  // Of each atom's shifts in its chunk.
     ParallelFor(chunks, 100 * kAtoms, [&](int64_t begin, int64_t end) {
       for (int64_t atom = begin * kAtoms; atom < std::min(end * kAtoms, atoms); ++atom) {
+        if (atom % kAtoms == 0) shifts[atom / kAtoms].reserve(2 * kAtoms);
         lattice.AppendImages(points_[atom], margins, shifts[atom / kAtoms]);
         ends[atom] = shifts[atom / kAtoms].size();
       }

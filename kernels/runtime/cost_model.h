@@ -55,7 +55,8 @@ inline bool FindingLengthsPays(const SearchSizes& sizes) {
 // The quantised filter needs enough queries to repay quantising x2, and enough rows to repay re-ranking.
 inline bool QuantisingPays(const SearchSizes& sizes, bool in_8_bits) {
   if (sizes.features < (in_8_bits ? 16 : 4) || sizes.features > kMaxBoundedFeatures) return false;
-  const double queries = in_8_bits ? 24 + 2048 / sizes.features : 80;
+  const double queries =
+      in_8_bits ? 24 + 2048 / sizes.features : std::min<int64_t>(40 + 640 / sizes.features, 80);
   const double cold = FindingLengthsPays(sizes) ? 0 : sizes.features / 10;  // Re-ranked rows miss the cache.
   const double rows = (40 + cold) * (sizes.k + 5) * (sizes.features + 64) / (sizes.features + 8);
   return queries * sizes.rows + rows * sizes.queries < double(sizes.queries) * sizes.rows;

@@ -28,7 +28,7 @@ struct Job {
   const std::function<void(int64_t, int64_t)>& body;
   const int64_t count, step;
   const Job* const parent = current;  // The shared loop that this one is nested in, if any.
-  const int threads = parent != nullptr ? parent->threads : ThreadCount();
+  const int threads = ThreadCount();
   const int caller_cpu = parent != nullptr ? parent->caller_cpu : sched_getcpu();
   std::atomic<int64_t> next{0};
   std::exception_ptr error{};
@@ -177,6 +177,7 @@ class Pool {
 }  // namespace
 
 int ThreadCount() {
+  if (Job::current != nullptr) return Job::current->threads;  // Saves two system calls.
   const cpu_set_t cpus = ProcessAffinity();
   const int count = std::max(CPU_COUNT(&cpus), 1), limit = thread_limit;
   return limit > 0 ? std::min(count, limit) : count;

@@ -53,7 +53,7 @@ inline constexpr int64_t kScoredBlockBytes = 320 << 10;  // Such a block fits in
 inline constexpr int64_t kMaxScoredBand = 192;           // The most queries in a task.
 inline constexpr int64_t kSegmentBytes = 8 << 20;        // Quantised rows of x2 that are held at a time.
 inline constexpr int64_t kQueryStateBytes = 8 << 20;     // Queries' state that is kept between segments.
-inline constexpr int64_t kMaxScanQueries = 80;           // The most queries of a lower-bound scan.
+inline constexpr int64_t kMaxScanQueries = 48;           // The most queries of a lower-bound scan.
 inline constexpr int64_t kMaxCopiedBank = 1 << 19;  // Values of x2 that a cosine search normalises at once.
 inline constexpr int64_t kMaxBoundedFeatures = 16384;
 

@@ -15,6 +15,7 @@ SIZES = {
     "quantised filter with reservoirs": (130, 9000, 70, 35),
     "quantised filter of a codebook": (400, 700, 66, 1),
     "lower-bound scan": (2, 9000, 50, 4),
+    "lower-bound scan of many queries": (23, 9000, 77, 4),
     "brute force, for a large k": (5, 6000, 4, 700),
 }
 
@@ -47,6 +48,13 @@ KINDS = {
     "tiny queries": lambda x, are_queries, info, _: x * (4 * float(info.tiny) if are_queries else 1e3),
     "tiny rows": lambda x, are_queries, info, _: x * (1e3 if are_queries else 4 * float(info.tiny)),
     "huge": lambda x, _, info, random: np.clip(x, -4, 4) * (float(info.max) / 4),
+    "squares underflow": lambda x, _, info, random: with_some(
+        x * 2.0 ** (0.55 * info.minexp),
+        0.02,
+        [1, 2.0 ** (0.33 * info.minexp), 2.0 ** (0.3 * info.minexp)],
+        random,
+    ),
+    "squares overflow": lambda x, _, info, random: x * 2.0 ** (0.56 * info.maxexp),
     "not finite": lambda x, _, info, random: with_some(x, 0.2, [nan, inf, -inf], random),
     "padded": lambda x, *_: x * (np.arange(len(x)) % 3 > 0)[:, None],
     "clusters": lambda x, *_: x * 1e-3 + np.cos(np.arange(x.size).reshape(x.shape) % (7 * x.shape[1])),

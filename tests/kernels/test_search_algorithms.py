@@ -11,7 +11,7 @@ from scipy.spatial import cKDTree
 
 from mindspore_cdist import cdist, nearest
 from tests import reference
-from tests.kernels.searches import KINDS, SIZES, shortcut_counts
+from tests.kernels.searches import KINDS, SIZES, shortcut_counts, with_some
 from tests.support import FLOATS, assert_accurate, assert_identical, call, to_numpy, to_tensor, uniform
 
 pytestmark = [pytest.mark.cpu, pytest.mark.kernel]
@@ -103,6 +103,29 @@ def test_a_radius_for_each_query(algorithm):
         to_numpy(nearest(x1, x2, k, radius=to_tensor(radii[..., 0])))[1],
         np.where(distances <= radii, indices, -1),
     )
+
+
+@pytest.mark.parametrize("queries", [1, 5, 40, 300])
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_cosine_bank_that_is_too_large_to_copy(queries, dtype):
+    """A zero row is at distance 1, which is the nearest for the queries that point away from the rest."""
+    random = np.random.default_rng(queries)
+    x1, x2 = uniform(1, (queries, 130), shift=0.3), uniform(2, (4500, 130), shift=0.3)
+    x1[1::3] *= -4
+    x2 = with_some(
+        x2 * np.exp2(random.integers(-8, 8, (4500, 1))), 0.002 * (queries == 40), [nan, inf], random
+    )
+    x2[5::400], x1[4::9] = 0, 0
+    mask = random.random(4500) < 0.9 if dtype == np.float32 else None
+    assert_sorts_cdist(x1.astype(dtype), x2.astype(dtype), 6, mask, metric="cosine")
+
+
+def test_a_scan_with_a_mask_of_pairs():
+    x1, x2 = uniform(1, (9, 70)), uniform(2, (9000, 70))
+    mask, before = uniform(3, (9, 9000)) > 0, shortcut_counts()
+    got = to_numpy(nearest(to_tensor(x1), to_tensor(x2), 3, mask=to_tensor(mask)))[1]
+    assert_identical(got, np.argsort(np.where(mask, reference.cdist(x1, x2), inf))[:, :3])
+    assert (shortcut_counts() - before)[2] > 4000
 
 
 def test_rows_too_close_for_8_bits_are_filtered_in_16():

@@ -7,6 +7,7 @@ Usage: python tests/native/run.py [sanitizers] [threads] [installed] [neon] [vnn
 import os
 import subprocess
 import sys
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -63,10 +64,12 @@ def sanitizers():
     driver = build_driver("sanitizers", compiler, targets, WITHOUT_OTHER_TARGETS, flags=["-O1"])
     for target in targets:
         run(driver, seeds=60, target=target, MINDSPORE_CDIST_ISA=target)
-    # The simulated pool reaches the code for 32 threads. `cores` is only compiled, since it is a benchmark.
-    for program in "cores", "on_32_threads":
-        driver = build_driver("sanitizers", compiler, targets, WITHOUT_OTHER_TARGETS, WITH_SIMULATED_POOL, ["-O1"], program)
-    run(driver, seeds=60, target=target, MINDSPORE_CDIST_ISA=target)
+    # The simulated pool reaches the code for many threads.
+    build_with = partial(
+        build_driver, "sanitizers", compiler, targets, WITHOUT_OTHER_TARGETS, WITH_SIMULATED_POOL
+    )
+    run(build_with(["-O1"], "on_32_threads"), seeds=30, target=target, MINDSPORE_CDIST_ISA=target)
+    subprocess.run([build_with(["-O1"], "cores"), "--check"], check=True)
 
 
 def threads():
@@ -116,7 +119,9 @@ def vnni():
 def cores(*name):
     """Not a test: the speed-ups on simulated threads, with the widest instruction set here."""
     target = runnable_targets()[-1]
-    program = build_driver("cores", ["g++"], {target: X86[target]}, WITHOUT_OTHER_TARGETS, WITH_SIMULATED_POOL, program="cores")
+    program = build_driver(
+        "cores", ["g++"], {target: X86[target]}, WITHOUT_OTHER_TARGETS, WITH_SIMULATED_POOL, program="cores"
+    )
     subprocess.run([program, *name], check=True)
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from mindspore_cdist import cdist, nearest, pdist
 from tests import reference
-from tests.support import assert_close, assert_gradients, gradients
+from tests.support import assert_close, assert_gradients, call, gradients, uniform
 
 pytestmark = [pytest.mark.cpu, pytest.mark.kernel]
 
@@ -71,3 +71,35 @@ def test_the_worst_errors_of_a_distance_and_of_a_sum_together(ratio):
     ]:
         want = reference.cdist_grad_with_bounds(x1, x2, weights=weights)
         assert_gradients(gradients(cdist, x1, x2, weights=weights), *want)
+
+
+@pytest.mark.parametrize(("shape1", "shape2"), [((2100, 33), (1900, 33)), ((2, 1300, 40), (2300, 40))])
+def test_partitions_that_share_a_copy(shape1, shape2):
+    x1, x2, weights = uniform(1, shape1), uniform(2, shape2), uniform(3, (*shape1[:-1], shape2[0]))
+    got, flat = (
+        gradients(cdist, x1, x2, weights=weights, squared=True),
+        np.float64(x1).reshape(-1, shape1[-1]),
+    )
+    weights = np.float64(weights).reshape(len(flat), -1)
+    for each, own, other, w in (got[0], flat, x2, weights), (got[1], x2, flat, weights.T):
+        assert_close(each.reshape(own.shape), 2 * (w.sum(1, keepdims=True) * own - w @ other), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("shape1", "rows", "k"), [((3, 40_000, 3), 500, 2), ((2, 700, 12), 9000, 40), ((1, 60, 2), 4000, 300)]
+)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_many_picks_with_empty_places(shape1, rows, k, dtype):
+    """Enough for their terms to be added by the threads that own x2, in several waves."""
+    x1, x2 = uniform(1, shape1, dtype), uniform(2, (shape1[0], rows, shape1[2]), dtype)
+    radius = float(np.median(call(nearest, x1, x2, k=k, squared=True)[0]))
+    weights, settings = uniform(3, (*shape1[:2], k), dtype), {"k": k, "radius": radius, "squared": True}
+    picks = call(nearest, x1, x2, **settings)[1]
+    terms = (
+        2
+        * (weights * (picks >= 0))[..., None]
+        * (np.float64(x1)[:, :, None] - reference.gather(x2, picks, 1))
+    )
+    got = gradients(nearest, x1, x2, weights=weights, **settings)
+    assert_close(got[0], terms.sum(2), atol=1e-5)
+    assert_close(got[1], -reference.segment_sum(terms, picks, rows, 1), atol=1e-5)

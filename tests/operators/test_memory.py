@@ -59,6 +59,15 @@ def side_gradients_of_a_batch():
     assert growth < 40
 
 
+def cosine_bank():
+    """A normalised copy would take 98 MiB."""
+    bank = to_tensor(uniform(2, (200_000, 128)))
+    for queries, rows in (2, 50), (5, None), (200, None):
+        x1, x2 = to_tensor(uniform(1, (queries, 128))), bank if rows is None else bank[:rows]
+        for search in Call(nearest, k=3, metric="cosine"), Call(ball_query, radius=0.5, k=3, metric="cosine"):
+            assert peak_growth_mib(search, x1, x2) < 30 or rows
+
+
 def composite_graphs():
     """A Select that broadcasts keeps 24 bytes for each pair."""
 
@@ -134,7 +143,14 @@ def many_numbers_of_edges():
     assert peak_growth_mib(run, np.linspace(0.5, 1, 100).tolist()) < 30
 
 
-PEAKS = [mapped_over_queries, side_gradients_of_a_batch, composite_graphs, backward_passes, second_derivative]
+PEAKS = [
+    mapped_over_queries,
+    cosine_bank,
+    side_gradients_of_a_batch,
+    composite_graphs,
+    backward_passes,
+    second_derivative,
+]
 
 
 @pytest.mark.parametrize(

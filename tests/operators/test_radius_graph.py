@@ -112,6 +112,26 @@ def test_a_cap_makes_a_wide_radius_cheap():
     assert call(with_cell, x[:1], np.eye(3), radius=1e9, max_neighbours=6)[1].tolist() == [1] * 6
 
 
+@pytest.mark.kernel
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", ["liquid", "lattice", "droplet and vapour", "slab"])
+def test_a_cap_makes_a_wide_radius_cheap_in_a_cell(kind, dtype):
+    """Against the shortest edges of a search without a cap."""
+    cell, x = np.array([[8, 0, 0], [2, 8, 0], [0, -1, 8]], dtype), uniform(1, (512, 3), dtype, 4)
+    if kind == "lattice":
+        x = np.array(list(itertools.product(range(8), repeat=3)), dtype)
+    x[20:] *= 0.1 if kind == "droplet and vapour" else 1
+    cell[2] *= kind != "slab"
+    x[::5] += 3 * cell[0] - cell[1]
+    edges, lengths, shifts = call(with_cell, x, cell, radius=6)
+    order = np.lexsort((np.arange(len(lengths)), lengths, edges[1]))
+    kept = np.sort(order[np.arange(len(order)) - np.searchsorted(edges[1], edges[1]) < 9])
+    for options in {}, {"max_edges": len(kept)}:
+        got = call(with_cell, x, cell, radius=1000, max_neighbours=9, **options)
+        for part, want in zip(got, (edges[:, kept], lengths[kept], shifts[kept])):
+            assert_identical(part, want)
+
+
 def energy(x, cell):
     return (ms.ops.exp(-radius_graph(x, 2.0, cell=cell)[1])).sum()
 

@@ -1,5 +1,5 @@
 // Prints each call's speed-up on simulated threads, and checks that its results keep their bits.
-// Usage: cores [PART OF A CALL'S NAME]
+// Usage: cores [PART OF A CALL'S NAME], or `cores --check` to run each call once at a smaller size.
 #include "tests/native/harness.h"
 #include "tests/native/simulation/pool.h"
 
@@ -8,6 +8,7 @@ namespace {
 
 constexpr DType kFloat = DType::kFloat32, kIndex = DType::kInt64;
 const char* wanted = "";
+bool only_checks = false;
 
 void Report(const std::string& name, std::vector<Buffer*> results, const std::function<void()>& call) {
   if (name.find(wanted) == name.npos) return;
@@ -15,8 +16,9 @@ void Report(const std::string& name, std::vector<Buffer*> results, const std::fu
   double seconds[std::size(kThreads)];
   std::vector<std::vector<char>> first;
   std::fill_n(seconds, std::size(kThreads), INFINITY);
-  for (int turn = 0; turn < 3; ++turn) {
+  for (int turn = 0; turn < (only_checks ? 1 : 5); ++turn) {
     for (size_t i = 0; i < std::size(kThreads); ++i) {
+      if (only_checks && i % 2 == 1) continue;
       seconds[i] = std::min(seconds[i], SimulatedSeconds(kThreads[i], call));
       for (size_t j = 0; j < results.size(); ++j) {
         if (first.size() == j) first.push_back(results[j]->bytes);
@@ -24,6 +26,7 @@ void Report(const std::string& name, std::vector<Buffer*> results, const std::fu
       }
     }
   }
+  if (only_checks) return;
   std::printf("%-60s %8.1f ms", name.c_str(), seconds[0] * 1e3);
   for (size_t i = 1; i < std::size(kThreads); ++i) std::printf(" %6.1f", seconds[0] / seconds[i]);
   std::printf("\n"), std::fflush(stdout);
@@ -126,6 +129,14 @@ void Crystal(int64_t atoms) {
 int main(int count, char** arguments) {
   using namespace cdist;
   if (count > 1) wanted = arguments[1];
+  if ((only_checks = wanted == std::string("--check"))) {
+    wanted = "";
+    Matrix({1, 1900, 2100, 40}), SoftMinima({1, 2100, 1900, 33}, 10), SoftMinima({1, 4000, 4000, 3}, 1e-3);
+    Neighbours({1, 20, 9000, 100}, 10), Neighbours({1, 200, 9000, 40}, 10);
+    Neighbours({1, 40'000, 40'000, 3}, 2, true), Neighbours({3, 2000, 2000, 3}, 9, true);
+    Balls({2, 1000, 20'000, 3}), Crystal(3000);
+    return std::printf("results have the same bits on 1, 8 and 96 threads\n") < 0;
+  }
   std::printf("%-60s %11s %6d %6d %6d %6d\n", "Simulated speed-ups, which are upper bounds", "1 thread", 2, 8,
               32, 96);
   Matrix({1, 4000, 4000, 128});
