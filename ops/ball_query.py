@@ -82,6 +82,11 @@ def ball_query(
     Returns:
         Distances and int64 indices, both ``[..., P, k]``, and the int64 number of rows in each whole ball,
         ``[..., P]``. Places that stay empty hold inf and -1.
+
+    Example:
+        >>> x = ms.Tensor([[0.0, 0.0], [3.0, 4.0], [3.0, 0.0]])
+        >>> print(*mc.ball_query(x[:1], x, radius=4, k=3))
+        [[ 0. 3. inf]] [[ 0 2 -1]] [2]
     """
     x1, x2 = mixed_precision(x1, x2)
     search = _plan(

@@ -63,13 +63,23 @@ def cdist(
 
     Returns:
         ``[..., P, R]``.
+
+    Example:
+        >>> x = ms.Tensor([[0.0, 0.0], [3.0, 4.0], [3.0, 0.0]])
+        >>> print(mc.cdist(x[:1], x))
+        [[0. 5. 3.]]
     """
     x1, x2 = mixed_precision(x1, x2)
     return _plan(x1, x2, compute_mode, (metric, p, squared, out_dtype))(x1, x2)
 
 
 class Cdist(OperatorObject):
-    """`cdist` as an operator object: ``Cdist(p)(x1, x2)``."""
+    """`cdist` as an operator object: ``Cdist(p)(x1, x2)``.
+
+    Example:
+        >>> print(mc.Cdist(p=1)(ms.Tensor([[0.0, 0.0]]), ms.Tensor([[3.0, 4.0]])))
+        [[7.]]
+    """
 
     __module__ = "mindspore_cdist"  # Pickles hold this name.
 

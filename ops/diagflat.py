@@ -44,12 +44,23 @@ def diagflat(input: Tensor, offset: int = 0) -> Tensor:
 
     Returns:
         A matrix of side ``input.size + abs(offset)``.
+
+    Example:
+        >>> print(mc.diagflat(ms.Tensor([7]), offset=1))
+        [[0 7]
+         [0 0]]
     """
     return _plan(input, offset)(input)
 
 
 class DiagFlat(OperatorObject):
-    """`diagflat` as an operator object: ``DiagFlat(diagonal)(input)``."""
+    """`diagflat` as an operator object: ``DiagFlat(diagonal)(input)``.
+
+    Example:
+        >>> print(mc.DiagFlat()(ms.Tensor([1, 2])))
+        [[1 0]
+         [0 2]]
+    """
 
     __module__ = "mindspore_cdist"  # Pickles hold this name.
 

@@ -72,6 +72,11 @@ def edge_vectors(
 
     Returns:
         ``[E, M]``, in the dtype of ``x``. An empty edge gives ``(1, 0, ...)``, so its direction is finite.
+
+    Example:
+        >>> x = ms.Tensor([[0.0, 0.0], [3.0, 4.0], [3.0, 0.0]])
+        >>> print(mc.edge_vectors(x, ms.Tensor([[1], [2]])))
+        [[0. 4.]]
     """
     vectors = _plan(x, edges, shifts, cell, batch)
     return vectors(x, cell, as_dtype(batch, ms.int64), as_dtype(edges, ms.int64), as_dtype(shifts, ms.int32))  # type: ignore[no-any-return]

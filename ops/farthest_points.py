@@ -74,6 +74,11 @@ def farthest_points(
 
     Returns:
         int64 indices ``[..., k]``, none twice. Places that stay empty hold -1.
+
+    Example:
+        >>> x = ms.Tensor([[0.0, 0.0], [3.0, 4.0], [3.0, 0.0]])
+        >>> print(mc.farthest_points(x, 2))
+        [0 1]
     """
     sample = _plan(x, k, start, mask, (metric, p, False, None))
     first = as_tensor(_checked_start(start, x))

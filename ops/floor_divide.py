@@ -102,6 +102,10 @@ def floor_divide(
 
     Raises:
         ZeroDivisionError: If integers or bools are divided by zero.
+
+    Example:
+        >>> print(mc.floor_divide(ms.Tensor([7, -7]), 2))
+        [ 3 -4]
     """
     return _plan(input, other, out_dtype)(as_tensor(input), as_tensor(other))
 
@@ -114,12 +118,23 @@ def floor_divide_(input: Tensor, other: Tensor | complex) -> Tensor:
     Args:
         input: A tensor, a view or a Parameter.
         other: It must neither enlarge ``input`` nor make the result of a higher kind, such as float for int.
+
+    Example:
+        >>> counts = ms.Tensor([9, 5])
+        >>> _ = mc.floor_divide_(counts, 2)
+        >>> print(counts)
+        [4 2]
     """
     return _plan_in_place(input, other)(input, as_tensor(other))
 
 
 class FloorDiv(OperatorObject):
-    """`floor_divide` as an operator object: ``FloorDiv()(input, other)``."""
+    """`floor_divide` as an operator object: ``FloorDiv()(input, other)``.
+
+    Example:
+        >>> print(mc.FloorDiv()(ms.Tensor([7]), ms.Tensor([-2])))
+        [-4]
+    """
 
     __module__ = "mindspore_cdist"  # Pickles hold this name.
 

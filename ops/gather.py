@@ -154,6 +154,10 @@ def gather(x: Tensor, indices: Tensor, batch_dims: int = 0) -> Tensor:
 
     Returns:
         ``[*batch, *places, *features]``.
+
+    Example:
+        >>> print(mc.gather(ms.Tensor([5.0, 6.0]), ms.Tensor([1, -1, 0])))
+        [6. 0. 5.]
     """
     return _plan_gather(x, indices, batch_dims)(x, indices)
 
@@ -171,5 +175,9 @@ def segment_sum(values: Tensor, indices: Tensor, count: int, batch_dims: int = 0
 
     Returns:
         ``[*batch, count, *features]``. A segment with no values is 0.
+
+    Example:
+        >>> print(mc.segment_sum(ms.Tensor([1.0, 2.0, 4.0]), ms.Tensor([1, -1, 1]), 2))
+        [0. 5.]
     """
     return _plan_sum(values, indices, count, batch_dims)(values, indices, _as_int(count))

@@ -120,6 +120,11 @@ def nearest(
     Returns:
         Sorted distances and int64 indices, both ``[..., P, k]``. Places that stay empty hold -1 and inf, or
         with ``largest`` -inf.
+
+    Example:
+        >>> x = ms.Tensor([[0.0, 0.0], [3.0, 4.0], [3.0, 0.0]])
+        >>> print(*mc.nearest(x[:1], x, k=2))
+        [[0. 3.]] [[0 2]]
     """
     x1, x2 = mixed_precision(x1, x2)
     search = _plan(x1, x2, k, largest, (metric, p, squared, out_dtype), (x2_mask, mask, exclude_self, radius))

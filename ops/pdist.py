@@ -58,13 +58,23 @@ def pdist(
 
     Returns:
         ``[..., N * (N - 1) / 2]``.
+
+    Example:
+        >>> x = ms.Tensor([[0.0, 0.0], [3.0, 4.0], [3.0, 0.0]])
+        >>> print(mc.pdist(x))
+        [5. 3. 4.]
     """
     input, _ = mixed_precision(input, input)
     return _plan(input, (metric, p, squared, out_dtype))(input)
 
 
 class Pdist(OperatorObject):
-    """`pdist` as an operator object: ``Pdist(p)(input)``."""
+    """`pdist` as an operator object: ``Pdist(p)(input)``.
+
+    Example:
+        >>> print(mc.Pdist(p=1)(ms.Tensor([[0.0, 0.0], [3.0, 4.0]])))
+        [7.]
+    """
 
     __module__ = "mindspore_cdist"  # Pickles hold this name.
 

@@ -117,6 +117,12 @@ def radius_graph(
         int64 ``edges[2, E]`` of neighbours and centres, sorted by centre, neighbour and shift; their lengths
         ``[E]``; and int32 ``shifts[E, M]``, or None without a cell. `edge_vectors` gives their vectors.
         An empty edge holds -1 twice, shift 0 and the length ``radius``, or 1 if that is 0 or inf.
+
+    Example:
+        >>> x = ms.Tensor([[0.0, 0.0], [3.0, 4.0], [3.0, 0.0]])
+        >>> edges, lengths, _ = mc.radius_graph(x, 3.5)
+        >>> print(edges[0], edges[1], lengths)
+        [2 0] [0 2] [3. 3.]
     """
     search = _plan(x, radius, batch, cell, max_neighbours, mask, max_edges)
     batch = as_dtype(batch, ms.int64)

@@ -103,6 +103,11 @@ def softmin(
 
     Returns:
         ``[..., P]``. It is inf for a row with no pair left.
+
+    Example:
+        >>> x = ms.Tensor([[0.0, 0.0], [3.0, 4.0], [3.0, 0.0]])
+        >>> print(mc.softmin(x[:1], x[1:], temperature=1.0).asnumpy().round(2))
+        [2.87]
     """
     x1, x2 = mixed_precision(x1, x2)
     reduce = _plan(

@@ -79,7 +79,13 @@ def _context(is_portable: bool, is_eager: bool) -> Context:
 @public
 @contextmanager
 def portable() -> Iterator[None]:
-    """Builds the operators from MindSpore's own primitives, so that an export does not need this package."""
+    """Builds the operators from MindSpore's own primitives, so that an export does not need this package.
+
+    Example:
+        >>> with mc.portable():
+        ...     print(mc.pdist(ms.Tensor([[0.0, 0.0], [3.0, 4.0]])))
+        [5.]
+    """
     token = _portable.set(True)
     _threads_inside.append(thread := get_ident())
     try:

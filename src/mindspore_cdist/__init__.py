@@ -1,4 +1,7 @@
-"""Fast, exact pairwise distances and nearest neighbours for MindSpore."""
+"""Fast, exact pairwise distances and nearest neighbours for MindSpore.
+
+The examples in the docstrings follow ``import mindspore as ms`` and ``import mindspore_cdist as mc``.
+"""
 
 from importlib.metadata import version as _version
 

@@ -20,6 +20,12 @@ def load(file_name: str | os.PathLike[str]) -> Any:
     """``ms.load`` for a file with the kernels inside, wherever the package was when the file was written.
 
     The file is not changed. Pass the graph that this returns to ``nn.GraphCell``.
+
+    Example:
+        >>> x = ms.Tensor([[0.0, 0.0], [3.0, 4.0]])
+        >>> ms.export(mc.pdist, x, file_name="pairs", file_format="MINDIR")
+        >>> print(ms.nn.GraphCell(mc.load("pairs.mindir"))(x))
+        [5.]
     """
     file = Path(file_name)
     model = mindir.read_model(file)

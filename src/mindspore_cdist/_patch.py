@@ -38,7 +38,14 @@ _originals: dict[str, list[Binding]] = {}
 
 @public
 def patch(*names: str) -> None:
-    """Sends MindSpore's cdist and pdist here, and also those named: "diagflat", "floor_divide"."""
+    """Sends MindSpore's cdist and pdist here, and also those named: "diagflat", "floor_divide".
+
+    Example:
+        >>> mc.patch()
+        >>> ms.ops.cdist(ms.ops.ones((2, 1, 5, 3)), ms.ops.ones((4, 6, 3))).shape
+        (2, 4, 5, 6)
+        >>> mc.unpatch()
+    """
     for name in names:
         _check_name("patch", name)
     for name in (*_DEFAULT, *names):
@@ -49,14 +56,26 @@ def patch(*names: str) -> None:
 
 @public
 def unpatch() -> None:
-    """Restores MindSpore's own objects."""
+    """Restores MindSpore's own objects.
+
+    Example:
+        >>> mc.patch()
+        >>> mc.unpatch()
+        >>> mc.is_patched()
+        False
+    """
     while _originals:
         _bind(_originals.popitem()[1])
 
 
 @public
 def is_patched(name: str = "cdist") -> bool:
-    """Whether MindSpore's operator of that name runs here."""
+    """Whether MindSpore's operator of that name runs here.
+
+    Example:
+        >>> mc.is_patched("floor_divide")
+        False
+    """
     _check_name("is_patched", name)
     return name in _originals
 

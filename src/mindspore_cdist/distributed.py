@@ -59,6 +59,11 @@ def sharded_nearest(
 
     Returns:
         Sorted distances and int64 indices into the concatenation, both ``[..., P, k]``.
+
+    Example:
+        >>> shard = ms.Tensor([[10.0 * ms.communication.get_rank()]])  # On each of two ranks or more.
+        >>> print(*mc.distributed.sharded_nearest(ms.Tensor([[9.0]]), shard, k=2))
+        [[1. 9.]] [[1 0]]
     """
     distances, indices = _plan(x1, x2_shard, k, p, metric, radius, largest, group)(x1, x2_shard)
     return distances, indices

@@ -15,7 +15,7 @@ from mindspore_cdist._cli.bench.accuracy import Sample
 from mindspore_cdist._cli.bench.libraries import LIBRARIES
 from mindspore_cdist._cli.bench.report import Measurement, Report
 from mindspore_cdist._cli.bench.row import OURS
-from mindspore_cdist._cli.bench.rows import ROWS, rows_on_features
+from mindspore_cdist._cli.bench.rows import HEADLINES, ROWS, rows_on_features
 
 pytestmark = pytest.mark.cpu
 
@@ -136,6 +136,10 @@ def test_a_report_of_every_row_keeps_ratios_infinities_and_nan(tmp_path):
     row = next(row for row in saved["rows"] if row["name"] == "cdist-pinf")
     assert (row["p"], row["results"]["torch"]["error"]) == ("inf", "nan")
 
+    chart.draw(report, tmp_path / "chart.svg")
+    drawn = (tmp_path / "chart.svg").read_text()
+    assert all(title in drawn for title in HEADLINES.values()) and ROWS["pdist"].title not in drawn
+    del report.rows["cdist-p2"]
     chart.draw(report, tmp_path / "chart.svg")
     drawn = (tmp_path / "chart.svg").read_text()
     assert all(row.title in drawn for row in ROWS.values())

@@ -7,7 +7,9 @@ from mindspore import nn, ops
 from mindspore.communication import get_rank, init
 
 from mindspore_cdist import patch, unpatch
+from mindspore_cdist.distributed import sharded_nearest
 from tests.distributed.cluster import results_of, save_result
+from tests.project.test_docs import run_example
 from tests.support import assert_close, assert_identical, to_numpy, to_tensor, uniform
 
 pytestmark = [pytest.mark.cpu, pytest.mark.slow]
@@ -40,6 +42,10 @@ def train(samples):
 
 def main():
     init()
+    assert run_example(sharded_nearest) == (
+        2,
+        0,
+    )  # Here, since starting processes takes most of a test's time.
     patch()
     ms.set_auto_parallel_context(parallel_mode=ms.ParallelMode.DATA_PARALLEL, gradients_mean=True)
     weights = {}

@@ -96,7 +96,7 @@ def test_vmap(name, axes, route):
     if operator.exact_gradients:
         cell = ResultsAndGradients(Call(operator.call), len(given))
         if (route, name, axes) == ("portable", "nearest with a radius", (None, None, None, 0)):
-            with pytest.raises(TypeError, match="Gather"):  # As docs/transforms.md says.
+            with pytest.raises(TypeError, match="Gather"):  # As docs/routes.md says.
                 call(ms.vmap(cell, (None, *axes)), np.ones((), dtype), *given)
             return
         results, gradients = call(ms.vmap(cell, (None, *axes)), np.ones((), dtype), *given)

@@ -38,7 +38,7 @@ def test_scipy_agrees(route, mode):
 @pytest.mark.kernel
 @pytest.mark.parametrize(("dtype", "scale"), [(np.float32, 1), (np.float32, 1e-20), (np.float64, 1e200)])
 def test_any_temperature(dtype, scale, route):
-    # By differences, autodiff multiplies a share by its distance: see docs/export.md.
+    # By differences, autodiff multiplies a share by its distance: see docs/routes.md.
     columns, underflow = (600, 1) if route == "kernels" else (40, min(scale, 1))
     check_temperatures(Route(), columns=columns, dtype=dtype, scale=scale, underflow=underflow)
 

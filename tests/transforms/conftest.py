@@ -1,4 +1,4 @@
-"""The five ways to run a function, which are the columns of the table in docs/transforms.md."""
+"""The five ways to run a function: two modes, and three ways of capture."""
 
 import inspect
 import os

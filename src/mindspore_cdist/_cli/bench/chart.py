@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from .libraries import LIBRARIES
 from .report import Measurement, Report, duration
 from .row import OURS, Row
-from .rows import GROUPS
+from .rows import GROUPS, HEADLINES
 
 _INK, _MUTED, _RULE, _BAND, _BLUE, _RED = "#1f2328", "#6b7480", "#d5dae0", "#f3f5f8", "#0b62d6", "#c4372f"
 _TIMES = "\N{MULTIPLICATION SIGN}"
@@ -107,7 +107,7 @@ def draw(report: Report, path: Path) -> None:
         for y, name in lines.items()
     }
     for y, name in lines.items():
-        _write_line(page, y, report.definitions[name], trusted[y])
+        _write_line(page, y, report.definitions[name], trusted[y], bool(headings))
     for panel in _PANELS:
         _write(page, sum(panel.span) / 2, -2, panel.title, weight="bold", ha="center")
         _plot(add_axes(*panel.span), panel, trusted)
@@ -123,6 +123,8 @@ def draw(report: Report, path: Path) -> None:
 
 def _layout(report: Report) -> tuple[dict[int, str], dict[int, str]]:
     """The headings of groups and the names of rows, each by its line."""
+    if all(OURS in report.rows.get(name, ()) for name in HEADLINES):
+        return {}, dict(enumerate(HEADLINES))
     headings: dict[int, str] = {}
     lines: dict[int, str] = {}
     on_features = [row for row in report.definitions.values() if row.file]
@@ -149,7 +151,9 @@ def _write_head(page: Any, report: Report) -> None:
     _write(page, 0.606, -2, "Ours", weight="bold", ha="right")
     _write(page, 0.682, -2, "Speed-up", weight="bold", ha="right")
     _write(page, 0.682, -1, "vs best peer", color=_MUTED, size=8, ha="right")
-    shown = [name for name in LIBRARIES if any(name in row for row in report.rows.values())]
+    shown = [
+        name for name in LIBRARIES if any(name in report.rows[row] for row in _layout(report)[1].values())
+    ]
     page.legend(
         [Line2D([], [], **{**_PLAIN, **_MARKS[name]}) for name in shown],
         [LIBRARIES[name].label for name in shown],
@@ -165,8 +169,8 @@ def _write_head(page: Any, report: Report) -> None:
     )
 
 
-def _write_line(page: Any, y: int, row: Row, measurements: dict[str, Measurement]) -> None:
-    _write(page, 0.025, y, row.title)
+def _write_line(page: Any, y: int, row: Row, measurements: dict[str, Measurement], has_heading: bool) -> None:
+    _write(page, 0.025, y, row.title if has_heading else HEADLINES[row.name])
     _write(page, 0.268, y, row.size.replace(" x ", _TIMES), color=_MUTED, size=7.5, ha="right")
     ours = measurements[OURS].seconds
     _write(page, 0.606, y, duration(ours).replace("us", "µs"), ha="right")

@@ -18,13 +18,13 @@ def _from_normal(change: Callable[[Array], Array]) -> Maker:
     return lambda random, shape: change(random.standard_normal(shape))
 
 
-def _photographs(side: int) -> Maker:
+def _photographs(side: int, chosen: slice = slice(None)) -> Maker:
     """Square patches, from anywhere in scikit-learn's two sample photographs."""
 
     def make(random: np.random.Generator, shape: tuple[int, ...]) -> Array:
         from sklearn.datasets import load_sample_images  # optional
 
-        images = np.stack(load_sample_images().images)
+        images = np.stack(load_sample_images().images[chosen])
         image, top, left = (
             random.integers(size, size=(shape[0], 1, 1))
             for size in np.subtract(images.shape[:3], (0, side, side))
@@ -61,7 +61,12 @@ def potentials(x1: Array, x2: Array, temperature: float) -> Array:
     return np.array((softmin(ms.Tensor(x2), a, each, bias=of_a / each, squared=True) / each).asnumpy())
 
 
-PHOTOGRAPHS = {"patches": _photographs(_PATCH_SIDE), "colours": _photographs(1)}
+PHOTOGRAPHS = {
+    "patches": _photographs(_PATCH_SIDE),
+    "china": _photographs(_PATCH_SIDE, slice(1)),
+    "flower": _photographs(_PATCH_SIDE, slice(1, 2)),
+    "colours": _photographs(1),
+}
 DATA: dict[str, Maker] = {
     "random": _from_normal(lambda normal: normal),
     "padded": _from_normal(lambda normal: normal),

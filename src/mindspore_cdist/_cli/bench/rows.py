@@ -116,7 +116,10 @@ GROUPS = {
         _search("long", "long rows", (1024, 20_000, 384), 10),
         _search("codebook", "a codebook", (8192, 1024, 256), 1),
         _search("small-codebook", "a codebook", (16_384, 512, 64), 1),
-        _search("few", "a few queries", (32, 100_000, 384), 10),
+        *(
+            _search(f"few-{count}", f"{count} queries", (count, 100_000, 384), 10)
+            for count in (5, 24, 48, 95)
+        ),
         _search("query", "one query", (1, 100_000, 384), 10, peers=("faiss",)),
         _search("query-one-thread", "and one thread", (1, 100_000, 384), 10, peers=("faiss",), threads=1),
         _search("k1000", "random", _WIDE, 1000, peers=_TORCH),
@@ -241,13 +244,17 @@ GROUPS = {
     "cdist": (
         _EUCLIDEAN,
         Row("cdist-long", "p=2, long rows", "cdist", (1024, 1024, 768), (*_ALL, "sgemm")),
-        Row(
-            "cdist-patches",
-            "p=2, 8 x 8 patches",
-            "cdist",
-            (2048, 2048, 192),
-            ("torch", "sgemm"),
-            data="patches",
+        Row("cdist-640", "p=2, 640 features", "cdist", (2048, 2048, 640), ("torch", "sgemm")),
+        *(
+            Row(
+                f"cdist-{name}",
+                f"p=2, patches of {name}.jpg",
+                "cdist",
+                (2048, 2048, 192),
+                ("torch", "sgemm"),
+                data=name,
+            )
+            for name in ("china", "flower")
         ),
         Row("cdist-3d", "p=2, 3-D points", "cdist", (4096, 4096, 3), _ALL),
         Row("cdist-p1", "p=1", "cdist", _SQUARE, _ALL, p=1.0),
@@ -281,6 +288,7 @@ GROUPS = {
         _variation("cdist-one-thread", "one thread", threads=1),
     ),
     "cdist, forward and backward": (
+        Row("backward-small", "p=2", "cdist_backward", (512, 512, 128), _FRAMEWORKS),
         Row("backward-p2", "p=2", "cdist_backward", _SQUARE, _TORCH),
         Row(
             "backward-patches",
@@ -327,3 +335,19 @@ GROUPS = {
 }
 
 ROWS = {row.name: row for group in GROUPS.values() for row in group}
+
+# The rows that a chart keeps if a run has measured them all, with titles that need no heading.
+HEADLINES = {
+    "cdist-p2": "cdist, p=2",
+    "cdist-p1": "cdist, p=1",
+    "cdist-china": "cdist, image patches",
+    "backward-small": "cdist with backward",
+    "nearest-patches": "nearest, image patches",
+    "nearest-clouds-k20": "nearest, 3-D clouds",
+    "ball": "ball_query",
+    "sample-clouds": "farthest_points",
+    "graph-cloud": "radius_graph",
+    "graph-padded": "radius_graph, periodic",
+    "segment_sum-64": "segment_sum, backward",
+    "softmin-colours": "softmin",
+}
