@@ -193,6 +193,7 @@ void SearchTree(const BruteForceBalls<T>& reduction, Origin origin, int64_t quer
   const RowMask kept = search.filter.Queries(origin);
   std::vector<uint8_t> is_bounded(query_count);
   for (int64_t row = 0; row < query_count; ++row) {
+    // In double, which saves rounding the radius.
     is_bounded[row] = kept.Keeps(row) && search.radii.template Of<double>(origin, row) < INFINITY;
   }
   std::optional<KdOrder> own_order;

@@ -201,7 +201,7 @@ void AddByOwners(const T* terms, const int64_t* targets, int64_t count, int64_t 
 // With more features or more partitions, threads have enough tasks anyway. Each row of x1 must occur once.
 bool DefersTerms(const Pairs& pairs, const Partitions& partitions) {
   const int64_t entries = pairs.batch.Varying(true, true).Count() * pairs.batch.Varying(true, false).Count();
-  return pairs.layout == Layout::kPicked && entries == pairs.batch.Count() &&
+  return pairs.layout == Layout::kPicked && entries == pairs.batch.Count() && pairs.features > 0 &&
          pairs.features <= kMaxTreeFeatures && pairs.columns <= kMaxPlainAdditions * kMaxTaskColumns &&
          pairs.Count() >= kMinDeferredPairs && partitions.groups() * partitions.count() < kMaxPartitions / 2;
 }

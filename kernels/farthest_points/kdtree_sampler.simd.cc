@@ -54,8 +54,8 @@ class KdTreeSampler {
   void UpdateLeaf(int64_t node, KdOrder::Node leaf) {
     Indices highest = {};
     KeyOf<T>* const least = least_.data();
-    int64_t doubtful[kSampledLeafRows],
-        doubts = 0;  // Places whose distance may fall, but needs cdist's bits.
+    // Places whose distance may fall, but needs cdist's bits.
+    int64_t doubtful[kSampledLeafRows], doubts = 0;
     for (int64_t place = leaf.begin; place < leaf.end; place += kLanes<T>) {
       const V sum = box_distance_.Between(pick(), tree_.RowsFrom(place));
       const Indices before = Load(least + place), is_own = FirstLanes<T>(leaf.end - place);

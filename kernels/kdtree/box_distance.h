@@ -9,10 +9,7 @@ namespace cdist::CDIST_TARGET {
 // box's sum is a lower bound for its rows. At p = 1, 2 and inf a row's sum is exactly the one cdist forms.
 //
 // Points are functions from a feature to a vector, so either side may vary by lane. kFeatures of 0 means any.
-//
-// With kIsScaled, gaps are multiplied as cdist rescues a square that is out of range, so that a tiny or a
-// huge cloud still prunes. A sum is then in those units.
-template <typename T, BoxNorm kNorm, int kFeatures, bool kIsScaled = false>
+template <typename T, BoxNorm kNorm, int kFeatures>
 class BoxDistance {
   using V = Vector<T>;
   using Limits = std::numeric_limits<T>;
@@ -20,10 +17,9 @@ class BoxDistance {
  public:
   // The mode that the norms themselves use. Callers must set it around every method.
   static constexpr Denormals kDenormals =
-      kNorm == BoxNorm::kSquares && !kIsScaled ? Denormals::kMayFlush : Denormals::kKeep;
+      kNorm == BoxNorm::kSquares ? Denormals::kMayFlush : Denormals::kKeep;
 
-  BoxDistance(Metric metric, int64_t features, T scale = 1)
-      : metric(metric), features_(features), scale_(scale) {}
+  BoxDistance(Metric metric, int64_t features) : metric(metric), features_(features) {}
 
   int64_t features() const { return kFeatures > 0 ? kFeatures : features_; }
 
@@ -32,7 +28,7 @@ class BoxDistance {
     V sum = {};
     const int64_t count = features();
     _Pragma("GCC unroll 3") for (int64_t i = 0; i < count; ++i) {
-      const V gap = kIsScaled ? (first(i) - second(i)) * scale_ : first(i) - second(i);
+      const V gap = first(i) - second(i);
       sum = kNorm == BoxNorm::kSquares ? MulAdd(gap, gap, sum)
             : kNorm == BoxNorm::kSum   ? sum + Abs(gap)
                                        : Max(sum, Abs(gap));
@@ -48,18 +44,17 @@ class BoxDistance {
   // cdist's own bits, unless NeedsRemeasuring.
   CDIST_INLINE V Distance(V sum) const {
     if constexpr (kNorm != BoxNorm::kSquares) return sum;
-    if constexpr (kIsScaled) return Sqrt(sum) * (1 / scale_);
     return metric.squared ? Min(sum * unit_, Splat(farthest_)) : Sqrt(sum);
   }
 
   // Whether cdist's result may differ from Distance: for any sum in a range, and below for these very pairs.
   CDIST_INLINE bool MayNeedRemeasuring(V lowest, V highest) const {
-    return !is_exact_ || has_unit_rows_ || OutOfRange(lowest, highest) != 0;
+    return !is_exact || has_unit_rows_ || OutOfRange(lowest, highest) != 0;
   }
 
   template <typename First, typename Second>
   CDIST_INLINE bool NeedsRemeasuring(V sum, First first, Second second) const {
-    if (!is_exact_ || (ZeroRows(first) | ZeroRows(second)) != 0) return true;
+    if (!is_exact || (ZeroRows(first) | ZeroRows(second)) != 0) return true;
     const unsigned out_of_range = OutOfRange(sum, sum);
     if (out_of_range == 0) return false;
     Bits<V> differences = {};  // Equal rows are at exactly 0, although that is out of range.
@@ -76,35 +71,34 @@ class BoxDistance {
   // A lower bound on the distance of every pair with at least that sum.
   CDIST_INLINE V Least(V sum) const {
     if constexpr (kNorm == BoxNorm::kSquares) sum = sum < kTrusted ? V{} : Min(sum, Splat(Limits::max() / 2));
-    return is_exact_ && !kIsScaled
-               ? Distance(sum)
-               : Max(V{}, Min(Distance(sum), Splat(Limits::max())) * (1 - margin_) - Limits::min());
+    return is_exact ? Distance(sum)
+                    : Max(V{}, Min(Distance(sum), Splat(Limits::max())) * (1 - margin_) - kTiny);
   }
 
   // An upper bound on the sum of every pair within that distance. NaN sets no limit.
   CDIST_INLINE V Reach(V distance) const {
-    const V limit = (kIsScaled ? (distance + Limits::denorm_min()) * scale_ : distance) * (1 + margin_);
+    const V limit = distance * (1 + margin_);
     const V sum = kNorm != BoxNorm::kSquares ? limit : limit * (metric.squared ? Splat(1 / unit_) : limit);
-    return distance < farthest_ ? sum + Limits::min() : Splat(kInfinity<T>);
+    return distance < farthest_ ? sum + kTiny : Splat(kInfinity<T>);
   }
 
   const Metric metric;
+  const bool is_exact =
+      metric.p == 1 || (kNorm == BoxNorm::kSquares && metric.p == 2) || metric.p == kInfinity<double>;
 
  private:
   static constexpr T kTrusted = sizeof(T) == 4 ? 0x1p-78 : 0x1p-898;  // Above the range that p = 2 rescues.
-  static constexpr T kRescued = sizeof(T) == 4 ? 0x1p118 : 0x1p898;   // Within that range, once scaled up.
+  // Covers underflow. A flushed cosine may stand for a sum of twice the smallest normal number.
+  static constexpr T kTiny = kNorm == BoxNorm::kSquares ? 2 * Limits::min() : 4 * Limits::denorm_min();
 
   CDIST_INLINE static unsigned OutOfRange(V lowest, V highest) {
     if constexpr (kNorm != BoxNorm::kSquares) return 0;
-    if constexpr (kIsScaled) return LanesAtOrBelow(Splat(kRescued), highest);
     return LanesAtOrBelow(lowest, Splat(kTrusted)) | LanesAtOrBelow(Splat(kInfinity<T>), highest);
   }
 
   const int64_t features_;
-  const T scale_;
-  const bool is_exact_ = (metric.p == 1 || metric.p == 2 || metric.p == kInfinity<double>) && scale_ >= 1;
   const bool has_unit_rows_ = metric.kind->measures_unit_rows;
-  const T margin_ = is_exact_ ? 32 * Limits::epsilon() : 2 * kDistanceMargin;
+  const T margin_ = is_exact ? 32 * Limits::epsilon() : 2 * kDistanceMargin;
   const T unit_ = 1 / WithNorm(metric, [](auto norm) { return norm.kSquarePerUnit; });
   const T farthest_ = WithNorm(metric, [](auto norm) { return norm.kFarthest; });
 };

@@ -15,8 +15,8 @@ class KdTree : public KdOrder {
   const T* Box(int64_t node) const { return &boxes_[2 * node * rows.features]; }
   uint32_t LowestIndex(int64_t node) const { return lowest_indices_[node]; }
 
-  // What brings the squares of a typical leaf's gaps into range. Usually 1.
-  T gap_scale() const { return gap_scale_; }
+  // Whether so many rows lie in tiny or huge leaves that squares, which would be 0 or inf, could not prune.
+  bool has_extreme_gaps() const { return has_extreme_gaps_; }
 
   // One feature of all rows, in tree order. Padding lets a whole vector be read from any place.
   const T* Column(int64_t feature) const { return &columns_[feature * stride_]; }
@@ -36,12 +36,12 @@ class KdTree : public KdOrder {
 
  private:
   void Enclose(int64_t leaf);
-  T ChooseGapScale() const;
+  bool IsExtreme(int64_t leaf) const;
 
   const int64_t stride_;
   const std::unique_ptr<T[]> columns_, boxes_;
   std::vector<uint32_t> lowest_indices_;
-  T gap_scale_;
+  bool has_extreme_gaps_;
 };
 
 // Calls use(the BoxDistance for that metric in that tree). Requires HasBoxNorm(metric).
@@ -50,9 +50,9 @@ void WithBoxDistance(Metric metric, const KdTree<T>& tree, Use use) {
   const BoxNorm gap = BoxNormOf(metric);
   const int64_t features = tree.rows.features;
   if (gap == BoxNorm::kSum) return use(BoxDistance<T, BoxNorm::kSum, 0>(metric, features));
-  if (gap == BoxNorm::kLargest) return use(BoxDistance<T, BoxNorm::kLargest, 0>(metric, features));
-  if (tree.gap_scale() != 1 && !metric.squared)
-    return use(BoxDistance<T, BoxNorm::kSquares, 0, /*kIsScaled=*/true>(metric, features, tree.gap_scale()));
+  // The largest gap is a weaker bound at p = 2, and its rows must be measured again, but it suits any scale.
+  if (gap == BoxNorm::kLargest || (tree.has_extreme_gaps() && !metric.squared))
+    return use(BoxDistance<T, BoxNorm::kLargest, 0>(metric, features));
   if (features == 3) return use(BoxDistance<T, BoxNorm::kSquares, 3>(metric, features));
   use(BoxDistance<T, BoxNorm::kSquares, 0>(metric, features));
 }

@@ -1,6 +1,6 @@
 #include "kernels/kdtree/tree.h"
 
-#include "kernels/metrics/euclidean.h"
+#include <atomic>
 
 namespace cdist::CDIST_TARGET {
 
@@ -26,9 +26,12 @@ KdTree<T>::KdTree(const Rows& rows, RowMask mask, int64_t leaf_rows, int64_t mos
       }
     }
   });
+  std::atomic<int64_t> extreme_rows = 0;
   ParallelFor(nodes.size(), 40.0 * features, [&](int64_t begin, int64_t end) {
     for (int64_t node = begin; node < end; ++node) {
-      if (nodes[node].is_leaf()) Enclose(node);
+      if (!nodes[node].is_leaf()) continue;
+      Enclose(node);
+      if (IsExtreme(node)) extreme_rows += nodes[node].size();
     }
   });
   for (int64_t node = nodes.size() - 1; node >= 0; --node) {
@@ -40,28 +43,15 @@ KdTree<T>::KdTree(const Rows& rows, RowMask mask, int64_t leaf_rows, int64_t mos
       box[i] = std::min(first[i], second[i]), box[i + 1] = std::max(first[i + 1], second[i + 1]);
     }
   }
-  gap_scale_ = ChooseGapScale();
+  has_extreme_gaps_ = double(extreme_rows) * extreme_rows > 16 * size();
 }
 
-// Goes by the median of a few leaves, since padding or an outlier may make the whole cloud any size.
 template <typename T>
-T KdTree<T>::ChooseGapScale() const {
-  constexpr int kSamples = 7;
-  T widths[kSamples] = {};
-  for (int sample = 0; sample < kSamples; ++sample) {
-    int64_t node = sample * nodes.size() / kSamples;
-    while (!nodes[node].is_leaf()) ++node;
-    for (int64_t i = 0; i < rows.features; ++i)
-      widths[sample] = std::max(widths[sample], Box(node)[2 * i + 1] - Box(node)[2 * i]);
-  }
-  T* const end = std::remove(widths, widths + kSamples, 0);
-  T* const median = widths + (end - widths) / 2;
-  if (end == widths) return 1;
-  std::nth_element(widths, median, end);
-  const int exponent = std::ilogb(*median);
-  return TwoTo<T>(exponent < -kTrustedExponent<T> / 2 - 10 ? kRescueShift<T>
-                  : exponent > kBias<T> / 2 - 2            ? -kRescueShift<T>
-                                                           : 0);
+bool KdTree<T>::IsExtreme(int64_t leaf) const {
+  T width = 0;
+  for (int64_t i = 0; i < rows.features; ++i)
+    width = std::max(width, Box(leaf)[2 * i + 1] - Box(leaf)[2 * i]);
+  return (width > 0 && width < TwoTo<T>(12 - kBias<T> / 2)) || width > TwoTo<T>(kBias<T> / 2 - 2);
 }
 
 template <typename T>

@@ -11,13 +11,6 @@
 
 namespace cdist::CDIST_TARGET {
 
-// A sum of squares of at least 2^-kTrustedExponent has lost nothing significant to underflow. Scaling rows by
-// 2^kRescueShift brings every smaller distance into range, and by its inverse every larger one.
-template <typename T>
-inline constexpr int kTrustedExponent = sizeof(T) == 4 ? 80 : 900;
-template <typename T>
-inline constexpr int kRescueShift = sizeof(T) == 4 ? 100 : 900;
-
 struct Euclidean : NormDefaults {
   using NormDefaults::NormDefaults;
   static constexpr bool kIsEuclidean = true, kHasSearchBounds = true;

@@ -6,6 +6,13 @@
 namespace cdist::CDIST_TARGET {
 namespace {
 
+// A sum of squares of at least 2^-kTrustedExponent has lost nothing significant to underflow. Scaling rows by
+// 2^kRescueShift brings every smaller distance into range, and by its inverse every larger one.
+template <typename T>
+constexpr int kTrustedExponent = sizeof(T) == 4 ? 80 : 900;
+template <typename T>
+constexpr int kRescueShift = sizeof(T) == 4 ? 100 : 900;
+
 // A far pair's square may be off by this many roundings of 2^-24 each in float, which is 0.97e-5. A root
 // halves the larger allowance to 0.68e-5, which leaves room for the sum of a gradient that divides by it.
 constexpr int kUnitsOfSquares = 160, kUnitsBeforeRoots = 224;

@@ -16,10 +16,10 @@ MeasuredRows::MeasuredRows(const DistanceJob& job, const Tensor& x1, const Tenso
     : job_(job), x1_(AllRows(x1)), x2_(AllRows(x2)) {
   if (!job.metric.kind->measures_unit_rows) return;
   job_.x1 = UnitRows(x1_);
-  // A k-d tree, which may serve few features, keeps a copy of its own anyway.
+  // A k-d tree, which serves many queries of few features, needs unit rows, and copies them anyway.
   const Pairs& pairs = job.pairs;
   const bool is_large = x2_.count * x2_.features > kMaxCopiedBank && x2_.features > kMaxTreeFeatures;
-  const bool is_read_once = pairs.rows * pairs.batch.Varying(true, false).Count() <= 4;
+  const bool is_read_once = pairs.rows * pairs.batch.Varying(true, false).Count() <= kRowUnit;
   if (x1.data == x2.data && x1.shape == x2.shape) {
     job_.x2 = job_.x1;
   } else if (is_search && (is_large || is_read_once)) {

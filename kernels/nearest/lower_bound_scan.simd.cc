@@ -111,7 +111,8 @@ bool LowerBoundScan<T>::Push(const int64_t* indices, int64_t count, TopK<T>& fou
       for (int64_t first = 0; first < count; first += kLanes<T>) {
         const Rows rows{job.x2, features, band_.origin.x2, std::min<int64_t>(kLanes<T>, count - first),
                         indices + first};
-        const FloatMode mode(Denormals::kMayFlush);
+        // A narrower type's denormals are ordinary numbers in T.
+        const FloatMode mode(job.x2.dtype == kDTypeOf<T> ? Denormals::kMayFlush : Denormals::kKeep);
         V products[kMaxScanQueries];
         const V squares = Stage(rows, rows_.data(), products);
         const int64_t end = rows.Offset(rows.count - 1) + features;

@@ -192,6 +192,7 @@ struct Pairs {
   void ForEachList(double cycles, const std::function<void(const Block&)>& visit) const;
 
   // Visits the batch entries by number: small ones in parallel, large ones serially, to bound memory.
+  // Either way, spare threads help with the loops inside a visit.
   void ForEachEntry(const std::function<void(int64_t)>& visit) const;
 
   // Visits the blocks in parallel. They are sized for `threads`, and `cycles` is a rough cost of one pair.

@@ -55,7 +55,10 @@ class EdgeFinder {
   void Find(const System& system) const {
     // A k-nearest search costs no more for a wide radius, but needs memory for k neighbours of every atom.
     const bool is_capped = search_.most < system.count - 1;
-    if (is_capped && (search_.most <= kMaxInLanes || std::isinf(search_.radius))) return FindNearest(system);
+    if (is_capped &&
+        (search_.most <= kMaxInLanes || AreBallsCrowded<T>({search_.x, features_, system.first, system.count},
+                                                           search_.most, search_.radius)))
+      return FindNearest(system);
     const auto take = [&](const Origin&, int64_t centre, Ball<T>& ball) {
       KeepNearest(ball);
       take_({system.first + centre, ball, system.first});

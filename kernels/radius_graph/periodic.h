@@ -178,21 +178,11 @@ class PeriodicImages {
   // If the radius holds far more than `most` atoms, returns for each atom a shorter one that holds that many.
   // The distance to its `most`-th neighbour in the home cell is one, since other images only add neighbours.
   std::vector<double> CapReaches(int64_t most, double rounding) {
-    constexpr int64_t kSamples = 8;
     const int64_t atoms = points_.size();
     if (most >= atoms / 8 || double(atoms) * most * 32 > PhysicalMemory()) return {};
-    const double most_in_ball =
-        ParallelMax(kSamples, 5.0 * atoms, [&, radius = T(radius_ * to_query_)](int64_t sample) {
-          const T* const own = &centres[3 * (sample * atoms / kSamples)];
-          int64_t count = 0;
-          for (const T* other = centres.data(); other < centres.data() + 3 * atoms; other += 3) {
-            const T a = other[0] - own[0], b = other[1] - own[1], c = other[2] - own[2];
-            count += a * a + b * b + c * c <= radius * radius;
-          }
-          return count;
-        });
-    if (most_in_ball < 5 * most + 40) return {};
-    const NearestOthers<T> nearest({{centres.data(), kDTypeOf<T>}, 3, 0, atoms}, most, NAN);
+    const Rows rows{{centres.data(), kDTypeOf<T>}, 3, 0, atoms};
+    if (!AreBallsCrowded<T>(rows, most, radius_ * to_query_)) return {};
+    const NearestOthers<T> nearest(rows, most, NAN);
     std::vector<double> caps(atoms);
     for (int64_t atom = 0; atom < atoms; ++atom) {
       const double kth = (nearest.distances[(atom + 1) * most - 1] + Limits::min()) / to_query_;

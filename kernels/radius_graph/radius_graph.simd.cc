@@ -129,7 +129,7 @@ void WritePaddedIn(const RadiusGraphJob& search, const EdgeList& list) {
     auto system = std::partition_point(search.systems.begin(), search.systems.end(),
                                        [=](const auto& each) { return each.first + each.count <= begin; });
     for (int64_t atom = begin; atom < end; ++atom) {
-      system += atom == system->first + system->count;
+      system += atom == system->first + system->count;  // No system is empty.
       if (const int64_t next = atom + 2; next < end)
         PrefetchToWrite({listed + places[next], DType::kInt64}, 0, starts[next + 1] - starts[next]);
       WriteNeighbours(search, atom, listed + places[atom], starts[atom + 1] - starts[atom], system->first,

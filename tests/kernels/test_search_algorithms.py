@@ -120,6 +120,23 @@ def test_a_cosine_bank_that_is_too_large_to_copy(queries, dtype):
     assert_sorts_cdist(x1.astype(dtype), x2.astype(dtype), 6, mask, metric="cosine")
 
 
+@pytest.mark.parametrize("metric", ["minkowski", "dot"])
+def test_denormal_rows_that_are_measured_in_float64(metric):
+    x1, x2 = (
+        np.float32(np.float64(uniform(seed, (rows, 64), shift=1)) * 5e-39)
+        for seed, rows in ((1, 3), (2, 9000))
+    )
+    got = nearest(to_tensor(x1), to_tensor(x2), 4, metric=metric, out_dtype=ms.float64)[1]
+    assert_identical(to_numpy(got), np.argsort(reference.matrix(x1, x2, metric=metric))[:, :4])
+
+
+def test_denormal_cosines_in_a_tree():
+    x = uniform(1, (2, 2000, 3), scale=2e-18)
+    x[..., 0] = 1
+    got = to_numpy(nearest(*map(to_tensor, x), metric="cosine")[0])
+    assert_identical(got[:, 0], to_numpy(cdist(*map(to_tensor, x), metric="cosine")).min(1))
+
+
 def test_a_scan_with_a_mask_of_pairs():
     x1, x2 = uniform(1, (9, 70)), uniform(2, (9000, 70))
     mask, before = uniform(3, (9, 9000)) > 0, shortcut_counts()

@@ -109,6 +109,8 @@ def test_a_cap_makes_a_wide_radius_cheap():
     x = uniform(1, (50_000, 3))
     edges = call(without_cell, x, radius=100, max_neighbours=3)[0]
     assert_identical(edges[0].reshape(-1, 3), np.sort(cKDTree(x).query(x, 4)[1][:, 1:]))
+    edges = call(without_cell, x[:5000], radius=100, max_neighbours=120)[0]
+    assert_identical(edges[0].reshape(-1, 120), np.sort(cKDTree(x[:5000]).query(x[:5000], 121)[1][:, 1:]))
     assert call(with_cell, x[:1], np.eye(3), radius=1e9, max_neighbours=6)[1].tolist() == [1] * 6
 
 
