@@ -205,7 +205,7 @@ void SearchTree(const BruteForceBalls<T>& reduction, Origin origin, int64_t quer
   ReduceChosen<T>(job, search.filter, reduction, origin, masked, 0);
   ReduceChosen<T>(job, search.filter, reduction, origin, queries.not_finite, 0);
   WithBoxDistance<T>(job.metric, tree, [&](auto box_distance) {
-    ParallelFor(CeilDiv(queries.size(), kLanes<T>), kLanes<T> * 300, [&](int64_t begin, int64_t end) {
+    ParallelFor(CeilDiv(queries.size(), kLanes<T>), kLanes<T> * 1000, [&](int64_t begin, int64_t end) {
       BallPacket<T, decltype(box_distance)> balls(search, tree, box_distance);
       int64_t picks[kLanes<T>];
       for (int64_t place = begin * kLanes<T>; place < end * kLanes<T>; place += kLanes<T>) {
