@@ -3,8 +3,9 @@
 //
 // A block adds to rows of both gradients. One input, usually the longer, is cut into partitions. Each owns
 // its rows of that input's gradient, and adds to a private copy of the other gradient. The copies are then
-// summed in order. Several partitions may share a copy, by taking turns at its rows: each round is a row of a
-// Latin square.
+// summed in order.
+//
+// Several partitions may share a copy, by taking turns at its rows: each round is a row of a Latin square.
 //
 // A search's picks give too few additions to repay copies. So each pair's term for x2 is stored, and then
 // threads that own ranges of x2 add those up in the order of the pairs.

@@ -7,8 +7,7 @@
 
 namespace cdist {
 
-// A counting sort. Each range of places has its own histogram, and all of those are no larger than the
-// places.
+// A counting sort. Each range of places has its own histogram, together no larger than the places.
 Segments::Segments(const Indices& indices)
     : starts(indices.entries * indices.rows + 1), places(new int64_t[indices.size()]) {
   constexpr double kCyclesPerPlace = 5;

@@ -11,8 +11,7 @@ class LowerBoundScan {
  public:
   LowerBoundScan(const Search& search, const Band& band);
 
-  // Pushes whatever these rows of x2 can add. Returns false, with nothing pushed, if too few pairs were
-  // pruned.
+  // Pushes whatever these rows of x2 can add. If too few pairs are pruned, pushes none and returns false.
   bool Push(const int64_t* indices, int64_t count, TopK<T>& found);
 
  private:

@@ -9,8 +9,7 @@
 
 namespace cdist {
 
-// Which rows of one input count in one batch entry: those with both flags set. A step is 1, or 0 to
-// broadcast.
+// Which rows of one input count in one batch entry: those with both flags set. A step is 0 or 1.
 struct RowMask {
   static constexpr uint8_t kAlways = 1;
 

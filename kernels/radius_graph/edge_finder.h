@@ -1,5 +1,4 @@
-// Finds each centre's edges: a system is a ball query of its atoms, against themselves or their periodic
-// images.
+// Finds each centre's edges: a system is a ball query of its atoms, against themselves or their images.
 #pragma once
 
 #include "kernels/radius_graph/periodic.h"

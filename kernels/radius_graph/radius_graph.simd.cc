@@ -27,8 +27,7 @@ void CountIn(const RadiusGraphJob& search, int64_t* counts) {
   }).Run();
 }
 
-// Writes one centre's neighbours, lengths and shifts from the place `begin`. `first` is its system's first
-// atom.
+// Writes one centre's neighbours, lengths and shifts from the place `begin`. Its system starts at `first`.
 template <typename T, typename Listed>
 void WriteNeighbours(const RadiusGraphJob& search, int64_t centre, const Listed* members, int64_t count,
                      int64_t first, const PeriodicImages<T>* periodic, const EdgeList& list, int64_t begin) {

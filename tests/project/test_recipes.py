@@ -1,6 +1,7 @@
 """Checks the code of docs/recipes.md against independent results."""
 
 import importlib
+from functools import partial
 
 import mindspore as ms
 import numpy as np
@@ -73,28 +74,38 @@ def test_chamfer(recipes, mode):
 
 @pytest.mark.parametrize("keeps_last", [False, True])
 def test_grouping(recipes, keeps_last, mode):
-    points, features = uniform(1, (2, 300, 3)), uniform(2, (2, 300, 5))
-    centres, groups = call(recipes.group, points, features, count=20, radius=0.5, k=12, keeps_last=keeps_last)
-    for cloud, values, own_centres, own_groups in zip(points, features, centres, groups):
-        picks = reference.farthest(cdist(cloud, cloud).__getitem__, cloud, 20)
-        assert_identical(own_centres, cloud[picks])
-        for centre, got in zip(own_centres, own_groups):
+    valid, features = np.stack([flags(3, 300, 0.8), np.arange(300) < 9]), uniform(2, (2, 300, 5))
+    points = np.where(valid[..., None], uniform(1, (2, 300, 3)), np.float32("nan"))
+    centres, is_centre, groups = call(
+        recipes.group, points, features, valid, count=20, radius=0.5, k=12, keeps_last=keeps_last
+    )
+    assert is_centre.sum(1).tolist() == [20, 9] and not groups[~is_centre].any()
+    for i in range(2):
+        cloud, values, count = points[i, valid[i]], features[i, valid[i]], is_centre[i].sum()
+        assert_identical(
+            centres[i, :count], cloud[reference.farthest(cdist(cloud, cloud).__getitem__, cloud, count)]
+        )
+        for centre, got in zip(centres[i, :count], groups[i]):
             ball = np.nonzero(cdist([centre], cloud)[0] <= 0.5)[0][:: -1 if keeps_last else 1]
             ball = np.append(ball, [ball[0]] * 12)[:12]
             assert_identical(got, np.concatenate([cloud[ball] - centre, values[ball]], 1))
 
 
 def test_interpolation(recipes, mode):
+    valid, is_centre = flags(1, (2, 15), 0.7), np.arange(6) < [[6], [2]]
+
     def exact(points, centres, features):
-        squares = reference.cdist(points, centres) ** 2
+        squares = np.where(is_centre[:, None], reference.cdist(np.nan_to_num(points), centres) ** 2, np.inf)
         weights = (squares <= np.sort(squares)[..., 2:3]) / (squares + 1e-8)
-        return weights / weights.sum(-1, keepdims=True) @ features
+        return valid[..., None] * (weights / weights.sum(-1, keepdims=True) @ features)
 
     inputs = [uniform(seed, shape) for seed, shape in enumerate([(2, 15, 3), (2, 6, 3), (2, 6, 4)])]
-    assert_differentiates(recipes.interpolate, exact, inputs)
+    inputs[0][~valid] = np.nan
+    assert_differentiates(recipes.interpolate, exact, inputs, valid, is_centre)
 
 
 def test_sinkhorn(recipes, mode):
+    @partial(np.vectorize, signature="(p,m),(r,m)->()")
     def exact(a, b):
         """By scaling the kernel's rows and columns, and then the cost of the plan itself."""
         costs, v = cdist(a, b, "sqeuclidean"), np.ones(len(b))
@@ -106,7 +117,7 @@ def test_sinkhorn(recipes, mode):
         return (density * (costs + 0.1 * np.log(density))).mean()
 
     assert_differentiates(
-        recipes.sinkhorn, exact, [uniform(1, (9, 2), scale=0.3), uniform(2, (7, 2), scale=0.3)]
+        recipes.sinkhorn, exact, [uniform(1, (2, 6, 2), scale=0.3), uniform(2, (2, 5, 2), scale=0.3)]
     )
 
 

@@ -114,8 +114,8 @@ def draw(report: Report, path: Path) -> None:
     notes = (
         "Left is better in each panel. Sizes are P x R x M. Memory includes the output. "
         "Errors are relative, against float64. Data is float32 unless a line says otherwise.\n"
-        "sgemm is a matrix product of the same shape, shown as a yardstick: it computes no distance. "
-        "A peer that ran far below it is left out."
+        "sgemm, a matrix product, and the bounded pykdtree do other jobs, so they are only yardsticks. "
+        "A peer that ran far below sgemm is left out."
     )
     _write(page, 0.015, count + 0.9, notes, color=_MUTED, size=8, linespacing=1.5)
     figure.savefig(path, dpi=150)

@@ -347,7 +347,7 @@ HEADLINES = {
     "ball": "ball_query",
     "sample-clouds": "farthest_points",
     "graph-cloud": "radius_graph",
-    "graph-padded": "radius_graph, periodic",
+    "graph-crystal": "radius_graph, periodic",
     "segment_sum-64": "segment_sum, backward",
     "softmin-colours": "softmin",
 }
