@@ -8,7 +8,7 @@ which also takes the operands, and whose bprop is the VJP. The public ways, a Ce
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from itertools import count
 from typing import Any
 
@@ -64,18 +64,18 @@ class CustomVjp(InlinedCall):
             vjp = build_vjp((True,) * len(dtypes))  # A graph drops unused gradients by itself.
             slots, size = _assign_slots(dtypes, fillers), len(fillers)
             sources = tuple(slots.index(slot) if slot in slots else None for slot in range(size))
-            no_operands, no_gradients = (None,) * len(slots), (None,) * size
 
             def gradients(*inputs: Tensor) -> tuple[Tensor, ...]:
-                found = vjp(*_picked(inputs, slots, no_operands), *inputs[size:])
-                return (*map(_or_zeros, _picked(found, sources, no_gradients), inputs[:size]),)
+                found = vjp(*[None if slot is None else inputs[slot] for slot in slots], *inputs[size:])
+                found = [None if source is None else found[source] for source in sources]
+                return tuple([ops.zeros_like(x) if dx is None else dx for x, dx in zip(inputs[:size], found)])
 
             return _by_abs(gradients) if is_norm else _by_copy_or_neg(gradients, on_ascend), sources
 
         def in_graph(*operands: Tensor | None) -> Tensor:
-            identity, sources = identity_for((*map(_dtype_of, operands),))
+            identity, sources = identity_for(tuple([None if x is None else x.dtype for x in operands]))
             y = function(*operands)
-            inputs = _picked(operands, sources, fillers)
+            inputs = [filler if i is None else operands[i] for i, filler in zip(sources, fillers)]
             return identity(ops.stop_gradient(-y if negates else y), *inputs)
 
         def eagerly(*operands: Tensor | None) -> Any:
@@ -102,23 +102,6 @@ class _Eager(_Function):  # type: ignore[misc]
     def backward(context: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         with pynative.dispatching, pynative.without_mixed_precision():
             return None, None, None, *context.vjp(*context.saved_tensors, dy)
-
-
-def _dtype_of(x: Tensor | None) -> Any:
-    return None if x is None else x.dtype
-
-
-def _or_zeros(dx: Tensor | None, x: Tensor) -> Tensor:
-    return ops.zeros_like(x) if dx is None else dx
-
-
-def _pick(values: Any, place: int | None, default: Any) -> Any:
-    return default if place is None else values[place]
-
-
-def _picked(values: Any, places: tuple[int | None, ...], defaults: tuple[Any, ...]) -> tuple[Any, ...]:
-    """By `map`, which a graph compiles twenty times as fast as a comprehension."""
-    return (*map(partial(_pick, values), places, defaults),)
 
 
 def _assign_slots(dtypes: tuple[Any, ...], fillers: tuple[Tensor, ...]) -> tuple[int | None, ...]:

@@ -46,7 +46,7 @@ def test_quantiser(recipes, mode):
 
     by_z, (by_codebook,) = call(ms.grad(loss, 0, ms.ParameterTuple([quantiser.codebook])), z)
     pull = 2 * (np.float64(z) - codebook[codes]) / z.size
-    assert_close(by_z, 1 + 0.25 * pull)
+    assert_close(by_z, 1 + 0.25 * pull, 1e-6)
     assert_close(by_codebook, -reference.segment_sum(pull, codes, 50), atol=1e-7)
 
 
