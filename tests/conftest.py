@@ -1,5 +1,6 @@
 """Options, markers and fixtures of the whole suite. CONTRIBUTING.md has the commands."""
 
+import functools
 import gc
 import inspect
 from contextlib import nullcontext
@@ -29,6 +30,7 @@ def _once_for_each_function(read):
     """MindSpore finds and tokenises a function's source again for every graph that calls it."""
     sources = {}
 
+    @functools.wraps(read)
     def getsourcelines(value):
         code = getattr(inspect.unwrap(value), "__code__", None)
         if code is None:

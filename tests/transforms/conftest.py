@@ -90,3 +90,9 @@ def patched():
     mindspore_cdist.patch()
     yield
     mindspore_cdist.unpatch()
+
+
+@pytest.fixture(autouse=True)
+def _plain_source_lookup(monkeypatch):
+    """Bytecode capture would enter the caching function of tests/conftest.py, and fail in it."""
+    monkeypatch.setattr(inspect, "getsourcelines", inspect.getsourcelines.__wrapped__)
