@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import mindspore as ms
-from mindspore import Tensor, ops
+from mindspore import Tensor, ops, ops
 
 from .._bprop import zeros as bprop
 from .._infer import farthest_points as infer
@@ -29,7 +29,7 @@ def _cpu(metric: Metric, k: int) -> Function:
     every = Tensor(True)
 
     def sample(x: Tensor, mask: Tensor | None, start: Tensor) -> Any:
-        return plain(x, every, start) if mask is None else masked(x, mask, start)
+        return ops.stop_gradient(plain(x, every, start) if mask is None else masked(x, mask, start))
 
     return sample
 

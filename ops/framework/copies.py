@@ -58,7 +58,10 @@ def in_eager_call(function: Function, device: str) -> Function:
         """A large constant gets an alias. On the CPU that survives ``x[i] = ...``, which reallocates x."""
         if _is_large_constant(x):
             return ops.stop_gradient(x)
-        return copy(x) if isinstance(x, Tensor) else x
+        if not isinstance(x, Tensor):
+            return x
+        # Integers lose their history, or MindSpore would differentiate `edges[::-1]`, and crash.
+        return copy(x if x.dtype in FLOATS else ops.stop_gradient(x))
 
     def on_snapshots(*operands: Any) -> Any:
         if not pynative.is_differentiated(*operands):
@@ -68,8 +71,8 @@ def in_eager_call(function: Function, device: str) -> Function:
             _refuse_if_written(result if isinstance(result, tuple) else (result,), constants)
         if not isinstance(result, tuple):
             return result
-        # The backward pass keeps the indices, so the caller gets a copy to edit.
-        return tuple(x if x is None or x.dtype in FLOATS else copy(x) for x in result)
+        # The backward pass keeps the indices, so the caller gets a copy to edit, again without history.
+        return tuple(x if x is None or x.dtype in FLOATS else copy(ops.stop_gradient(x)) for x in result)
 
     return on_snapshots
 
