@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import mindspore as ms
-from mindspore import Tensor, ops, ops
+from mindspore import Tensor, ops
 
 from .._bprop import zeros as bprop
 from .._infer import farthest_points as infer

@@ -306,15 +306,16 @@ def peak_growth_mib(function, *arguments):
     return status("VmHWM") - before
 
 
-def run_python(*arguments, env=None, cwd=ROOT, status=0):
-    """Runs a new interpreter, checks its exit status, and returns what it printed.
+def users_environment():
+    """Lacks FAST_COMPILE, so that commands, examples and measures of memory run as they do for a user."""
+    return dict(os.environ.items() - FAST_COMPILE.items())
 
-    It does not inherit FAST_COMPILE, so that examples and measures of memory run as they do for a user.
-    """
-    inherited = dict(os.environ.items() - FAST_COMPILE.items())
+
+def run_python(*arguments, env=None, cwd=ROOT, status=0):
+    """Runs a new interpreter, checks its exit status, and returns what it printed."""
     child = subprocess.run(
         [sys.executable, *map(str, arguments)],
-        env={**inherited, **(env or {})},
+        env={**users_environment(), **(env or {})},
         cwd=cwd,
         capture_output=True,
         text=True,

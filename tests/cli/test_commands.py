@@ -1,7 +1,6 @@
 """The commands `run` and `check`."""
 
 import json
-import os
 import re
 import subprocess
 import sysconfig
@@ -13,7 +12,7 @@ import pytest
 import mindspore_cdist
 from mindspore_cdist._cli import main
 from tests.cli.checks import run_checks, verdicts
-from tests.support import run_python
+from tests.support import run_python, users_environment
 
 pytestmark = pytest.mark.cpu
 
@@ -54,7 +53,7 @@ if __name__ == "__main__":
 def command(*arguments, cwd):
     program = Path(sysconfig.get_path("scripts"), "mindspore-cdist")
     return subprocess.run(
-        [program, *arguments], env=dict(os.environ), cwd=cwd, capture_output=True, text=True, timeout=900
+        [program, *arguments], env=users_environment(), cwd=cwd, capture_output=True, text=True, timeout=900
     )
 
 
