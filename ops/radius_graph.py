@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import mindspore as ms
@@ -17,9 +16,8 @@ from .composite import radius_graph as composite
 from .cpu.distance import THIRD_ORDER, flags
 from .cpu.kernel import Attributes, Kernel, waited_for
 from .dispatch.operator import Operator, checked
-from .framework import Function, pynative
-from .framework.compiler import InlinedCall, entry_point, is_tracing, public
-from .framework.custom_vjp import apply_with_vjp
+from .framework import Function
+from .framework.compiler import entry_point, public
 from .framework.primitives import as_dtype
 from .framework.scalar import as_kernel_scalar
 from .routes import on_each_route
@@ -42,26 +40,12 @@ def _gradient(forward: Attributes) -> Function:
     return _GRAD.bind(**{name: value for name, value in forward.items() if name not in ("k", "max_edges")})
 
 
-def _eagerly(search: Function, grad: Function, x: Tensor, batch: Tensor, cell: Tensor, radius: Tensor) -> Any:
-    """Records only the lengths. MindSpore would fill gradients of the edges and shifts with zeros."""
-    if not pynative.is_differentiated(x, cell) or is_tracing():
-        return search(x, batch, cell, radius)
-    edges, lengths, shifts = search(*map(ops.stop_gradient, (x, batch, cell, radius)))
-
-    def vjp(x: Tensor, cell: Tensor, y: Tensor, dy: Tensor) -> Any:
-        dx, dcell = grad(x, batch, cell, edges, shifts, dy)
-        return ops.cast(dx, x.dtype), ops.cast(dcell, cell.dtype)
-
-    return edges, apply_with_vjp(lambda *_: lengths, vjp, "CPU", x, cell), shifts
-
-
 def _cpu(metric: Metric, options: infer.EdgeOptions) -> Function:
     attributes = {
         **flags(has_batch=options.has_batch or options.has_mask, has_cell=options.has_cell),
         "k": options.max_neighbours,
     }
     count, write = _SIZE.bind(**attributes), _KERNEL.bind(**attributes)
-    write_padded = waited_for(_PADDED.bind(**attributes, max_edges=options.max_edges))
     no_batch, no_cell = Tensor([0], ms.int64), Tensor([0], ms.float32)
 
     def counted(*operands: Tensor) -> Any:
@@ -69,18 +53,16 @@ def _cpu(metric: Metric, options: infer.EdgeOptions) -> Function:
         # Inference sees only shapes, so the number of edges is passed as the shape of an operand.
         return write(*operands, ops.stop_gradient(starts), ops.zeros(ops.stop_gradient(size), ms.bool_))
 
-    def padded(*operands: Tensor) -> Any:
-        return write_padded(*operands)
-
-    search = padded if options.max_edges else counted
-    recorded = InlinedCall(f"EdgeSearch{options}", search, partial(_eagerly, search, _gradient(attributes)))
+    search = (
+        waited_for(_PADDED.bind(**attributes, max_edges=options.max_edges)) if options.max_edges else counted
+    )
 
     def edge_list(
         x: Tensor, cell: Tensor | None, batch: Tensor | None, mask: Tensor | None, radius: Tensor | float
     ) -> Any:
         batch = no_batch if batch is None else batch
         batch = batch if mask is None else ops.stop_gradient(ops.select(mask, batch, _MASKED_ROW))
-        edges, distances, shifts = recorded(
+        edges, distances, shifts = search(
             x, batch, no_cell if cell is None else cell, as_kernel_scalar(radius)
         )
         return edges, distances, None if cell is None else shifts

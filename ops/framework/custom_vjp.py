@@ -84,15 +84,10 @@ class CustomVjp(InlinedCall):
                 return function(*operands)
             if context.is_tracing:  # A trace records only primitives.
                 return in_graph(*operands)
-            return apply_with_vjp(function, build_vjp(wanted), context.device, *operands)
+            return _Eager.apply(function, build_vjp(wanted), copier(context.device), *operands)
 
         super().__init__("CustomVjp", in_graph, eagerly)
         self.add_prim_attr("number", next(_numbers))
-
-
-def apply_with_vjp(function: Function, vjp: Function, device: str, *operands: Tensor | None) -> Any:
-    """PyNative mode's form of `CustomVjp`. A trace would not record the VJP."""
-    return _Eager.apply(function, vjp, copier(device), *operands)
 
 
 class _Eager(_Function):  # type: ignore[misc]
