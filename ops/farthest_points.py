@@ -29,7 +29,7 @@ def _cpu(metric: Metric, k: int) -> Function:
     every = Tensor(True)
 
     def sample(x: Tensor, mask: Tensor | None, start: Tensor) -> Any:
-        return ops.stop_gradient(plain(x, every, start) if mask is None else masked(x, mask, start))
+        return plain(x, every, start) if mask is None else masked(x, mask, start)
 
     return sample
 

@@ -85,6 +85,7 @@ _plan_in_place: Operator[Binary] = Operator(
     composite=on_each_route(
         partial(_in_place, composite.floor_divide), ascend=partial(ascend.floor_divide_, _flags_on_host)
     ),
+    is_in_place=True,
 )
 
 

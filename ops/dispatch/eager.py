@@ -10,8 +10,11 @@ import mindspore as ms
 from mindspore import ops
 
 from ..._infer.constants import is_kept
+from ..._infer.tensor import FLOATS
 from ..framework import Function, pynative
 from ..framework.scalar import unrounded
+
+_DIFFERENTIABLE = (*FLOATS, ms.complex64, ms.complex128)
 
 
 def with_value_errors(function: Function) -> Function:
@@ -26,6 +29,22 @@ def with_value_errors(function: Function) -> Function:
             raise
 
     return unwrapping
+
+
+def with_constant_integers(function: Function) -> Function:
+    """Cuts the history of integer and bool operands and results.
+
+    MindSpore gives them one, and would then differentiate code such as ``edges[::-1]``, which crashes it.
+    """
+
+    def detach(x: Any) -> Any:
+        return ops.stop_gradient(x) if pynative.is_differentiated(x) and x.dtype not in _DIFFERENTIABLE else x
+
+    def detaching(*operands: Any) -> Any:
+        result = function(*map(detach, operands))
+        return tuple(map(detach, result)) if isinstance(result, tuple) else detach(result)
+
+    return detaching
 
 
 def as_one_operator(function: Function) -> Function:

@@ -45,6 +45,7 @@ class Operator(CompileTimeCall, Generic[_Function]):
         needs_one_dtype: bool = False,  # The first two arguments must have equal dtypes.
         searches_x2: bool = False,  # With dynamic axes, `k` may exceed the rows of the export's example.
         saves_operands: bool = False,  # The backward pass reads the operands, so writes must not reach them.
+        is_in_place: bool = False,  # The first operand is written and returned.
         needs_graph_for_second_order: bool = True,  # Autodiff differentiates the composite's primitives.
         needs_infinities: bool = False,  # The composite marks or finds rows by inf and NaN.
         waits_for_kernel: bool = False,  # The call waits for the kernel, which checks the values.
@@ -78,6 +79,8 @@ class Operator(CompileTimeCall, Generic[_Function]):
             ):
                 _warn_once(second_order_warning)
             function = (on_cpu if context.route == "cpu" else of_primitives)(context, settings)
+            if context.is_eager and context.is_recording and not is_in_place:
+                function = eager.with_constant_integers(function)
             if not (saves_operands and context.is_recording):
                 return function
             protect = copies.in_eager_call if context.is_eager else copies.in_compiled_block

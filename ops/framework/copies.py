@@ -12,6 +12,7 @@ from . import Function, pynative
 
 # In elements. Copying a larger operand could take as long as searching it.
 _CHEAP_COPY = 2**16
+_INDICES = ms.int32, ms.int64
 _identity = ops.Identity()
 
 
@@ -27,8 +28,9 @@ def copier(device: str) -> Function:
 
 
 def _is_large_constant(x: Any) -> bool:
+    """Never true of indices, which take little time to copy beside the work that they describe."""
     is_constant = isinstance(x, Tensor) and not (x._requires_grad or isinstance(x, ms.Parameter))
-    return bool(is_constant and x.size > _CHEAP_COPY and x.is_contiguous())
+    return bool(is_constant and x.size > _CHEAP_COPY and x.dtype not in _INDICES and x.is_contiguous())
 
 
 def _refuse_if_written(results: tuple[Any, ...], constants: list[Tensor]) -> None:
@@ -58,10 +60,7 @@ def in_eager_call(function: Function, device: str) -> Function:
         """A large constant gets an alias. On the CPU that survives ``x[i] = ...``, which reallocates x."""
         if _is_large_constant(x):
             return ops.stop_gradient(x)
-        if not isinstance(x, Tensor):
-            return x
-        # Integers lose their history, or MindSpore would differentiate `edges[::-1]`, and crash.
-        return copy(x if x.dtype in FLOATS else ops.stop_gradient(x))
+        return copy(x) if isinstance(x, Tensor) else x
 
     def on_snapshots(*operands: Any) -> Any:
         if not pynative.is_differentiated(*operands):
@@ -71,8 +70,8 @@ def in_eager_call(function: Function, device: str) -> Function:
             _refuse_if_written(result if isinstance(result, tuple) else (result,), constants)
         if not isinstance(result, tuple):
             return result
-        # The backward pass keeps the indices, so the caller gets a copy to edit, again without history.
-        return tuple(x if x is None or x.dtype in FLOATS else copy(ops.stop_gradient(x)) for x in result)
+        # The backward pass keeps the indices, so the caller gets a copy to edit.
+        return tuple(x if x is None or x.dtype in FLOATS else copy(x) for x in result)
 
     return on_snapshots
 
@@ -90,6 +89,6 @@ def in_compiled_block(function: Function, device: str) -> Function:
         result = function(*[copy(x) if is_copied(x) else x for x in operands])
         if not isinstance(result, tuple):
             return result
-        return tuple([x if x is None or x.dtype not in (ms.int32, ms.int64) else copy(x) for x in result])
+        return tuple([x if x is None or x.dtype not in _INDICES else copy(x) for x in result])
 
     return on_copies

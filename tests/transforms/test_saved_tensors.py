@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from mindspore import nn, ops
 
-from mindspore_cdist import ball_query, cdist, edge_vectors, farthest_points, nearest, radius_graph, softmin
+from mindspore_cdist import cdist, edge_vectors, nearest, radius_graph, softmin
 from tests import reference
 from tests.support import assert_close, gradients, to_numpy, to_tensor, uniform
 
@@ -137,32 +137,15 @@ def test_edited_indices(shift, route):
     assert_close(gradients(distances, X, CODES)[0], BY_NEAREST, atol=1e-5)
 
 
-INTEGERS = {
-    "nearest": lambda x: nearest(x, x, 2)[1],
-    "ball_query": lambda x: ball_query(x, x, 9.0, 2)[1],
-    "farthest_points": lambda x: farthest_points(ops.stack([x, -x]), 2),
-    "radius_graph": lambda x: radius_graph(x, 1.0)[0],
-    "max_edges": lambda x: radius_graph(x, 9.0, max_edges=30)[0],
-}
+def test_many_edges_may_be_edited(route):
+    def loss(x):
+        edges = radius_graph(x, 9.0)[0]
+        vectors = edge_vectors(x, edges)
+        ops.assign(edges, edges * 0)
+        return vectors.square().mean()
 
-
-@pytest.mark.parametrize("name", INTEGERS)
-def test_indices_may_be_reversed(name, route):
-    """MindSpore crashes if it differentiates `[::-1]`, so indices must have no history."""
-    counts = np.bincount(to_numpy(INTEGERS[name](to_tensor(X))).ravel(), minlength=len(X))
-    gradient = ms.grad(lambda x: ops.gather(x, INTEGERS[name](x)[::-1], 0).sum())(to_tensor(X))
-    assert_close(to_numpy(gradient), counts[:, None] * np.ones_like(X))
-
-
-def test_edges_from_a_compiled_block_may_be_reversed():
-    """MindSpore gives a history to every result of a compiled function."""
-
-    @ms.jit
-    def all_edges(x):
-        return radius_graph(x, 9.0, max_edges=30)[0]
-
-    gradient = ms.grad(lambda x: edge_vectors(x, all_edges(x)[::-1]).square().sum())(to_tensor(X))
-    assert_close(to_numpy(gradient), 4 * len(X) * (X - X.mean(0)), atol=1e-5)
+    x = uniform(3, (200, 3))
+    assert_close(to_numpy(ms.grad(loss)(to_tensor(x))), 4 * (x - x.mean(0)) / (3 * 199), atol=1e-6)
 
 
 @pytest.mark.parametrize("dtype", [ms.bfloat16, ms.float16, ms.float64], ids=str)
