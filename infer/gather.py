@@ -8,6 +8,7 @@ from typing import NamedTuple
 import mindspore as ms
 
 from .tensor import (
+    COMPLEX,
     MAX_RANK,
     UNKNOWN_RANK,
     UNKNOWN_SIZE,
@@ -21,7 +22,6 @@ from .tensor import (
 )
 
 _INDEX_DTYPES = ms.int32, ms.int64
-_COMPLEX = ms.complex64, ms.complex128
 _VARIABLE_INTS = Opaque("a variable Int32"), Opaque("a variable Int64")
 
 
@@ -32,7 +32,7 @@ class Indexing(NamedTuple):
 
 def gather(x: object, indices: object, batch_dims: object) -> tuple[tuple[Indexing], TensorSpec]:
     shape, dtype = check_tensor("Gather", "x", x, min_rank=1)
-    if dtype in _COMPLEX:
+    if dtype in COMPLEX:
         raise TypeError(
             f"For 'Gather', the dtype of 'x' must be a float, an integer or Bool, but got {dtype}."
         )

@@ -18,6 +18,7 @@ UNKNOWN_SIZE = -1
 UNKNOWN_RANK: Shape = (-2,)
 MAX_RANK = 8
 FLOATS = (ms.bfloat16, ms.float16, ms.float32, ms.float64)
+COMPLEX = (ms.complex64, ms.complex128)
 FLOAT_NAMES = "BFloat16, Float16, Float32 or Float64"
 
 _INTEGERS = (ms.int8, ms.int16, ms.int32, ms.int64, ms.uint8, ms.uint16, ms.uint32, ms.uint64)

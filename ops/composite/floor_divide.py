@@ -10,13 +10,11 @@ import numpy as np
 from mindspore import Tensor, ops
 
 from ..._infer.floor_divide import DIVISION_BY_ZERO, Division
-from ..._infer.tensor import FLOATS, numpy_float
+from ..._infer.tensor import COMPLEX, FLOATS, numpy_float
 from ..framework import Binary, Pair, Tensors, Ternary
 from ..framework.primitives import stock_floor_divide
 from .array_ops import ArrayOps
 from .route import Route
-
-_COMPLEX = (ms.complex64, ms.complex128)
 
 _truncated_quotient = ops.RealDiv()
 
@@ -175,7 +173,7 @@ def _integers(dtype: ms.Type) -> Binary:
 def floor_divide(route: Route, division: Division) -> Binary:
     xp = route.xp
     dtype, result_dtype, out_dtype = division.compute_dtype, division.result_dtype, division.out_dtype
-    if dtype in _COMPLEX:
+    if dtype in COMPLEX:
         quotient: Binary = stock_floor_divide
     elif dtype in FLOATS:
         dtype = ms.float64 if dtype == ms.float64 else ms.float32

@@ -10,11 +10,11 @@ import mindspore as ms
 from mindspore import ops
 
 from ..._infer.constants import is_kept
-from ..._infer.tensor import FLOATS
+from ..._infer.tensor import COMPLEX, FLOATS
 from ..framework import Function, pynative
 from ..framework.scalar import unrounded
 
-_DIFFERENTIABLE = (*FLOATS, ms.complex64, ms.complex128)
+_DIFFERENTIABLE = FLOATS + COMPLEX
 
 
 def with_value_errors(function: Function) -> Function:
