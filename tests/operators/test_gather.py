@@ -85,8 +85,9 @@ class Messages(ms.nn.Cell):
 
 
 @pytest.mark.parametrize("level", ["O1", "O2", "O3", "auto"])
-def test_mixed_precision(level, mode):
+def test_mixed_precision(level, mode, monkeypatch, tmp_path):
     """O2 and O3 round the operands to float16."""
+    monkeypatch.chdir(tmp_path)  # Level O1 writes the rewritten network into the working directory.
 
     def exact(x, cell):
         vectors = reference.edge_vectors(x, EDGES, cell, SHIFTS)
